@@ -1,0 +1,1 @@
+//! Statistics, warnings, comparisons and searches over records.

@@ -1,0 +1,1 @@
+//! Clock, timer, timestamped sockets, TLS, proxies and the client for side traffic.

@@ -1,0 +1,1 @@
+//! Each API's requests as bytes, and its replies as events.

@@ -1,0 +1,1 @@
+//! The shared vocabulary: plans, records and outcomes.

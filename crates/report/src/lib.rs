@@ -1,0 +1,1 @@
+//! Terminal tables, the live view, Markdown and HTML.

@@ -1,0 +1,1 @@
+//! A simulated inference server that logs its true times.

@@ -1,0 +1,1 @@
+//! Run folders, Parquet, S3 and other tools' result files.

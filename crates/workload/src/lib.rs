@@ -1,0 +1,1 @@
+//! Lengths, arrivals, prompts, tokenizers and workload files.
