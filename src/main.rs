@@ -1,1 +1,19 @@
-fn main() {}
+//! Tokometer's command line: flags become one checked configuration, which wires the library crates together.
+
+mod commands;
+mod exit;
+mod flags;
+mod output;
+mod secrets;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match commands::run() {
+        Ok(exit) => exit.into(),
+        Err(fault) => {
+            output::note(format_args!("error: {:#}", fault.error));
+            fault.exit.into()
+        }
+    }
+}

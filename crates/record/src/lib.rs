@@ -1,1 +1,26 @@
-//! The shared vocabulary: plans, records and outcomes.
+//! The shared vocabulary: plans, request and chunk records, and outcomes. No I/O.
+
+mod entry;
+mod plan;
+mod prompt;
+mod request;
+mod run;
+mod server;
+mod target;
+mod text;
+mod time;
+mod word;
+
+pub use entry::*;
+pub use plan::*;
+pub use prompt::*;
+pub use request::*;
+pub use run::*;
+pub use server::*;
+pub use target::*;
+pub use text::{excerpt, printable};
+pub use time::Nanos;
+pub use word::UnknownWord;
+
+/// The version of every file in a run folder.
+pub const FORMAT: u32 = 1;

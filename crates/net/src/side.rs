@@ -1,0 +1,202 @@
+//! The plain, blocking HTTP client for traffic that is not timed: discovery, scrapes and downloads.
+
+use std::error::Error;
+use std::io::Read;
+use std::time::Duration;
+
+use http::{HeaderMap, Method, header};
+use url::Url;
+
+use crate::{Proxies, Tls};
+
+const MAX_REDIRECTS: usize = 8;
+
+/// Why a call gave no reply. No message holds a URL's query or a header's value.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum SideError {
+    #[error("no answer within {0:?}")]
+    Timeout(Duration),
+    #[error("the reply is larger than {0} bytes")]
+    TooLarge(u64),
+    #[error("{0}")]
+    Connect(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+/// One request. It is bounded in time and size.
+#[derive(Clone)]
+pub struct Call {
+    pub method: Method,
+    pub url: String,
+    /// Sent to the URL's own origin only, never after a redirect to another.
+    pub headers: HeaderMap,
+    pub body: Option<Vec<u8>>,
+    /// For the whole call, with its redirects and its body.
+    pub timeout: Duration,
+    pub max_bytes: u64,
+}
+
+impl Call {
+    /// A GET with limits of 3 seconds and 16 MiB.
+    pub fn get(url: impl Into<String>) -> Self {
+        Self {
+            method: Method::GET,
+            url: url.into(),
+            headers: HeaderMap::new(),
+            body: None,
+            timeout: Duration::from_secs(3),
+            max_bytes: 16 << 20,
+        }
+    }
+
+    pub fn post(url: impl Into<String>, body: &serde_json::Value) -> Self {
+        Self { method: Method::POST, body: Some(body.to_string().into_bytes()), ..Self::get(url) }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+/// Cheap to clone, and safe to call from several threads at once.
+#[derive(Clone)]
+pub struct SideClient {
+    client: reqwest::blocking::Client,
+    proxies: Proxies,
+}
+
+impl SideClient {
+    pub fn new(tls: &Tls, proxies: Proxies) -> Result<Self, SideError> {
+        let rules = proxies.clone();
+        let client = reqwest::blocking::Client::builder()
+            .tls_backend_preconfigured(tls.config(true))
+            .user_agent(concat!("tokometer/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            // An idle connection would hold one of the few threads that some servers have.
+            .pool_max_idle_per_host(0)
+            .no_proxy()
+            .proxy(reqwest::Proxy::custom(move |url| rules.url_before(url.as_str())))
+            .build()
+            .map_err(|error| SideError::Other(root_cause(&error)))?;
+        Ok(Self { client, proxies })
+    }
+
+    pub fn send(&self, call: Call) -> Result<Reply, SideError> {
+        let Call { mut method, url, mut headers, mut body, timeout, max_bytes } = call;
+        let started = std::time::Instant::now();
+        let mut url = Url::parse(&url).map_err(|error| SideError::Other(format!("bad URL: {error}")))?;
+        let late_or =
+            |error: SideError| if started.elapsed() >= timeout { SideError::Timeout(timeout) } else { error };
+        for _ in 0..=MAX_REDIRECTS {
+            self.proxies.before(url.as_str()).map_err(SideError::Connect)?;
+            let mut request = self.client.request(method.clone(), url.clone());
+            if let Some(body) = &body {
+                request = request.header(header::CONTENT_TYPE, "application/json").body(body.clone());
+            }
+            let request = request.headers(headers.clone()).timeout(timeout.saturating_sub(started.elapsed()));
+            let response = request.send().map_err(|error| {
+                let kind = if error.is_connect() { SideError::Connect } else { SideError::Other };
+                late_or(kind(root_cause(&error.without_url())))
+            })?;
+            let (status, reply_headers) = (response.status().as_u16(), response.headers().clone());
+            let location =
+                reply_headers.get(header::LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
+            if let (301 | 302 | 303 | 307 | 308, Some(next)) = (status, location) {
+                if next.origin() != url.origin() {
+                    headers.clear();
+                }
+                if status == 303 && method != Method::HEAD {
+                    (method, body) = (Method::GET, None);
+                }
+                url = next;
+                continue;
+            }
+            let mut bytes = Vec::new();
+            let read = response.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes);
+            if read.map_err(|error| late_or(SideError::Other(root_cause(&error))))? as u64 > max_bytes {
+                return Err(SideError::TooLarge(max_bytes));
+            }
+            return Ok(Reply { status, headers: reply_headers, body: bytes });
+        }
+        Err(SideError::Other(format!("more than {MAX_REDIRECTS} redirects")))
+    }
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::TcpListener;
+    use std::thread::{JoinHandle, sleep, spawn};
+
+    use super::*;
+
+    /// Answers one request with `reply` and then `drips` slow bytes, and returns what it was sent.
+    fn serve(reply: String, drips: usize) -> (String, JoinHandle<String>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let server = spawn(move || {
+            let (mut socket, _) = listener.accept().unwrap();
+            let mut request = [0; 4096];
+            let len = socket.read(&mut request).unwrap();
+            socket.write_all(reply.as_bytes()).unwrap();
+            for _ in 0..drips {
+                sleep(Duration::from_millis(50));
+                socket.write_all(b"x").ok();
+            }
+            String::from_utf8_lossy(&request[..len]).into_owned()
+        });
+        (url, server)
+    }
+
+    fn client() -> SideClient {
+        SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap()
+    }
+
+    #[test]
+    fn no_header_follows_a_redirect_to_another_origin() {
+        let (second_url, second) = serve("HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nhi".into(), 0);
+        let (url, first) =
+            serve(format!("HTTP/1.1 307 x\r\nlocation: {second_url}\r\ncontent-length: 0\r\n\r\n"), 0);
+        let mut call = Call { timeout: Duration::from_secs(60), ..Call::get(url) };
+        call.headers.insert("x-api-key", "secret".parse().unwrap());
+
+        assert_eq!(client().send(call).unwrap().body, b"hi");
+        assert!(first.join().unwrap().contains("secret"));
+        assert!(!second.join().unwrap().contains("secret"));
+    }
+
+    #[test]
+    fn a_huge_reply_is_cut_off() {
+        let (url, _) = serve(format!("HTTP/1.1 200 OK\r\n\r\n{}", "x".repeat(100)), 0);
+        let call = Call { max_bytes: 10, timeout: Duration::from_secs(60), ..Call::get(url) };
+        assert_eq!(client().send(call).unwrap_err(), SideError::TooLarge(10));
+    }
+
+    #[test]
+    fn a_dripping_reply_times_out_as_a_whole() {
+        let (url, _) = serve("HTTP/1.1 200 OK\r\n\r\n".into(), 200);
+        let timeout = Duration::from_millis(300);
+        assert_eq!(
+            client().send(Call { timeout, ..Call::get(url) }).unwrap_err(),
+            SideError::Timeout(timeout)
+        );
+    }
+}

@@ -1,0 +1,91 @@
+//! Non-blocking TCP sockets whose reads carry the kernel's time of arrival.
+
+use std::io::{self, IoSliceMut};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
+
+use mio::net::TcpStream;
+use nix::sys::socket::{self, MsgFlags, sockopt};
+
+/// Starts a connection; the socket turns writable once it is made or has failed.
+pub fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address)?;
+    prepare(&stream);
+    Ok(stream)
+}
+
+/// Turns off Nagle's delay and asks for receive timestamps. A kernel may refuse either.
+pub fn prepare(socket: &impl AsFd) {
+    socket::setsockopt(socket, sockopt::TcpNoDelay, &true).ok();
+    #[cfg(target_os = "linux")]
+    socket::setsockopt(socket, sockopt::ReceiveTimestampns, &true).ok();
+}
+
+/// The result of one read.
+#[derive(Debug, Clone, Copy)]
+pub struct Received {
+    /// Zero at the end of the stream.
+    pub len: usize,
+    /// When the kernel got the newest of these bytes, as time since 1970.
+    pub stamp: Option<Duration>,
+}
+
+/// Reads sockets without allocating. One serves a whole thread.
+pub struct Receiver {
+    control: Vec<u8>,
+}
+
+impl Default for Receiver {
+    fn default() -> Self {
+        Self { control: nix::cmsg_space!(nix::sys::time::TimeSpec) }
+    }
+}
+
+impl Receiver {
+    pub fn read(&mut self, socket: &impl AsRawFd, buffer: &mut [u8]) -> io::Result<Received> {
+        let mut slices = [IoSliceMut::new(buffer)];
+        let message = socket::recvmsg::<()>(
+            socket.as_raw_fd(),
+            &mut slices,
+            Some(&mut self.control),
+            MsgFlags::empty(),
+        )?;
+        let stamp = message.cmsgs().ok().and_then(|mut controls| controls.find_map(stamp));
+        Ok(Received { len: message.bytes, stamp })
+    }
+}
+
+fn stamp(control: socket::ControlMessageOwned) -> Option<Duration> {
+    match control {
+        #[cfg(target_os = "linux")]
+        socket::ControlMessageOwned::ScmTimestampns(time) if time.tv_sec() > 0 => Some(time.into()),
+        _ => None,
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::Write;
+    use std::thread::sleep;
+
+    use super::*;
+    use crate::Clock;
+
+    #[test]
+    fn a_late_read_still_gives_the_time_of_arrival() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = connect(listener.local_addr().unwrap()).unwrap();
+        let (mut server, _) = listener.accept().unwrap();
+        // The kernel turns stamping on from a work queue.
+        sleep(Duration::from_millis(200));
+        let clock = Clock::start();
+        server.write_all(b"token").unwrap();
+        let written = clock.now();
+        sleep(Duration::from_millis(400));
+
+        let received = Receiver::default().read(&client, &mut [0; 16]).unwrap();
+        assert_eq!(received.len, 5);
+        assert!(received.stamp.unwrap() - clock.wall_offset() < written + Duration::from_millis(200));
+    }
+}

@@ -1,0 +1,139 @@
+//! Which certificates the client trusts.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("{}: {reason}", path.display())]
+    CaFile { path: PathBuf, reason: String },
+    #[error("TLS could not be set up: {0}")]
+    Setup(#[from] rustls::Error),
+}
+
+/// Trust in the system's roots and the user's own certificates.
+#[derive(Clone)]
+pub struct Tls(ClientConfig);
+
+impl Tls {
+    /// `insecure` accepts any certificate.
+    pub fn new(ca_file: Option<&Path>, insecure: bool) -> Result<Self, TlsError> {
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but spares every install a long C build"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
+        // Libraries that build their own clients look for a process-wide provider.
+        provider.clone().install_default().ok();
+        let verifier = Verifier {
+            insecure,
+            own: ca_file.map(read_certificates).transpose()?.unwrap_or_default(),
+            roots: OnceLock::new(),
+            algorithms: provider.signature_verification_algorithms,
+        };
+        let config = ClientConfig::builder_with_provider(Arc::new(provider))
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth();
+        Ok(Self(config))
+    }
+
+    /// A configuration that offers HTTP/1.1, and HTTP/2 before it if asked.
+    pub fn config(&self, http2: bool) -> ClientConfig {
+        let mut config = self.0.clone();
+        config.alpn_protocols =
+            http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
+        config
+    }
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let fail = |reason: String| TlsError::CaFile { path: path.to_owned(), reason };
+    let bytes = std::fs::read(path).map_err(|error| fail(error.to_string()))?;
+    let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+    let mut found: Vec<_> = CertificateDer::pem_slice_iter(text)
+        .collect::<Result<_, _>>()
+        .map_err(|error| fail(format!("not valid PEM: {error}")))?;
+    if found.is_empty() {
+        found.push(CertificateDer::from(bytes));
+    }
+    match RootCertStore::empty().add_parsable_certificates(found.iter().cloned()) {
+        (0, _) => Err(fail("holds no certificate; expected PEM or DER".into())),
+        _ => Ok(found),
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    insecure: bool,
+    own: Vec<CertificateDer<'static>>,
+    /// Read at the first handshake, as plain HTTP never needs them.
+    roots: OnceLock<RootCertStore>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if self.insecure {
+            return Ok(ServerCertVerified::assertion());
+        }
+        let parsed = ParsedCertificate::try_from(certificate)?;
+        // `openssl req -x509` marks a self-signed certificate as a CA, which path building refuses as a leaf.
+        // A user who names that very certificate has pinned it.
+        if !self.own.iter().any(|own| own == certificate) {
+            let roots = self.roots.get_or_init(|| {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+                roots.add_parsable_certificates(self.own.iter().cloned());
+                roots
+            });
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
+        }
+        verify_server_name(&parsed, name)?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,143 @@
+//! What a run sets out to do: its API, its stages and their load.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Nanos, words};
+
+words! {
+    /// A wire protocol for inference requests.
+    Api {
+        Chat = "chat",
+        Completions = "completions",
+        Responses = "responses",
+        Messages = "messages",
+        Embeddings = "embeddings",
+        OllamaChat = "ollama-chat",
+        OllamaGenerate = "ollama-generate",
+    }
+}
+
+/// How the gaps between open-loop requests are drawn.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arrival {
+    Poisson,
+    Constant,
+    /// Gamma gaps of this shape: below 1 is burstier than Poisson, above 1 smoother.
+    Gamma(f64),
+}
+
+impl FromStr for Arrival {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.trim().to_ascii_lowercase();
+        match (lower.as_str(), lower.strip_prefix("gamma:").map(str::parse)) {
+            ("poisson", _) => Ok(Self::Poisson),
+            ("constant", _) => Ok(Self::Constant),
+            (_, Some(Ok(shape))) if (0.01..=1e6).contains(&shape) => Ok(Self::Gamma(shape)),
+            _ => Err("expected poisson, constant, or gamma:SHAPE with a shape from 0.01 to 1000000".into()),
+        }
+    }
+}
+
+impl fmt::Display for Arrival {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Poisson => f.write_str("poisson"),
+            Self::Constant => f.write_str("constant"),
+            Self::Gamma(shape) => write!(f, "gamma:{shape}"),
+        }
+    }
+}
+
+/// What decides when a stage's requests are due. With shards, it is the load of all of them together.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Load {
+    /// Closed loop: this many conversations at once.
+    Concurrency(u32),
+    /// Open loop: conversations start at `rate` a second, which moves linearly to `ramp_to` over the stage.
+    Rate { rate: f64, arrival: Arrival, ramp_to: Option<f64> },
+    /// Open loop: the workload file's own times.
+    Replay,
+}
+
+impl fmt::Display for Load {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let short = |rate: f64| (rate * 1000.0).round() / 1000.0;
+        match *self {
+            Self::Concurrency(streams) => write!(f, "concurrency {streams}"),
+            Self::Rate { rate, ramp_to: None, .. } => write!(f, "{} req/s", short(rate)),
+            Self::Rate { rate, ramp_to: Some(to), .. } => write!(f, "{} to {} req/s", short(rate), short(to)),
+            Self::Replay => f.write_str("replay"),
+        }
+    }
+}
+
+/// One machine's share of a plan: the conversations whose ordinal is `index` modulo `count`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: u32,
+    pub count: u32,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    pub fn owns(self, ordinal: u64) -> bool {
+        ordinal % u64::from(self.count.max(1)) == u64::from(self.index)
+    }
+
+    /// How many of the first `total` ordinals are this shard's.
+    pub fn share(self, total: u64) -> u64 {
+        let count = u64::from(self.count.max(1));
+        total / count + u64::from(u64::from(self.index) < total % count)
+    }
+}
+
+/// One model under one load.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StagePlan {
+    /// The stage's place in the run, from 0.
+    pub index: u32,
+    pub model: String,
+    pub api: Api,
+    pub streamed: bool,
+    pub load: Load,
+    pub max_in_flight: Option<u32>,
+    /// No request comes due after this many.
+    pub requests: Option<u64>,
+    /// No request comes due after this long.
+    pub duration: Option<Nanos>,
+    /// The length distributions as flags spell them; `None` where a file gives the lengths.
+    pub input_tokens: Option<String>,
+    pub output_tokens: Option<String>,
+    /// Which repeat of the same plan this is, from 0.
+    pub repeat: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_are_the_owned_ordinals() {
+        for index in 0..4 {
+            let shard = Shard { index, count: 4 };
+            assert_eq!(shard.share(10), [3, 3, 2, 2][index as usize]);
+            assert_eq!((0..10).filter(|&ordinal| shard.owns(ordinal)).count() as u64, shard.share(10));
+        }
+    }
+
+    #[test]
+    fn a_gamma_shape_must_be_a_positive_number() {
+        assert_eq!("Gamma:0.5".parse(), Ok(Arrival::Gamma(0.5)));
+        for bad in ["gamma", "gamma:0", "gamma:-1", "gamma:nan", "gamma:inf", "burst"] {
+            assert!(bad.parse::<Arrival>().is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! What happened to one request, and when each of its token chunks arrived.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Nanos, ServerTiming, words};
+
+/// Why a request failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum ErrorKind {
+    Http(u16),
+    Connect,
+    Timeout,
+    /// An error inside a 200 reply.
+    StreamError,
+    Malformed,
+    /// The reply had no proper end.
+    Incomplete,
+    Empty,
+    /// One of our own limits, such as open files.
+    Client,
+}
+
+const NAMED_KINDS: [(ErrorKind, &str); 7] = [
+    (ErrorKind::Connect, "connect"),
+    (ErrorKind::Timeout, "timeout"),
+    (ErrorKind::StreamError, "stream_error"),
+    (ErrorKind::Malformed, "malformed"),
+    (ErrorKind::Incomplete, "incomplete"),
+    (ErrorKind::Empty, "empty"),
+    (ErrorKind::Client, "client"),
+];
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Http(status) = self {
+            return write!(f, "http_{status}");
+        }
+        f.write_str(NAMED_KINDS.iter().find(|(kind, _)| kind == self).map_or("", |(_, name)| name))
+    }
+}
+
+impl FromStr for ErrorKind {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let named = NAMED_KINDS.iter().find(|(_, name)| *name == word).map(|(kind, _)| *kind);
+        named
+            .or_else(|| word.strip_prefix("http_")?.parse().ok().map(Self::Http))
+            .ok_or_else(|| format!("{word:?} is no error kind"))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: ErrorKind,
+    /// The server's own words where it gave any. Untrusted text.
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+/// The one outcome of a request that came due.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Ok,
+    Failed(Failure),
+    /// A planned hang-up, an interrupt, or a crash of the client while it was in flight.
+    Cancelled,
+}
+
+words! {
+    /// Where a token count came from.
+    TokenSource {
+        Usage = "usage",
+        Tokenizer = "tokenizer",
+        Chunks = "chunks",
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Count {
+    pub tokens: u32,
+    pub source: TokenSource,
+}
+
+words! {
+    /// What a token chunk holds. One that holds reasoning and also answer text counts as an answer.
+    ChunkKind {
+        Reasoning = "reasoning",
+        Answer = "answer",
+        Tool = "tool",
+    }
+}
+
+/// One event of a stream that held answer text, reasoning or tool-call content.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Chunk {
+    /// Its arrival, from the run's origin.
+    pub at: Nanos,
+    /// From the kernel's stamp to our read, in microseconds; `None` where `at` is the clock after the read.
+    pub read_lag_us: Option<u32>,
+    /// Its size, where the server reports usage with each chunk.
+    pub tokens: Option<u16>,
+    pub kind: ChunkKind,
+    /// A later token chunk came in the same read, so `at` is only an upper bound.
+    pub shared_read: bool,
+}
+
+/// What the plan said of a request. These never stand in for measurements.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Planned {
+    pub stage: u32,
+    /// Its place in the stage. Warm-up requests are numbered apart.
+    pub index: u64,
+    pub warmup: bool,
+    /// The ordinal of its conversation, its turn in it from 0, and the number of turns planned.
+    pub conversation: u64,
+    pub turn: u32,
+    pub turns: u32,
+    pub class: Option<Arc<str>>,
+    pub adapter: Option<Arc<str>>,
+    /// The intended size of the whole prompt with earlier turns, without the chat template.
+    pub input_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+    /// Leading tokens that an earlier request was meant to have sent; `None` where unknown.
+    pub shared_tokens: Option<u32>,
+    /// The same prompt went out earlier in the run.
+    pub repeated: bool,
+    /// Which of the run's URLs it went to.
+    pub replica: u32,
+}
+
+/// Everything known of one request but its chunks. Moments count from the run's origin.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RequestRecord {
+    pub plan: Planned,
+    pub outcome: Outcome,
+    pub due: Nanos,
+    /// The moment before its first byte was written; `None` if it never was.
+    pub sent: Option<Nanos>,
+    /// The arrival of the reply's last byte, or the moment that it failed or was cancelled.
+    pub ended: Nanos,
+    /// The part of `sent − due` that it waited for a `--max-in-flight` slot.
+    pub slot_wait: Nanos,
+    /// How long its connection took to set up, on the first request that used the connection.
+    pub connect: Option<Nanos>,
+    /// The longest that the client was away from its sockets before a read that held several token chunks:
+    /// a bound on the timing error that the client itself caused.
+    pub client_stall: Nanos,
+    /// The prompt's size with the chat template and with cached tokens.
+    pub input_tokens: Option<Count>,
+    /// Includes reasoning.
+    pub output_tokens: Option<Count>,
+    /// May exceed what was streamed, where a server hides its reasoning. `None` for a reply with no sign of any.
+    pub reasoning_tokens: Option<Count>,
+    pub cached_tokens: Option<u32>,
+    pub reasoning_chars: u32,
+    pub answer_chars: u32,
+    pub finish_reason: Option<String>,
+    /// The id that the server gave its reply.
+    pub reply_id: Option<String>,
+    /// The server's own timings, where they came with the reply.
+    pub server: Option<Box<ServerTiming>>,
+}
+
+impl RequestRecord {
+    /// A request of which nothing was measured.
+    pub fn new(plan: Planned, due: Nanos, outcome: Outcome) -> Self {
+        Self {
+            plan,
+            outcome,
+            due,
+            sent: None,
+            ended: due,
+            slot_wait: Nanos::ZERO,
+            connect: None,
+            client_stall: Nanos::ZERO,
+            input_tokens: None,
+            output_tokens: None,
+            reasoning_tokens: None,
+            cached_tokens: None,
+            reasoning_chars: 0,
+            answer_chars: 0,
+            finish_reason: None,
+            reply_id: None,
+            server: None,
+        }
+    }
+}
+
+/// A request with its token chunks in order of arrival. A reply that was not streamed has none.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Exchange {
+    pub request: RequestRecord,
+    pub chunks: Vec<Chunk>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn error_kinds_read_back_from_their_names() {
+        assert_eq!(ErrorKind::Http(429).to_string(), "http_429");
+        assert_eq!(ErrorKind::StreamError.to_string(), "stream_error");
+        for kind in NAMED_KINDS.map(|(kind, _)| kind).into_iter().chain([ErrorKind::Http(503)]) {
+            assert_eq!(kind.to_string().parse(), Ok(kind));
+        }
+        assert!("http_x".parse::<ErrorKind>().is_err());
+    }
+}

@@ -1,0 +1,145 @@
+//! A run's description, saved as `run.json`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Nanos, Shard, StagePlan, Target, words};
+
+/// Everything about a run but its records. It holds no secrets.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunInfo {
+    pub format: u32,
+    /// Unique to one execution; each shard has its own.
+    pub id: String,
+    /// The version of Tokometer that made it.
+    pub version: String,
+    /// The wall-clock time of the run's origin, in nanoseconds since 1970.
+    pub origin_unix_ns: i64,
+    pub urls: Vec<String>,
+    pub seed: u64,
+    pub salt: String,
+    pub shard: Option<Shard>,
+    /// The agreed start of a sharded run, from the run's origin.
+    pub start_at: Option<Nanos>,
+    pub tags: BTreeMap<String, String>,
+    /// The requested settings, with the keys of a scenario file.
+    pub settings: Map<String, Value>,
+    /// A shell command that repeats the run.
+    pub command: String,
+    /// The workload in one line. Two runs with the same line ask for the same work.
+    pub workload: String,
+    pub tokenizer: Option<String>,
+    pub target: Target,
+    /// What the trial requests found, by model.
+    pub trials: BTreeMap<String, TrialFindings>,
+    pub client: ClientInfo,
+    /// The targets as `--slo` spells them.
+    pub slo: Option<String>,
+    /// From 0 to 1.
+    pub max_error_rate: Option<f64>,
+    pub prices: Prices,
+    /// What the stages were chosen for, where a search chose them.
+    pub search: Option<Search>,
+    pub stages: Vec<StageRecord>,
+}
+
+/// What a few small requests showed of one model before the load.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TrialFindings {
+    /// The optional body fields that requests carry, and those that the server refused.
+    pub fields: Vec<String>,
+    pub refused_fields: Vec<String>,
+    pub tokens_per_word: Option<f64>,
+    /// What the chat template adds to a prompt.
+    pub template_tokens: Option<u32>,
+    /// The time that the server says it took to load the model.
+    pub model_load: Option<Nanos>,
+    /// `HTTP/1.1` or `HTTP/2`.
+    pub http: String,
+}
+
+/// The machine that sent the load.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClientInfo {
+    pub os: String,
+    pub cores: u32,
+    pub open_files_limit: Option<u64>,
+    /// The proxy that requests went through, without its credentials.
+    pub proxy: Option<String>,
+}
+
+/// Prices, in any one currency.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Prices {
+    pub per_hour: Option<f64>,
+    pub per_million_input_tokens: Option<f64>,
+    pub per_million_output_tokens: Option<f64>,
+}
+
+words! {
+    /// The kind of load that a search varies.
+    By {
+        Rate = "rate",
+        Concurrency = "concurrency",
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Search {
+    /// `demand` is a load, in the unit of `by`, to size a fleet for.
+    Capacity {
+        by: By,
+        demand: Option<f64>,
+    },
+    Sweep,
+}
+
+words! {
+    /// Why a stage stopped issuing requests.
+    Stop {
+        /// It reached its count, its duration or the end of its file.
+        Done = "done",
+        Interrupted = "interrupted",
+        /// A search had seen enough.
+        Decided = "decided",
+        TokenBudget = "token_budget",
+        /// Records could no longer be saved.
+        StorageFailed = "storage_failed",
+    }
+}
+
+/// A stage's plan, and how it went.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StageRecord {
+    pub plan: StagePlan,
+    /// When its clock started, from the run's origin.
+    pub started: Nanos,
+    /// `None` while it runs, and after a crash.
+    pub end: Option<StageEnd>,
+    /// Why the stage could not run at all, such as a model that refused the trial requests.
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct StageEnd {
+    /// When its last request had an outcome.
+    pub at: Nanos,
+    pub stop: Stop,
+    pub client: ClientHealth,
+}
+
+/// How hard the timing threads worked during a stage.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClientHealth {
+    pub workers: u32,
+    /// The share of the stage that the busiest worker spent working rather than waiting, from 0 to 1.
+    pub busy: f64,
+}

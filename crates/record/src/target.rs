@@ -1,0 +1,49 @@
+//! What is being measured: an engine and its models.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::words;
+
+words! {
+    /// The software behind a URL.
+    #[derive(Default)]
+    Engine {
+        Vllm = "vllm",
+        Sglang = "sglang",
+        Tgi = "tgi",
+        TensorrtLlm = "tensorrt-llm",
+        Dynamo = "dynamo",
+        Ollama = "ollama",
+        LlamaCpp = "llama.cpp",
+        Mindie = "mindie",
+        Gpustack = "gpustack",
+        Openai = "openai",
+        Anthropic = "anthropic",
+        #[default]
+        Unknown = "unknown",
+    }
+}
+
+/// A server as discovery found it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Target {
+    pub engine: Engine,
+    pub version: Option<String>,
+    /// The server is Tokometer's simulator, so no figure describes real hardware.
+    pub simulated: bool,
+    pub models: Vec<Model>,
+}
+
+/// A model that a server offers.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Model {
+    pub id: String,
+    /// The context length as served, which may be less than the trained one.
+    pub context_tokens: Option<u64>,
+    /// How many requests the server works on at once.
+    pub max_concurrency: Option<u64>,
+    /// What else the server says of it.
+    pub meta: Map<String, Value>,
+}

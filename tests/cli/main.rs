@@ -1,0 +1,23 @@
+//! The binary as users run it, against the simulator and scripted servers.
+
+#![allow(clippy::unwrap_used, reason = "test helpers fail by panicking")]
+
+mod apis;
+mod capacity;
+mod collect;
+mod compare;
+mod docs;
+mod faults;
+mod html;
+mod probe;
+mod real_servers;
+mod report;
+mod run;
+mod s3;
+mod scenario;
+mod server_metrics;
+mod shards;
+mod sim;
+mod support;
+mod timings;
+mod workload;

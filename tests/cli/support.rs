@@ -1,0 +1,118 @@
+//! A scratch folder to run the binary in, and a simulator to run it against.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_tokometer");
+
+/// A finished call of the binary.
+#[derive(Debug)]
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn of(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        let output =
+            Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) };
+        assert!(!output.stderr.contains("panicked"), "{}", output.stderr);
+        output
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Asserts that either stream holds `text`.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let said = self.stdout.contains(text) || self.stderr.contains(text);
+        assert!(said, "{text:?} is not in:\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+}
+
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// The first stage in the summary of the run folder `run`.
+    pub fn stage(&self, run: &str) -> Value {
+        self.json(&format!("{run}/summary.json"))["stages"][0].take()
+    }
+
+    /// The binary with `line` split as a shell would, in this folder, without the developer's own settings.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(BINARY);
+        command.args(shlex::split(line).unwrap()).current_dir(self.0.path());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        for (name, _) in std::env::vars() {
+            if name.ends_with("_API_KEY")
+                || ["OLLAMA_", "SLURM_", "AWS_"].iter().any(|start| name.starts_with(start))
+            {
+                command.env_remove(name);
+            }
+        }
+        command
+    }
+
+    pub fn call(&self, line: &str) -> Output {
+        Output::of(self.command(line).spawn().unwrap())
+    }
+
+    /// Starts `tokometer sim` with `flags` on a free port.
+    pub fn sim(&self, flags: &str) -> Sim {
+        let mut child = self.command(&format!("sim --port 0 {flags}")).stderr(Stdio::null()).spawn().unwrap();
+        let mut url = String::new();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut url).unwrap();
+        let sim = Sim { url: url.trim().to_owned(), child };
+        assert!(sim.url.starts_with("http"), "`sim {flags}` did not start");
+        sim
+    }
+}
+
+/// A running simulator, which ends when dropped.
+pub struct Sim {
+    pub url: String,
+    child: Child,
+}
+
+impl Drop for Sim {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
+
+/// The codes of a stage's warnings.
+pub fn warnings(stage: &Value) -> Vec<&str> {
+    stage["warnings"].as_array().unwrap().iter().map(|warning| warning["code"].as_str().unwrap()).collect()
+}
