@@ -4,6 +4,7 @@ mod commands;
 mod exit;
 mod flags;
 mod output;
+mod results;
 mod secrets;
 
 use std::process::ExitCode;

@@ -1,1 +1,7 @@
-//! What a server is, and what it says of itself.
+//! What a server is, and what it says of itself: discovery, metrics pages and per-request timings.
+
+pub mod discovery;
+pub mod engines;
+pub mod metrics;
+pub mod timings;
+pub mod watch;

@@ -1,0 +1,1 @@
+//! Turning saved records into the summary and the report.
