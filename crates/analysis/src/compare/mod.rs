@@ -1,0 +1,71 @@
+//! Whether a change made the server worse, allowing for noise.
+
+use record::words;
+use serde::Serialize;
+
+use crate::Interval;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Comparison {
+    /// The names of the runs on each side.
+    pub base: Vec<String>,
+    pub new: Vec<String>,
+    /// The smallest relative change that counts as a regression, from 0 to 1.
+    pub threshold: f64,
+    /// A gated figure is worse beyond both the noise and the threshold.
+    pub regressed: bool,
+    pub stages: Vec<StageComparison>,
+    /// What limits the verdict, as sentences: differing workloads, unmatched stages, noise left out.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct StageComparison {
+    /// The model and the load.
+    pub label: String,
+    /// How many runs or repeats each side has.
+    pub base_runs: usize,
+    pub new_runs: usize,
+    pub noise: Noise,
+    pub changes: Vec<Change>,
+}
+
+words! {
+    /// Where the estimate of noise comes from.
+    Noise {
+        WithinRuns = "within_runs",
+        BetweenRuns = "between_runs",
+    }
+}
+
+/// One figure on both sides.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Change {
+    /// Its key, such as `ttft_ms.p50`, and its name for people, such as `TTFT p50`.
+    pub figure: String,
+    pub label: String,
+    /// `ms`, `tokens/s`, `req/s`, or `share` for a value from 0 to 1.
+    pub unit: &'static str,
+    pub base: Option<f64>,
+    pub new: Option<f64>,
+    /// `new / base − 1`; for a `share`, `new − base`.
+    pub change: Option<f64>,
+    /// The interval of `change`, widened for the number of figures tested.
+    pub interval: Option<Interval>,
+    pub verdict: Verdict,
+    /// Whether this figure can fail the comparison.
+    pub gated: bool,
+    /// It is gated, and worse beyond both the noise and the threshold.
+    pub regression: bool,
+}
+
+words! {
+    /// What the interval of a change shows.
+    Verdict {
+        Better = "better",
+        Worse = "worse",
+        NoClearChange = "no clear change",
+        /// A side lacks the figure, or has too few requests to show its noise.
+        Unknown = "unknown",
+    }
+}

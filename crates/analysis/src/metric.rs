@@ -1,0 +1,74 @@
+//! The names of the measures that have a distribution.
+
+use record::words;
+
+words! {
+    /// A measure with a distribution, spelled as its key in `summary.json`.
+    Metric {
+        Ttft = "ttft_ms",
+        Ttfo = "ttfo_ms",
+        Tpot = "tpot_ms",
+        Itl = "itl_ms",
+        E2e = "e2e_ms",
+        LongestStall = "longest_stall_ms",
+        TtftFromDue = "ttft_from_due_ms",
+        TtfoFromDue = "ttfo_from_due_ms",
+        E2eFromDue = "e2e_from_due_ms",
+        ReasoningTtft = "reasoning_ttft_ms",
+        ReasoningTime = "reasoning_ms",
+        AnswerTime = "answer_ms",
+        ReasoningRate = "reasoning_tokens_per_s",
+        AnswerRate = "answer_tokens_per_s",
+        OverallRate = "overall_tokens_per_s",
+        SendLag = "send_lag_ms",
+        SlotWait = "slot_wait_ms",
+        Connect = "connect_ms",
+        ReadLag = "read_lag_ms",
+        InputTokens = "input_tokens",
+        OutputTokens = "output_tokens",
+        ReasoningTokens = "reasoning_tokens",
+        AnswerTokens = "answer_tokens",
+        CachedTokens = "cached_tokens",
+    }
+}
+
+impl Metric {
+    /// Its name for people.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Ttft => "TTFT",
+            Self::Ttfo => "First answer token",
+            Self::Tpot => "TPOT",
+            Self::Itl => "ITL",
+            Self::E2e => "End to end",
+            Self::LongestStall => "Longest stall",
+            Self::TtftFromDue => "TTFT from due",
+            Self::TtfoFromDue => "First answer token from due",
+            Self::E2eFromDue => "End to end from due",
+            Self::ReasoningTtft => "First reasoning token",
+            Self::ReasoningTime => "Reasoning time",
+            Self::AnswerTime => "Answer time",
+            Self::ReasoningRate => "Reasoning rate",
+            Self::AnswerRate => "Answer rate",
+            Self::OverallRate => "Overall rate",
+            Self::SendLag => "Send lag",
+            Self::SlotWait => "Wait for a slot",
+            Self::Connect => "Connection set-up",
+            Self::ReadLag => "Read lag",
+            Self::InputTokens => "Input tokens",
+            Self::OutputTokens => "Output tokens",
+            Self::ReasoningTokens => "Reasoning tokens",
+            Self::AnswerTokens => "Answer tokens",
+            Self::CachedTokens => "Cached tokens",
+        }
+    }
+
+    /// `ms`, `tokens/s` or `tokens`.
+    pub fn unit(self) -> &'static str {
+        match self.as_str() {
+            key if key.ends_with("_ms") => "ms",
+            key if key.ends_with("_per_s") => "tokens/s",
+            _ => "tokens",
+        }
+    }
+}

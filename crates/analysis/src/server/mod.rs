@@ -1,0 +1,1 @@
+//! What the server says of its own work, set beside what the client saw.

@@ -1,0 +1,89 @@
+//! The summary of a set of values.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A distribution in a few figures. Percentiles interpolate linearly.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Stat {
+    pub count: u64,
+    pub mean: f64,
+    pub min: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p95: f64,
+    pub p99: f64,
+    pub max: f64,
+    /// The population standard deviation.
+    pub std: f64,
+}
+
+impl Stat {
+    /// `None` where there is no finite value.
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+        Self::of_sorted(&sorted(values))
+    }
+
+    pub(crate) fn of_sorted(sorted: &[f64]) -> Option<Self> {
+        let (mean, variance) = moments(sorted)?;
+        Some(Self {
+            count: sorted.len() as u64,
+            mean,
+            min: *sorted.first()?,
+            p50: percentile(sorted, 50.0)?,
+            p90: percentile(sorted, 90.0)?,
+            p95: percentile(sorted, 95.0)?,
+            p99: percentile(sorted, 99.0)?,
+            max: *sorted.last()?,
+            std: variance.sqrt(),
+        })
+    }
+}
+
+/// A confidence interval.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+}
+
+/// The `percent`th percentile of ascending values, interpolated linearly as NumPy does by default.
+pub fn percentile(sorted: &[f64], percent: f64) -> Option<f64> {
+    let rank = (percent / 100.0).clamp(0.0, 1.0) * sorted.len().checked_sub(1)? as f64;
+    let (below, above) = (*sorted.get(rank.floor() as usize)?, *sorted.get(rank.ceil() as usize)?);
+    Some(if below == above { below } else { below + (above - below) * rank.fract() })
+}
+
+/// The finite values, ascending.
+pub(crate) fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    let mut values: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
+    values.sort_unstable_by(f64::total_cmp);
+    values
+}
+
+/// The mean and the population variance.
+pub(crate) fn moments(values: &[f64]) -> Option<(f64, f64)> {
+    let (first, count) = (*values.first()?, values.len() as f64);
+    // Summing offsets keeps the mean of equal values exact.
+    let mean = first + values.iter().map(|value| value - first).sum::<f64>() / count;
+    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count;
+    variance.is_finite().then_some((mean, variance))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_interpolate_linearly() {
+        let stat = Stat::of([50.0, 10.0, 40.0, 20.0, 30.0]).unwrap();
+        assert_eq!((stat.count, stat.min, stat.mean, stat.p50, stat.max), (5, 10.0, 30.0, 30.0, 50.0));
+        assert!((stat.p90 - 46.0).abs() < 1e-9 && (stat.p99 - 49.6).abs() < 1e-9);
+        assert_eq!(stat.std, 200f64.sqrt());
+    }
+
+    #[test]
+    fn no_finite_value_gives_no_figures() {
+        assert_eq!([Stat::of([]), Stat::of([f64::NAN, f64::INFINITY])], [None, None]);
+    }
+}

@@ -1,0 +1,78 @@
+//! The contents of `summary.json`. Doc comments here become the descriptions in its JSON Schema.
+
+mod parts;
+mod stage;
+
+use std::collections::BTreeMap;
+
+pub use parts::*;
+use record::{Target, words};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use stage::StageSummary;
+
+use crate::{Capacity, Knee, Warning};
+
+/// The results of one run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// The version of this file's layout.
+    pub format: u32,
+    pub run_id: String,
+    /// The version of Tokometer that made the run.
+    pub version: String,
+    /// The server was Tokometer's simulator, so no figure describes real hardware.
+    pub simulated: bool,
+    pub tags: BTreeMap<String, String>,
+    /// The workload in one line.
+    pub workload: String,
+    pub target: Target,
+    /// Only from `capacity`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<Capacity>,
+    /// Only from `run --sweep`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub knee: Option<Knee>,
+    /// The gates that did not hold. With any, the exit code is 1.
+    pub failures: Vec<GateFailure>,
+    /// Warnings about the run as a whole. Each stage has its own too.
+    pub warnings: Vec<Warning>,
+    pub stages: Vec<StageSummary>,
+}
+
+impl Summary {
+    /// Whether every gate held.
+    pub fn passed(&self) -> bool {
+        self.failures.is_empty()
+    }
+
+    /// Why it did not pass, a sentence for each gate that failed.
+    pub fn reasons(&self) -> impl Iterator<Item = &str> {
+        self.failures.iter().map(|failure| failure.message.as_str())
+    }
+
+    /// Fails a gate that the records alone cannot show, such as a missing shard.
+    pub fn fail(&mut self, gate: Gate, message: impl Into<String>) {
+        self.failures.push(GateFailure { gate, stage: None, message: message.into() });
+    }
+}
+
+words! {
+    /// A condition that a run must meet to exit with 0.
+    Gate {
+        NoSuccess = "no_success",
+        ErrorRate = "error_rate",
+        Slo = "slo",
+        ModelFailed = "model_failed",
+        MissingShard = "missing_shard",
+        Capacity = "capacity",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GateFailure {
+    pub gate: Gate,
+    /// The `index` of the stage that failed it; null for the run as a whole.
+    pub stage: Option<u32>,
+    pub message: String,
+}

@@ -1,0 +1,188 @@
+//! The objects inside a stage of `summary.json`.
+
+use std::collections::BTreeMap;
+
+use record::{Load, StagePlan, TokenSource, words};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Interval, Stat};
+
+/// What the stage was asked to do. A replayed trace has neither `concurrency` nor `rate`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LoadSummary {
+    pub concurrency: Option<u32>,
+    /// Conversations started a second.
+    pub rate: Option<f64>,
+    pub ramp_to: Option<f64>,
+    pub arrival: Option<String>,
+    pub max_in_flight: Option<u32>,
+    /// The length distributions as flags spell them; null where a file gives the lengths.
+    pub input_tokens: Option<String>,
+    pub output_tokens: Option<String>,
+    /// The load for people, such as `concurrency 8` or `2.5 req/s`.
+    pub label: String,
+}
+
+impl From<&StagePlan> for LoadSummary {
+    fn from(plan: &StagePlan) -> Self {
+        let common = Self {
+            max_in_flight: plan.max_in_flight,
+            input_tokens: plan.input_tokens.clone(),
+            output_tokens: plan.output_tokens.clone(),
+            label: plan.load.to_string(),
+            ..Self::default()
+        };
+        match plan.load {
+            Load::Concurrency(streams) => Self { concurrency: Some(streams), ..common },
+            Load::Rate { rate, arrival, ramp_to } => {
+                Self { rate: Some(rate), ramp_to, arrival: Some(arrival.to_string()), ..common }
+            }
+            Load::Replay => common,
+        }
+    }
+}
+
+/// Requests by outcome. `planned` is those that came due: the sum of the rest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Requests {
+    pub planned: u64,
+    pub ok: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+}
+
+impl Requests {
+    /// Failed requests over those that succeeded or failed.
+    pub fn error_rate(&self) -> Option<f64> {
+        let ended = self.ok.saturating_add(self.failed);
+        (ended > 0).then(|| self.failed as f64 / ended as f64)
+    }
+}
+
+/// Failures of one kind whose messages differ at most in their numbers.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ErrorGroup {
+    pub kind: String,
+    /// One of the messages, in the server's own words where it gave any.
+    pub message: String,
+    pub count: u64,
+}
+
+/// How many successful requests took each count from which source.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TokenSources {
+    pub input: BTreeMap<TokenSource, u64>,
+    pub output: BTreeMap<TokenSource, u64>,
+    pub reasoning: BTreeMap<TokenSource, u64>,
+}
+
+/// The share of prompt tokens that repeat an earlier prefix, from 0 to 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PrefixHitRate {
+    /// What the workload meant to share.
+    pub planned: Option<f64>,
+    /// Cached tokens over input tokens, in the replies that give both.
+    pub reported: Option<f64>,
+}
+
+/// The main figures for a part of a stage's requests.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Figures {
+    pub requests: Requests,
+    pub requests_per_s: Option<f64>,
+    pub output_tokens_per_s: Option<f64>,
+    pub ttft_ms: Option<Stat>,
+    pub ttfo_ms: Option<Stat>,
+    pub tpot_ms: Option<Stat>,
+    pub e2e_ms: Option<Stat>,
+    pub input_tokens: Option<Stat>,
+    pub output_tokens: Option<Stat>,
+    pub cached_tokens: Option<Stat>,
+}
+
+/// The part of a stage in which the server carried the whole load.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Steady {
+    /// The window, from the stage's start.
+    pub from_s: f64,
+    pub to_s: f64,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TurnSummary {
+    /// From 1. The 32nd entry holds all later turns too.
+    pub turn: u32,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClassSummary {
+    pub class: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// How a stage did against `--slo`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SloSummary {
+    /// Every target was met.
+    pub met: bool,
+    /// Requests that succeeded within every limit, over those that succeeded or failed; from 0 to 1.
+    pub good_share: Option<f64>,
+    pub targets: Vec<SloVerdict>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SloVerdict {
+    /// As `--slo` spells it, such as `ttft.p99<500ms`.
+    pub target: String,
+    /// The figure that was judged, such as `ttft_from_due_ms.p99`.
+    pub figure: String,
+    /// `ms`, or `share` for a value from 0 to 1.
+    pub unit: String,
+    pub limit: f64,
+    /// With failed requests counted as endless. Null where they decide it, or where nothing was measured.
+    pub value: Option<f64>,
+    /// The 95% interval of `value`, where the stage can bound it.
+    pub interval: Option<Interval>,
+    /// The share of requests within the limit, from 0 to 1.
+    pub within: Option<f64>,
+    pub met: bool,
+}
+
+/// What the stage cost, in the currency of the prices given.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cost {
+    pub total: f64,
+    pub per_thousand_requests: Option<f64>,
+    /// The whole cost over the output tokens.
+    pub per_million_output_tokens: Option<f64>,
+    /// The whole cost over input and output tokens together.
+    pub per_million_tokens: Option<f64>,
+}
+
+words! {
+    /// Where chunks' arrival times came from.
+    Timestamps {
+        /// The kernel's receive stamps.
+        Kernel = "kernel",
+        /// The clock after the read.
+        Clock = "clock",
+        Mixed = "mixed",
+    }
+}
+
+/// The state of the client during the stage.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClientSummary {
+    pub timestamps: Option<Timestamps>,
+    pub workers: Option<u32>,
+    /// The share of the stage that the busiest worker spent working, from 0 to 1.
+    pub busy: Option<f64>,
+    /// The share of token chunks that were read together with a later one, from 0 to 1.
+    pub shared_reads: Option<f64>,
+}

@@ -1,0 +1,159 @@
+//! One stage in `summary.json`.
+
+use std::collections::BTreeMap;
+
+use record::{Api, Stop};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::parts::*;
+use crate::{Interval, Metric, Stat, Warning};
+
+/// One model under one load. Latencies and token counts cover successful requests; null means not measured.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StageSummary {
+    /// Its place in the run, from 0.
+    pub index: u32,
+    pub model: String,
+    pub api: Option<Api>,
+    pub streamed: bool,
+    pub load: LoadSummary,
+    /// Which repeat of the same plan this is, from 0.
+    pub repeat: u32,
+    /// Why the stage could not run at all.
+    pub error: Option<String>,
+    /// Why it stopped issuing requests; null after a crash.
+    pub stop: Option<Stop>,
+    /// When its clock started, from the run's origin.
+    pub started_s: f64,
+    /// From the first send to the last token chunk: what the rates are divided by.
+    pub duration_s: Option<f64>,
+
+    pub requests: Requests,
+    /// Failed requests by kind.
+    pub errors: BTreeMap<String, u64>,
+    /// Failed requests over those that succeeded or failed, from 0 to 1.
+    pub error_rate: Option<f64>,
+    /// Failures by kind and wording, the commonest first.
+    pub error_groups: Vec<ErrorGroup>,
+    pub finish_reasons: BTreeMap<String, u64>,
+    /// Turns that never came due because an earlier turn of their conversation failed or was cancelled.
+    pub turns_not_sent: u64,
+
+    pub requests_per_s: Option<f64>,
+    pub input_tokens_per_s: Option<f64>,
+    pub output_tokens_per_s: Option<f64>,
+    /// Requests a second that succeeded within every limit of the SLO; null without one.
+    pub goodput_per_s: Option<f64>,
+    /// The mean number of requests in flight.
+    pub mean_in_flight: Option<f64>,
+    pub total_input_tokens: Option<u64>,
+    pub total_output_tokens: Option<u64>,
+
+    /// Send to first token chunk.
+    pub ttft_ms: Option<Stat>,
+    /// Send to first token chunk that is not reasoning.
+    pub ttfo_ms: Option<Stat>,
+    /// First to last token chunk, over the tokens streamed after the first chunk.
+    pub tpot_ms: Option<Stat>,
+    /// Every gap between token chunks, pooled.
+    pub itl_ms: Option<Stat>,
+    /// Send to last token chunk, or to the last byte of a reply that is not streamed.
+    pub e2e_ms: Option<Stat>,
+    /// The longest gap between token chunks of each request.
+    pub longest_stall_ms: Option<Stat>,
+    pub ttft_from_due_ms: Option<Stat>,
+    pub ttfo_from_due_ms: Option<Stat>,
+    pub e2e_from_due_ms: Option<Stat>,
+
+    /// Send to first reasoning chunk.
+    pub reasoning_ttft_ms: Option<Stat>,
+    /// First to last reasoning chunk.
+    pub reasoning_ms: Option<Stat>,
+    /// First to last chunk that is not reasoning.
+    pub answer_ms: Option<Stat>,
+    pub reasoning_tokens_per_s: Option<Stat>,
+    pub answer_tokens_per_s: Option<Stat>,
+    /// Each request's output tokens over its end-to-end time.
+    pub overall_tokens_per_s: Option<Stat>,
+
+    /// Due to sent, for every request that was sent.
+    pub send_lag_ms: Option<Stat>,
+    /// The part of the send lag spent waiting for a `--max-in-flight` slot; null without that flag.
+    pub slot_wait_ms: Option<Stat>,
+    /// Set-up time, one value for each connection.
+    pub connect_ms: Option<Stat>,
+    /// Kernel arrival to read, the largest of each request.
+    pub read_lag_ms: Option<Stat>,
+
+    pub input_tokens: Option<Stat>,
+    /// Includes reasoning.
+    pub output_tokens: Option<Stat>,
+    pub reasoning_tokens: Option<Stat>,
+    pub answer_tokens: Option<Stat>,
+    pub cached_tokens: Option<Stat>,
+    pub token_sources: TokenSources,
+    pub prefix_hit_rate: PrefixHitRate,
+    /// What the server says it took to load the model before the stage. It is in no latency.
+    pub model_load_ms: Option<f64>,
+
+    /// 95% confidence intervals, keyed like `ttft_ms.p50` or `output_tokens_per_s`. A figure that the stage
+    /// has too few requests to bound is absent.
+    pub intervals: BTreeMap<String, Interval>,
+    /// The stage without its ramp-up and drain; null where too little is left.
+    pub steady: Option<Steady>,
+    /// Empty unless conversations have several turns.
+    pub by_turn: Vec<TurnSummary>,
+    /// Empty unless the workload is a mix of classes.
+    pub by_class: Vec<ClassSummary>,
+    pub slo: Option<SloSummary>,
+    pub cost: Option<Cost>,
+    pub client: ClientSummary,
+    pub warnings: Vec<Warning>,
+}
+
+/// Ties each metric to its field, for reading and for writing.
+macro_rules! fields {
+    ($($metric:ident => $field:ident,)+) => {
+        impl StageSummary {
+            pub fn stat(&self, metric: Metric) -> Option<Stat> {
+                match metric {
+                    $(Metric::$metric => self.$field,)+
+                }
+            }
+
+            pub fn set_stat(&mut self, metric: Metric, stat: Option<Stat>) {
+                match metric {
+                    $(Metric::$metric => self.$field = stat,)+
+                }
+            }
+        }
+    };
+}
+
+fields! {
+    Ttft => ttft_ms,
+    Ttfo => ttfo_ms,
+    Tpot => tpot_ms,
+    Itl => itl_ms,
+    E2e => e2e_ms,
+    LongestStall => longest_stall_ms,
+    TtftFromDue => ttft_from_due_ms,
+    TtfoFromDue => ttfo_from_due_ms,
+    E2eFromDue => e2e_from_due_ms,
+    ReasoningTtft => reasoning_ttft_ms,
+    ReasoningTime => reasoning_ms,
+    AnswerTime => answer_ms,
+    ReasoningRate => reasoning_tokens_per_s,
+    AnswerRate => answer_tokens_per_s,
+    OverallRate => overall_tokens_per_s,
+    SendLag => send_lag_ms,
+    SlotWait => slot_wait_ms,
+    Connect => connect_ms,
+    ReadLag => read_lag_ms,
+    InputTokens => input_tokens,
+    OutputTokens => output_tokens,
+    ReasoningTokens => reasoning_tokens,
+    AnswerTokens => answer_tokens,
+    CachedTokens => cached_tokens,
+}
