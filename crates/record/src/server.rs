@@ -20,6 +20,8 @@ words! {
         KvTransfer = "kv_transfer",
         Postprocessing = "postprocessing",
         Decode = "decode",
+        /// Prefill and decode together, from a server that does not tell them apart.
+        Inference = "inference",
         /// What the client measured beyond the server's own phases.
         Unexplained = "unexplained",
     }
@@ -67,6 +69,49 @@ words! {
         QueueSeconds = "queue_seconds",
         PowerWatts = "power_watts",
         EnergyJoules = "energy_joules",
+        /// Requests that have no first token yet, from a front end that cannot see the engine's queue.
+        QueuedOrPrefilling = "queued_or_prefilling",
+        PrefixMisses = "prefix_misses",
+        CachedTokens = "cached_tokens",
+        /// The server's own running figure, from 0 to 1.
+        PrefixHitRate = "prefix_hit_rate",
+        /// The server's own running figure, from 0 to 1.
+        SpeculativeAcceptance = "speculative_acceptance",
+        TpotSeconds = "tpot_seconds",
+        PrefillSeconds = "prefill_seconds",
+        DecodeSeconds = "decode_seconds",
+        /// From 0 to 1.
+        GpuUse = "gpu_use",
+        GpuMemoryBytes = "gpu_memory_bytes",
+    }
+}
+
+/// How a quantity's samples are to be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MetricKind {
+    Gauge,
+    Counter,
+    Histogram,
+}
+
+impl Quantity {
+    pub fn kind(self) -> MetricKind {
+        use Quantity::*;
+        match self {
+            Running
+            | Queued
+            | QueuedOrPrefilling
+            | KvCacheUse
+            | PrefixHitRate
+            | SpeculativeAcceptance
+            | PowerWatts
+            | GpuUse
+            | GpuMemoryBytes => MetricKind::Gauge,
+            PrefixHits | PrefixQueries | PrefixMisses | CachedTokens | Preemptions | DraftTokens
+            | AcceptedTokens | InputTokens | OutputTokens | Requests | EnergyJoules => MetricKind::Counter,
+            TtftSeconds | ItlSeconds | TpotSeconds | E2eSeconds | QueueSeconds | PrefillSeconds
+            | DecodeSeconds => MetricKind::Histogram,
+        }
     }
 }
 
@@ -103,6 +148,7 @@ pub struct Scrape {
     pub at: Nanos,
     /// The page's URL, without secrets.
     pub source: Arc<str>,
-    /// The page, or why it could not be read.
+    /// The page, or why it could not be read. During a stage it may leave out series that have not changed
+    /// and histogram buckets, but never a gauge of the vocabulary.
     pub samples: Result<Vec<Sample>, String>,
 }
