@@ -1,1 +1,7 @@
-//! Terminal tables, the live view, Markdown and HTML.
+//! Results for people: terminal tables, the live view, Markdown and HTML.
+
+mod figure;
+#[cfg(test)]
+mod fixtures;
+pub mod live;
+mod text;

@@ -1,0 +1,100 @@
+//! Numbers as people read them: three significant digits, with their unit.
+
+/// Stands for what was not measured.
+pub const ABSENT: &str = "–";
+
+/// Formats a value that may not have been measured.
+pub fn maybe(value: Option<f64>, format: fn(f64) -> String) -> String {
+    value.filter(|value| value.is_finite()).map_or_else(|| ABSENT.into(), format)
+}
+
+/// A whole number with its thousands marked.
+pub fn count(value: u64) -> String {
+    let digits = value.to_string();
+    let mut grouped = String::new();
+    for (place, digit) in digits.chars().enumerate() {
+        if place > 0 && (digits.len() - place).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// `1 request`, `2 requests`.
+pub fn plural(value: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(value), if value == 1 { "" } else { "s" })
+}
+
+pub fn number(value: f64) -> String {
+    // Each bound is the least value that rounds up into the next range.
+    match value.abs() {
+        size if !size.is_finite() => ABSENT.into(),
+        0.0 => "0".into(),
+        1e15.. | ..1e-5 => format!("{value:.1e}"),
+        size @ 99.95.. => format!("{}{}", if value < 0.0 { "-" } else { "" }, count(size.round() as u64)),
+        9.995.. => format!("{value:.1}"),
+        0.09995.. => format!("{value:.2}"),
+        size => format!("{value:.*}", (1.0 - size.log10().floor()) as usize),
+    }
+}
+
+/// A token count or a mean of such counts: whole where it is whole.
+pub fn amount(value: f64) -> String {
+    if value.fract() == 0.0 && (0.0..100.0).contains(&value) { format!("{value}") } else { number(value) }
+}
+
+/// A span given in milliseconds.
+pub fn ms(value: f64) -> String {
+    match value.abs() {
+        999.5.. => format!("{} s", number(value / 1000.0)),
+        ..0.1 if value != 0.0 => format!("{value:.3} ms"),
+        _ => format!("{} ms", number(value)),
+    }
+}
+
+/// A share given from 0 to 1. Only all is 100%, and only none is 0%.
+pub fn percent(share: f64) -> String {
+    let value = share * 100.0;
+    match value {
+        _ if value > 0.0 && value < 0.1 => "<0.1%".into(),
+        _ if value > 99.9 && value < 100.0 => ">99.9%".into(),
+        _ => format!("{}%", format!("{value:.1}").trim_end_matches(".0")),
+    }
+}
+
+/// Seconds as a stopwatch shows them.
+pub fn clock(seconds: f64) -> String {
+    let whole = seconds as u64;
+    match (whole / 3600, whole / 60 % 60, whole % 60) {
+        (0, minutes, seconds) => format!("{minutes}:{seconds:02}"),
+        (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_never_adds_a_digit() {
+        let shown = [0.0123, 0.5, 9.994, 9.996, 99.96, 1234567.0, -1234.0].map(number);
+        assert_eq!(shown, ["0.012", "0.50", "9.99", "10.0", "100", "1,234,567", "-1,234"]);
+        assert_eq!([999.4, 999.6, 0.0123, 0.0].map(ms), ["999 ms", "1.00 s", "0.012 ms", "0 ms"]);
+    }
+
+    #[test]
+    fn a_rare_event_is_not_rounded_away() {
+        assert_eq!([0.0, 1e-6, 0.25, 0.99999, 1.0].map(percent), ["0%", "<0.1%", "25%", ">99.9%", "100%"]);
+    }
+
+    #[test]
+    fn what_is_no_number_is_absent() {
+        assert_eq!([maybe(None, ms), maybe(Some(f64::NAN), ms), number(f64::INFINITY)], [ABSENT; 3]);
+    }
+
+    #[test]
+    fn a_clock_shows_hours_only_when_there_are_any() {
+        assert_eq!([-1.0, 65.9, 3725.0].map(clock), ["0:00", "1:05", "1:02:05"]);
+    }
+}

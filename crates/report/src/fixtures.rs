@@ -1,0 +1,70 @@
+//! Scripted entries for tests.
+
+use record::*;
+
+pub fn stage(index: u32, model: &str, load: Load) -> StageRecord {
+    let plan = StagePlan {
+        index,
+        model: model.into(),
+        api: Api::Chat,
+        streamed: true,
+        load,
+        max_in_flight: None,
+        requests: None,
+        duration: None,
+        input_tokens: Some("100".into()),
+        output_tokens: Some("41".into()),
+        repeat: 0,
+    };
+    StageRecord { plan, started: Nanos::ZERO, end: None, error: None }
+}
+
+fn request(stage: u32, index: u64, sent_ms: i64, outcome: Outcome) -> RequestRecord {
+    let plan = Planned { stage, index, conversation: index, turns: 1, ..Planned::default() };
+    let sent = Nanos::from_millis(sent_ms);
+    RequestRecord { sent: Some(sent), ..RequestRecord::new(plan, sent, outcome) }
+}
+
+/// A reply of `tokens` chunks, `gap_ms` apart.
+pub fn reply(stage: u32, index: u64, sent_ms: i64, ttft_ms: i64, gap_ms: i64, tokens: u32) -> Exchange {
+    let chunk = |place: u32| Chunk {
+        at: Nanos::from_millis(sent_ms + ttft_ms + gap_ms * i64::from(place)),
+        read_lag_us: Some(50),
+        tokens: None,
+        kind: ChunkKind::Answer,
+        shared_read: false,
+    };
+    let usage = |tokens| Some(Count { tokens, source: TokenSource::Usage });
+    let request = RequestRecord {
+        ended: chunk(tokens - 1).at,
+        input_tokens: usage(100),
+        output_tokens: usage(tokens),
+        answer_chars: tokens * 4,
+        finish_reason: Some("length".into()),
+        ..request(stage, index, sent_ms, Outcome::Ok)
+    };
+    Exchange { request, chunks: (0..tokens).map(chunk).collect() }
+}
+
+pub fn failure(stage: u32, index: u64, sent_ms: i64, kind: ErrorKind, message: &str) -> Exchange {
+    let outcome = Outcome::Failed(Failure::new(kind, message));
+    Exchange { request: request(stage, index, sent_ms, outcome), chunks: vec![] }
+}
+
+pub fn gauges(stage: u32, at_ms: i64, queued: f64, kv_use: f64) -> Entry {
+    let sample = |(quantity, value): (Quantity, f64)| Sample {
+        name: quantity.as_str().into(),
+        labels: "{}".into(),
+        le: None,
+        value,
+        quantity: Some(quantity),
+    };
+    let samples = [(Quantity::Running, 2.0), (Quantity::Queued, queued), (Quantity::KvCacheUse, kv_use)];
+    Entry::Scrape(Scrape {
+        stage,
+        moment: Moment::During,
+        at: Nanos::from_millis(at_ms),
+        source: "http://localhost:8000/metrics".into(),
+        samples: Ok(samples.map(sample).into()),
+    })
+}

@@ -1,0 +1,81 @@
+//! Progress as one line: a bar for a terminal, or plain words for a log.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::state::Status;
+use crate::figure::{clock, count, ms, number};
+use crate::text::clip;
+
+const SPINNER: [char; 4] = ['◐', '◓', '◑', '◒'];
+
+/// A mark that turns with every frame, so that a slow server does not look like a dead client.
+pub fn spinner(status: &Status) -> char {
+    if status.ended { '●' } else { SPINNER[(status.elapsed_s * 4.0) as usize % SPINNER.len()] }
+}
+
+/// The filled and the empty part of a bar `columns` wide.
+pub fn meter(fraction: f64, columns: usize) -> (String, String) {
+    let filled = ((fraction * columns as f64) as usize).min(columns);
+    ("━".repeat(filled), "─".repeat(columns - filled))
+}
+
+pub fn done(status: &Status) -> String {
+    match status.expected {
+        _ if status.warming_up => "warming up".into(),
+        Some(expected) => format!("{}/{} done", count(status.done), count(expected)),
+        None => format!("{} done", count(status.done)),
+    }
+}
+
+pub fn time(status: &Status) -> String {
+    let elapsed = clock(status.elapsed_s);
+    match status.left_s {
+        _ if status.ended || status.warming_up => elapsed,
+        _ if status.draining => format!("{elapsed}, finishing"),
+        Some(left_s) => format!("{elapsed}, {} left", clock(left_s.ceil())),
+        None => elapsed,
+    }
+}
+
+/// The figures, in the order in which they deserve the room.
+fn figures(status: &Status) -> Vec<String> {
+    let figures = [
+        Some(done(status)),
+        (status.failed > 0).then(|| format!("{} failed", count(status.failed))),
+        Some(time(status)),
+        status.tokens_per_s.map(|rate| format!("{} tok/s", number(rate))),
+        (!status.ended).then(|| format!("{} in flight", count(status.in_flight as u64))),
+        status.ttft_ms.filter(|_| !status.ended).map(|ttft| format!("TTFT {}", ms(ttft))),
+        status
+            .server
+            .queued
+            .filter(|queued| *queued > 0.0 && !status.ended)
+            .map(|n| format!("{n:.0} queued")),
+    ];
+    figures.into_iter().flatten().collect()
+}
+
+pub fn plain(status: &Status) -> String {
+    let position = status.position.as_ref().map(|position| format!("{position}, ")).unwrap_or_default();
+    format!("{position}{}, {}: {}", status.model, status.load, figures(status).join(" · "))
+}
+
+pub fn bar(status: &Status, columns: usize, colour: bool) -> String {
+    let mut start = format!("{} ", spinner(status));
+    if let Some(position) = &status.position {
+        start += &format!("{position} ");
+    }
+    let width = if columns < 60 { 0 } else { (columns / 7).min(24) };
+    let (filled, empty) = status.fraction.map(|fraction| meter(fraction, width)).unwrap_or_default();
+    let room = columns.saturating_sub(start.width() + filled.width() + empty.width() + 1);
+    let mut figures = figures(status);
+    while figures.len() > 1 && figures.join(" · ").width() > room {
+        figures.pop();
+    }
+    let figures = figures.join(" · ");
+    match (filled.is_empty() && empty.is_empty(), colour) {
+        (true, _) => clip(&format!("{start}{figures}"), columns),
+        (false, true) => format!("{start}\x1b[36m{filled}\x1b[0;2m{empty}\x1b[0m {}", clip(&figures, room)),
+        (false, false) => format!("{start}{filled}{empty} {}", clip(&figures, room)),
+    }
+}
