@@ -1,0 +1,122 @@
+//! The columns of `requests.parquet`.
+
+use record::{Count, Exchange, Failure, Nanos, Outcome, Planned, RequestRecord, ServerTiming};
+
+use super::timing::{get_timing, put_timing};
+use crate::columns::{Cells, Row};
+use crate::error::Result;
+
+type CountColumns = (&'static str, &'static str);
+const INPUT: CountColumns = ("input_tokens", "input_tokens_source");
+const OUTPUT: CountColumns = ("output_tokens", "output_tokens_source");
+const REASONING: CountColumns = ("reasoning_tokens", "reasoning_tokens_source");
+
+pub fn example(row: &mut Cells) {
+    let request = RequestRecord::new(Planned::default(), Nanos::ZERO, Outcome::Ok);
+    put(row, 0, &Exchange { request, chunks: Vec::new() });
+}
+
+pub fn put(row: &mut Cells, seq: u64, exchange: &Exchange) {
+    let request = &exchange.request;
+    row.put("seq", seq);
+    put_plan(row, &request.plan);
+    let (outcome, failure) = match &request.outcome {
+        Outcome::Ok => ("ok", None),
+        Outcome::Failed(failure) => ("failed", Some(failure)),
+        Outcome::Cancelled => ("cancelled", None),
+    };
+    row.put("outcome", outcome);
+    row.put("error_kind", failure.map(|failure| failure.kind.to_string()).as_deref());
+    row.put("error_message", failure.map(|failure| failure.message.as_str()));
+    row.put("due_ns", request.due);
+    row.put("sent_ns", request.sent);
+    row.put("ended_ns", request.ended);
+    row.put("slot_wait_ns", request.slot_wait);
+    row.put("connect_ns", request.connect);
+    row.put("client_stall_ns", request.client_stall);
+    for ((tokens, source), count) in [
+        (INPUT, request.input_tokens),
+        (OUTPUT, request.output_tokens),
+        (REASONING, request.reasoning_tokens),
+    ] {
+        row.put(tokens, count.map(|count| count.tokens));
+        row.put(source, count.map(|count| count.source.as_str()));
+    }
+    row.put("cached_tokens", request.cached_tokens);
+    row.put("reasoning_chars", request.reasoning_chars);
+    row.put("answer_chars", request.answer_chars);
+    row.put("finish_reason", request.finish_reason.as_deref());
+    row.put("reply_id", request.reply_id.as_deref());
+    row.put("server_timed", request.server.is_some());
+    put_timing(row, request.server.as_deref().unwrap_or(&ServerTiming::default()));
+    row.put("chunks", exchange.chunks.len() as u64);
+}
+
+/// The request, and the number of its rows in `chunks.parquet`.
+pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
+    let count = |(tokens, source): CountColumns| {
+        let tokens: Option<u32> = row.get(tokens)?;
+        tokens.map(|tokens| Ok(Count { tokens, source: row.word(source)? })).transpose()
+    };
+    let request = RequestRecord {
+        plan: get_plan(row)?,
+        outcome: match row.get("outcome")? {
+            "ok" => Outcome::Ok,
+            "failed" => {
+                Outcome::Failed(Failure { kind: row.word("error_kind")?, message: row.get("error_message")? })
+            }
+            "cancelled" => Outcome::Cancelled,
+            _ => return Err(row.bad("outcome")),
+        },
+        due: row.get("due_ns")?,
+        sent: row.get("sent_ns")?,
+        ended: row.get("ended_ns")?,
+        slot_wait: row.get("slot_wait_ns")?,
+        connect: row.get("connect_ns")?,
+        client_stall: row.get("client_stall_ns")?,
+        input_tokens: count(INPUT)?,
+        output_tokens: count(OUTPUT)?,
+        reasoning_tokens: count(REASONING)?,
+        cached_tokens: row.get("cached_tokens")?,
+        reasoning_chars: row.get("reasoning_chars")?,
+        answer_chars: row.get("answer_chars")?,
+        finish_reason: row.get("finish_reason")?,
+        reply_id: row.get("reply_id")?,
+        server: row.get::<bool>("server_timed")?.then(|| get_timing(row).map(Box::new)).transpose()?,
+    };
+    Ok((request, row.get("chunks")?))
+}
+
+fn put_plan(row: &mut Cells, plan: &Planned) {
+    row.put("stage", plan.stage);
+    row.put("request", plan.index);
+    row.put("warmup", plan.warmup);
+    row.put("conversation", plan.conversation);
+    row.put("turn", plan.turn);
+    row.put("turns", plan.turns);
+    row.put("class", plan.class.as_deref());
+    row.put("adapter", plan.adapter.as_deref());
+    row.put("replica", plan.replica);
+    row.put("planned_input_tokens", plan.input_tokens);
+    row.put("planned_output_tokens", plan.output_tokens);
+    row.put("planned_shared_tokens", plan.shared_tokens);
+    row.put("repeated", plan.repeated);
+}
+
+fn get_plan(row: &Row) -> Result<Planned> {
+    Ok(Planned {
+        stage: row.get("stage")?,
+        index: row.get("request")?,
+        warmup: row.get("warmup")?,
+        conversation: row.get("conversation")?,
+        turn: row.get("turn")?,
+        turns: row.get("turns")?,
+        class: row.get("class")?,
+        adapter: row.get("adapter")?,
+        replica: row.get("replica")?,
+        input_tokens: row.get("planned_input_tokens")?,
+        output_tokens: row.get("planned_output_tokens")?,
+        shared_tokens: row.get("planned_shared_tokens")?,
+        repeated: row.get("repeated")?,
+    })
+}
