@@ -1,11 +1,148 @@
-//! The `probe` command.
+//! The `probe` command: what a server says of itself.
 
-use crate::exit::Result;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use inspect::discovery::{examine_within, is_embedding, thinks};
+use inspect::engines::profile;
+use record::{Engine, Model, Target, excerpt, printable};
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+
+use crate::exit::{Exit, OrExit, Result};
+use crate::flags::access::{self, AccessFlags};
+use crate::flags::values;
+use crate::output;
+use crate::secrets::Secrets;
+
+const EXAMPLES: &str = "\
+Examples:
+  tokometer probe localhost:8000
+  tokometer probe https://gpu:1025 --management-url https://gpu:1026 --ca-file ca.pem
+  tokometer probe localhost:8000 --wait 5m --json";
+
+/// The metadata that says most about a model, in the order shown.
+const DETAILS: [&str; 6] =
+    ["display_name", "parameter_size", "quantization_level", "quantization", "ftype", "model_dtype"];
 
 /// Name a server's engine, version, models and limits
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The server [default: OLLAMA_HOST, or localhost:11434]
+    url: Option<String>,
 
-pub fn run(_args: Args) -> Result {
-    Err(anyhow::anyhow!("`probe` is not built yet").into())
+    /// Print all that was found, as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Wait this long for a server that is still starting, such as 5m
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    wait: Option<Duration>,
+
+    #[command(flatten)]
+    access: AccessFlags,
+}
+
+pub fn run(args: Args) -> Result {
+    let access = args.access.check(access::endpoint(args.url.as_deref())?, None)?;
+    let hidden = |mut text: String| {
+        access.secrets.hide(&mut text);
+        text
+    };
+    // Nothing needs saving, so Ctrl-C keeps its usual effect.
+    let never = AtomicBool::new(false);
+    let findings =
+        examine_within(args.wait.unwrap_or_default(), &never, &access.remote, access.management.as_ref())
+            .map_err(|error| anyhow!(hidden(error.to_string())))
+            .or_exit(Exit::Unreachable)?;
+    findings.notes.into_iter().for_each(|note| output::note(format_args!("note: {}", hidden(note))));
+
+    let mut json = serde_json::to_value(findings.target)?;
+    hide_within(&mut json, &access.secrets);
+    if args.json {
+        output::result(format_args!("{json:#}"))?;
+    } else {
+        output::result(describe(&serde_json::from_value(json)?, &access.remote.endpoint.to_string()))?;
+    }
+    Ok(Exit::Success)
+}
+
+fn hide_within(value: &mut Value, secrets: &Secrets) {
+    match value {
+        Value::String(text) => secrets.hide(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_within(item, secrets)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| hide_within(field, secrets)),
+        _ => {}
+    }
+}
+
+fn describe(target: &Target, url: &str) -> String {
+    let profile = profile(target.engine);
+    let engine = match (target.simulated, target.engine, &target.version) {
+        (true, ..) => "Tokometer's simulator".to_owned(),
+        (_, Engine::Unknown, _) => "unknown".to_owned(),
+        (_, engine, Some(version)) => format!("{engine} {version}"),
+        (_, engine, None) => engine.to_string(),
+    };
+    let head = [["Server", url], ["Engine", &engine], ["API", profile.api.as_str()]];
+    let mut parts = vec![columns(head.map(|row| row.map(str::to_owned)).to_vec(), [false; 2])];
+    if target.models.is_empty() {
+        parts.push("The server lists no models. To measure it, name one with `run --model`.".into());
+    } else {
+        let number = |value: Option<u64>| value.map_or("-".into(), |value| value.to_string());
+        let row = |model: &Model| {
+            [model.id.clone(), number(model.context_tokens), number(model.max_concurrency), details(model)]
+        };
+        let header = ["Model", "Context", "Concurrency", "Details"].map(str::to_owned);
+        let rows = [header].into_iter().chain(target.models.iter().map(row)).collect();
+        parts.push(columns(rows, [false, true, true, false]));
+        let unstated =
+            target.models.iter().any(|model| model.context_tokens.and(model.max_concurrency).is_none());
+        let legend = unstated.then_some("A dash is a limit that the server does not state.");
+        let remarks = legend.iter().chain(profile.habits).chain(&["--json shows all metadata."]);
+        parts.push(remarks.copied().collect::<Vec<_>>().join("\n"));
+    }
+    parts.join("\n\n")
+}
+
+fn details(model: &Model) -> String {
+    let meta = |name: &str| model.meta.get(name).unwrap_or(&Value::Null);
+    let texts = DETAILS.iter().filter_map(|name| meta(name).as_str()).filter(|text| !text.is_empty());
+    let trained = meta("trained_context_tokens").as_u64().or(meta("n_ctx_train").as_u64());
+    let facts = [
+        meta("n_params").as_f64().map(|count| match count / 1e9 {
+            billions if billions >= 1.0 => format!("{billions:.1}B"),
+            billions => format!("{:.0}M", billions * 1e3),
+        }),
+        trained.map(|tokens| format!("trained on {tokens} tokens of context")),
+        inspect::discovery::input_limit(model).map(|tokens| format!("prompts up to {tokens}")),
+        meta("parent").as_str().map(|parent| format!("adapter of {parent}")),
+        meta("voices").as_array().map(|voices| format!("{} voices", voices.len())),
+    ];
+    let traits = [
+        (is_embedding(model) == Some(true), "embeddings"),
+        (thinks(model) == Some(true), "thinking"),
+        (meta("remote_host").is_string(), "cloud"),
+        (meta("loaded") == true, "loaded"),
+    ];
+    let traits = traits.into_iter().filter(|&(holds, _)| holds).map(|(_, word)| word.to_owned());
+    let all = texts.map(str::to_owned).chain(facts.into_iter().flatten()).chain(traits);
+    all.map(|text| excerpt(&text, 60)).collect::<Vec<_>>().join(", ")
+}
+
+/// Lines up `rows`, with the columns marked in `right` flush right.
+fn columns<const N: usize>(rows: Vec<[String; N]>, right: [bool; N]) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).zip(right).map(|((cell, width), right)| {
+            let gap = " ".repeat(width - cell.width());
+            if right { gap + cell } else { format!("{cell}{gap}") }
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -1,0 +1,164 @@
+//! Turns the names that a user typed into the server's own model ids.
+
+use std::collections::HashSet;
+
+use globset::GlobBuilder;
+use record::{Engine, Model, Target, printable};
+
+use super::ollama::is_cloud_name;
+
+const MOST_LISTED: usize = 40;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum SelectError {
+    #[error("the server lists no models; name one with --model")]
+    NoneListed,
+    #[error("the server has {} models; choose with --model NAME, a part of a name, or '*' for all:{}", .0.len(), list(.0))]
+    Several(Vec<String>),
+    #[error("no model matches {}; the server has:{}", quoted(.patterns), list(.available))]
+    NoMatch {
+        /// The patterns that match nothing.
+        patterns: Vec<String>,
+        /// What the other patterns chose, for a caller that goes on with those.
+        matched: Vec<String>,
+        available: Vec<String>,
+    },
+}
+
+/// The models that `patterns` stand for, in their order and each once. No pattern means the only model.
+pub fn select_models(target: &Target, patterns: &[String]) -> Result<Vec<String>, SelectError> {
+    let patterns: Vec<_> =
+        patterns.iter().map(|pattern| pattern.trim()).filter(|text| !text.is_empty()).collect();
+    let available = || target.models.iter().map(|model| model.id.clone()).collect();
+    match (patterns.is_empty(), target.models.len()) {
+        (true, 0) => return Err(SelectError::NoneListed),
+        (true, 1) => return Ok(available()),
+        (true, _) => return Err(SelectError::Several(available())),
+        (false, _) => {}
+    }
+    let (mut matched, mut unmatched, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    for pattern in patterns {
+        let ids = matches(target, pattern);
+        if ids.is_empty() {
+            unmatched.push(pattern.to_owned());
+        }
+        matched.extend(ids.into_iter().filter(|id| seen.insert(id.clone())));
+    }
+    if unmatched.is_empty() {
+        return Ok(matched);
+    }
+    Err(SelectError::NoMatch { patterns: unmatched, matched, available: available() })
+}
+
+/// The models that one pattern stands for.
+pub fn match_models(target: &Target, pattern: &str) -> Result<Vec<String>, SelectError> {
+    select_models(target, &[pattern.to_owned()])
+}
+
+/// The closest kind of match that finds anything decides.
+fn matches(target: &Target, pattern: &str) -> Vec<String> {
+    let lower = pattern.to_lowercase();
+    let glob = GlobBuilder::new(&lower).build().ok().map(|glob| glob.compile_matcher());
+    let same = |name: &str| {
+        let name = name.to_lowercase();
+        name == lower || name.strip_suffix(":latest") == Some(&lower)
+    };
+    let has_alias = |model: &Model| {
+        let aliases = model.meta.get("aliases").and_then(|aliases| aliases.as_array());
+        aliases.is_some_and(|aliases| aliases.iter().any(|alias| alias == pattern))
+    };
+    let kinds: [&dyn Fn(&Model) -> bool; 4] =
+        [&|model| model.id == pattern, &|model| same(&model.id), &has_alias, &|model| {
+            let id = model.id.to_lowercase();
+            id.contains(&lower) || glob.as_ref().is_some_and(|glob| glob.is_match(&id))
+        }];
+    let ids = |kind: &dyn Fn(&Model) -> bool| -> Vec<_> {
+        target.models.iter().filter(|model| kind(model)).map(|model| model.id.clone()).collect()
+    };
+    let unlisted_cloud = target.engine == Engine::Ollama
+        && is_cloud_name(pattern)
+        && !pattern.starts_with(':')
+        && !pattern.contains(['*', '?', '[']);
+    let as_given = (target.models.is_empty() || unlisted_cloud).then(|| vec![pattern.to_owned()]);
+    kinds.into_iter().map(ids).find(|ids| !ids.is_empty()).or(as_given).unwrap_or_default()
+}
+
+fn quoted(patterns: &[String]) -> String {
+    patterns.iter().map(|pattern| format!("{pattern:?}")).collect::<Vec<_>>().join(" or ")
+}
+
+fn list(ids: &[String]) -> String {
+    let mut lines: String = ids.iter().take(MOST_LISTED).map(|id| format!("\n  {}", printable(id))).collect();
+    if ids.len() > MOST_LISTED {
+        lines += &format!("\n  and {} more, which `tokometer probe` lists", ids.len() - MOST_LISTED);
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn server(engine: Engine, ids: &[&str]) -> Target {
+        let models = ids.iter().map(|&id| Model { id: id.into(), ..Model::default() }).collect();
+        Target { engine, models, ..Target::default() }
+    }
+
+    fn select(target: &Target, patterns: &[&str]) -> Result<Vec<String>, SelectError> {
+        select_models(target, &patterns.iter().map(|&pattern| pattern.to_owned()).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn the_closest_kind_of_match_decides() {
+        let ids = ["smol:latest", "smol-think:latest", "Org/Big:120b-CLOUD", "glm:cloud", "a", "A", "x[1]"];
+        let target = server(Engine::Ollama, &ids);
+        for (pattern, wanted) in [
+            ("a", &["a"][..]),
+            ("smol", &["smol:latest"]),
+            ("SMOL:Latest", &["smol:latest"]),
+            ("smo", &["smol:latest", "smol-think:latest"]),
+            ("*cloud", &["Org/Big:120b-CLOUD", "glm:cloud"]),
+            ("*big*", &["Org/Big:120b-CLOUD"]),
+            ("g?m:*", &["glm:cloud"]),
+            ("x[", &["x[1]"]),
+            ("*", &ids),
+        ] {
+            assert_eq!(select(&target, &[pattern]).unwrap(), wanted, "{pattern}");
+        }
+    }
+
+    #[test]
+    fn models_come_in_the_order_asked_and_once() {
+        assert_eq!(select(&server(Engine::Vllm, &["a1", "a2"]), &[" a2", "", "a"]).unwrap(), ["a2", "a1"]);
+    }
+
+    #[test]
+    fn without_a_name_only_a_lone_model_is_taken() {
+        assert_eq!(select(&server(Engine::Vllm, &["a"]), &[]).unwrap(), ["a"]);
+        assert_eq!(select(&server(Engine::Vllm, &[]), &[]), Err(SelectError::NoneListed));
+        let several = select(&server(Engine::Vllm, &["a", "b"]), &[]).unwrap_err().to_string();
+        assert!(several.ends_with("\n  a\n  b"), "{several}");
+    }
+
+    #[test]
+    fn a_name_that_cannot_be_checked_is_taken_as_given() {
+        assert_eq!(select(&server(Engine::Unknown, &[]), &["m"]).unwrap(), ["m"]);
+        let ollama = server(Engine::Ollama, &["smol:latest"]);
+        assert_eq!(select(&ollama, &["gpt-oss:120b-cloud"]).unwrap(), ["gpt-oss:120b-cloud"]);
+        assert!(select(&ollama, &["*:cloud"]).is_err());
+    }
+
+    #[test]
+    fn an_alias_stands_for_its_model() {
+        let mut target = server(Engine::LlamaCpp, &["weights.gguf"]);
+        target.models[0].meta.insert("aliases".into(), serde_json::json!(["chat"]));
+        assert_eq!(select(&target, &["chat"]).unwrap(), ["weights.gguf"]);
+    }
+
+    #[test]
+    fn a_miss_names_its_pattern_and_keeps_the_other_matches() {
+        let error = select(&server(Engine::Vllm, &["a", "b"]), &["b", "zz"]).unwrap_err();
+        assert_eq!(error.to_string(), "no model matches \"zz\"; the server has:\n  a\n  b");
+        assert!(matches!(error, SelectError::NoMatch { matched, .. } if matched == ["b"]));
+    }
+}
