@@ -1,1 +1,16 @@
-//! Each API's requests as bytes, and its replies as events.
+//! Each API's requests as bytes, and its replies as token chunks. No I/O, and no clock.
+
+mod apis;
+mod decoder;
+mod framing;
+mod json;
+mod reply;
+mod request;
+mod shortcut;
+mod think_tags;
+
+pub use apis::{Route, api_at, route};
+pub use decoder::{Decoder, Ending, Expectations, MAX_EVENT_BYTES};
+pub use json::error_words;
+pub use reply::{Arrival, Reply, Texts, Usage};
+pub use request::{Ask, Encoder, Field, Think};

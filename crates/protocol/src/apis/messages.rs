@@ -1,0 +1,138 @@
+//! Anthropic's Messages API.
+
+use record::{Failure, Image, Prompt, Role};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{Dialect, Route, each_message, set, with_parts};
+use crate::framing::Framing;
+use crate::json::{Text, Tokens, parse, stream_error};
+use crate::reply::{Channel, Collector, Usage};
+use crate::request::{Ask, Encoder, Field, Think};
+
+/// The API has no way to leave the cap out.
+const DEFAULT_CAP: u32 = 4096;
+const LEAST_THINKING_BUDGET: u32 = 1024;
+
+pub(super) const MESSAGES: Dialect = Dialect {
+    route: Route::Versioned("/messages"),
+    framing: Framing::Sse,
+    fields: &[Field::Temperature],
+    ends_with_done: false,
+    body,
+    read,
+};
+
+fn body(encoder: &Encoder, ask: Ask<'_>) -> Value {
+    let cap = ask.max_tokens.unwrap_or(DEFAULT_CAP);
+    let mut body = json!({"stream": encoder.stream, "max_tokens": cap});
+    set(&mut body, "temperature", encoder.temperature());
+    set(&mut body, "thinking", encoder.think.map(|think| thinking(think, cap)));
+    if let Prompt::Messages(messages) = ask.prompt {
+        let system: Vec<_> =
+            messages.iter().filter(|m| m.role == Role::System).map(|m| m.text.as_str()).collect();
+        set(&mut body, "system", (!system.is_empty()).then(|| system.join("\n\n")));
+    }
+    let image = |image: &Image| match image {
+        Image::Inline { media_type, base64 } => {
+            json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
+        }
+        Image::Url(url) => json!({"type": "image", "source": {"type": "url", "url": url}}),
+    };
+    body["messages"] =
+        each_message(ask.prompt, |m| (m.role != Role::System).then(|| with_parts(m, "text", image)));
+    body
+}
+
+fn thinking(think: Think, cap: u32) -> Value {
+    let budget: u32 = match think.effort() {
+        "none" => return json!({"type": "disabled"}),
+        "minimal" | "low" => LEAST_THINKING_BUDGET,
+        "medium" => 4096,
+        "high" => 16_384,
+        _ => 32_768,
+    };
+    json!({"type": "enabled", "budget_tokens": budget.min(cap.saturating_sub(1)).max(LEAST_THINKING_BUDGET)})
+}
+
+/// A message, a content block or a delta: their fields do not clash.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Node<'a> {
+    id: Text<'a>,
+    text: Text<'a>,
+    thinking: Text<'a>,
+    partial_json: Text<'a>,
+    name: Text<'a>,
+    stop_reason: Text<'a>,
+    usage: Option<Counts>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    r#type: Text<'a>,
+    message: Option<Node<'a>>,
+    content_block: Option<Node<'a>>,
+    delta: Option<Node<'a>>,
+    content: Option<Vec<Node<'a>>>,
+    usage: Option<Counts>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Counts {
+    input_tokens: Tokens,
+    output_tokens: Tokens,
+    cache_creation_input_tokens: Tokens,
+    cache_read_input_tokens: Tokens,
+    output_tokens_details: Value,
+}
+
+impl Counts {
+    /// `input_tokens` leaves out what the cache supplied or stored.
+    fn usage(&self, earlier: Usage) -> Usage {
+        let (read, stored) = (self.cache_read_input_tokens.0, self.cache_creation_input_tokens.0);
+        let cached = read.or(earlier.cached).unwrap_or(0).saturating_add(stored.unwrap_or(0));
+        Usage {
+            input: self.input_tokens.0.map(|fresh| fresh.saturating_add(cached)),
+            output: self.output_tokens.0,
+            reasoning: self.output_tokens_details["thinking_tokens"].as_u64().and_then(|n| n.try_into().ok()),
+            cached: read,
+        }
+    }
+}
+
+fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
+    let event: Event<'_> = parse(data)?;
+    if event.error.is_some() || &*event.r#type == "error" {
+        return Err(stream_error(data));
+    }
+    if let Some(message) = &event.message {
+        reply.id(&message.id);
+        // The output count at the start is a placeholder.
+        let usage = message.usage.as_ref().map(|counts| counts.usage(Usage::default())).unwrap_or_default();
+        reply.usage(Usage { output: None, ..usage });
+    }
+    for node in event.content_block.iter().chain(&event.delta).chain(event.content.iter().flatten()) {
+        reply.text(Channel::Reasoning, &node.thinking);
+        reply.text(Channel::Content, &node.text);
+        reply.text(Channel::Tool, &node.name);
+        reply.text(Channel::Tool, &node.partial_json);
+        reply.finish_reason(&node.stop_reason)?;
+    }
+    if let Some(counts) = &event.usage {
+        reply.usage(counts.usage(reply.usage_so_far()));
+    }
+    if event.content.is_some() {
+        let message: Node<'_> = parse(data)?;
+        reply.id(&message.id);
+        reply.finish_reason(&message.stop_reason)?;
+    }
+    if &*event.r#type == "message_stop" {
+        reply.close();
+    }
+    Ok(())
+}

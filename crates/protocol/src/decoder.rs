@@ -1,0 +1,160 @@
+//! Reads the body of one successful HTTP reply, and judges whether it was a whole answer.
+
+use record::{Api, ErrorKind, Failure};
+
+use crate::apis::{Dialect, dialect};
+use crate::framing::{Framer, Framing, Name};
+use crate::json::{error_words, quote, stream_error};
+use crate::reply::{Arrival, Collector, Reply};
+use crate::shortcut::Shortcut;
+
+pub const MAX_EVENT_BYTES: usize = 16 << 20;
+/// A reply that is not streamed may be a large batch of embeddings.
+const MAX_BODY_BYTES: usize = 256 << 20;
+/// Room for this many chunks at most is set aside before they come.
+const MAX_RESERVED_CHUNKS: u32 = 4096;
+
+/// What is known of a stage's replies before they come.
+#[derive(Debug, Clone, Copy)]
+pub struct Expectations {
+    pub api: Api,
+    pub stream: bool,
+    /// The server is known to give finish reasons, so a stream without one was cut short.
+    pub finish_reason: bool,
+    pub keep_text: bool,
+}
+
+/// How a body stopped arriving.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Ending {
+    /// HTTP's framing says that it is whole.
+    Whole,
+    /// It stopped early, for this reason.
+    Cut(Failure),
+}
+
+pub struct Decoder {
+    expected: Expectations,
+    framer: Framer,
+    /// The body's first byte has been seen, and with it whether a stream is really one.
+    started: bool,
+    events: Events,
+}
+
+struct Events {
+    dialect: &'static Dialect,
+    collector: Collector,
+    shortcut: Shortcut,
+    /// When the latest bytes came; `None` for a reply that is not streamed, which has no chunks.
+    arrival: Option<Arrival>,
+    seen: bool,
+}
+
+impl Decoder {
+    pub fn new(expected: Expectations, max_tokens: Option<u32>) -> Self {
+        let dialect = dialect(expected.api);
+        let (framer, chunks) = match expected.stream {
+            true => (Framer::new(dialect.framing, MAX_EVENT_BYTES), max_tokens.unwrap_or(0)),
+            false => (Framer::new(Framing::Whole, MAX_BODY_BYTES), 0),
+        };
+        let collector = Collector::new(expected.keep_text, chunks.min(MAX_RESERVED_CHUNKS) as usize);
+        let events = Events { dialect, collector, shortcut: Shortcut::default(), arrival: None, seen: false };
+        Self { expected, framer, started: false, events }
+    }
+
+    /// Reads more of the body. After an error, only `abandon` is of use.
+    pub fn feed(&mut self, bytes: &[u8], arrival: Arrival) -> Result<(), Failure> {
+        if !self.started
+            && let Some(&first) = bytes.trim_ascii_start().first()
+        {
+            self.started = true;
+            // Some servers answer a request for a stream with plain JSON.
+            if first == b'{' && self.framer.framing == Framing::Sse {
+                self.framer.framing = Framing::Whole;
+            }
+        }
+        self.events.arrival = (self.framer.framing != Framing::Whole).then_some(arrival);
+        self.framer.feed(bytes, &mut |name, data| self.events.read(name, data))
+    }
+
+    /// The token chunks so far.
+    pub fn chunks(&self) -> usize {
+        self.events.collector.chunks()
+    }
+
+    /// The API's closing event has come, so nothing that follows can change the outcome.
+    pub fn closed(&self) -> bool {
+        self.events.collector.closed
+    }
+
+    /// What the reply held so far, without a verdict.
+    pub fn abandon(self) -> Reply {
+        self.events.collector.into_reply()
+    }
+
+    pub fn finish(mut self, ending: Ending) -> (Reply, Result<(), Failure>) {
+        let verdict = self.judge(ending);
+        (self.abandon(), verdict)
+    }
+
+    fn judge(&mut self, ending: Ending) -> Result<(), Failure> {
+        let streamed = self.framer.framing != Framing::Whole;
+        let incomplete = |message| Err(Failure::new(ErrorKind::Incomplete, message));
+        match ending {
+            Ending::Cut(failure) if !self.closed() => return Err(failure),
+            Ending::Cut(_) => {}
+            Ending::Whole => match self.framer.finish(&mut |name, data| self.events.read(name, data)) {
+                Err(failure) if streamed && failure.kind == ErrorKind::Malformed && self.events.seen => {
+                    return incomplete("the stream ended in the middle of an event");
+                }
+                other => other?,
+            },
+        }
+        let (collector, stray) = (&self.events.collector, &self.framer.stray);
+        let finished = collector.has_finish_reason();
+        if stray.starts_with(b"{\"error\"") && !collector.closed {
+            Err(Failure::new(ErrorKind::StreamError, error_words(stray)))
+        } else if !self.events.seen && !stray.is_empty() {
+            Err(Failure::new(ErrorKind::Malformed, format!("not an event stream: {}", quote(stray))))
+        } else if streamed
+            && self.events.seen
+            && !collector.closed
+            && !(finished && self.events.dialect.ends_with_done)
+        {
+            incomplete("the stream ended without its closing event")
+        } else if !collector.has_result {
+            Err(Failure::new(ErrorKind::Empty, "the reply held no text"))
+        } else if streamed && self.expected.finish_reason && self.events.dialect.ends_with_done && !finished {
+            incomplete("the stream ended without a finish reason")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Events {
+    fn read(&mut self, name: Name, data: &[u8]) -> Result<(), Failure> {
+        let collector = &mut self.collector;
+        match name {
+            Name::Timings => collector.timings(data),
+            Name::Ping => {}
+            _ if collector.closed => {}
+            Name::Error => return Err(stream_error(data)),
+            Name::Plain => {
+                if let Some((channel, text)) = self.shortcut.apply(data) {
+                    collector.text(channel, text);
+                } else if data == b"[DONE]" {
+                    // The other APIs close with an event of their own, which this cannot stand in for.
+                    collector.closed = self.dialect.ends_with_done;
+                } else {
+                    (self.dialect.read)(data, collector)?;
+                    if let Some((channel, address)) = collector.only_text() {
+                        self.shortcut.learn(data, channel, address);
+                    }
+                }
+                self.seen = true;
+            }
+        }
+        collector.end_event(self.arrival)
+    }
+}
