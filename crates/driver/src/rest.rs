@@ -1,0 +1,71 @@
+//! How long a busy worker may rest between polls, so that one wake-up reaps many sockets.
+//!
+//! A rest costs no accuracy as long as the kernel stamps each read and no stream gets two chunks within it.
+
+use record::Nanos;
+
+const LONGEST: Nanos = Nanos(1_000_000);
+/// A rest is at most this part of the shortest gap between one stream's chunks.
+const PARTS_OF_GAP: i64 = 4;
+/// A rest that would gather fewer reads than this saves nothing.
+const FEWEST_READS: i64 = 2;
+const WINDOW: Nanos = Nanos::from_millis(50);
+
+pub(crate) struct Rest {
+    length: Nanos,
+    window_start: Nanos,
+    reads: i64,
+    shortest_gap: Option<Nanos>,
+}
+
+impl Rest {
+    pub fn new(now: Nanos) -> Self {
+        Self { length: Nanos::ZERO, window_start: now, reads: 0, shortest_gap: None }
+    }
+
+    /// Notes a read of token chunks. `gap` is the time since that stream's previous chunk, and zero where
+    /// the read held several or had no kernel stamp.
+    pub fn observe(&mut self, gap: Option<Nanos>) {
+        self.reads += 1;
+        if let Some(gap) = gap {
+            self.shortest_gap = Some(self.shortest_gap.map_or(gap, |shortest| shortest.min(gap)));
+            self.length = self.length.min(Nanos(gap.0 / PARTS_OF_GAP));
+        }
+    }
+
+    pub fn length(&mut self, now: Nanos) -> Nanos {
+        let elapsed = now - self.window_start;
+        if elapsed >= WINDOW {
+            let safe = Nanos(self.shortest_gap.unwrap_or_default().0 / PARTS_OF_GAP).min(LONGEST);
+            let worthwhile = self.reads * safe.0 / elapsed.0 >= FEWEST_READS;
+            *self = Self { length: if worthwhile { safe } else { Nanos::ZERO }, ..Self::new(now) };
+        }
+        self.length
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_window(reads: usize, gap_ms: i64) -> Rest {
+        let mut rest = Rest::new(Nanos::ZERO);
+        (0..reads).for_each(|_| rest.observe(Some(Nanos::from_millis(gap_ms))));
+        rest.length(WINDOW);
+        rest
+    }
+
+    #[test]
+    fn only_many_slow_streams_earn_a_rest() {
+        assert_eq!(after_window(2500, 20).length, LONGEST);
+        assert_eq!(after_window(2500, 1).length, Nanos(250_000));
+        assert_eq!(after_window(25, 20).length, Nanos::ZERO);
+    }
+
+    #[test]
+    fn chunks_that_share_a_read_end_the_rest_at_once() {
+        let mut rest = after_window(2500, 20);
+        rest.observe(Some(Nanos::ZERO));
+        assert_eq!(rest.length(WINDOW), Nanos::ZERO);
+    }
+}
