@@ -1,0 +1,166 @@
+//! The simulator's settings.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Faults;
+
+/// The default resembles an 8B model on one GPU, and listens on a free loopback port.
+#[derive(Clone)]
+pub struct Config {
+    pub address: SocketAddr,
+    pub tls: Option<TlsConfig>,
+    /// The names that requests may ask for. All share one engine.
+    pub models: Vec<String>,
+    /// Demanded by every route under `/v1` and `/api`.
+    pub api_key: Option<String>,
+    /// Behave as Ollama does: its metadata routes in place of vLLM's, and long prompts cut silently.
+    pub ollama: bool,
+    /// Hand each request from a context server to a generation server, and serve `/perf_metrics`.
+    pub disaggregated: bool,
+
+    pub costs: Costs,
+    /// How many requests run at once.
+    pub slots: usize,
+    /// How many requests may wait before the next is refused with `overload_status`.
+    pub max_queue: Option<usize>,
+    pub overload_status: u16,
+    /// Room for the prompts and outputs of the running requests.
+    pub kv_tokens: Option<u64>,
+    /// The size of the prefix cache; `None` never evicts.
+    pub cache_tokens: Option<u64>,
+    pub block_tokens: usize,
+    pub context_tokens: u32,
+
+    /// Where the model stops by itself unless `ignore_eos` is set. With `None` it runs to the request's cap.
+    pub stop_after: Option<u32>,
+    /// How many of the output tokens are reasoning.
+    pub reasoning_tokens: u32,
+    /// Reasoning comes as `<think>` text and not in a field of its own.
+    pub inline_think: bool,
+    /// Tokens in each chunk after the first, which holds one.
+    pub chunk_tokens: u32,
+
+    pub faults: Faults,
+    pub seed: u64,
+    /// The file to which the truth is appended.
+    pub log: Option<PathBuf>,
+    /// Keep the truth in memory, for `Server::truth`.
+    pub keep_truth: bool,
+}
+
+/// What takes time. The default costs nothing.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Costs {
+    /// Before each request's first token, whatever its length and the load.
+    pub first_token: Duration,
+    /// For each prompt token that is not cached. Prompts are worked through one after another.
+    pub prefill: Duration,
+    /// For each output token after the first.
+    pub decode: Duration,
+    /// Added to `decode` for each other running request.
+    pub batch: Duration,
+    /// For each prompt token, when disaggregated.
+    pub kv_transfer: Duration,
+    /// Once for each model, at its first request.
+    pub load: Duration,
+    /// Added before the first token, for a plain queue.
+    pub service: Option<ServiceTime>,
+    /// Each prefill and decoding step varies evenly by up to this share, from 0 to 1.
+    pub jitter: f64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum ServiceTime {
+    Constant(Duration),
+    /// With this mean.
+    Exponential(Duration),
+}
+
+#[derive(Debug, Clone)]
+pub struct TlsConfig {
+    /// A PEM certificate chain.
+    pub certificate: PathBuf,
+    /// Its PEM private key.
+    pub key: PathBuf,
+    /// The limit on streams in one HTTP/2 connection.
+    pub max_streams: u32,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            costs: Costs {
+                first_token: Duration::from_millis(15),
+                prefill: Duration::from_micros(50),
+                decode: Duration::from_millis(8),
+                batch: Duration::from_micros(150),
+                kv_transfer: Duration::from_micros(5),
+                jitter: 0.1,
+                ..Costs::default()
+            },
+            slots: 64,
+            kv_tokens: Some(400_000),
+            ..Self::instant()
+        }
+    }
+}
+
+impl Config {
+    /// An engine with no costs, and no limit on slots or KV room.
+    pub fn instant() -> Self {
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            tls: None,
+            models: vec!["sim-8b".into()],
+            api_key: None,
+            ollama: false,
+            disaggregated: false,
+            costs: Costs::default(),
+            slots: usize::MAX,
+            max_queue: None,
+            overload_status: 429,
+            kv_tokens: None,
+            cache_tokens: Some(400_000),
+            block_tokens: 16,
+            context_tokens: 131_072,
+            stop_after: None,
+            reasoning_tokens: 0,
+            inline_think: false,
+            chunk_tokens: 1,
+            faults: Faults::default(),
+            seed: 0,
+            log: None,
+            keep_truth: false,
+        }
+    }
+
+    /// Poses as Ollama, with the limits that Ollama has out of the box.
+    pub fn as_ollama(self) -> Self {
+        Self {
+            ollama: true,
+            slots: 1,
+            max_queue: Some(512),
+            overload_status: 503,
+            context_tokens: 4096,
+            ..self
+        }
+    }
+
+    /// The most tokens that one request can hold in the KV cache.
+    pub(crate) fn room(&self) -> u32 {
+        self.kv_tokens.and_then(|tokens| tokens.try_into().ok()).unwrap_or(u32::MAX)
+    }
+
+    /// The served context length. As in vLLM, one request must fit in the KV cache.
+    pub(crate) fn context(&self) -> u32 {
+        self.context_tokens.min(self.room())
+    }
+
+    /// The index of the model that `name` asks for. A request may leave the name out.
+    pub(crate) fn model(&self, name: Option<&str>) -> Option<usize> {
+        let bare = |name| if self.ollama { str::trim_end_matches(name, ":latest") } else { name };
+        self.models.iter().position(|model| name.is_none_or(|name| bare(name) == bare(model)))
+    }
+}

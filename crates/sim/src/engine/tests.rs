@@ -1,0 +1,1 @@
+//! The engine against arithmetic and queueing theory, on a fake clock.
