@@ -1,1 +1,41 @@
-//! Lengths, arrivals, prompts, tokenizers and workload files.
+//! What to send and when: lengths, arrivals, prompts, tokenizers and workload files.
+//!
+//! A run uses this crate in five steps.
+//!
+//! 1. [`Workload::open`] takes one [`Class`] (`spec.into()`) or a weighted mix of them, and reads and checks
+//!    every row of every file. It uses no network. Show its [`notices`](Workload::notices), and ask it what it
+//!    holds: [`rows`](Workload::rows), [`has_times`](Workload::has_times), [`has_ids`](Workload::has_ids) and
+//!    so on. Each cell of its [`grid`](Workload::grid) is to be run at each load level.
+//! 2. A [`Sizing`] says how many words make a token. [`Sizing::exact`] takes it from a [`Tokenizer`], which can
+//!    then be dropped unless [`Workload::has_text`]. [`Sizing::learn`] takes it from the server's counts of a
+//!    few [`Sizing::sample`] texts.
+//! 3. [`Settings`] describe one stage: `Settings { seed, salt, stage, requests, ..Settings::new(load) }`. With
+//!    neither a count nor a duration, files go once and synthetic prompts never end.
+//! 4. [`Workload::fit`] checks the stage against the model's context, and [`Workload::totals`] adds it up.
+//! 5. [`Workload::stream`] yields its conversations lazily, in the order in which they are due.
+//!
+//! Inside, `read` turns a file into rows, `plan` turns rows and distributions into conversations without text,
+//! and `render` gives the text to those that this shard owns.
+
+mod error;
+mod hub;
+mod image;
+mod lengths;
+mod plan;
+mod random;
+mod read;
+mod render;
+mod row;
+mod spec;
+mod text;
+mod tokenizer;
+mod workload;
+
+pub use error::Error;
+pub use image::ImageSize;
+pub use lengths::{Lengths, MAX_TOKENS};
+pub use plan::Totals;
+pub use spec::{Cell, Class, Context, Settings, Source, Spec, TooLong, Turns};
+pub use text::Sizing;
+pub use tokenizer::Tokenizer;
+pub use workload::Workload;

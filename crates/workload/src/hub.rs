@@ -1,0 +1,123 @@
+//! Finds a tokenizer by its Hugging Face name: in the hub's cache, in ours, or by download.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use net::{Call, SideClient};
+
+use crate::Error;
+
+pub const FILE: &str = "tokenizer.json";
+pub const MAX_BYTES: u64 = 256 << 20;
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Repo<'a> {
+    name: &'a str,
+    revision: &'a str,
+}
+
+impl<'a> Repo<'a> {
+    /// Reads `[OWNER/]NAME[@REVISION]`. Both become parts of paths, so only plain words pass.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let (name, revision) = text.split_once('@').unwrap_or((text, "main"));
+        let plain = name.split('/').count() <= 2 && name.split('/').chain([revision]).all(is_plain);
+        (plain && !name.ends_with(".json")).then_some(Self { name, revision })
+    }
+}
+
+fn is_plain(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+pub struct Hub {
+    endpoint: String,
+    home: PathBuf,
+    cache: PathBuf,
+    token: Option<String>,
+    offline: bool,
+}
+
+impl Hub {
+    pub fn from_env(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let variable = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
+        let path = |name: &str| variable(name).map(PathBuf::from);
+        let caches = path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
+        let home =
+            path("HF_HOME").unwrap_or_else(|| caches.unwrap_or_else(std::env::temp_dir).join("huggingface"));
+        let saved_token =
+            || std::fs::read_to_string(path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"))).ok();
+        let is_on = |value: String| ["1", "on", "yes", "true"].contains(&value.to_ascii_lowercase().as_str());
+        Self {
+            endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
+            cache: path("HF_HUB_CACHE")
+                .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
+                .unwrap_or_else(|| home.join("hub")),
+            token: variable("HF_TOKEN").or_else(saved_token),
+            offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
+            home,
+        }
+    }
+
+    /// Gives the first copy that `parse` accepts, so a damaged cache heals and a bad download is never kept.
+    pub fn fetch<T>(
+        &self,
+        repo: &Repo,
+        client: &SideClient,
+        parse: impl Fn(&[u8]) -> Result<T, String>,
+    ) -> Result<T, Error> {
+        let folder = format!("models--{}", repo.name.replace('/', "--"));
+        let theirs = self.cache.join(&folder);
+        let commit = std::fs::read_to_string(theirs.join("refs").join(repo.revision)).ok();
+        let commit = commit.as_deref().map(str::trim).filter(|commit| is_plain(commit));
+        // The hub's layout needs a commit and a blob id, which mirrors leave out, so downloads go beside it.
+        let ours = self.home.join("tokometer").join(folder).join(repo.revision).join(FILE);
+        let copies = [&theirs.join("snapshots").join(commit.unwrap_or(repo.revision)).join(FILE), &ours];
+        if let Some(found) = copies.iter().find_map(|path| parse(&std::fs::read(path).ok()?).ok()) {
+            return Ok(found);
+        }
+        let fault = |what| Error(format!("tokenizer {}: {what}", repo.name));
+        let bytes = self.download(repo, client).map_err(fault)?;
+        let found = parse(&bytes).map_err(fault)?;
+        // A read-only home only costs another download.
+        save(&ours, &bytes).ok();
+        Ok(found)
+    }
+
+    fn download(&self, repo: &Repo, client: &SideClient) -> Result<Vec<u8>, String> {
+        let instead = format!("give the path of a {FILE}, or leave --tokenizer out");
+        if self.offline {
+            let cache = self.cache.display();
+            return Err(format!("it is neither a file nor in {cache}, and HF_HUB_OFFLINE is set; {instead}"));
+        }
+        let url =
+            format!("{}/{}/resolve/{}/{FILE}", self.endpoint.trim_end_matches('/'), repo.name, repo.revision);
+        let mut call = Call { timeout: TIMEOUT, max_bytes: MAX_BYTES, ..Call::get(url) };
+        if let Some(token) = &self.token {
+            let value = format!("Bearer {}", token.trim()).parse();
+            call.headers.insert("authorization", value.map_err(|_| "the hub token holds a bad character")?);
+        }
+        let reply =
+            client.send(call).map_err(|error| format!("the hub cannot be reached ({error}); {instead}"))?;
+        match reply.status {
+            200 => Ok(reply.body),
+            status @ (401 | 403) => Err(format!(
+                "the hub answered {status}. Check the name, and set HF_TOKEN if the model is gated or private; \
+                 or {instead}"
+            )),
+            404 => Err(format!("it is not a file, and the hub has no {FILE} under that name; {instead}")),
+            status => Err(format!("the hub answered {status}; {instead}")),
+        }
+    }
+}
+
+/// Shards that start together share the cache, so the file appears whole or not at all.
+fn save(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Distributions of lengths, and the way that flags spell them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::random::{Purpose, Random};
+
+/// The longest prompt or reply that any flag or file may ask for.
+pub const MAX_TOKENS: u32 = 1 << 24;
+
+/// Bounds that few draws meet must not stall the plan, so a draw is clamped after this many tries.
+const REDRAWS: usize = 100;
+
+const SYNTAX: &str = "expected 512, 100..900, normal:MEAN:SD or lognormal:MEAN:SD (with :min=N and :max=N \
+                      if wanted), or a weighted mix such as 128@9+4096@1";
+
+/// A distribution of whole numbers from 1 to [`MAX_TOKENS`]. Its spelling has no commas.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Lengths(Vec<(Shape, f64)>);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Shape {
+    /// Both ends are included.
+    Uniform(u32, u32),
+    /// `mean` and `deviation` are those of the lengths, not of their logarithms.
+    Bell { log: bool, mean: f64, deviation: f64, min: u32, max: u32 },
+}
+
+impl Lengths {
+    pub fn exact(length: u32) -> Self {
+        let length = length.clamp(1, MAX_TOKENS);
+        Self(vec![(Shape::Uniform(length, length), 1.0)])
+    }
+
+    /// The mean of a fixed sample, which allows for bounds and rounding.
+    pub fn mean(&self) -> f64 {
+        let mut random = Random::new(0, Purpose::Input, 0);
+        (0..4096).map(|_| f64::from(self.draw(&mut random))).sum::<f64>() / 4096.0
+    }
+
+    pub(crate) fn draw(&self, random: &mut Random) -> u32 {
+        let place = match self.0.len() {
+            1 => 0,
+            _ => random.weighted(self.0.iter().map(|part| part.1)).unwrap_or(0),
+        };
+        self.0[place].0.draw(random)
+    }
+}
+
+impl Shape {
+    fn draw(self, random: &mut Random) -> u32 {
+        match self {
+            Self::Uniform(low, high) => low + random.below(u64::from(high - low) + 1) as u32,
+            Self::Bell { log, mean, deviation, min, max } => {
+                let variance = libm::log1p(deviation * deviation / (mean * mean));
+                let mut length = 0;
+                for _ in 0..REDRAWS {
+                    let value = match log {
+                        true => mean * libm::exp(libm::sqrt(variance) * random.normal() - variance / 2.0),
+                        false => mean + deviation * random.normal(),
+                    };
+                    length = value.round() as u32;
+                    if (min..=max).contains(&length) {
+                        break;
+                    }
+                }
+                length.clamp(min, max)
+            }
+        }
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let fields: Vec<_> = text.split(':').map(str::trim).collect();
+        let (low, high) = match fields[..] {
+            [name @ ("normal" | "lognormal" | "log-normal"), mean, deviation, ref bounds @ ..] => {
+                return Self::bell(name != "normal", mean, deviation, bounds);
+            }
+            ["uniform", low, high] => (low, high),
+            [range] | ["uniform", range] => {
+                let dashed = range.split_once('-').filter(|(low, _)| !low.is_empty());
+                range.split_once("..").or(dashed).unwrap_or((range, range))
+            }
+            _ => return Err(SYNTAX.into()),
+        };
+        match (length(low)?, length(high)?) {
+            (low, high) if low <= high => Ok(Self::Uniform(low, high)),
+            (low, high) => Err(format!("a range starts with its lower end: {high}..{low}")),
+        }
+    }
+
+    fn bell(log: bool, mean: &str, deviation: &str, bounds: &[&str]) -> Result<Self, String> {
+        let (mut min, mut max) = (1, MAX_TOKENS);
+        for bound in bounds {
+            match bound.split_once('=') {
+                Some(("min", value)) => min = length(value)?,
+                Some(("max", value)) => max = length(value)?,
+                _ => return Err(format!("expected min=N or max=N in place of {bound:?}")),
+            }
+        }
+        let within = |name, text: &str, low: u32, high: u32| {
+            let number = text.parse().ok().filter(|n| (f64::from(low)..=f64::from(high)).contains(n));
+            number.ok_or_else(|| format!("the {name} must be a number from {low} to {high}, not {text:?}"))
+        };
+        if min > max {
+            return Err(format!("min={min} is above max={max}"));
+        }
+        let (mean, deviation) =
+            (within("mean", mean, min, max)?, within("deviation", deviation, 0, MAX_TOKENS)?);
+        Ok(Self::Bell { log, mean, deviation, min, max })
+    }
+}
+
+fn length(text: &str) -> Result<u32, String> {
+    let text = text.trim();
+    if let Some(Ok(count @ 1..=16_384)) = text.strip_suffix('k').map(str::parse::<u32>) {
+        return Err(format!("{text} may mean {} or {}: write the number out", count * 1000, count * 1024));
+    }
+    match (text.parse(), text.parse::<f64>()) {
+        (Ok(length @ 1..=MAX_TOKENS), _) => Ok(length),
+        (_, Ok(_)) => Err(format!("expected a whole number from 1 to {MAX_TOKENS}, not {text}")),
+        _ => Err(SYNTAX.into()),
+    }
+}
+
+impl FromStr for Lengths {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let part = |text: &str| {
+            let (shape, weight) = text.split_once('@').unwrap_or((text, "1"));
+            let number = weight.trim().trim_end_matches('%').parse().ok();
+            let number = number.filter(|number: &f64| *number > 0.0 && *number <= 1e12);
+            let weight = number.ok_or_else(|| format!("a weight is a number above zero, not {weight:?}"))?;
+            Ok((Shape::parse(shape)?, weight))
+        };
+        text.to_ascii_lowercase().split('+').map(part).collect::<Result<_, String>>().map(Self)
+    }
+}
+
+impl fmt::Display for Lengths {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (place, (shape, weight)) in self.0.iter().enumerate() {
+            f.write_str(if place > 0 { "+" } else { "" })?;
+            match *shape {
+                Shape::Uniform(low, high) if low == high => write!(f, "{low}")?,
+                Shape::Uniform(low, high) => write!(f, "{low}..{high}")?,
+                Shape::Bell { log, mean, deviation, min, max } => {
+                    write!(f, "{}normal:{mean}:{deviation}", if log { "log" } else { "" })?;
+                    if min > 1 {
+                        write!(f, ":min={min}")?;
+                    }
+                    if max < MAX_TOKENS {
+                        write!(f, ":max={max}")?;
+                    }
+                }
+            }
+            if self.0.len() > 1 {
+                write!(f, "@{weight}")?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,8 @@
+//! Synthetic text of a given length.
+
+mod corpus;
+mod sizing;
+mod words;
+
+pub(crate) use corpus::{OPENING_WORDS, Passage};
+pub use sizing::Sizing;

@@ -1,0 +1,58 @@
+//! A model's tokenizer, behind the few calls that a benchmark needs.
+
+use std::path::Path;
+
+use net::SideClient;
+
+use crate::Error;
+use crate::hub::{self, Hub};
+
+/// A `tokenizer.json`. It adds no special tokens, and never pads or truncates.
+pub struct Tokenizer(tokenizers::Tokenizer);
+
+impl Tokenizer {
+    /// Loads a file, a folder that holds `tokenizer.json`, or a hub name with an optional `@revision`.
+    pub fn load(name: &str, client: &SideClient) -> Result<Self, Error> {
+        let path = Path::new(name);
+        if path.is_dir() {
+            return Self::from_file(&path.join(hub::FILE));
+        }
+        match hub::Repo::parse(name) {
+            Some(repo) if !path.exists() => {
+                Hub::from_env(|name| std::env::var(name).ok()).fetch(&repo, client, Self::from_bytes)
+            }
+            _ => Self::from_file(path),
+        }
+    }
+
+    pub fn from_file(path: &Path) -> Result<Self, Error> {
+        let fault = |what: String| Error::in_file(path, what);
+        let unreadable = |error| fault(format!("the tokenizer cannot be read: {error}"));
+        let about = path.metadata().map_err(unreadable)?;
+        if !about.is_file() || about.len() > hub::MAX_BYTES {
+            return Err(fault(format!("expected a {} of at most {} MiB", hub::FILE, hub::MAX_BYTES >> 20)));
+        }
+        Self::from_bytes(&std::fs::read(path).map_err(unreadable)?).map_err(fault)
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
+        let fault = |error| format!("this is not a Hugging Face {} ({error})", hub::FILE);
+        let mut inner = tokenizers::Tokenizer::from_bytes(bytes).map_err(fault)?;
+        inner.with_padding(None).with_truncation(None).map_err(fault)?;
+        Ok(Self(inner))
+    }
+
+    /// `None` if the vocabulary cannot spell the text.
+    pub fn encode(&self, text: &str) -> Option<Vec<u32>> {
+        Some(self.0.encode_fast(text, false).ok()?.get_ids().to_vec())
+    }
+
+    pub fn count(&self, text: &str) -> Option<u32> {
+        Some(self.0.encode_fast(text, false).ok()?.len() as u32)
+    }
+
+    /// Leaves out special tokens, and ids that the vocabulary lacks.
+    pub fn decode(&self, ids: &[u32]) -> Option<String> {
+        self.0.decode(ids, true).ok()
+    }
+}
