@@ -1,7 +1,34 @@
 //! Results for people: terminal tables, the live view, Markdown and HTML.
+//!
+//! `content` decides what is said, as a `document`; `terminal`, `markdown` and `html` decide how it looks.
 
+mod content;
+mod document;
 mod figure;
 #[cfg(test)]
 mod fixtures;
+pub mod html;
 pub mod live;
+pub mod markdown;
+pub mod terminal;
 mod text;
+
+use analysis::{Analysis, Detail, Summary};
+use record::RunInfo;
+
+/// One run to show. Another tool's result, or a row of a collected table, has only a summary.
+#[derive(Debug, Clone, Copy)]
+pub struct RunView<'a> {
+    /// What tells it from other runs, such as its folder's name.
+    pub name: &'a str,
+    pub summary: &'a Summary,
+    pub detail: Option<&'a Detail>,
+    pub info: Option<&'a RunInfo>,
+}
+
+impl<'a> RunView<'a> {
+    /// A run of our own, of which everything is known.
+    pub fn new(name: &'a str, analysis: &'a Analysis, info: &'a RunInfo) -> Self {
+        Self { name, summary: &analysis.summary, detail: Some(&analysis.detail), info: Some(info) }
+    }
+}

@@ -21,6 +21,16 @@ pub fn clip(text: &str, columns: usize) -> String {
     }
 }
 
+/// `text` in at most `columns`, cut in the middle: names of models and runs often differ only at their ends.
+pub fn clip_middle(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.into();
+    }
+    let backwards: String = text.chars().rev().collect();
+    let end: String = head(&backwards, columns / 2).chars().rev().collect();
+    clip(text, columns.saturating_sub(end.width())) + &end
+}
+
 /// Lines of at most `columns`, broken between words. A longer word, such as a URL, stays whole.
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
@@ -40,6 +50,7 @@ mod tests {
     #[test]
     fn wide_characters_count_as_two_columns() {
         assert_eq!([clip("世界好", 6), clip("世界好", 5), clip("世界好", 4)], ["世界好", "世界…", "世…"]);
+        assert_eq!([clip_middle("世界好世界", 7), clip_middle("llama-8b-q4", 7)], ["世界…界", "lla…-q4"]);
         assert_eq!(wrap("世界 ab cd http://long.example", 7), ["世界 ab", "cd", "http://long.example"]);
     }
 }

@@ -98,6 +98,10 @@ impl Drop for Live {
     }
 }
 
+pub(crate) fn terminal_columns() -> usize {
+    screen::size().width.into()
+}
+
 fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }

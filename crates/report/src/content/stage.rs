@@ -1,0 +1,162 @@
+//! One stage: its headline figures, and its metrics by percentile.
+
+use analysis::{Metric, StageSummary, Stat};
+use serde::Serialize;
+
+use crate::document::{Block, Column, Span, TableOf, Tone, section};
+use crate::figure::{amount, count, ms, number, plural};
+
+/// Waiting in the client below this changes no figure that is shown.
+const NOTABLE_SEND_LAG_MS: f64 = 5.0;
+
+pub fn format_of(metric: Metric) -> fn(f64) -> String {
+    match metric.unit() {
+        "ms" => ms,
+        "tokens" => amount,
+        _ => number,
+    }
+}
+
+/// A metric in words that need no manual.
+fn name(metric: Metric) -> String {
+    match metric {
+        Metric::Ttft => "Time to first token (TTFT)".into(),
+        Metric::Tpot => "Time per output token (TPOT)".into(),
+        Metric::Itl => "Gap between chunks (ITL)".into(),
+        Metric::OverallRate => "Tokens/s of one request".into(),
+        _ if metric.unit() == "tokens/s" => format!("{}, tokens/s", metric.label()),
+        _ => metric.label().into(),
+    }
+}
+
+/// The main metrics by percentile, or `all` that were measured.
+pub fn percentiles(stage: &StageSummary, all: bool) -> Option<Block> {
+    let thinks = stage.reasoning_ttft_ms.is_some();
+    let waited = stage.send_lag_ms.is_some_and(|lag| lag.p99 > NOTABLE_SEND_LAG_MS)
+        && stage.load.concurrency.is_none();
+    let shown = |metric: &Metric| match metric {
+        Metric::Ttft | Metric::Tpot | Metric::Itl | Metric::E2e => true,
+        Metric::InputTokens | Metric::OutputTokens => true,
+        Metric::Ttfo => thinks,
+        Metric::TtfoFromDue | Metric::AnswerTime | Metric::AnswerRate | Metric::AnswerTokens => all && thinks,
+        Metric::TtftFromDue | Metric::E2eFromDue => all || waited,
+        _ => all,
+    };
+    let metrics = Metric::ALL.iter().copied().filter(shown);
+    let rows: Vec<_> = metrics.filter_map(|metric| Some((metric, stage.stat(metric)?))).collect();
+    let cell = |tone: Tone, pick: fn(&Stat) -> f64| {
+        move |(metric, stat): &(Metric, Stat)| Some(tone.of(format_of(*metric)(pick(stat))))
+    };
+    let table = TableOf::new(&rows)
+        .column(Column::label(""), |(metric, _)| Some(name(*metric)))
+        .column(Column::figure("", "mean").expendable(1), cell(Tone::Plain, |stat| stat.mean))
+        .column(Column::figure("", "min"), |row| cell(Tone::Plain, |stat| stat.min)(row).filter(|_| all))
+        .column(Column::figure("", "median"), cell(Tone::Strong, |stat| stat.p50))
+        .column(Column::figure("", "p90").expendable(2), cell(Tone::Plain, |stat| stat.p90))
+        .column(Column::figure("", "p95"), |row| cell(Tone::Plain, |stat| stat.p95)(row).filter(|_| all))
+        .column(Column::figure("", "p99"), cell(Tone::Plain, |stat| stat.p99))
+        .column(Column::figure("", "max").expendable(3), cell(Tone::Plain, |stat| stat.max))
+        .column(Column::figure("", "count"), |(_, stat)| all.then(|| Tone::Faint.of(count(stat.count))));
+    (!rows.is_empty()).then(|| table.block())
+}
+
+fn interval(stage: &StageSummary, key: &str, format: fn(f64) -> String) -> Option<String> {
+    stage.intervals.get(key).map(|interval| format!("{} to {}", format(interval.low), format(interval.high)))
+}
+
+/// The rate that describes a stage best: its key, its words and its value. Embeddings have no output.
+fn token_rate(stage: &StageSummary) -> Option<(&'static str, &'static str, f64)> {
+    let output = stage.output_tokens_per_s.map(|rate| ("output_tokens_per_s", "output tokens/s", rate));
+    output.or(stage.input_tokens_per_s.map(|rate| ("input_tokens_per_s", "input tokens/s", rate)))
+}
+
+/// Failed and cancelled requests, where there were any.
+fn losses(stage: &StageSummary) -> Vec<String> {
+    let lost = [(stage.requests.failed, "failed"), (stage.requests.cancelled, "cancelled")];
+    lost.iter().filter(|(n, _)| *n > 0).map(|(n, how)| format!("{} {how}", count(*n))).collect()
+}
+
+/// Throughput and outcomes, a line each.
+pub fn totals(stage: &StageSummary) -> Vec<Block> {
+    if let Some(error) = &stage.error {
+        return vec![Block::item(Tone::Bad.of("Could not run:"), error)];
+    }
+    let mut rates: Vec<Span> = Vec::new();
+    if let Some((key, words, rate)) = token_rate(stage).filter(|_| stage.requests.ok > 0) {
+        rates.push(Tone::Strong.of(format!("{} {words}", number(rate))));
+        rates.extend(
+            interval(stage, key, number).map(|range| Tone::Faint.of(format!("(95% interval {range})"))),
+        );
+        rates.push("·".into());
+    }
+    let per_s = stage.requests_per_s.filter(|_| stage.requests.ok > 0);
+    rates.extend(per_s.map(|rate| format!("{} requests/s", number(rate)).into()));
+
+    let time = stage.duration_s.map(|seconds| format!(" in {}", ms(seconds * 1000.0))).unwrap_or_default();
+    let planned = plural(stage.requests.planned, "request");
+    let mut outcomes = vec![format!("{} of {planned} succeeded{time}", count(stage.requests.ok)).into()];
+    let tone = if stage.requests.failed > 0 { Tone::Bad } else { Tone::Warn };
+    outcomes.extend(losses(stage).iter().flat_map(|loss| ["·".into(), tone.of(loss)]));
+    let steady = stage.steady.as_ref().and_then(|steady| steady.figures.output_tokens_per_s);
+    let steady = steady.map(|rate| format!("{} output tokens/s without ramp-up and drain", number(rate)));
+    let lines = [rates, steady.into_iter().map(Span::from).collect(), outcomes];
+    lines.into_iter().filter(|spans| !spans.is_empty()).map(|spans| Block::Text { spans }).collect()
+}
+
+/// The whole stage beside its steady part.
+pub fn steady(stage: &StageSummary) -> Vec<Block> {
+    let Some(steady) = &stage.steady else { return vec![] };
+    let whole = analysis::summary::Figures {
+        requests: stage.requests,
+        requests_per_s: stage.requests_per_s,
+        output_tokens_per_s: stage.output_tokens_per_s,
+        ttft_ms: stage.ttft_ms,
+        tpot_ms: stage.tpot_ms,
+        e2e_ms: stage.e2e_ms,
+        ..Default::default()
+    };
+    let part =
+        analysis::summary::Figures { input_tokens: None, cached_tokens: None, ..steady.figures.clone() };
+    let window = format!("Steady, {} s to {} s", number(steady.from_s), number(steady.to_s));
+    let rows = [("Whole stage".into(), &whole), (window, &part)];
+    section("Without ramp-up and drain", [super::parts::figures("", &rows, true)])
+}
+
+/// A headline figure.
+#[derive(Debug, Serialize)]
+pub struct Tile {
+    label: String,
+    value: Span,
+    notes: Vec<String>,
+}
+
+pub fn tiles(stage: &StageSummary) -> Vec<Tile> {
+    let bounds =
+        |key: &str, format| interval(stage, key, format).map(|range| format!("95% interval {range}"));
+    let tile = |label: &str, value: String, notes: [Option<String>; 2]| Tile {
+        label: label.into(),
+        value: value.into(),
+        notes: notes.into_iter().flatten().collect(),
+    };
+    let per_s = stage.requests_per_s.map(|rate| format!("{} requests/s", number(rate)));
+    let throughput = token_rate(stage).filter(|_| stage.requests.ok > 0).map(|(key, words, rate)| {
+        tile(&format!("Throughput, {words}"), number(rate), [per_s, bounds(key, number)])
+    });
+    let latencies = [(Metric::Ttft, "First token"), (Metric::Tpot, "Per token"), (Metric::E2e, "End to end")];
+    let latencies = latencies.into_iter().filter_map(|(metric, label)| {
+        let stat = stage.stat(metric)?;
+        let notes = [Some(format!("p99 {}", ms(stat.p99))), bounds(&format!("{metric}.p50"), ms)];
+        Some(tile(&format!("{label}, median"), ms(stat.p50), notes))
+    });
+    let requests = stage.requests;
+    let tone = if requests.failed > 0 || stage.error.is_some() { Tone::Bad } else { Tone::Plain };
+    let outcomes = Tile {
+        label: "Requests that succeeded".into(),
+        value: tone.of(format!("{} of {}", count(requests.ok), count(requests.planned))),
+        notes: losses(stage)
+            .into_iter()
+            .chain(stage.duration_s.map(|s| format!("in {}", ms(s * 1000.0))))
+            .collect(),
+    };
+    throughput.into_iter().chain(latencies).chain([outcomes]).collect()
+}

@@ -1,0 +1,150 @@
+//! What a run concludes: targets met or missed, the answer of a search, errors and warnings.
+
+use std::collections::BTreeMap;
+
+use analysis::summary::SloVerdict;
+use analysis::{Capacity, Summary, Warning};
+use record::{By, excerpt};
+
+use super::distinct;
+use super::stages::{Staged, staged};
+use crate::RunView;
+use crate::document::{Block, Column, Span, TableOf, Tone, section};
+use crate::figure::{amount, count, ms, number, percent, plural};
+
+const MAX_ERROR_GROUPS: usize = 8;
+const MAX_FAILURES: usize = 5;
+
+pub fn met(met: bool) -> Span {
+    if met { Tone::Good.of("met") } else { Tone::Bad.of("missed") }
+}
+
+/// Each target of an only stage. Several stages have their verdicts in their rows.
+pub fn targets(stages: &[Staged]) -> Vec<Block> {
+    let [Staged { stage, .. }] = stages else { return vec![] };
+    let Some(slo) = &stage.slo else { return vec![] };
+    let value =
+        |verdict: &SloVerdict, value| if verdict.unit == "share" { percent(value) } else { ms(value) };
+    let table = TableOf::new(&slo.targets)
+        .column(Column::label("Target"), |verdict| Some(verdict.target.clone()))
+        .column(Column::figure("", "measured"), |verdict| Some(value(verdict, verdict.value?)))
+        .column(Column::figure("", "95% interval").expendable(2), |verdict| {
+            let bounds = verdict.interval?;
+            Some(format!("{} to {}", value(verdict, bounds.low), value(verdict, bounds.high)))
+        })
+        .column(Column::figure("", "requests within").expendable(1), |verdict| verdict.within.map(percent))
+        .column(Column::figure("", "verdict"), |verdict| Some(met(verdict.met)));
+    let goodput = stage.goodput_per_s.zip(slo.good_share).map(|(rate, share)| {
+        Block::text(format!(
+            "Goodput: {} requests/s. {} of requests met every limit.",
+            number(rate),
+            percent(share)
+        ))
+    });
+    let from_due = slo.targets.iter().any(|verdict| verdict.figure.contains("from_due"));
+    let from_due =
+        from_due.then(|| Block::aside("Latencies are judged from the time that each request was due."));
+    section("Targets", [Some(table.block()), goodput, from_due].into_iter().flatten())
+}
+
+fn load(by: By, value: f64) -> String {
+    match by {
+        By::Rate => format!("{} requests/s", number(value)),
+        By::Concurrency => format!("concurrency {}", amount(value)),
+    }
+}
+
+fn capacity(capacity: &Capacity) -> Vec<Block> {
+    let at = |value| load(capacity.by, value);
+    let (lead, bounds) = match (capacity.value, capacity.low, capacity.high) {
+        (None, ..) => (Tone::Bad.of("Capacity: none."), "No load that was tried met the targets.".into()),
+        (Some(value), _, None) => (
+            Tone::Strong.of(format!("Capacity: at least {}.", at(value))),
+            "No higher load was shown to miss.".into(),
+        ),
+        (Some(value), low, Some(high)) => (
+            Tone::Strong.of(format!("Capacity: {}.", at(value))),
+            format!("The limit lies between {} and {}.", amount(low.unwrap_or(value)), amount(high)),
+        ),
+    };
+    let mut sentences = vec![bounds];
+    sentences.extend(capacity.binding.as_ref().map(|target| format!("The target that binds is {target}.")));
+    let fleet = capacity.demand.zip(capacity.replicas);
+    sentences
+        .extend(fleet.map(|(demand, n)| format!("To carry {} takes {}.", at(demand), plural(n, "replica"))));
+    let mut blocks = vec![Block::item(lead, sentences.join(" "))];
+    blocks
+        .extend(capacity.evidence.iter().map(|evidence| Block::item(Tone::Strong.of("Evidence:"), evidence)));
+    blocks.extend(capacity.note.iter().map(|note| Block::item(Tone::Warn.of("Note:"), note)));
+    blocks
+}
+
+/// What a search found.
+pub fn answer(summary: &Summary) -> Vec<Block> {
+    let knee = summary.knee.as_ref().map(|knee| {
+        let stage = summary.stages.iter().find(|stage| stage.index == knee.stage);
+        let rate = stage.and_then(|stage| stage.output_tokens_per_s);
+        let gives =
+            rate.map(|rate| format!("It gives {} output tokens/s. ", number(rate))).unwrap_or_default();
+        let lead = Tone::Strong.of(format!("Knee: {}.", load(knee.by, knee.value)));
+        Block::item(lead, format!("{gives}More load buys little throughput for much latency."))
+    });
+    summary.capacity.iter().flat_map(capacity).chain(knee).collect()
+}
+
+/// The gates that did not hold.
+pub fn failures(summary: &Summary) -> Vec<Block> {
+    let reasons = distinct(summary.reasons());
+    let shown = reasons.iter().take(MAX_FAILURES).map(|reason| Block::item(Tone::Bad.of("FAILED:"), reason));
+    shown.chain(left_out(reasons.len(), MAX_FAILURES)).collect()
+}
+
+fn left_out(total: usize, shown: usize) -> Option<Block> {
+    (total > shown).then(|| Block::aside(format!("{} more are in summary.json.", total - shown)))
+}
+
+/// Failures by kind, in the server's own words, the commonest first.
+pub fn errors(stages: &[Staged]) -> Vec<Block> {
+    let mut groups: BTreeMap<(&str, String), (u64, &str)> = BTreeMap::new();
+    for Staged { stage, .. } in stages {
+        let worded =
+            stage.error_groups.iter().map(|group| (group.kind.as_str(), group.message.as_str(), group.count));
+        // Other tools' results have counts and no words.
+        let bare = stage.errors.iter().filter(|_| stage.error_groups.is_empty());
+        for (kind, message, times) in worded.chain(bare.map(|(kind, times)| (kind.as_str(), "", *times))) {
+            let wording = message.chars().filter(|c| !c.is_ascii_digit()).collect();
+            let (total, _) = groups.entry((kind, wording)).or_insert((0, message));
+            *total = total.saturating_add(times);
+        }
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, (times, _))| std::cmp::Reverse(*times));
+    let items = groups.iter().take(MAX_ERROR_GROUPS).map(|((kind, _), (times, message))| {
+        Block::item(Tone::Bad.of(format!("{} × {kind}", count(*times))), excerpt(message, 400))
+    });
+    section("Errors", items.chain(left_out(groups.len(), MAX_ERROR_GROUPS)))
+}
+
+/// Each code once, with the evidence of the last stage that raised it. `prefix` goes before the code.
+pub fn warnings(summary: &Summary, prefix: &str) -> Vec<Block> {
+    let stages = staged(&[RunView { name: "", summary, detail: None, info: None }]);
+    let item = |warning: &Warning, place: String| Block::Item {
+        lead: Tone::Warn.of(format!("{prefix}{}{place}:", warning.code)),
+        text: (&warning.message).into(),
+        advice: (!warning.remedy.is_empty()).then(|| (&warning.remedy).into()),
+    };
+    let all = || {
+        stages.iter().flat_map(|staged| staged.stage.warnings.iter().map(move |warning| (staged, warning)))
+    };
+    let by_code = distinct(all().map(|(_, warning)| warning.code)).into_iter().filter_map(|code| {
+        let raised: Vec<_> = all().filter(|(_, warning)| warning.code == code).collect();
+        let (last, warning) = raised.last()?;
+        let place = match distinct(raised.iter().map(|(staged, _)| staged.stage.index)).len() {
+            _ if last.label().is_empty() => String::new(),
+            1 => format!(" ({})", last.label()),
+            times => format!(" ({}, and {})", last.label(), plural(times as u64 - 1, "other stage")),
+        };
+        Some(item(warning, place))
+    });
+    summary.warnings.iter().map(|warning| item(warning, String::new())).chain(by_code).collect()
+}

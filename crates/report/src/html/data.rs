@@ -1,0 +1,164 @@
+//! What the page's script is given. `web/src/types.d.ts` describes the same shapes.
+
+use std::collections::BTreeMap;
+
+use analysis::{Metric, StageDetail, StageSummary};
+use record::printable;
+use serde::Serialize;
+
+use crate::RunView;
+use crate::content::{self, Staged, Tile};
+use crate::document::{Block, Table};
+use crate::figure::plural;
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    pub title: String,
+    caution: Option<String>,
+    runs: Vec<Run>,
+    /// It has a row for each of `stages`.
+    overview: Table,
+    stages: Vec<Stage<'a>>,
+}
+
+#[derive(Serialize)]
+struct Run {
+    name: String,
+    simulated: bool,
+    workload: String,
+    started_ms: Option<i64>,
+    tags: BTreeMap<String, String>,
+    /// Failed gates, and the answer of a search.
+    verdicts: Vec<Block>,
+    warnings: Vec<Block>,
+    errors: Vec<Block>,
+    command: Option<String>,
+    facts: Vec<(&'static str, String)>,
+}
+
+#[derive(Serialize)]
+struct Stage<'a> {
+    run: usize,
+    model: String,
+    label: String,
+    load: String,
+    /// Stages of one curve differ only in their load.
+    curve: String,
+    /// Its concurrency or its rate.
+    level: Option<f64>,
+    knee: bool,
+    met: Option<bool>,
+    error: Option<String>,
+    /// Keyed like `ttft_ms.p50` or `output_tokens_per_s`.
+    figures: BTreeMap<String, f64>,
+    steady_s: Option<[f64; 2]>,
+    tiles: Vec<Tile>,
+    tables: Vec<Block>,
+    detail: Option<Charted<'a>>,
+}
+
+/// A stage's detail, without the rows that are already in its tables.
+#[derive(Serialize)]
+struct Charted<'a> {
+    distributions: &'a BTreeMap<Metric, analysis::detail::Distribution>,
+    series: &'a analysis::detail::Series,
+    /// Index, due, sent, first token, first answer token, end and outcome.
+    timeline: Vec<Moments<'a>>,
+}
+
+type Moments<'a> = (u64, f64, Option<f64>, Option<f64>, Option<f64>, f64, &'a str);
+
+impl<'a> Report<'a> {
+    pub fn of(runs: &[RunView<'a>]) -> Self {
+        let stages = content::staged(runs);
+        let title = if let [only] = runs { only.title() } else { plural(runs.len() as u64, "run") };
+        Self {
+            title: printable(&title),
+            caution: content::mixed_workloads(runs),
+            runs: runs.iter().map(Run::of).collect(),
+            overview: content::overview(&stages),
+            stages: stages.iter().map(Stage::of).collect(),
+        }
+    }
+}
+
+impl Run {
+    fn of(run: &RunView) -> Self {
+        let (summary, info) = (run.summary, run.info);
+        let facts = [
+            ("Server", run.server()),
+            ("URL", info.map(|info| info.urls.join(", "))),
+            ("API", summary.stages.first().and_then(|stage| stage.api).map(|api| api.to_string())),
+            ("Workload", Some(summary.workload.clone())),
+            ("Tokenizer", info.and_then(|info| info.tokenizer.clone())),
+            ("Seed", info.map(|info| info.seed.to_string())),
+            ("Salt", info.map(|info| info.salt.clone())),
+            (
+                "Client",
+                info.map(|info| format!("{}, {}", info.client.os, plural(info.client.cores.into(), "core"))),
+            ),
+            ("Proxy", info.and_then(|info| info.client.proxy.clone())),
+            ("Run id", Some(summary.run_id.clone())),
+            ("Tokometer", info.map(|info| info.version.clone())),
+        ];
+        let facts = facts.into_iter().filter_map(|(name, value)| Some((name, printable(&value?))));
+        Self {
+            name: printable(run.name),
+            simulated: run.simulated(),
+            workload: printable(&summary.workload),
+            started_ms: info.map(|info| info.origin_unix_ns / 1_000_000).filter(|ms| *ms > 0),
+            tags: summary.tags.iter().map(|(key, value)| (printable(key), printable(value))).collect(),
+            verdicts: [content::failures(summary), content::answer(summary)].concat(),
+            warnings: content::warnings(summary, ""),
+            errors: content::errors(&content::staged(&[*run])),
+            command: info.map(|info| info.command.clone()).filter(|command| !command.is_empty()),
+            facts: facts.filter(|(_, value)| !value.is_empty()).collect(),
+        }
+    }
+}
+
+fn figures(stage: &StageSummary) -> BTreeMap<String, f64> {
+    let rates =
+        [("output_tokens_per_s", stage.output_tokens_per_s), ("requests_per_s", stage.requests_per_s)];
+    let mut figures: BTreeMap<_, _> =
+        rates.into_iter().filter_map(|(key, rate)| Some((key.into(), rate?))).collect();
+    let phases = [Metric::ReasoningTime, Metric::AnswerTime, Metric::ReasoningTtft, Metric::Ttfo];
+    for metric in [Metric::Ttft, Metric::Tpot, Metric::E2e].into_iter().chain(phases) {
+        let Some(stat) = stage.stat(metric) else { continue };
+        let picks = [("mean", stat.mean), ("p50", stat.p50), ("p90", stat.p90), ("p99", stat.p99)];
+        figures.extend(picks.map(|(name, value)| (format!("{metric}.{name}"), value)));
+    }
+    figures.retain(|_, value| value.is_finite());
+    figures
+}
+
+impl<'a> Stage<'a> {
+    fn of(staged: &Staged<'a>) -> Self {
+        let stage = staged.stage;
+        Self {
+            run: staged.run_place,
+            model: printable(&stage.model),
+            label: printable(&staged.label()),
+            load: printable(&stage.load.label),
+            curve: printable(&staged.curve()),
+            level: stage.load.rate.or(stage.load.concurrency.map(f64::from)),
+            knee: staged.is_knee(),
+            met: stage.slo.as_ref().map(|slo| slo.met),
+            error: stage.error.as_deref().map(printable),
+            figures: figures(stage),
+            steady_s: stage.steady.as_ref().map(|steady| [steady.from_s, steady.to_s]),
+            tiles: content::tiles(stage),
+            tables: content::stage_tables(staged),
+            detail: staged.run.detail_of(stage).map(Charted::of),
+        }
+    }
+}
+
+impl<'a> Charted<'a> {
+    fn of(detail: &'a StageDetail) -> Self {
+        let rows = detail.timeline.iter();
+        let timeline =
+            rows.map(|r| (r.index, r.due_s, r.sent_s, r.first_s, r.first_answer_s, r.last_s, &*r.outcome));
+        Self { distributions: &detail.distributions, series: &detail.series, timeline: timeline.collect() }
+    }
+}

@@ -1,0 +1,61 @@
+//! `report.html`: one file that holds its data, styles and scripts, and fetches nothing.
+
+mod data;
+mod json;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::RunView;
+
+const STYLES: [&str; 2] =
+    [include_str!("../../web/vendor/uPlot.min.css"), include_str!("../../web/report.css")];
+const UPLOT: &str = include_str!("../../web/vendor/uPlot.iife.min.js");
+const UPLOT_LICENCE: &str = include_str!("../../web/vendor/uPlot.LICENSE");
+/// Each module comes after those that it imports.
+const MODULES: [&str; 2] = [include_str!("../../web/src/dom.js"), include_str!("../../web/src/main.js")];
+
+/// The report of one run, or of several overlaid.
+pub fn render(runs: &[RunView]) -> String {
+    let report = data::Report::of(runs);
+    let data = json::for_script(&report);
+    let title = report.title.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    // Only elements that carry the nonce may run, and the data cannot contain its own hash.
+    let mut hasher = DefaultHasher::new();
+    data.hash(&mut hasher);
+    let nonce = format!("{:016x}", hasher.finish());
+    let (styles, script) = (STYLES.concat(), bundle());
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<link rel="icon" href="data:,">
+<title>{title} · Tokometer</title>
+<style nonce="{nonce}">{styles}</style>
+</head>
+<body>
+<noscript>This report draws itself with JavaScript. The same figures are in summary.json.</noscript>
+<script type="application/json" id="data">{data}</script>
+<script nonce="{nonce}">/* uPlot
+{UPLOT_LICENCE}*/
+{UPLOT}</script>
+<script type="module" nonce="{nonce}">{script}</script>
+</body>
+</html>
+"#
+    )
+}
+
+/// The modules as one. They share a scope once their imports are gone, so no bundler is needed.
+fn bundle() -> String {
+    let mut importing = false;
+    let kept = MODULES.iter().flat_map(|module| module.split_inclusive('\n')).filter(|line| {
+        let dropped = importing || line.starts_with("import ");
+        importing = dropped && !line.trim_end().ends_with(';');
+        !dropped
+    });
+    kept.collect()
+}
