@@ -63,6 +63,26 @@ impl Metric {
         }
     }
 
+    /// Whether it is a wait that the server's users feel, and so can be a target or a gate.
+    pub(crate) fn is_latency(self) -> bool {
+        (Self::Ttft..=Self::E2eFromDue).contains(&self)
+    }
+
+    /// Its key without the unit of time.
+    pub(crate) fn stem(self) -> &'static str {
+        self.as_str().trim_end_matches("_ms")
+    }
+
+    /// The same wait counted from the due time, where it starts at the send.
+    pub(crate) fn since_due(self) -> Self {
+        match self {
+            Self::Ttft => Self::TtftFromDue,
+            Self::Ttfo => Self::TtfoFromDue,
+            Self::E2e => Self::E2eFromDue,
+            other => other,
+        }
+    }
+
     /// `ms`, `tokens/s` or `tokens`.
     pub fn unit(self) -> &'static str {
         match self.as_str() {

@@ -1,10 +1,29 @@
 //! What charts and per-request tables need. Its size is bounded for each stage, however long the stage.
 
+mod distribution;
+mod requests;
+mod series;
+
 use std::collections::BTreeMap;
 
+pub(crate) use distribution::{distribution, pooled};
+use record::StageRecord;
+pub(crate) use requests::{MOST_REQUEST_ROWS, request_row};
 use serde::Serialize;
 
-use crate::Metric;
+use crate::analyzer::row::Row;
+use crate::{Estimates, Metric};
+
+/// The parts of a stage's detail that follow the clock. `rows` are in order of due time.
+pub(crate) fn over_time(rows: &[Row], record: &StageRecord, requests: Vec<RequestRow>) -> StageDetail {
+    StageDetail {
+        index: record.plan.index,
+        series: series::series(rows, record.started),
+        timeline: requests::timeline(rows, record.started),
+        requests,
+        ..StageDetail::default()
+    }
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Detail {
@@ -23,6 +42,8 @@ pub struct StageDetail {
     pub timeline: Vec<TimelineRow>,
     /// Every request of a stage that has at most 20; otherwise empty.
     pub requests: Vec<RequestRow>,
+    #[serde(skip)]
+    pub estimates: Estimates,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]

@@ -151,6 +151,8 @@ pub struct SloVerdict {
     pub interval: Option<Interval>,
     /// The share of requests within the limit, from 0 to 1.
     pub within: Option<f64>,
+    /// The 95% interval of `within`.
+    pub within_interval: Option<Interval>,
     pub met: bool,
 }
 

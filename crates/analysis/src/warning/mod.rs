@@ -1,8 +1,45 @@
 //! How a run judges itself: each warning has a stable code, its evidence and a remedy.
 
-use record::words;
+mod client;
+mod load;
+mod tokens;
+
+use record::{RunInfo, StageRecord, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub(crate) use tokens::TokenChecks;
+
+use crate::analyzer::stage::StageFold;
+use crate::{Slo, StageSummary};
+
+/// Every check that needs no server metrics, the gravest first.
+const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
+    client::overloaded,
+    client::buffered_stream,
+    tokens::prompt_truncated,
+    load::rate_not_reached,
+    load::stopped_early,
+    load::model_reloaded,
+    tokens::unplanned_cache_hits,
+    tokens::repeated_prompts,
+    tokens::short_outputs,
+    tokens::estimated,
+    load::not_steady,
+    load::too_few_samples,
+];
+
+/// What a check may look at.
+pub(crate) struct Evidence<'a> {
+    pub stage: &'a StageSummary,
+    pub fold: &'a StageFold,
+    pub record: &'a StageRecord,
+    pub info: &'a RunInfo,
+    pub slo: Option<&'a Slo>,
+}
+
+pub(crate) fn judge(evidence: &Evidence) -> Vec<Warning> {
+    CHECKS.iter().filter_map(|check| check(evidence)).collect()
+}
 
 words! {
     /// A reason to doubt a figure.

@@ -1,0 +1,151 @@
+//! Counts over a stage's requests that need no row: each is a sum, so the order of requests does not matter.
+
+use std::collections::BTreeMap;
+
+use record::{ErrorKind, Exchange, Failure, Outcome, RequestRecord, excerpt};
+
+use super::stream::{Delivery, Stream};
+use crate::summary::{ErrorGroup, PrefixHitRate, Timestamps, TokenSources};
+
+/// Words that a server chooses are kept up to this many kinds.
+const MOST_KINDS: usize = 50;
+const MESSAGE_CHARS: usize = 500;
+
+/// A part of a whole, each summed over requests.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Share {
+    pub part: u64,
+    pub whole: u64,
+}
+
+impl Share {
+    pub fn add(&mut self, part: impl Into<u64>, whole: impl Into<u64>) {
+        self.part += part.into();
+        self.whole += whole.into();
+    }
+
+    pub fn get(self) -> Option<f64> {
+        (self.whole > 0).then(|| (self.part as f64 / self.whole as f64).min(1.0))
+    }
+
+    pub fn exceeds(self, share: f64) -> bool {
+        self.get().is_some_and(|found| found > share)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    pub errors: BTreeMap<ErrorKind, u64>,
+    /// By kind and by the message without its numbers: one message and the count.
+    groups: BTreeMap<(ErrorKind, String), (String, u64)>,
+    pub finish_reasons: BTreeMap<String, u64>,
+    pub sources: TokenSources,
+    pub turns_not_sent: u64,
+    planned_hits: Share,
+    reported_hits: Share,
+    stamped: Share,
+    pub shared_reads: Share,
+    /// Successful replies that were buffered, of those with several chunks.
+    pub buffered: Share,
+    /// Chunks that the client's stalls merged, of all chunks.
+    pub merged: Share,
+    /// Requests whose first chunk was merged so, and the sum of their stalls.
+    pub late_firsts: u64,
+    pub late_firsts_ns: i128,
+    pub longest_client_stall_ms: f64,
+}
+
+impl Tally {
+    pub fn add(&mut self, exchange: &Exchange, stream: &Stream) {
+        let request = &exchange.request;
+        match &request.outcome {
+            Outcome::Ok => return self.add_success(exchange, stream),
+            Outcome::Failed(failure) => self.add_failure(failure),
+            Outcome::Cancelled => {}
+        }
+        self.turns_not_sent +=
+            u64::from(request.plan.turns.saturating_sub(request.plan.turn).saturating_sub(1));
+    }
+
+    fn add_success(&mut self, Exchange { request, chunks }: &Exchange, stream: &Stream) {
+        self.add_tokens(request);
+        if let Some(reason) = &request.finish_reason {
+            match self.finish_reasons.get_mut(reason) {
+                Some(count) => *count += 1,
+                None => {
+                    let room = self.finish_reasons.len() < MOST_KINDS;
+                    let reason = if room { excerpt(reason, 64) } else { "other".into() };
+                    *self.finish_reasons.entry(reason).or_default() += 1;
+                }
+            }
+        }
+        let count = chunks.len() as u64;
+        self.stamped.add(stream.stamped, count);
+        self.shared_reads.add(stream.shared_reads, count);
+        self.buffered.add(stream.delivery == Delivery::Buffered, count > 1);
+        self.merged.add(if stream.blurred { stream.shared_reads } else { 0 }, count);
+        if stream.blurred {
+            self.longest_client_stall_ms = self.longest_client_stall_ms.max(request.client_stall.ms());
+            if chunks.first().is_some_and(|chunk| chunk.shared_read) {
+                self.late_firsts += 1;
+                self.late_firsts_ns += i128::from(request.client_stall.0);
+            }
+        }
+    }
+
+    fn add_tokens(&mut self, request: &RequestRecord) {
+        for (count, sources) in [
+            (request.input_tokens, &mut self.sources.input),
+            (request.output_tokens, &mut self.sources.output),
+            (request.reasoning_tokens, &mut self.sources.reasoning),
+        ] {
+            if let Some(count) = count {
+                *sources.entry(count.source).or_default() += 1;
+            }
+        }
+        if let (Some(shared), Some(input)) = (request.plan.shared_tokens, request.plan.input_tokens) {
+            self.planned_hits.add(shared, input);
+        }
+        if let (Some(cached), Some(input)) = (request.cached_tokens, request.input_tokens) {
+            self.reported_hits.add(cached, input.tokens);
+        }
+    }
+
+    fn add_failure(&mut self, failure: &Failure) {
+        *self.errors.entry(failure.kind).or_default() += 1;
+        let mut message = excerpt(failure.message.trim(), MESSAGE_CHARS);
+        // Ids, ports and counts differ between failures that have one cause.
+        let words = message.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
+        let mut key = (failure.kind, words.collect::<Vec<_>>().join(" "));
+        if self.groups.len() >= MOST_KINDS && !self.groups.contains_key(&key) {
+            message = "other messages".into();
+            key.1.clone_from(&message);
+        }
+        let (shown, count) = self.groups.entry(key).or_insert_with(|| (message.clone(), 0));
+        *count += 1;
+        if message < *shown {
+            *shown = message;
+        }
+    }
+
+    pub fn error_groups(&self) -> Vec<ErrorGroup> {
+        let mut groups = Vec::new();
+        for ((kind, _), (message, count)) in &self.groups {
+            groups.push(ErrorGroup { kind: kind.to_string(), message: message.clone(), count: *count });
+        }
+        groups.sort_by_key(|group| std::cmp::Reverse(group.count));
+        groups
+    }
+
+    pub fn prefix_hit_rate(&self) -> PrefixHitRate {
+        PrefixHitRate { planned: self.planned_hits.get(), reported: self.reported_hits.get() }
+    }
+
+    pub fn timestamps(&self) -> Option<Timestamps> {
+        self.stamped.get().map(|share| match share {
+            0.0 => Timestamps::Clock,
+            1.0 => Timestamps::Kernel,
+            _ => Timestamps::Mixed,
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! A stage over time, in equal steps.
+
+use record::Nanos;
+
+use super::Series;
+use crate::analyzer::row::Row;
+use crate::{Metric, percentile, stat};
+
+const FEWEST_STEPS: usize = 20;
+const MOST_STEPS: usize = 120;
+
+struct Axis {
+    started: Nanos,
+    step_s: f64,
+    steps: usize,
+}
+
+impl Axis {
+    /// A moment in steps from the start.
+    fn place(&self, at: Nanos) -> f64 {
+        ((at - self.started).secs() / self.step_s).clamp(0.0, self.steps as f64)
+    }
+
+    fn step(&self, at: Nanos) -> usize {
+        (self.place(at) as usize).min(self.steps - 1)
+    }
+
+    /// Divides `amount` among the steps that a span covers.
+    fn spread(&self, sums: &mut [f64], amount: f64, begin: Nanos, end: Nanos) {
+        let (from, to) = (self.place(begin), self.place(end));
+        if to <= from {
+            sums[self.step(end)] += amount;
+            return;
+        }
+        for (step, sum) in sums.iter_mut().enumerate().take(self.step(end) + 1).skip(self.step(begin)) {
+            *sum += amount * (to.min(step as f64 + 1.0) - from.max(step as f64)) / (to - from);
+        }
+    }
+
+    /// The median and the 99th percentile of a metric in each step.
+    fn percentiles(&self, rows: &[Row], metric: Metric, at: fn(&Row) -> Option<Nanos>) -> Percentiles {
+        let mut steps = vec![Vec::new(); self.steps];
+        for (value, at) in rows.iter().filter_map(|row| row.value(metric).zip(at(row))) {
+            steps[self.step(at)].push(value);
+        }
+        steps
+            .into_iter()
+            .map(stat::sorted)
+            .map(|values| (percentile(&values, 50.0), percentile(&values, 99.0)))
+            .unzip()
+    }
+}
+
+type Percentiles = (Vec<Option<f64>>, Vec<Option<f64>>);
+
+pub(super) fn series(rows: &[Row], started: Nanos) -> Series {
+    let Some(end) = rows.iter().map(|row| row.end).max().filter(|&end| end > started) else {
+        return Series::default();
+    };
+    let steps = (rows.len() / 4).clamp(FEWEST_STEPS, MOST_STEPS);
+    let step_s = (end - started).secs() / steps as f64;
+    let axis = Axis { started, step_s, steps };
+    let (ttft_p50_ms, ttft_p99_ms) = axis.percentiles(rows, Metric::Ttft, Row::first_token);
+    let (tpot_p50_ms, tpot_p99_ms) = axis.percentiles(rows, Metric::Tpot, Row::last_token);
+    let mut series = Series {
+        step_s,
+        at_s: (0..steps).map(|step| (step as f64 + 0.5) * step_s).collect(),
+        requests_per_s: vec![0.0; steps],
+        output_tokens_per_s: vec![0.0; steps],
+        in_flight: vec![0.0; steps],
+        errors: vec![0; steps],
+        ttft_p50_ms,
+        ttft_p99_ms,
+        tpot_p50_ms,
+        tpot_p99_ms,
+    };
+    for row in rows {
+        series.errors[axis.step(row.end)] += u64::from(row.failed());
+        series.requests_per_s[axis.step(row.end)] += f64::from(row.ok()) / step_s;
+        let Some(sent) = row.sent.get() else { continue };
+        axis.spread(&mut series.in_flight, (row.end - sent).secs().max(0.0) / step_s, sent, row.end);
+        if let Some(tokens) = row.value(Metric::OutputTokens) {
+            axis.spread(
+                &mut series.output_tokens_per_s,
+                tokens / step_s,
+                row.first_token().unwrap_or(sent),
+                row.end,
+            );
+        }
+    }
+    series
+}

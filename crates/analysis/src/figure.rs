@@ -1,0 +1,114 @@
+//! One number of a stage, as `--slo` and `--gate` name it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::Metric;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Statistic {
+    Mean,
+    /// From 0 to 100, the maximum.
+    Percentile(f64),
+}
+
+impl FromStr for Statistic {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        match (word, word.strip_prefix('p').map(str::parse::<f64>)) {
+            ("mean" | "avg", _) => Ok(Self::Mean),
+            ("median", _) => Ok(Self::Percentile(50.0)),
+            ("min", _) => Ok(Self::Percentile(0.0)),
+            ("max", _) => Ok(Self::Percentile(100.0)),
+            (_, Some(Ok(percent))) if percent > 0.0 && percent <= 100.0 => Ok(Self::Percentile(percent)),
+            _ => {
+                Err(format!("{word:?} is no statistic; use mean, max, or a percentile such as p50 or p99.9"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Statistic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mean => f.write_str("mean"),
+            Self::Percentile(0.0) => f.write_str("min"),
+            Self::Percentile(100.0) => f.write_str("max"),
+            Self::Percentile(percent) => write!(f, "p{percent}"),
+        }
+    }
+}
+
+/// Displays as its key in `summary.json`, such as `ttft_ms.p50`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Figure {
+    Latency(Metric, Statistic),
+    OutputTokensPerS,
+    RequestsPerS,
+    Goodput,
+    ErrorRate,
+}
+
+impl Figure {
+    /// Its name for people.
+    pub fn label(self) -> String {
+        match self {
+            Self::Latency(metric, statistic) => format!("{} {statistic}", metric.label()),
+            Self::OutputTokensPerS => "Output throughput".into(),
+            Self::RequestsPerS => "Request throughput".into(),
+            Self::Goodput => "Goodput".into(),
+            Self::ErrorRate => "Error rate".into(),
+        }
+    }
+
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Latency(..) => "ms",
+            Self::OutputTokensPerS => "tokens/s",
+            Self::RequestsPerS | Self::Goodput => "req/s",
+            Self::ErrorRate => "share",
+        }
+    }
+}
+
+impl FromStr for Figure {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_ascii_lowercase().replace('-', "_");
+        let (name, statistic) =
+            text.split_once('.').map_or((&*text, None), |(name, rest)| (name, Some(rest)));
+        match text.as_str() {
+            "throughput" | "output_tokens_per_s" => return Ok(Self::OutputTokensPerS),
+            "requests_per_s" => return Ok(Self::RequestsPerS),
+            "goodput" | "goodput_per_s" => return Ok(Self::Goodput),
+            "error_rate" | "errors" => return Ok(Self::ErrorRate),
+            _ => {}
+        }
+        let name = match name.trim_end_matches("_ms") {
+            "e2el" | "latency" => "e2e",
+            "stall" => "longest_stall",
+            name => name,
+        };
+        let latencies = || Metric::ALL.iter().filter(|metric| metric.is_latency());
+        let Some(&metric) = latencies().find(|metric| metric.stem() == name) else {
+            let known: Vec<_> = latencies().map(|metric| metric.stem()).collect();
+            return Err(format!("{name:?} is no figure; use error_rate, or one of {}", known.join(", ")));
+        };
+        let statistic = statistic.ok_or_else(|| format!("{name} needs a statistic, such as {name}.p99"))?;
+        Ok(Self::Latency(metric, statistic.parse()?))
+    }
+}
+
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Latency(metric, statistic) => write!(f, "{metric}.{statistic}"),
+            Self::OutputTokensPerS => f.write_str("output_tokens_per_s"),
+            Self::RequestsPerS => f.write_str("requests_per_s"),
+            Self::Goodput => f.write_str("goodput_per_s"),
+            Self::ErrorRate => f.write_str("error_rate"),
+        }
+    }
+}

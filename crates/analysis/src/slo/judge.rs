@@ -1,0 +1,108 @@
+//! A stage against its targets. A failed request is an endless wait, and an open loop waits from the due time.
+
+use super::{Slo, SloTarget};
+use crate::analyzer::row::Row;
+use crate::gaps::Gaps;
+use crate::noise::{ALPHA, Proportion, Sample};
+use crate::summary::{SloSummary, SloVerdict};
+use crate::{Figure, Interval, Metric, Statistic, percentile, stat};
+
+impl Slo {
+    /// Whether a request succeeded within every limit on latency.
+    pub(crate) fn is_good(&self, row: &Row, closed_loop: bool) -> bool {
+        let in_time = |target: &SloTarget| match target.judged(closed_loop) {
+            Figure::Latency(metric, statistic) => {
+                wait(row, metric, statistic).is_none_or(|ms| target.admits(ms))
+            }
+            _ => true,
+        };
+        row.ok() && self.targets.iter().all(in_time)
+    }
+
+    pub(crate) fn judge(&self, rows: &[Row], gaps: &Gaps, closed_loop: bool) -> SloSummary {
+        let targets: Vec<_> =
+            self.targets.iter().map(|target| target.judge(rows, gaps, closed_loop)).collect();
+        let good: Vec<bool> = ended(rows).map(|row| self.is_good(row, closed_loop)).collect();
+        SloSummary {
+            met: targets.iter().all(|verdict| verdict.met),
+            good_share: Proportion::of(&good).map(|good| good.share),
+            targets,
+        }
+    }
+}
+
+impl SloTarget {
+    fn judged(&self, closed_loop: bool) -> Figure {
+        match self.figure {
+            Figure::Latency(metric, statistic) if !closed_loop => {
+                Figure::Latency(metric.since_due(), statistic)
+            }
+            figure => figure,
+        }
+    }
+
+    fn judge(&self, rows: &[Row], gaps: &Gaps, closed_loop: bool) -> SloVerdict {
+        let figure = self.judged(closed_loop);
+        let (within, (value, interval)) = if let Figure::Latency(metric, statistic) = figure {
+            let waits: Vec<f64> = rows.iter().filter_map(|row| wait(row, metric, statistic)).collect();
+            let within: Vec<bool> = waits.iter().map(|&ms| self.admits(ms)).collect();
+            let found = match metric {
+                Metric::Itl => (pooled(gaps, statistic, &waits), None),
+                _ => measure(&waits, statistic),
+            };
+            (Proportion::of(&within), found)
+        } else {
+            let failed = Proportion::of(&ended(rows).map(Row::failed).collect::<Vec<_>>());
+            let within = failed.map(|failed| Proportion { share: 1.0 - failed.share, ..failed });
+            (within, (failed.map(|failed| failed.share), failed.map(|failed| failed.interval(ALPHA))))
+        };
+        let value = value.filter(|value| value.is_finite());
+        SloVerdict {
+            target: self.to_string(),
+            figure: figure.to_string(),
+            unit: figure.unit().into(),
+            limit: self.limit,
+            value,
+            interval: interval.filter(|interval| interval.high.is_finite()),
+            within: within.map(|within| within.share),
+            within_interval: within.map(|within| within.interval(ALPHA)),
+            met: value.is_some_and(|value| self.admits(value)),
+        }
+    }
+}
+
+fn ended(rows: &[Row]) -> impl Iterator<Item = &Row> {
+    rows.iter().filter(|row| row.ok() || row.failed())
+}
+
+/// A request's value for a target; `None` where the target does not apply to it.
+fn wait(row: &Row, metric: Metric, statistic: Statistic) -> Option<f64> {
+    let unanswered = matches!(metric, Metric::Ttfo | Metric::TtfoFromDue) && row.ok() && row.chunks > 0;
+    let value = match (metric, statistic) {
+        (Metric::Itl, Statistic::Percentile(100.0)) => row.value(Metric::LongestStall),
+        _ => row.value(metric),
+    };
+    value.or((row.failed() || unanswered).then_some(f64::INFINITY))
+}
+
+fn measure(waits: &[f64], statistic: Statistic) -> (Option<f64>, Option<Interval>) {
+    let mut sorted = waits.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    let sample = Sample::new(waits, &sorted);
+    let (value, spread) = match statistic {
+        Statistic::Mean => (stat::moments(&sorted).map(|(mean, _)| mean), sample.mean()),
+        Statistic::Percentile(percent) => (percentile(&sorted, percent), sample.percentile(percent)),
+    };
+    (value, spread.and_then(|spread| spread.interval))
+}
+
+/// Failed requests take up their share of the pooled gaps, at the slow end.
+fn pooled(gaps: &Gaps, statistic: Statistic, waits: &[f64]) -> Option<f64> {
+    let served = waits.iter().filter(|ms| ms.is_finite()).count() as f64 / waits.len() as f64;
+    match statistic {
+        Statistic::Mean => gaps.stat().map(|stat| stat.mean).filter(|_| served == 1.0),
+        Statistic::Percentile(percent) => {
+            gaps.percentile(Some(percent / served).filter(|&rank| rank <= 100.0)?)
+        }
+    }
+}

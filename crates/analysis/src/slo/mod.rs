@@ -1,0 +1,149 @@
+//! Service-level objectives as `--slo` spells them.
+
+mod judge;
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Figure, Statistic};
+
+const EXAMPLE: &str = "such as ttft.p99<500ms";
+/// Units of time in milliseconds, the longer spelling of a shared ending first.
+const UNITS: [(&str, f64); 6] =
+    [("us", 1e-3), ("µs", 1e-3), ("ms", 1.0), ("s", 1e3), ("min", 6e4), ("m", 6e4)];
+
+/// Targets that must all be met, such as `ttft.p99<500ms,tpot.p50<30ms,error_rate<1%`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Slo {
+    /// Never empty.
+    pub targets: Vec<SloTarget>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct SloTarget {
+    /// A latency or the error rate.
+    pub figure: Figure,
+    /// In milliseconds, or a share from 0 to 1.
+    pub limit: f64,
+    /// `<=` rather than `<`.
+    pub inclusive: bool,
+}
+
+impl SloTarget {
+    fn admits(&self, value: f64) -> bool {
+        value < self.limit || (self.inclusive && value == self.limit)
+    }
+
+    /// The percentile that it limits, if any.
+    pub fn percent(&self) -> Option<f64> {
+        match self.figure {
+            Figure::Latency(_, Statistic::Percentile(percent)) => Some(percent),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for Slo {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.split([',', ';']).filter(|part| !part.trim().is_empty());
+        let targets: Vec<_> = parts.map(str::parse).collect::<Result<_, _>>()?;
+        if targets.is_empty() { Err(format!("expected a target {EXAMPLE}")) } else { Ok(Self { targets }) }
+    }
+}
+
+impl FromStr for SloTarget {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let Some((figure, limit)) = text.split_once('<') else {
+            return Err(format!(
+                "{text:?} sets no upper limit; write a target {EXAMPLE}, in quotes for the shell"
+            ));
+        };
+        let (inclusive, limit) = limit.strip_prefix('=').map_or((false, limit), |limit| (true, limit));
+        let limit = limit.trim().to_ascii_lowercase();
+        let figure = figure.parse()?;
+        let limit = match figure {
+            Figure::Latency(..) => milliseconds(&limit).ok_or_else(|| {
+                format!("{text:?} needs a time above zero with its unit, such as 500ms or 2s")
+            })?,
+            Figure::ErrorRate => share(&limit)
+                .filter(|&share| inclusive || share > 0.0)
+                .ok_or_else(|| format!("{text:?} needs a share such as <1%, <0.01 or <=0"))?,
+            _ => return Err(format!("{figure} cannot be a target; limit a latency or error_rate")),
+        };
+        Ok(Self { figure, limit, inclusive })
+    }
+}
+
+/// Drops what a change of unit adds in binary arithmetic, so that a limit reads back as it was written.
+fn tidy(value: f64) -> f64 {
+    (value * 1e9).round() / 1e9
+}
+
+fn milliseconds(text: &str) -> Option<f64> {
+    let (digits, scale) = UNITS.iter().find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)))?;
+    Some(tidy(digits.trim().parse::<f64>().ok()? * scale)).filter(|ms| ms.is_finite() && *ms > 0.0)
+}
+
+fn share(text: &str) -> Option<f64> {
+    let (digits, whole) = text.strip_suffix('%').map_or((text, 1.0), |digits| (digits, 100.0));
+    Some(tidy(digits.trim().parse::<f64>().ok()? / whole)).filter(|share| (0.0..=1.0).contains(share))
+}
+
+impl fmt::Display for SloTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = if self.inclusive { "<=" } else { "<" };
+        match self.figure {
+            Figure::Latency(metric, statistic) => {
+                write!(f, "{}.{statistic}{sign}{}ms", metric.stem(), self.limit)
+            }
+            figure => write!(f, "{figure}{sign}{}%", tidy(self.limit * 100.0)),
+        }
+    }
+}
+
+impl fmt::Display for Slo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.targets.iter().map(SloTarget::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn targets_read_back_from_their_plain_spelling() {
+        let slo: Slo =
+            " TTFT.p99.9 < 1.1s, tpot_ms.median<=30ms;stall.max<500us,error-rate<0.07,".parse().unwrap();
+        let plain = "ttft.p99.9<1100ms,tpot.p50<=30ms,longest_stall.max<0.5ms,error_rate<7%";
+        assert_eq!(slo.to_string(), plain);
+        assert_eq!(plain.parse(), Ok(slo));
+    }
+
+    #[test]
+    fn a_bad_target_names_its_fault() {
+        for (text, cause) in [
+            ("", "expected a target"),
+            ("ttft.p99", "no upper limit"),
+            ("ttft.p99>5ms", "no upper limit"),
+            ("ttft<5ms", "ttft.p99"),
+            ("tfft.p99<5ms", "ttft, ttfo"),
+            ("ttft.p101<5ms", "no statistic"),
+            ("ttft.pnan<5ms", "no statistic"),
+            ("ttft.p99<500", "unit"),
+            ("ttft.p99<-1s", "above zero"),
+            ("ttft.p99<1e999s", "above zero"),
+            ("error_rate<5", "share"),
+            ("error_rate<0", "<=0"),
+            ("throughput<5", "cannot be a target"),
+        ] {
+            let error = text.parse::<Slo>().unwrap_err();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Warnings that the times are not the server's: the client, or something on the way, shaped them.
+
+use record::ErrorKind;
+
+use super::{Evidence, Warning, WarningCode};
+use crate::Metric;
+use crate::wording::{ms, percent};
+
+/// Fewer requests than this are a hiccup of the machine, unless they move a figure by much.
+const FEWEST_AFFECTED: u64 = 3;
+
+pub(super) fn overloaded(evidence: &Evidence) -> Option<Warning> {
+    let signs = [stalls, late_sends, idle_streams, busy_worker, own_limits];
+    let signs: Vec<String> = signs.iter().filter_map(|sign| sign(evidence)).collect();
+    (!signs.is_empty()).then(|| {
+        Warning::new(
+            WarningCode::ClientOverloaded,
+            format!("The client limited this stage: {}.", signs.join("; ")),
+            "Give Tokometer idle cores of its own, lower the load, or split it over machines with --shard.",
+        )
+    })
+}
+
+/// The kernel stamps only the newest data of a read, so chunks that pile up lose their own times.
+fn stalls(Evidence { stage, fold, .. }: &Evidence) -> Option<String> {
+    let (tally, ttft) = (&fold.tally, stage.ttft_ms?);
+    let away = format!("it was away from its sockets for up to {}", ms(tally.longest_client_stall_ms));
+    let added_ms = tally.late_firsts_ns as f64 / 1e6 / ttft.count as f64;
+    let tolerance_ms = ttft.mean * if tally.late_firsts >= FEWEST_AFFECTED { 0.0002 } else { 0.01 };
+    if added_ms > tolerance_ms.max(0.04) {
+        return Some(format!("{away}, which may have added {} to the mean TTFT", ms(added_ms)));
+    }
+    let merged = tally.merged.get().filter(|&share| share > 0.01 && tally.merged.part >= FEWEST_AFFECTED)?;
+    Some(format!("{away}, so {} of the chunks lost their own arrival time", percent(merged)))
+}
+
+fn late_sends(Evidence { stage, fold, .. }: &Evidence) -> Option<String> {
+    if stage.load.concurrency.is_some() {
+        return None;
+    }
+    let tolerance_ms = stage.ttft_ms.or(stage.e2e_ms).map_or(0.0, |wait| wait.p50 * 0.05).max(10.0);
+    let late = || fold.rows.iter().filter_map(|row| row.own_lag_ms()).filter(|&lag| lag > tolerance_ms);
+    let (count, sent) = (late().count() as u64, stage.send_lag_ms?.count);
+    (count >= FEWEST_AFFECTED && count * 20 > sent).then(|| {
+        let worst = ms(late().fold(0.0, f64::max));
+        format!("{count} of {sent} requests left more than {} late, by up to {worst}", ms(tolerance_ms))
+    })
+}
+
+/// In a closed loop, a stream is idle until the client reads the end of one reply and sends the next request.
+fn idle_streams(Evidence { stage, fold, .. }: &Evidence) -> Option<String> {
+    let streams = stage.load.concurrency? as usize;
+    // The opening requests are all due at once, and leave one after another.
+    let later = || fold.rows.iter().skip(streams);
+    let count = later().count();
+    let sending_ms = later().filter_map(|row| row.own_lag_ms()).sum::<f64>() / count as f64;
+    // Read lag is each request's largest. Only the least of those bounds what every read waited.
+    let reading_ms = later().filter_map(|row| row.value(Metric::ReadLag)).reduce(f64::min).unwrap_or(0.0);
+    let (idle_ms, e2e_ms) = (sending_ms.max(reading_ms), stage.e2e_ms?.mean);
+    (count as u64 >= FEWEST_AFFECTED && idle_ms > (e2e_ms * 0.05).max(2.0))
+        .then(|| format!("streams waited about {} for it between requests of {}", ms(idle_ms), ms(e2e_ms)))
+}
+
+fn busy_worker(Evidence { stage, .. }: &Evidence) -> Option<String> {
+    let busy = stage.client.busy.filter(|&busy| busy >= 0.9 && stage.duration_s.is_some_and(|s| s >= 0.5))?;
+    Some(format!("a timing thread was busy {} of the time", percent(busy)))
+}
+
+fn own_limits(Evidence { fold, .. }: &Evidence) -> Option<String> {
+    let count = fold.tally.errors.get(&ErrorKind::Client)?;
+    Some(format!("{count} of its requests failed on its own limits, such as open files (see ulimit -n)"))
+}
+
+pub(super) fn buffered_stream(Evidence { fold, .. }: &Evidence) -> Option<Warning> {
+    let buffered = fold.tally.buffered;
+    buffered.exceeds(0.1).then(|| {
+        Warning::new(
+            WarningCode::BufferedStream,
+            format!(
+                "{} of {} replies arrived in bursts, not token by token. Their TTFT is too high, their ITL \
+                 describes the buffer, and they have no TPOT.",
+                buffered.part, buffered.whole
+            ),
+            "Turn off response buffering and compression in any proxy (nginx: proxy_buffering off), or measure \
+             the server directly.",
+        )
+    })
+}

@@ -1,0 +1,195 @@
+//! Warnings that the load was not the one asked for, or was too little to judge by.
+
+use record::{Load, Stop};
+
+use super::{Evidence, Warning, WarningCode};
+use crate::analyzer::row::Row;
+use crate::wording::{ms, number, percent};
+use crate::{Metric, percentile, stat};
+
+/// A trend is looked for in the medians of this many parts of a stage, each of at least five requests.
+const PARTS: usize = 8;
+const FEWEST_FOR_TREND: usize = PARTS * 5;
+
+/// A latency that moved one way through a stage.
+struct Trend {
+    from_ms: f64,
+    to_ms: f64,
+    /// Seconds of latency gained in each second.
+    slope: f64,
+}
+
+impl Trend {
+    /// A queue wanders, so only parts that fall almost in order make a trend.
+    fn of<'a>(rows: impl Iterator<Item = &'a Row>, metric: Metric) -> Option<Self> {
+        // Later turns have longer prompts by design.
+        let openings = rows.filter(|row| row.turn == 0);
+        let points: Vec<_> = openings.filter_map(|row| Some((row.due, row.value(metric)?))).collect();
+        if points.len() < FEWEST_FOR_TREND {
+            return None;
+        }
+        let mut parts = Vec::new();
+        for part in 0..PARTS {
+            let points = &points[part * points.len() / PARTS..(part + 1) * points.len() / PARTS];
+            let median = percentile(&stat::sorted(points.iter().map(|point| point.1)), 50.0)?;
+            parts.push((points[points.len() / 2].0, median));
+        }
+        let (first, last) = (parts[0], parts[PARTS - 1]);
+        let pairs = (0..PARTS).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
+        let against =
+            pairs.filter(|&(earlier, later)| (parts[later].1 - parts[earlier].1) * (last.1 - first.1) <= 0.0);
+        let slope = (last.1 - first.1) / (last.0 - first.0).ms();
+        (against.count() <= 1).then_some(Self { from_ms: first.1, to_ms: last.1, slope })
+    }
+}
+
+/// The wait before a reply starts, which is where a queue shows.
+fn first_wait(evidence: &Evidence) -> Metric {
+    if evidence.stage.ttft_ms.is_some() { Metric::Ttft } else { Metric::E2e }
+}
+
+pub(super) fn rate_not_reached(evidence: &Evidence) -> Option<Warning> {
+    if evidence.stage.load.concurrency.is_some() {
+        return None;
+    }
+    sends_fell_behind(evidence).or_else(|| replies_fell_behind(evidence))
+}
+
+fn sends_fell_behind(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
+    let rows = &fold.rows;
+    let first_due = rows.first()?.due;
+    let due_s = (rows.last()?.due - first_due).secs();
+    // A request that timed out unsent waited until its end.
+    let left = |row: &Row| row.sent.get().or(Some(row.end).filter(|_| timed_out(row)));
+    let sent_s = (rows.iter().filter_map(left).max()? - first_due).secs();
+    let unsent = rows.iter().filter(|row| row.sent.get().is_none() && timed_out(row)).count();
+    (due_s > 0.0 && sent_s > due_s * 1.1 + 0.25).then(|| {
+        let rate = |count: usize, seconds: f64| number(count.saturating_sub(1) as f64 / seconds);
+        let (due, sent) = (rate(rows.len(), due_s), rate(rows.len() - unsent, sent_s));
+        Warning::new(
+            WarningCode::RateNotReached,
+            format!(
+                "Requests came due at {due} a second but left at {sent}. The from_due figures hold the wait."
+            ),
+            match stage.load.max_in_flight {
+                Some(_) => "Raise --max-in-flight, or lower the rate.",
+                None => "Lower the rate, or look for slow connections in connect_ms.",
+            },
+        )
+    })
+}
+
+fn timed_out(row: &Row) -> bool {
+    row.fate == crate::analyzer::row::Fate::Failed(record::ErrorKind::Timeout)
+}
+
+fn replies_fell_behind(evidence: &Evidence) -> Option<Warning> {
+    let metric = first_wait(evidence);
+    let trend = Trend::of(evidence.fold.rows.iter(), metric.since_due())?;
+    (trend.slope > 0.05 && trend.to_ms > trend.from_ms * 2.0).then(|| {
+        Warning::new(
+            WarningCode::RateNotReached,
+            format!(
+                "The server kept up with about {} of the rate: its queue grew throughout, and the median {} rose \
+                 from {} to {}.",
+                percent(1.0 / (1.0 + trend.slope)),
+                metric.label(),
+                ms(trend.from_ms),
+                ms(trend.to_ms)
+            ),
+            "These latencies depend on how long the stage ran. Lower the rate, or find the limit with `capacity`.",
+        )
+    })
+}
+
+pub(super) fn not_steady(evidence: &Evidence) -> Option<Warning> {
+    // A ramp and a trace change their load on purpose.
+    if matches!(evidence.record.plan.load, Load::Replay | Load::Rate { ramp_to: Some(_), .. }) {
+        return None;
+    }
+    drift(evidence).or_else(|| mostly_edges(evidence))
+}
+
+fn drift(evidence: &Evidence) -> Option<Warning> {
+    // The opening requests of a closed loop queue behind one another.
+    let opening = evidence.stage.load.concurrency.unwrap_or(0) as usize;
+    [first_wait(evidence), Metric::Tpot].into_iter().find_map(|metric| {
+        let Trend { from_ms, to_ms, .. } = Trend::of(evidence.fold.rows.iter().skip(opening), metric)?;
+        (from_ms.max(to_ms) > from_ms.min(to_ms) * 1.25 + 1.0).then(|| {
+            let (label, from, to) = (metric.label(), ms(from_ms), ms(to_ms));
+            Warning::new(
+                WarningCode::NotSteady,
+                format!("The median {label} drifted from {from} to {to} over the stage."),
+                if to_ms < from_ms {
+                    "Add --warmup, so that the server settles before it is measured."
+                } else {
+                    "Run for longer to see whether it levels off, or lower the load."
+                },
+            )
+        })
+    })
+}
+
+fn mostly_edges(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
+    if stage.requests.ok < FEWEST_FOR_TREND as u64 {
+        return None;
+    }
+    let message = match stage.steady.as_ref().map(|steady| steady.figures.requests_per_s) {
+        None => {
+            "The stage was all ramp-up and drain, so its throughput is not one that the server held.".into()
+        }
+        Some(steady) => {
+            let (steady, whole) =
+                steady.zip(stage.requests_per_s).filter(|(steady, whole)| *steady > whole * 1.25)?;
+            let (steady, whole) = (number(steady), number(whole));
+            format!(
+                "Ramp-up and drain pull the throughput down to {whole} req/s; between them it was {steady}."
+            )
+        }
+    };
+    let remedy =
+        "Raise --requests or --duration until the stage lasts at least ten times as long as a request.";
+    Some(Warning::new(WarningCode::NotSteady, message, remedy))
+}
+
+/// A percentile needs at least one value beyond it.
+pub(super) fn too_few_samples(Evidence { stage, slo, .. }: &Evidence) -> Option<Warning> {
+    let needed = |percent: f64| (100.0 / (100.0 - percent) - 1e-6).ceil() as u64;
+    let targets = slo.iter().flat_map(|slo| &slo.targets).filter_map(|target| target.percent());
+    let mut percents = stat::sorted(targets.filter(|&percent| percent < 100.0).chain([90.0, 95.0, 99.0]));
+    percents.dedup();
+    let count = Some(stage.requests.ok).filter(|&count| count > 0)?;
+    percents.retain(|&percent| needed(percent) > count);
+    let enough = needed(*percents.last()?);
+    let names: Vec<_> = percents.iter().map(|percent| format!("p{percent}")).collect();
+    Some(Warning::new(
+        WarningCode::TooFewSamples,
+        format!("Too few requests succeeded ({count}) to support {}.", names.join(", ")),
+        format!("Go by the median, or send at least {enough} requests."),
+    ))
+}
+
+pub(super) fn stopped_early(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
+    let (cause, remedy) = match stage.stop? {
+        Stop::TokenBudget => ("its token budget was spent", "Raise the budget to run the whole plan."),
+        Stop::StorageFailed => ("records could no longer be saved", "Free some disk space and run it again."),
+        Stop::Done | Stop::Decided | Stop::Interrupted => return None,
+    };
+    let message = format!("The stage stopped after {} requests, as {cause}.", stage.requests.planned);
+    Some(Warning::new(WarningCode::StoppedEarly, message, remedy))
+}
+
+pub(super) fn model_reloaded(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
+    let loads = crate::Stat::of(fold.rows.iter().filter_map(|row| row.model_load.ms()))?;
+    Some(Warning::new(
+        WarningCode::ModelReloaded,
+        format!(
+            "{} of {} requests waited up to {} for the model to load. That wait is left out of their latencies, \
+             but not out of the throughput.",
+            loads.count,
+            stage.requests.planned,
+            ms(loads.max)
+        ),
+        "Keep the model loaded (Ollama: OLLAMA_KEEP_ALIVE), and keep other models off the server meanwhile.",
+    ))
+}
