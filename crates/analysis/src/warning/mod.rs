@@ -61,6 +61,8 @@ words! {
         MismatchedShard = "mismatched_shard",
         OtherTraffic = "other_traffic",
         ServerTimingsInconsistent = "server_timings_inconsistent",
+        MetricsUnavailable = "metrics_unavailable",
+        CoarseEnergySamples = "coarse_energy_samples",
     }
 }
 

@@ -1,0 +1,104 @@
+//! Follows one metrics page through a stage: how its counters change, and where its gauges stand.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use record::{MetricKind, Moment, Nanos, Quantity, Sample, Scrape};
+
+use super::energy::Meter;
+
+/// A series: its quantity, its name, its labels and the bits of its bucket's bound.
+type Key = (Quantity, Arc<str>, Arc<str>, Option<u64>);
+
+#[derive(Debug, Default)]
+struct Counter {
+    last: f64,
+    change: f64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Page {
+    pub scrapes: u64,
+    pub failures: u64,
+    pub first_failure: Option<String>,
+    pub resets: u64,
+    /// The latest value of each gauge's series.
+    pub gauges: Vec<(Quantity, f64)>,
+    pub meter: Meter,
+    last_read: Option<Nanos>,
+    read_before: bool,
+    read_after: bool,
+    counters: BTreeMap<Key, Counter>,
+}
+
+impl Page {
+    /// Returns whether the scrape gave a new reading.
+    pub fn push(&mut self, scrape: &Scrape) -> bool {
+        self.scrapes += 1;
+        let samples = match &scrape.samples {
+            Ok(samples) => samples,
+            Err(why) => {
+                self.failures += 1;
+                self.first_failure.get_or_insert_with(|| why.clone());
+                return false;
+            }
+        };
+        // Each shard of a run reads the same page; an older reading would pass for a reset.
+        if self.last_read.is_some_and(|last| scrape.at < last) {
+            return false;
+        }
+        let known = samples.iter().filter(|sample| sample.value.is_finite());
+        let (gauges, counters): (Vec<_>, Vec<_>) = known
+            .filter_map(|sample| Some((sample.quantity?, sample)))
+            .partition(|(quantity, _)| quantity.kind() == MetricKind::Gauge);
+        self.gauges = gauges.into_iter().map(|(quantity, sample)| (quantity, sample.value)).collect();
+        self.count(&counters);
+
+        self.read_before |= self.last_read.is_none() && scrape.moment == Moment::Before;
+        self.read_after |= scrape.moment == Moment::After;
+        self.last_read = Some(scrape.at);
+        let watts = self.gauges.iter().filter(|(quantity, _)| *quantity == Quantity::PowerWatts);
+        let watts = watts.map(|(_, watts)| *watts).reduce(|a, b| a + b);
+        self.meter.read(scrape.at, watts, self.change(Quantity::EnergyJoules));
+        true
+    }
+
+    fn count(&mut self, samples: &[(Quantity, &Sample)]) {
+        let key = |quantity, sample: &Sample| -> Key {
+            (quantity, sample.name.clone(), sample.labels.clone(), sample.le.map(f64::to_bits))
+        };
+        // When one series of a histogram falls, all of them began again, though some may have caught up.
+        let restarted: HashSet<(Quantity, &str)> = samples
+            .iter()
+            .filter(|(quantity, sample)| {
+                self.counters.get(&key(*quantity, sample)).is_some_and(|known| sample.value < known.last)
+            })
+            .map(|(quantity, sample)| (*quantity, &*sample.labels))
+            .collect();
+        self.resets += u64::from(!restarted.is_empty());
+        for &(quantity, sample) in samples {
+            // A series that turns up later began at zero. Not so a GPU's energy, whose labels follow its pod.
+            let is_baseline = self.last_read.is_none() || quantity == Quantity::EnergyJoules;
+            let start = Counter { last: if is_baseline { sample.value } else { 0.0 }, change: 0.0 };
+            let counter = self.counters.entry(key(quantity, sample)).or_insert(start);
+            let from = if restarted.contains(&(quantity, &*sample.labels)) { 0.0 } else { counter.last };
+            counter.change += (sample.value - from).max(0.0);
+            counter.last = sample.value;
+        }
+    }
+
+    /// Whether the readings span the whole stage.
+    pub fn is_whole(&self) -> bool {
+        self.read_before && self.read_after
+    }
+
+    /// The name, bucket bound and change of each series of `quantity`.
+    pub fn changes(&self, quantity: Quantity) -> impl Iterator<Item = (&str, Option<f64>, f64)> {
+        let series = self.counters.iter().filter(move |(key, _)| key.0 == quantity);
+        series.map(|((_, name, _, le), counter)| (&**name, le.map(f64::from_bits), counter.change))
+    }
+
+    pub fn change(&self, quantity: Quantity) -> Option<f64> {
+        self.changes(quantity).map(|(_, _, change)| change).reduce(|a, b| a + b)
+    }
+}
