@@ -1,1 +1,16 @@
-//! timings
+//! A server's own timings of each request: read from replies, polls and saved dumps, and checked.
+
+mod dump;
+mod headers;
+mod reply;
+mod rules;
+mod segments;
+mod stamps;
+
+use std::time::Duration;
+
+pub use dump::{DumpError, read_dump};
+pub use reply::from_reply;
+
+/// How far the clocks of two machines may disagree before their order counts as broken.
+pub const CLOCK_TOLERANCE: Duration = Duration::from_millis(5);

@@ -1,1 +1,170 @@
-//! watch
+//! Reads a server's metrics and timings around and during each stage, on threads of its own.
+
+mod page;
+mod poll;
+mod source;
+mod thin;
+
+use std::convert::Infallible;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use net::{Clock, Endpoint, Remote};
+use record::{Entry, Target};
+
+use self::source::{Kind, Source};
+use crate::metrics::Vocabulary;
+use crate::timings::CLOCK_TOLERANCE;
+
+/// The longest that a reading may hold up the start of the load.
+const BEFORE_LIMIT: Duration = Duration::from_secs(1);
+/// The limit of every other reading. A busy llama.cpp answers only between batches.
+const READ_LIMIT: Duration = Duration::from_secs(3);
+/// The longest that the end of a stage waits for all its last readings.
+const FINISH_LIMIT: Duration = Duration::from_secs(4);
+/// A server may update its figures just after a reply has ended: the last reading is repeated, this far
+/// apart, until it brings nothing new.
+const SETTLE_GAP: Duration = Duration::from_millis(100);
+const SETTLE_TRIES: usize = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Options {
+    /// The time between scrapes during a stage. Timings are polled four times as often.
+    pub interval: Duration,
+    /// How far the clocks of a server's machines may disagree.
+    pub clock_tolerance: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { interval: Duration::from_secs(1), clock_tolerance: CLOCK_TOLERANCE }
+    }
+}
+
+/// Watches one deployment through all the stages of a run.
+pub struct Watcher {
+    shared: Arc<Shared>,
+    sources: Vec<Arc<Source>>,
+}
+
+struct Shared {
+    remote: Remote,
+    clock: Clock,
+    options: Options,
+    vocabulary: Mutex<Vocabulary>,
+}
+
+impl Watcher {
+    /// Sends nothing yet: the first stage shows which of the engine's routes exist.
+    pub fn new(
+        remote: Remote,
+        management: Option<Endpoint>,
+        target: &Target,
+        extra_metrics_urls: Vec<Endpoint>,
+        clock: Clock,
+        options: Options,
+    ) -> Self {
+        let sources = source::all(&remote.endpoint, management.as_ref(), target, &extra_metrics_urls);
+        let shared = Arc::new(Shared { remote, clock, options, vocabulary: Mutex::default() });
+        Self { shared, sources: sources.into_iter().map(Arc::new).collect() }
+    }
+
+    /// Reads every page, discards old timings, and goes on reading in the background.
+    ///
+    /// It returns within about a second whatever the server does.
+    pub fn begin(&self, stage: u32, sink: Arc<dyn Fn(Entry) + Send + Sync>) -> StageWatch {
+        let outlet = Outlet(Arc::new(Mutex::new(Some(sink))));
+        let (starting, started) = mpsc::channel::<Infallible>();
+        let (working, finished) = mpsc::channel::<Infallible>();
+        let mut stops = Vec::new();
+        for source in self.sources.iter().filter(|source| source.may_exist()) {
+            let (stop, stopped) = mpsc::channel();
+            stops.push(stop);
+            let job = Job {
+                shared: self.shared.clone(),
+                source: source.clone(),
+                stage,
+                outlet: outlet.clone(),
+                stopped,
+            };
+            let (starting, working) = (starting.clone(), working.clone());
+            let work = move || {
+                match job.source.kind {
+                    Kind::Page => page::watch(&job, starting),
+                    Kind::Timings => poll::watch(&job, starting),
+                }
+                drop(working);
+            };
+            // Without a thread the stage goes unwatched, which is better than no stage.
+            std::thread::Builder::new().name("watch".to_owned()).spawn(work).ok();
+        }
+        drop(starting);
+        started.recv_timeout(BEFORE_LIMIT + SETTLE_GAP).ok();
+        StageWatch { stops, finished, outlet }
+    }
+}
+
+/// The watch over one stage. Dropping it ends the watch at once, without the last readings.
+pub struct StageWatch {
+    stops: Vec<Sender<()>>,
+    /// Closes when the last thread ends.
+    finished: Receiver<Infallible>,
+    outlet: Outlet,
+}
+
+impl StageWatch {
+    /// Takes the last readings. Nothing reaches the sink after it returns.
+    pub fn finish(self) {
+        for stop in &self.stops {
+            stop.send(()).ok();
+        }
+        self.finished.recv_timeout(FINISH_LIMIT).ok();
+    }
+}
+
+impl Drop for StageWatch {
+    fn drop(&mut self) {
+        lock(&self.outlet.0).take();
+    }
+}
+
+type Sink = Arc<dyn Fn(Entry) + Send + Sync>;
+
+/// The stage's sink, for as long as the stage lasts.
+#[derive(Clone)]
+struct Outlet(Arc<Mutex<Option<Sink>>>);
+
+/// One thread's work: one source through one stage.
+struct Job {
+    shared: Arc<Shared>,
+    source: Arc<Source>,
+    stage: u32,
+    outlet: Outlet,
+    stopped: Receiver<()>,
+}
+
+impl Job {
+    fn emit(&self, entry: Entry) {
+        if let Some(sink) = &*lock(&self.outlet.0) {
+            sink(entry);
+        }
+    }
+
+    /// Calls `read` after `first`, and then `gap` after each call, or less often while it returns false.
+    /// Returns at the end of the stage, with whether last readings are wanted.
+    fn repeat(&self, first: Duration, gap: Duration, mut read: impl FnMut() -> bool) -> bool {
+        let (mut wait, mut failures) = (first, 0);
+        loop {
+            match self.stopped.recv_timeout(wait) {
+                Err(RecvTimeoutError::Timeout) => failures = if read() { 0 } else { (failures + 1).min(4) },
+                stop => return stop.is_ok(),
+            }
+            wait = gap.saturating_mul(1 << failures);
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

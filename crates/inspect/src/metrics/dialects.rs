@@ -1,0 +1,166 @@
+//! Each engine's names for the quantities of the vocabulary.
+
+use record::Quantity::{self, *};
+
+/// Who publishes a set of names. Several layers may describe the same requests.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layer {
+    /// Sees each request once, however many workers serve it.
+    FrontEnd,
+    Engine,
+    /// Republishes an engine's figures.
+    Mirror,
+}
+
+pub struct Dialect {
+    pub prefixes: &'static [&'static str],
+    pub layer: Layer,
+    /// Of the names for one quantity, the first that a page holds is used. A histogram's has no suffix.
+    pub names: &'static [(Quantity, &'static [&'static str])],
+}
+
+/// vLLM's names, which several other engines follow, with their own departures.
+const VLLM_STYLE: &[(Quantity, &[&str])] = &[
+    (Running, &["num_requests_running"]),
+    (Queued, &["num_requests_waiting"]),
+    (
+        KvCacheUse,
+        &[
+            "kv_cache_usage_perc",
+            "gpu_cache_usage_perc",
+            "kv_cache_utilization",
+            "npu_cache_usage_perc",
+            "kv_cache_usage_ratio",
+        ],
+    ),
+    (PrefixHits, &["prefix_cache_hits_total", "gpu_prefix_cache_hits_total", "kv_cache_reused_blocks_total"]),
+    (PrefixQueries, &["prefix_cache_queries_total", "gpu_prefix_cache_queries_total"]),
+    (PrefixMisses, &["kv_cache_missed_blocks_total"]),
+    (CachedTokens, &["prompt_cached_tokens_total"]),
+    (
+        PrefixHitRate,
+        &[
+            "gpu_prefix_cache_hit_rate",
+            "npu_prefix_cache_hit_rate",
+            "prefix_cache_hit_rate",
+            "kv_cache_hit_rate",
+        ],
+    ),
+    (Preemptions, &["num_preemptions_total", "request_preemptions_total", "request_preemptions"]),
+    (DraftTokens, &["spec_decode_num_draft_tokens_total"]),
+    (AcceptedTokens, &["spec_decode_num_accepted_tokens_total"]),
+    (SpeculativeAcceptance, &["spec_decode_accept_rate", "spec_decode_draft_acceptance_rate"]),
+    (InputTokens, &["prompt_tokens_total", "prompt_tokens"]),
+    (OutputTokens, &["generation_tokens_total", "generation_tokens"]),
+    (Requests, &["request_success_total", "request_success"]),
+    (TtftSeconds, &["time_to_first_token_seconds"]),
+    (TpotSeconds, &["request_time_per_output_token_seconds"]),
+    (ItlSeconds, &["inter_token_latency_seconds", "time_per_output_token_seconds"]),
+    (E2eSeconds, &["e2e_request_latency_seconds"]),
+    (QueueSeconds, &["request_queue_time_seconds"]),
+    (PrefillSeconds, &["request_prefill_time_seconds"]),
+    (DecodeSeconds, &["request_decode_time_seconds"]),
+];
+
+pub const DIALECTS: &[Dialect] = &[
+    Dialect { prefixes: &["vllm:", "vllm_"], layer: Layer::Engine, names: VLLM_STYLE },
+    Dialect { prefixes: &["trtllm_", "trtllm:"], layer: Layer::Engine, names: VLLM_STYLE },
+    // MindIE, and TensorRT-LLM before it took a prefix.
+    Dialect { prefixes: &[""], layer: Layer::Engine, names: VLLM_STYLE },
+    Dialect { prefixes: &["gpustack:"], layer: Layer::Mirror, names: VLLM_STYLE },
+    Dialect {
+        prefixes: &["sglang:", "sglang_"],
+        layer: Layer::Engine,
+        names: &[
+            (Running, &["num_running_reqs"]),
+            (Queued, &["num_queue_reqs"]),
+            (KvCacheUse, &["token_usage"]),
+            (CachedTokens, &["cached_tokens_total"]),
+            (PrefixHitRate, &["cache_hit_rate"]),
+            (Preemptions, &["num_retracted_requests_total"]),
+            (SpeculativeAcceptance, &["spec_accept_rate"]),
+            (InputTokens, &["prompt_tokens_total"]),
+            (OutputTokens, &["generation_tokens_total"]),
+            (Requests, &["num_requests_total"]),
+            (TtftSeconds, &["time_to_first_token_seconds"]),
+            (ItlSeconds, &["inter_token_latency_seconds", "time_per_output_token_seconds"]),
+            (E2eSeconds, &["e2e_request_latency_seconds"]),
+            (QueueSeconds, &["queue_time_seconds"]),
+        ],
+    },
+    Dialect {
+        prefixes: &["tgi_"],
+        layer: Layer::Engine,
+        names: &[
+            (Running, &["batch_current_size"]),
+            (Queued, &["queue_size"]),
+            (InputTokens, &["request_input_length_sum"]),
+            (OutputTokens, &["request_generated_tokens_sum"]),
+            (Requests, &["request_success"]),
+            (TpotSeconds, &["request_mean_time_per_token_duration"]),
+            (E2eSeconds, &["request_duration"]),
+            (QueueSeconds, &["request_queue_duration"]),
+        ],
+    },
+    Dialect {
+        prefixes: &["llamacpp:"],
+        layer: Layer::Engine,
+        names: &[
+            (Running, &["requests_processing"]),
+            (Queued, &["requests_deferred"]),
+            (KvCacheUse, &["kv_cache_usage_ratio"]),
+            (DraftTokens, &["spec_decode_num_draft_tokens_total"]),
+            (AcceptedTokens, &["spec_decode_num_accepted_tokens_total"]),
+            (InputTokens, &["prompt_tokens_total"]),
+            (OutputTokens, &["tokens_predicted_total"]),
+        ],
+    },
+    Dialect {
+        prefixes: &["dynamo_frontend_"],
+        layer: Layer::FrontEnd,
+        names: &[
+            (Running, &["active_requests", "inflight_requests"]),
+            (QueuedOrPrefilling, &["queued_requests"]),
+            (CachedTokens, &["cached_tokens_sum"]),
+            (InputTokens, &["input_sequence_tokens_sum"]),
+            (OutputTokens, &["output_tokens_total", "output_sequence_tokens_sum"]),
+            (Requests, &["requests_total"]),
+            (TtftSeconds, &["time_to_first_token_seconds"]),
+            (ItlSeconds, &["inter_token_latency_seconds"]),
+            (E2eSeconds, &["request_duration_seconds"]),
+        ],
+    },
+    Dialect {
+        prefixes: &["dynamo_component_"],
+        layer: Layer::Mirror,
+        names: &[(KvCacheUse, &["gpu_cache_usage_percent"])],
+    },
+    // The front end of a disaggregated TensorRT-LLM.
+    Dialect { prefixes: &[""], layer: Layer::FrontEnd, names: &[(Requests, &["total_requests_total"])] },
+    Dialect {
+        prefixes: &[DCGM],
+        layer: Layer::Engine,
+        names: &[
+            (PowerWatts, &["POWER_USAGE"]),
+            (EnergyJoules, &["TOTAL_ENERGY_CONSUMPTION", "TOTAL_ENERGY_CONSUMPTION_total"]),
+            (GpuUse, &["GPU_UTIL"]),
+            (GpuMemoryBytes, &["FB_USED"]),
+        ],
+    },
+];
+
+pub const DCGM: &str = "DCGM_FI_DEV_";
+
+/// A DCGM reading in the quantity's own unit, from millijoules, percent and mebibytes.
+///
+/// DCGM marks a missing value with a number at the top of its type's range: 2⁴⁷ for floats, and just under
+/// 2³¹ and 2⁶³ for integers. Only a count of millijoules can pass the lowest of these.
+pub fn dcgm_value(quantity: Quantity, value: f64) -> Option<f64> {
+    let limit = if quantity == EnergyJoules { 2f64.powi(47) } else { f64::from(0x7fff_fff0) };
+    (0.0..limit).contains(&value).then(|| match quantity {
+        EnergyJoules => value / 1e3,
+        GpuUse => value / 100.0,
+        GpuMemoryBytes => value * f64::from(1 << 20),
+        _ => value,
+    })
+}

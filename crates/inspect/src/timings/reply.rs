@@ -1,0 +1,56 @@
+//! The timings that servers put in their replies.
+
+use record::{Phase, ServerTiming};
+use serde_json::Value;
+
+use super::headers;
+
+/// Reads the event of a reply that holds timings, or a JSON object of the reply's headers.
+///
+/// It is `None` where the server does not say how its time was spent, as with Ollama's cloud models.
+pub fn from_reply(json: &[u8]) -> Option<ServerTiming> {
+    from_event(&serde_json::from_slice(json).ok()?)
+}
+
+pub(super) fn from_event(event: &Value) -> Option<ServerTiming> {
+    [llama_cpp, vllm, ollama, headers::tensorrt, headers::tgi].into_iter().find_map(|read| read(event))
+}
+
+/// A timing of the phases that are known, if any is.
+pub(super) fn of_phases(phases: impl IntoIterator<Item = (Phase, Option<f64>)>) -> Option<ServerTiming> {
+    let known = phases
+        .into_iter()
+        .filter_map(|(phase, ms)| Some((phase, ms.filter(|ms| (0.0..f64::INFINITY).contains(ms))?)));
+    Some(ServerTiming { phases_ms: known.collect(), ..ServerTiming::default() })
+        .filter(|timing| !timing.phases_ms.is_empty())
+}
+
+fn llama_cpp(event: &Value) -> Option<ServerTiming> {
+    let ms = |key| event["timings"][key].as_f64();
+    of_phases([(Phase::Prefill, ms("prompt_ms")), (Phase::Decode, ms("predicted_ms"))])
+}
+
+/// vLLM's time to first token starts when the request is scheduled, so it holds no queueing.
+fn vllm(event: &Value) -> Option<ServerTiming> {
+    let ms = |key| event["metrics"][key].as_f64();
+    of_phases([
+        (Phase::Queue, ms("queue_time_ms")),
+        (Phase::Prefill, ms("time_to_first_token_ms")),
+        (Phase::Decode, ms("generation_time_ms")),
+    ])
+}
+
+/// What Ollama's total holds beyond its parts is the wait for a slot, with the templating and tokenizing.
+fn ollama(event: &Value) -> Option<ServerTiming> {
+    let ms = |key| event[key].as_f64().map(|nanoseconds| nanoseconds / 1e6);
+    let [load, prefill, decode] = ["load_duration", "prompt_eval_duration", "eval_duration"].map(ms);
+    prefill.or(decode)?;
+    let parts: f64 = [load, prefill, decode].into_iter().flatten().sum();
+    let queue = ms("total_duration").map(|total| (total - parts).max(0.0));
+    of_phases([
+        (Phase::Load, load),
+        (Phase::Queue, queue),
+        (Phase::Prefill, prefill),
+        (Phase::Decode, decode),
+    ])
+}
