@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use inspect::discovery::{examine_within, is_embedding, thinks};
+use inspect::discovery::{examine_within, input_limit, is_embedding, thinks};
 use inspect::engines::profile;
 use record::{Engine, Model, Target, excerpt, printable};
 use serde_json::Value;
@@ -73,7 +73,13 @@ fn hide_within(value: &mut Value, secrets: &Secrets) {
     match value {
         Value::String(text) => secrets.hide(text),
         Value::Array(items) => items.iter_mut().for_each(|item| hide_within(item, secrets)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| hide_within(field, secrets)),
+        Value::Object(fields) => {
+            for (mut name, mut field) in std::mem::take(fields) {
+                secrets.hide(&mut name);
+                hide_within(&mut field, secrets);
+                fields.insert(name, field);
+            }
+        }
         _ => {}
     }
 }
@@ -117,7 +123,7 @@ fn details(model: &Model) -> String {
             billions => format!("{:.0}M", billions * 1e3),
         }),
         trained.map(|tokens| format!("trained on {tokens} tokens of context")),
-        inspect::discovery::input_limit(model).map(|tokens| format!("prompts up to {tokens}")),
+        input_limit(model).map(|tokens| format!("prompts up to {tokens}")),
         meta("parent").as_str().map(|parent| format!("adapter of {parent}")),
         meta("voices").as_array().map(|voices| format!("{} voices", voices.len())),
     ];

@@ -1,1 +1,138 @@
-//! Tests of probe.
+//! `probe` as a user sees it. Each engine's replies are tested in the `inspect` crate.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use serde_json::{Value, json};
+
+use crate::support::{Output, Scratch};
+
+/// Answers every request with the status and body that `reply` makes of its count, and returns the URL.
+fn serve(reply: impl Fn(usize) -> (u16, Value) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for (count, mut socket) in listener.incoming().flatten().enumerate() {
+            BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
+            let (status, body) = reply(count);
+            write!(socket, "HTTP/1.1 {status} x\r\nconnection: close\r\n\r\n{body}").ok();
+        }
+    });
+    url
+}
+
+fn target(output: Output) -> Value {
+    serde_json::from_str(&output.exits(0).stdout).unwrap()
+}
+
+#[test]
+fn the_simulator_is_named_as_such_with_its_models_and_context() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--model a,b --context 2048");
+    let found = target(scratch.call(&format!("probe {}/v1/ --json", sim.url)));
+    assert_eq!((&found["engine"], &found["simulated"]), (&json!("unknown"), &json!(true)));
+    assert_eq!(
+        (&found["models"][1]["id"], &found["models"][1]["context_tokens"]),
+        (&json!("b"), &json!(2048))
+    );
+    scratch.call(&format!("probe {}", sim.url)).exits(0).says("simulator");
+}
+
+#[test]
+fn the_table_lines_up_and_obeys_no_escape_sequence() {
+    let models = json!({"data": [
+        {"id": "世界", "max_model_len": 131_072, "meta": {"n_params": 8_030_000_000_u64}},
+        {"id": "a\x1b[2J", "voices": ["x", "y"]},
+    ]});
+    let url = serve(move |_| (200, models.clone()));
+    let table = "\
+Model       Context  Concurrency  Details
+世界         131072            -  8.0B
+a\\u{1b}[2J        -            -  2 voices
+";
+    Scratch::new().call(&format!("probe {url}")).exits(0).says(table);
+}
+
+#[test]
+fn a_server_without_metadata_is_a_plain_answer() {
+    let (scratch, url) = (Scratch::new(), serve(|_| (404, json!({}))));
+    scratch.call(&format!("probe {url}")).exits(0).says("lists no models").says("HTTP 404");
+    let found = target(scratch.call(&format!("probe {url} --json")));
+    assert_eq!(found, json!({"engine": "unknown", "version": null, "simulated": false, "models": []}));
+}
+
+#[test]
+fn without_a_url_ollama_host_names_the_server() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--ollama --model smol:latest");
+    let child =
+        scratch.command("probe --json").env("OLLAMA_HOST", sim.url.trim_start_matches("http://")).spawn();
+    let model = &target(Output::of(child.unwrap()))["models"][0];
+    assert_eq!((&model["id"], &model["meta"]["parameter_size"]), (&json!("smol:latest"), &json!("8B")));
+}
+
+#[test]
+fn a_missing_key_exits_3_and_the_right_one_works() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--api-key sk-right-key");
+    scratch.call(&format!("probe {}", sim.url)).exits(3).says("HTTP 401").says("--api-key");
+    scratch.call(&format!("probe {} --api-key sk-right-key", sim.url)).exits(0).says("sim-8b");
+}
+
+#[test]
+fn a_key_that_the_server_repeats_is_hidden() {
+    const KEY: &str = "sk-0123456789";
+    let long = format!("{} {KEY}", "x".repeat(50));
+    let models = json!({"data": [{"id": KEY, "display_name": long, "meta": {KEY: [KEY]}}]});
+    let refusing = serve(|_| (401, json!({"error": format!("{KEY} is wrong")})));
+    let listing = serve(move |_| (200, models.clone()));
+    for (url, flag, code) in [(&refusing, "", 3), (&listing, "", 0), (&listing, "--json", 0)] {
+        let output =
+            Scratch::new().call(&format!("probe {url} --api-key {KEY} {flag}")).exits(code).says("[hidden]");
+        assert!(!format!("{output:?}").contains("sk-0"), "{output:?}");
+    }
+}
+
+#[test]
+fn a_loading_server_exits_3_unless_it_is_waited_for() {
+    let scratch = Scratch::new();
+    let reply = |count| match count {
+        ..25 => (503, json!({"error": "Loading model"})),
+        _ => (200, json!({"data": [{"id": "ready"}]})),
+    };
+    let url = serve(reply);
+    scratch.call(&format!("probe {url}")).exits(3).says("Loading model").says("--wait");
+    scratch.call(&format!("probe {url} --wait 5m")).exits(0).says("ready");
+}
+
+#[test]
+fn a_self_signed_certificate_needs_ca_file_or_insecure() {
+    let scratch = Scratch::new();
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    scratch.write("cert.pem", made.cert.pem());
+    scratch.write("key.pem", made.signing_key.serialize_pem());
+    let sim = scratch.sim("--tls-cert cert.pem --tls-key key.pem");
+    scratch.call(&format!("probe {}", sim.url)).exits(3).says("certificate").says("--ca-file");
+    for flag in ["--ca-file cert.pem", "--insecure"] {
+        scratch.call(&format!("probe {} {flag}", sim.url)).exits(0).says("sim-8b");
+    }
+    scratch.call(&format!("probe {}", sim.url.replace("https", "http"))).exits(3).says("with https://");
+}
+
+/// Linux ignores new connections once a listener's backlog is full, as a firewall would.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_host_that_drops_packets_is_unreachable_and_not_merely_silent() {
+    use nix::sys::socket::{Backlog, listen};
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listen(&listener, Backlog::new(0).unwrap()).unwrap();
+    let address = listener.local_addr().unwrap();
+    let _filler = std::net::TcpStream::connect(address).unwrap();
+    Scratch::new().call(&format!("probe {address}")).exits(3).says("cannot connect").says("timed out");
+}
+
+#[test]
+fn a_bad_url_or_wait_exits_2() {
+    Scratch::new().call("probe ftp://127.0.0.1").exits(2).says("not http or https");
+    Scratch::new().call("probe ftp://127.0.0.1 --wait 5").exits(2).says("needs a unit");
+}

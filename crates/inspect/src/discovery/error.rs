@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use net::{Call, Endpoint, Proxies, Remote, Reply, SideError};
 use record::Target;
-use serde_json::Value;
 
 use super::pages::Pages;
 use crate::engines::{Page, Profile};
 
 const SECOND_LOOK: Duration = Duration::from_millis(1500);
-const LONGEST_QUOTE: usize = 300;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trouble {
@@ -193,22 +191,10 @@ fn speaks_https(remote: &Remote) -> bool {
     }
 }
 
-/// The server's own words, after a colon. They are cut between words, as half of a key could not be hidden.
+/// The server's own words after a colon, unless they are a gateway's web page.
 fn quote(reply: &Reply) -> String {
-    let body = String::from_utf8_lossy(&reply.body);
-    let json: Value = serde_json::from_str(&body).unwrap_or_default();
-    let message =
-        ["/error/message", "/message", "/error", "/detail"].iter().find_map(|at| json.pointer(at)?.as_str());
-    let text = message.unwrap_or(if body.trim_start().starts_with('<') { "" } else { &body });
-    let mut quote = String::new();
-    for word in text.split_whitespace() {
-        quote += if quote.is_empty() { ": " } else { " " };
-        if quote.len() + word.len() > LONGEST_QUOTE {
-            return quote + "…";
-        }
-        quote += word;
-    }
-    quote
+    let words = protocol::error_words(&reply.body);
+    if words.is_empty() || words.starts_with('<') { String::new() } else { format!(": {words}") }
 }
 
 #[cfg(test)]
@@ -221,12 +207,5 @@ mod tests {
             let cause = format!("failed to lookup address information: {cause}");
             assert_eq!(connect_trouble(&cause), Trouble::UnknownHost);
         }
-    }
-
-    #[test]
-    fn a_long_quote_ends_between_words() {
-        let body = format!("{}sk-0123456789", "no ".repeat(97)).into_bytes();
-        let quoted = quote(&Reply { status: 401, headers: Default::default(), body });
-        assert!(quoted.ends_with("no no …"), "{quoted}");
     }
 }

@@ -59,7 +59,7 @@ pub struct Findings {
 ///
 /// `management` is where the server keeps `/info`, if on another port.
 pub fn discover(remote: &Remote, management: Option<&Endpoint>) -> Result<Target, DiscoveryError> {
-    examine(remote, management).map(|findings| findings.target)
+    discover_within(Duration::ZERO, &AtomicBool::new(false), remote, management)
 }
 
 /// [`discover`], tried again for up to `wait` while the server is down or loading, or until `stop` is set.
@@ -109,15 +109,19 @@ fn examine(remote: &Remote, management: Option<&Endpoint>) -> Result<Findings, D
     pages.fetch(if hosted { &[Page::Models] } else { &TELLING }, FIRST_ROUND);
     error::check_reached(&pages)?;
 
-    let simulated = SIMULATOR.iter().any(|&mark| pages.shows(mark));
-    let profile = if simulated { profile(Engine::Unknown) } else { recognise(&pages) };
+    let profile = recognise(&pages);
     pages.fetch(profile.follow_ups, SECOND_ROUND);
     let mut models = models::read(&pages, profile);
     if profile.engine == Engine::Ollama {
         ollama::describe(&pages, &mut models, SECOND_ROUND);
     }
 
-    let target = Target { engine: profile.engine, version: pages.text(profile.version), simulated, models };
+    // The simulator may pose as an engine, and no result may pass for that engine's.
+    let target = if SIMULATOR.iter().any(|&mark| pages.shows(mark)) {
+        Target { simulated: true, models, ..Target::default() }
+    } else {
+        Target { engine: profile.engine, version: pages.text(profile.version), simulated: false, models }
+    };
     let maybe_starting =
         target.models.is_empty() && (profile.starts_empty || pages.replies().next().is_none());
     let target = error::check_ready(&pages, profile, target)?;

@@ -17,18 +17,27 @@ const SHOWN_AT_ONCE: usize = 4;
 const MOST_SHOWN: usize = 64;
 
 const TRAINED_CONTEXT: &str = "trained_context_tokens";
+const WEIGHTS: &str = "weights_sha256";
 
 /// Reads `model`'s served context again. Ollama states it only for a loaded model, so this follows the trial
 /// requests. It does nothing on other engines, and leaves `target` as it is where the server does not answer.
 pub fn refresh_context(remote: &Remote, target: &mut Target, model: &str) {
-    let found = target.models.iter_mut().find(|listed| listed.id == model);
-    let Some(model) = found.filter(|_| target.engine == Engine::Ollama) else { return };
-    if !model.meta.contains_key(TRAINED_CONTEXT) {
-        show(remote, model, SECOND_ROUND);
+    let found = target.models.iter().position(|listed| listed.id == model);
+    let Some(at) = found.filter(|_| target.engine == Engine::Ollama || target.simulated) else { return };
+    let models = &mut target.models;
+    if !models[at].meta.contains_key(TRAINED_CONTEXT) {
+        show(remote, &mut models[at], SECOND_ROUND);
     }
     let mut pages = Pages::new(remote, None);
     pages.fetch(&[Page::OllamaLoaded], SECOND_ROUND);
-    read_loaded(&pages, std::slice::from_mut(model));
+    let loaded = by_name(pages.items((Page::OllamaLoaded, "/models")), "name");
+    // Models with the same weights share one runner, which is listed under the name that started it.
+    let weights = models[at].meta.get(WEIGHTS);
+    let twins = models.iter().filter(|other| weights.is_some() && other.meta.get(WEIGHTS) == weights);
+    let running = [model].into_iter().chain(twins.map(|twin| twin.id.as_str())).find_map(|id| loaded.get(id));
+    if let Some(running) = running {
+        mark_loaded(&mut models[at], running);
+    }
 }
 
 /// Adds what `/api/tags`, `/api/ps` and, for as many models as `budget` allows, `/api/show` say.
@@ -57,7 +66,12 @@ pub(super) fn describe(pages: &Pages, models: &mut [Model], budget: Duration) {
             });
         }
     });
-    read_loaded(pages, models);
+    let loaded = by_name(pages.items((Page::OllamaLoaded, "/models")), "name");
+    for model in models {
+        if let Some(running) = loaded.get(model.id.as_str()) {
+            mark_loaded(model, running);
+        }
+    }
 }
 
 /// Whether `name` asks for a model in Ollama's cloud, which need not be listed locally.
@@ -66,15 +80,10 @@ pub(super) fn is_cloud_name(name: &str) -> bool {
     tag.is_some_and(|tag| tag == "cloud" || tag.ends_with("-cloud"))
 }
 
-fn read_loaded(pages: &Pages, models: &mut [Model]) {
-    let loaded = by_name(pages.items((Page::OllamaLoaded, "/models")), "name");
-    for model in models {
-        if let Some(running) = loaded.get(model.id.as_str()) {
-            model.context_tokens = limit(&running["context_length"]).or(model.context_tokens);
-            model.meta.insert("loaded".into(), true.into());
-            keep(&mut model.meta, running, &["size_vram"]);
-        }
-    }
+fn mark_loaded(model: &mut Model, running: &Value) {
+    model.context_tokens = limit(&running["context_length"]).or(model.context_tokens);
+    model.meta.insert("loaded".into(), true.into());
+    keep(&mut model.meta, running, &["size_vram"]);
 }
 
 fn show(remote: &Remote, model: &mut Model, timeout: Duration) {
@@ -83,6 +92,7 @@ fn show(remote: &Remote, model: &mut Model, timeout: Duration) {
     keep(&mut model.meta, &shown, &["capabilities", "remote_host"]);
     let trained = trained_context(&shown["model_info"]);
     model.meta.extend(trained.map(|tokens| (TRAINED_CONTEXT.to_owned(), tokens.into())));
+    model.meta.extend(weights(&shown["modelfile"]).map(|digest| (WEIGHTS.to_owned(), digest.into())));
 
     let in_cloud = is_cloud_name(&model.id) || model.meta.contains_key("remote_host");
     let parameters = shown["parameters"].as_str().unwrap_or_default();
@@ -96,4 +106,10 @@ fn trained_context(info: &Value) -> Option<u64> {
     let fields = info.as_object()?;
     let is_own = |name: &str| name.split_once('.').is_some_and(|(_, rest)| rest == "context_length");
     fields.iter().find_map(|(name, value)| limit(value).filter(|_| is_own(name)))
+}
+
+/// The digest in the name of the file that a Modelfile's `FROM` line points to.
+fn weights(modelfile: &Value) -> Option<&str> {
+    let from = modelfile.as_str()?.lines().find(|line| line.starts_with("FROM "))?;
+    from.rsplit_once("sha256-")?.1.get(..64)
 }

@@ -1,0 +1,264 @@
+//! Each engine is named, with its version and limits, from replies in the shape that its source gives them.
+
+use record::{Api, Engine, Target};
+use serde_json::{Value, json};
+use tokometer_inspect::discovery::{count_tokens, discover, input_limit, is_embedding, thinks};
+use tokometer_inspect::engines::profile;
+
+use crate::stub::{Answer, Stub, ok};
+
+fn list(models: Value) -> Answer {
+    ok(json!({"object": "list", "data": models}))
+}
+
+/// The engine, its version, and each model's id, context and concurrency.
+pub fn gist(target: &Target) -> Value {
+    let models =
+        target.models.iter().map(|model| json!([model.id, model.context_tokens, model.max_concurrency]));
+    json!([target.engine, target.version, models.collect::<Vec<_>>()])
+}
+
+/// The count that `stub` gives for a text, and the request that asked for it.
+fn counted(stub: &Stub, engine: Engine) -> (Option<u32>, Value) {
+    (count_tokens(&stub.remote, engine, "m", "text"), stub.seen().pop().unwrap().body)
+}
+
+#[test]
+fn vllm_with_an_adapter_that_has_its_parents_context() {
+    let stub = Stub::routes([
+        (
+            "GET /v1/models",
+            list(json!([
+                {"id": "m", "owned_by": "vllm", "root": "org/m", "parent": null, "max_model_len": 32768},
+                {"id": "sql", "owned_by": "vllm", "parent": "m", "max_model_len": null},
+            ])),
+        ),
+        ("GET /version", ok(json!({"version": "0.17.1"}))),
+        ("POST /tokenize", ok(json!({"count": 2, "max_model_len": 32768, "tokens": [5, 6]}))),
+    ]);
+    assert_eq!(gist(&stub.discover()), json!(["vllm", "0.17.1", [["m", 32768, null], ["sql", 32768, null]]]));
+    let asked = json!({"model": "m", "prompt": "text", "add_special_tokens": false});
+    assert_eq!(counted(&stub, Engine::Vllm), (Some(2), asked));
+}
+
+#[test]
+fn sglang_old_and_new_without_its_launch_secrets() {
+    for route in ["GET /server_info", "GET /get_server_info"] {
+        let rank = json!({"effective_max_running_requests_per_dp": 48, "api_key": "sk-secret"});
+        let stub = Stub::routes([
+            ("GET /v1/models", list(json!([{"id": "m", "owned_by": "sglang", "max_model_len": 8192}]))),
+            ("GET /api/tags", ok(json!({"models": [{"name": "m"}]}))),
+            (
+                route,
+                ok(json!({
+                    "version": "0.5.9", "model_path": "m", "api_key": "sk-secret", "admin_api_key": "sk-secret",
+                    "max_running_requests": null, "max_req_input_len": 8186, "tp_size": 2, "is_embedding": false,
+                    "reasoning_parser": "qwen3", "internal_states": [rank, rank],
+                })),
+            ),
+        ]);
+        let target = stub.discover();
+        assert_eq!(gist(&target), json!(["sglang", "0.5.9", [["m", 8192, 96]]]));
+        let model = &target.models[0];
+        assert_eq!(
+            (input_limit(model), is_embedding(model), thinks(model)),
+            (Some(8186), Some(false), Some(true))
+        );
+        assert_eq!(model.meta["tp_size"], 2);
+        assert!(!json!(target).to_string().contains("secret"));
+    }
+}
+
+#[test]
+fn sglang_serving_an_image_model_has_no_metadata() {
+    let stub =
+        Stub::routes([("GET /v1/models", list(json!([{"id": "flux", "owned_by": "sglang", "meta": null}])))]);
+    assert_eq!(gist(&stub.discover()), json!(["sglang", null, [["flux", null, null]]]));
+}
+
+#[test]
+fn tgi_keeps_the_limits_of_its_info_page() {
+    let limits = json!({
+        "max_batch_total_tokens": 16000, "max_best_of": 2, "max_concurrent_requests": 128,
+        "max_stop_sequences": 4, "max_waiting_tokens": 20, "max_input_tokens": 4095, "max_total_tokens": 4096,
+        "model_id": "org/m", "model_sha": "abc", "model_pipeline_tag": "text-generation",
+    });
+    let mut info = limits.clone();
+    (info["router"], info["version"]) = (json!("text-generation-router"), json!("3.3.6"));
+    let stub = Stub::routes([
+        ("GET /v1/models", list(json!([{"id": "org/m", "created": 0, "owned_by": "org/m"}]))),
+        ("GET /info", ok(info)),
+        ("POST /tokenize", ok(json!([{"id": 5, "text": "te"}, {"id": 6, "text": "xt"}]))),
+    ]);
+    let target = stub.discover();
+    assert_eq!(gist(&target), json!(["tgi", "3.3.6", [["org/m", 4096, 128]]]));
+    for (name, value) in limits.as_object().unwrap() {
+        assert_eq!(&target.models[0].meta[name], value);
+    }
+    assert_eq!(input_limit(&target.models[0]), Some(4095));
+    assert_eq!(counted(&stub, Engine::Tgi), (Some(2), json!({"inputs": "text"})));
+}
+
+#[test]
+fn tensorrt_llm_aggregated() {
+    let stub = Stub::routes([
+        ("GET /v1/models", list(json!([{"id": "m", "owned_by": "tensorrt_llm"}]))),
+        ("GET /version", ok(json!({"version": "1.3.0"}))),
+        ("GET /server_info", ok(json!({"max_batch_size": 64}))),
+        ("POST /_internal/tokenize", ok(json!({"count": 3, "tokens": [1, 2, 3]}))),
+    ]);
+    assert_eq!(gist(&stub.discover()), json!(["tensorrt-llm", "1.3.0", [["m", null, 64]]]));
+    assert_eq!(counted(&stub, Engine::TensorrtLlm), (Some(3), json!({"prompt": "text"})));
+}
+
+#[test]
+fn tensorrt_llm_disaggregated_lists_no_models() {
+    let stub =
+        Stub::routes([("GET /cluster_info", ok("{}")), ("GET /version", ok(json!({"version": "1.2.0"})))]);
+    assert_eq!(gist(&stub.discover()), json!(["tensorrt-llm", "1.2.0", []]));
+}
+
+#[test]
+fn dynamo_is_known_by_its_liveness_page_and_not_by_its_owner() {
+    let models = list(json!([{"id": "m", "owned_by": "nvidia", "context_window": 40960}]));
+    let live = ok(json!({"status": "live", "message": "Service is live"}));
+    let dynamo = Stub::routes([("GET /v1/models", models.clone()), ("GET /live", live)]);
+    assert_eq!(gist(&dynamo.discover()), json!(["dynamo", null, [["m", 40960, null]]]));
+    assert_eq!(Stub::routes([("GET /v1/models", models)]).discover().engine, Engine::Unknown);
+}
+
+#[test]
+fn llama_cpp_gives_the_context_of_a_slot_and_not_the_trained_one() {
+    let stub = Stub::routes([
+        ("GET /v1/models", ok(include_str!("captures/llama-v1-models.json"))),
+        ("GET /props", ok(include_str!("captures/llama-props.json"))),
+        ("POST /tokenize", ok(include_str!("captures/llama-tokenize.json"))),
+    ]);
+    let target = stub.discover();
+    assert_eq!(gist(&target), json!(["llama.cpp", "b1-3c585b3", [["smollm2", 1024, 4]]]));
+    assert_eq!(target.models[0].meta["n_ctx_train"], 8192);
+    let asked = json!({"model": "m", "content": "text", "add_special": false});
+    assert_eq!(counted(&stub, Engine::LlamaCpp), (Some(5), asked));
+}
+
+#[test]
+fn an_older_llama_cpp_states_its_context_only_in_props() {
+    let stub = Stub::routes([
+        ("GET /v1/models", list(json!([{"id": "m", "owned_by": "llamacpp", "meta": {"n_ctx_train": 8192}}]))),
+        ("GET /props", ok(json!({"default_generation_settings": {"n_ctx": 512}, "total_slots": 1}))),
+    ]);
+    assert_eq!(gist(&stub.discover()), json!(["llama.cpp", null, [["m", 512, 1]]]));
+}
+
+#[test]
+fn mindie_with_info_on_its_management_port() {
+    let stub = Stub::routes([
+        ("GET /v1/models", list(json!([{"id": "b", "owned_by": "MindIE Server"}]))),
+        ("POST /v1/tokenizer", ok(json!({"token_number": 1, "tokens": ["text"]}))),
+    ]);
+    assert_eq!(gist(&stub.discover()), json!(["mindie", null, [["b", null, null]]]));
+
+    let management = Stub::routes([(
+        "GET /info",
+        ok(json!({
+            "version": "2.1.0", "max_input_length": 3000, "max_concurrent_requests": 96, "max_waiting_tokens": null,
+            "models": [
+                {"model_id": "a", "max_total_tokens": 1},
+                {"model_id": "b", "model_device_type": "npu", "max_total_tokens": 4096},
+            ],
+        })),
+    )]);
+    let target = discover(&stub.remote, Some(&management.remote.endpoint)).unwrap();
+    assert_eq!(gist(&target), json!(["mindie", "2.1.0", [["b", 4096, 96]]]));
+    assert_eq!(target.models[0].meta["model_device_type"], "npu");
+    assert_eq!(input_limit(&target.models[0]), Some(3000));
+    assert_eq!(management.seen().len(), 1);
+    assert_eq!(counted(&stub, Engine::Mindie), (Some(1), json!({"inputs": "text"})));
+}
+
+#[test]
+fn gpustack_is_asked_again_for_its_backends_metadata() {
+    let stub = Stub::routes([
+        ("GET /v1/models", list(json!([{"id": "m", "owned_by": "gpustack", "meta": null}]))),
+        (
+            "GET /v1/models?with_meta=true",
+            list(json!([
+                {"id": "m", "owned_by": "gpustack", "meta": {"max_total_tokens": 2048, "max_concurrent_requests": 8}},
+                {"id": "tts", "owned_by": "gpustack", "meta": {"voices": ["x"]}},
+            ])),
+        ),
+        ("GET /version", ok(json!({"version": "v2.0.1", "git_commit": "abc"}))),
+    ]);
+    let target = stub.discover();
+    assert_eq!(gist(&target), json!(["gpustack", "v2.0.1", [["m", 2048, 8], ["tts", null, null]]]));
+    assert_eq!(target.models[1].meta["voices"], json!(["x"]));
+}
+
+#[test]
+fn openai_behind_a_gateway() {
+    let body = json!({"data": [{"id": "gpt-x", "owned_by": "system"}]}).to_string();
+    let stub = Stub::routes([("GET /v1/models", Answer::Http(200, "openai-version: 2020-10-01\r\n", body))]);
+    assert_eq!(gist(&stub.discover()), json!(["openai", null, [["gpt-x", null, null]]]));
+    assert_eq!(profile(Engine::Openai).chat_cap_field, "max_completion_tokens");
+}
+
+#[test]
+fn anthropic_with_the_models_beyond_its_first_page() {
+    let model = |id| {
+        let capabilities = json!({"thinking": {"supported": true}});
+        json!({"id": id, "type": "model", "display_name": id, "max_input_tokens": 200_000, "capabilities": capabilities})
+    };
+    let stub = Stub::routes([
+        ("GET /v1/models", ok(json!({"data": [model("a")], "has_more": true}))),
+        ("GET /v1/models?limit=1000", ok(json!({"data": [model("a"), model("b")], "has_more": false}))),
+    ]);
+    let target = stub.discover();
+    assert_eq!(gist(&target), json!(["anthropic", null, [["a", 200_000, null], ["b", 200_000, null]]]));
+    assert_eq!((profile(target.engine).api, thinks(&target.models[0])), (Api::Messages, Some(true)));
+}
+
+#[test]
+fn an_unknown_engine_keeps_meta_and_voices() {
+    let stub = Stub::routes([(
+        "GET /v1/models",
+        list(json!([
+            {"id": "a", "voices": ["x", "y"], "meta": null},
+            {"id": "b", "max_model_len": 8192, "meta": {"n_params": 7}},
+        ])),
+    )]);
+    let target = stub.discover();
+    assert_eq!(gist(&target), json!(["unknown", null, [["a", null, null], ["b", 8192, null]]]));
+    let metas = json!([target.models[0].meta, target.models[1].meta]);
+    assert_eq!(metas, json!([{"voices": ["x", "y"]}, {"max_model_len": 8192, "n_params": 7}]));
+    assert_eq!((is_embedding(&target.models[0]), thinks(&target.models[0])), (None, None));
+    assert_eq!(count_tokens(&stub.remote, target.engine, "a", "text"), None);
+}
+
+#[test]
+fn an_embedding_server_with_an_info_page_is_not_tgi() {
+    let info =
+        json!({"model_id": "e5", "model_type": {"embedding": {}}, "max_input_length": 512, "version": "1"});
+    let target = Stub::routes([("GET /info", ok(info))]).discover();
+    assert_eq!((target.engine, is_embedding(&target.models[0])), (Engine::Unknown, Some(true)));
+}
+
+#[test]
+fn the_simulator_never_passes_for_the_engine_that_it_imitates() {
+    let version = Answer::Http(200, "server: tokometer-sim/0.1.0\r\n", json!({"version": "1"}).to_string());
+    let target = Stub::routes([("GET /cluster_info", ok("{}")), ("GET /version", version)]).discover();
+    assert_eq!((target.engine, target.simulated), (Engine::Unknown, true));
+}
+
+#[test]
+fn every_probe_goes_under_a_gateways_prefix_with_the_key() {
+    let mut stub = Stub::routes([
+        ("GET /team/v1/models?tenant=1", list(json!([{"id": "m", "owned_by": "vllm"}]))),
+        ("GET /team/version?tenant=1", ok(json!({"version": "0.9"}))),
+    ]);
+    stub.remote = crate::stub::remote(&format!("{}/team/v1/chat/completions?tenant=1", stub.remote.endpoint));
+    stub.remote.headers.insert("authorization", "Bearer k".parse().unwrap());
+    assert_eq!(gist(&stub.discover()), json!(["vllm", "0.9", [["m", null, null]]]));
+    assert!(
+        stub.seen().iter().all(|seen| seen.line.starts_with("GET /team/") && seen.head.contains("bearer k"))
+    );
+}
