@@ -1,11 +1,111 @@
-//! The `collect` command.
+//! The `collect` command: many runs, ours and other tools', into one table.
 
-use crate::exit::Result;
+use std::path::PathBuf;
 
-/// Gather many runs into one table
+use anyhow::anyhow;
+use store::collect::{self, Collected, Input, Seen};
+use store::table::{Format, Table};
+use store::{RunLocation, SavedRun};
+
+use crate::exit::{Exit, OrExit, Result};
+use crate::output;
+
+/// Gather many runs, ours and other tools', into one Parquet or CSV table
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Reads Tokometer's runs and the results of inference-benchmarker, vllm bench serve, AIPerf and GuideLLM.
 
-pub fn run(_args: Args) -> Result {
-    Err(anyhow::anyhow!("`collect` is not built yet").into())
+Examples:
+  tokometer collect runs --out all.parquet
+  tokometer collect results s3://bench/nightly --device H100 --out all.csv
+  tokometer collect results --columns inference-benchmarker --out results.parquet")]
+pub struct Args {
+    /// Folders to walk, result files, or earlier tables; local or s3://
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// The table to write, with a name that ends in .parquet or .csv; local or s3://
+    #[arg(long, short, value_name = "FILE", help_heading = "Output")]
+    out: PathBuf,
+
+    /// Whose columns to write
+    #[arg(long, value_enum, default_value_t, help_heading = "Output")]
+    columns: Columns,
+
+    /// The device of every run that has no `device` tag
+    #[arg(long, value_name = "NAME", help_heading = "Input")]
+    device: Option<String>,
+
+    /// Stop at a damaged file, and write nothing
+    #[arg(long, help_heading = "Input")]
+    strict: bool,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Columns {
+    #[default]
+    Tokometer,
+    InferenceBenchmarker,
+}
+
+pub fn run(args: Args) -> Result {
+    let out = args.out.display();
+    let format =
+        Format::of(&args.out).ok_or_else(|| anyhow!("--out {out}: the name must end in .parquet or .csv"))?;
+    collect::refuse_as_output(&args.out)?;
+    let found = collect::find(&args.paths)?;
+    found.notices.iter().for_each(output::note);
+    let (mut runs, mut damaged) = (Vec::new(), 0);
+    for read in found.damaged.into_iter().map(Err).chain(found.inputs.into_iter().map(read)) {
+        match read {
+            Ok(run) => runs.push(run),
+            Err(error) if args.strict => return Err(error.into()),
+            Err(error) => {
+                output::note(format_args!("warning: {error}"));
+                damaged += 1;
+            }
+        }
+    }
+    let mut seen = Seen::among(&runs);
+    runs.retain_mut(|run| seen.admit(run).inspect_err(|notice| output::note(notice)).is_ok());
+    if runs.is_empty() {
+        return Err(anyhow!("no results were found, so {out} is not written").into());
+    }
+    if let Some(device) = &args.device {
+        runs.iter_mut().for_each(|run| run.fill_device(device));
+    }
+    let table = match args.columns {
+        Columns::Tokometer => Table::of(&runs),
+        Columns::InferenceBenchmarker => Table::benchmarker(&runs),
+    };
+    table.write(&args.out, format).or_exit(Exit::Failed)?;
+    let count = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let left_out = if damaged > 0 {
+        format!("; {} left out", count(damaged, "unreadable result"))
+    } else {
+        String::new()
+    };
+    output::note(format_args!(
+        "Wrote {} of {} to {out}{left_out}",
+        count(table.rows(), "row"),
+        count(runs.len(), "run")
+    ));
+    Ok(Exit::Success)
+}
+
+fn read(input: Input) -> store::Result<Collected> {
+    match input {
+        Input::Figures(run) => Ok(*run),
+        Input::Records(run) => Collected::from_summary(&run)?.map_or_else(|| analyse(&run), Ok),
+    }
+}
+
+fn analyse(location: &RunLocation) -> store::Result<Collected> {
+    let mut run = SavedRun::open(location)?;
+    let (_, analysis) = run.analyse(|_| ())?;
+    run.notices().iter().for_each(output::note);
+    let run = Collected::ours(location, &run, analysis.summary);
+    run.shard_faults()
+        .for_each(|fault| output::note(format_args!("warning: {}: {fault}", run.source.display())));
+    Ok(run)
 }

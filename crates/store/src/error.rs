@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure at one location, in words that say what to try.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -11,11 +11,17 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     pub location: PathBuf,
     pub reason: String,
+    /// The data may be sound, and merely out of reach for now or for this version.
+    pub(crate) passing: bool,
 }
 
 impl Error {
     pub(crate) fn new(location: &Path, reason: impl Display) -> Self {
-        Self { location: location.to_owned(), reason: reason.to_string() }
+        Self { location: location.to_owned(), reason: reason.to_string(), passing: false }
+    }
+
+    pub(crate) fn passing(location: &Path, reason: impl Display) -> Self {
+        Self { passing: true, ..Self::new(location, reason) }
     }
 }
 
@@ -24,7 +30,7 @@ pub(crate) trait At<T> {
     fn at(self, location: &Path, what: &str) -> Result<T>;
 }
 
-impl<T, E: Display> At<T> for std::result::Result<T, E> {
+impl<T, E: Display> At<T> for Result<T, E> {
     fn at(self, location: &Path, what: &str) -> Result<T> {
         self.map_err(|error| Error::new(location, format_args!("{what}: {error}")))
     }
@@ -37,7 +43,7 @@ pub(crate) fn check_format(location: &Path, format: u64) -> Result<()> {
             "has format {format}, but this Tokometer reads up to format {}; a newer version is needed",
             record::FORMAT
         );
-        return Err(Error::new(location, reason));
+        return Err(Error::passing(location, reason));
     }
     Ok(())
 }

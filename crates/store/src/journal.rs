@@ -4,7 +4,7 @@
 //! encoding. Numbers outside the encoding are 32 bits, little-endian.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -25,6 +25,8 @@ pub struct Journal(Arc<Mutex<Writer>>);
 struct Writer {
     path: PathBuf,
     file: File,
+    /// Opened at the start, so that the figures survive the removal of the folder.
+    reading: File,
     /// The file and these bytes together are always the whole journal.
     unsaved: Vec<u8>,
     entries: u64,
@@ -36,8 +38,9 @@ impl Journal {
         let file = File::create_new(path)?;
         // Some cluster file systems have no locks; a run there is merely unguarded.
         file.try_lock().ok();
+        let reading = File::open(path)?;
         let unsaved = [MAGIC.as_slice(), &record::FORMAT.to_le_bytes()].concat();
-        Ok(Self(Arc::new(Mutex::new(Writer { path: path.to_owned(), file, unsaved, entries: 0 }))))
+        Ok(Self(Arc::new(Mutex::new(Writer { path: path.to_owned(), file, reading, unsaved, entries: 0 }))))
     }
 
     /// Adds an entry. After an error the entry is still held in memory, and the run should stop.
@@ -67,7 +70,11 @@ impl Journal {
     pub(crate) fn read(&self) -> Result<Reader> {
         let mut writer = self.writer();
         writer.flush().ok();
-        let file = File::open(&writer.path).at(&writer.path, "cannot be read")?;
+        let file = writer
+            .reading
+            .rewind()
+            .and_then(|()| writer.reading.try_clone())
+            .at(&writer.path, "cannot be read")?;
         Reader::new(&writer.path, file.chain(Cursor::new(writer.unsaved.clone())))
     }
 
@@ -129,7 +136,10 @@ impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).at(path, "cannot be read")?;
         if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
-            return Err(Error::new(path, "the run is still being written; wait for it to end, or stop it"));
+            return Err(Error::passing(
+                path,
+                "the run is still being written; wait for it to end, or stop it",
+            ));
         }
         Self::new(path, file)
     }

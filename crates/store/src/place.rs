@@ -49,6 +49,15 @@ pub(crate) fn list(location: &Path) -> Result<Option<Listing>> {
     Ok(Some(listing))
 }
 
+pub(crate) fn parent(location: &Path) -> &Path {
+    location.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// One spelling for all the paths that lead to the same file.
+pub fn identity(location: &Path) -> PathBuf {
+    fs::canonicalize(location).unwrap_or_else(|_| location.to_owned())
+}
+
 /// A folder for local copies of what is in S3.
 pub(crate) fn staging() -> Result<TempDir> {
     TempDir::with_prefix("tokometer-").at(&std::env::temp_dir(), "cannot hold a local copy (set TMPDIR)")
@@ -58,7 +67,7 @@ pub(crate) fn staging() -> Result<TempDir> {
 pub fn write(location: &Path, bytes: &[u8]) -> Result<()> {
     if crate::s3::strip_scheme(location).is_none() {
         Object::at(location)?;
-        let folder = location.parent().unwrap_or(Path::new(""));
+        let folder = parent(location);
         fs::create_dir_all(folder).at(folder, "cannot be created")?;
         return atomic::write(location, bytes).at(location, "cannot be written");
     }

@@ -78,6 +78,10 @@ impl Reader {
         Ok(reader)
     }
 
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
     pub fn note(&self, key: &str) -> Option<&str> {
         self.notes.iter().find(|note| note.key == key)?.value.as_deref()
     }

@@ -8,7 +8,9 @@ mod request;
 mod scrape;
 mod timing;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use parquet::errors::ParquetError;
@@ -24,8 +26,21 @@ const SERVER: &str = "server.parquet";
 const TIMINGS: &str = "timings.parquet";
 pub const FILES: [&str; 4] = [REQUESTS, CHUNKS, SERVER, TIMINGS];
 
-const RUN_KEY: &str = "tokometer.run";
 const STAGES_KEY: &str = "tokometer.stages";
+
+/// The CRC-32 of each file. Parquet itself would read many a changed byte as a plausible value.
+pub type Checksums = BTreeMap<String, u32>;
+
+fn checksum(path: &Path) -> io::Result<u32> {
+    let mut file = BufReader::with_capacity(64 << 10, File::open(path)?);
+    let mut sum = crc32fast::Hasher::new();
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        sum.update(bytes);
+        let length = bytes.len();
+        file.consume(length);
+    }
+    Ok(sum.finalize())
+}
 
 /// A Parquet file that is being written.
 struct Table {
@@ -34,10 +49,9 @@ struct Table {
 }
 
 impl Table {
-    fn new(path: PathBuf, run: &str, example: fn(&mut Cells)) -> Result<Self> {
+    fn new(path: PathBuf, example: fn(&mut Cells)) -> Result<Self> {
         let draft = Draft::new(&path).at(&path, "cannot be written")?;
-        let mut rows = columns::Writer::new(draft, example).map_err(|error| unwritable(&path, error))?;
-        rows.note(RUN_KEY, run.to_owned());
+        let rows = columns::Writer::new(draft, example).map_err(|error| unwritable(&path, error))?;
         Ok(Self { path, rows })
     }
 
@@ -45,9 +59,9 @@ impl Table {
         self.rows.row(fill).map_err(|error| unwritable(&self.path, error))
     }
 
-    fn commit(self) -> Result<()> {
+    fn commit(self) -> Result<u32> {
         let draft = self.rows.finish().map_err(|error| unwritable(&self.path, error))?;
-        draft.commit().at(&self.path, "cannot be written")
+        draft.commit().and_then(|()| checksum(&self.path)).at(&self.path, "cannot be written")
     }
 }
 
@@ -68,12 +82,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(folder: &Path, run: &str) -> Result<Self> {
+    pub fn new(folder: &Path) -> Result<Self> {
         Ok(Self {
-            requests: Table::new(folder.join(REQUESTS), run, request::example)?,
-            chunks: Table::new(folder.join(CHUNKS), run, chunk::example)?,
-            server: Table::new(folder.join(SERVER), run, scrape::example)?,
-            timings: Table::new(folder.join(TIMINGS), run, timing::example)?,
+            requests: Table::new(folder.join(REQUESTS), request::example)?,
+            chunks: Table::new(folder.join(CHUNKS), chunk::example)?,
+            server: Table::new(folder.join(SERVER), scrape::example)?,
+            timings: Table::new(folder.join(TIMINGS), timing::example)?,
             stages: Vec::new(),
             seq: 0,
         })
@@ -104,10 +118,11 @@ impl Writer {
         Ok(())
     }
 
-    pub fn commit(mut self) -> Result<()> {
+    pub fn commit(mut self) -> Result<Checksums> {
         let stages = serde_json::to_string(&self.stages).at(&self.requests.path, "cannot be written")?;
         self.requests.rows.note(STAGES_KEY, stages);
-        [self.chunks, self.server, self.timings, self.requests].into_iter().try_for_each(Table::commit)
+        let tables = FILES.into_iter().zip([self.requests, self.chunks, self.server, self.timings]);
+        tables.map(|(name, table)| Ok((name.to_owned(), table.commit()?))).collect()
     }
 }
 
@@ -120,16 +135,17 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Opens the files of the run `run` in the local `folder`, which messages call `location`.
-    pub fn open(folder: &Path, location: &Path, run: &str) -> Result<Self> {
-        let open = |name| {
-            let reader = columns::Reader::open(&folder.join(name), &location.join(name))?;
-            if reader.note(RUN_KEY) != Some(run) {
-                return Err(
-                    reader.error("belongs to another run than run.json, or another program rewrote it")
-                );
+    /// Opens the files in the local `folder`, which messages call `location`.
+    pub fn open(folder: &Path, location: &Path, checksums: &Checksums) -> Result<Self> {
+        let open = |name: &str| {
+            let (path, location) = (folder.join(name), location.join(name));
+            let found = checksum(&path).at(&location, "cannot be read")?;
+            if checksums.get(name).is_some_and(|&expected| expected != found) {
+                let reason =
+                    "does not match its checksum in run.json: it is damaged, rewritten or another run's";
+                return Err(Error::new(&location, reason));
             }
-            Ok(reader)
+            columns::Reader::open(&path, &location)
         };
         let requests = open(REQUESTS)?;
         let stages = serde_json::from_str(requests.note(STAGES_KEY).unwrap_or_default())

@@ -42,7 +42,7 @@ pub fn strip_scheme(location: &Path) -> Option<&str> {
 
 impl Bucket {
     /// One client serves each bucket, as making one reads files and may fetch credentials.
-    fn named(name: &str) -> std::result::Result<Arc<Self>, String> {
+    fn named(name: &str) -> Result<Arc<Self>, String> {
         static KNOWN: Mutex<BTreeMap<String, Arc<Bucket>>> = Mutex::new(BTreeMap::new());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(bucket) = known.get(name) {
@@ -159,7 +159,7 @@ impl Object {
                 limit.as_secs()
             ),
         };
-        Err(Error::new(&self.location, reason))
+        Err(Error::passing(&self.location, reason))
     }
 }
 

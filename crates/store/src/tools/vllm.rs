@@ -1,0 +1,59 @@
+//! The result file of `vllm bench serve`, from its Python or its Rust client.
+
+use analysis::StageSummary;
+use serde_json::Value;
+
+use super::{Reading, collected, load, number, requests, required, stat, tags, text, whole};
+use crate::collect::{Collected, Tool};
+
+/// `--metadata` pairs are the strings at the top level, but for these.
+const OWN_STRINGS: [&str; 8] = [
+    "date",
+    "endpoint_type",
+    "backend",
+    "model_id",
+    "tokenizer_id",
+    "request_rate",
+    "ramp_up_strategy",
+    "run_id",
+];
+
+pub fn read(document: &Value) -> Option<Reading> {
+    let has = |key| document.get(key).is_some();
+    (has("request_throughput") && (has("completed") || has("num_prompts"))).then(|| {
+        let started = text(&document["date"]);
+        let run_id = text(&document["run_id"]).or_else(|| started.clone()).unwrap_or_default();
+        let mut run = collected(Tool::Vllm, run_id, vec![stage(document)?]);
+        run.summary.tags = tags(document);
+        run.summary.tags.retain(|key, _| document[key].is_string() && !OWN_STRINGS.contains(&key.as_str()));
+        Ok(Collected { started, ..run })
+    })
+}
+
+fn stage(result: &Value) -> Result<StageSummary, String> {
+    let ok = required(result, "completed")?;
+    // Older files count only the successes.
+    let failed = whole(&result["failed"])
+        .map_or_else(|| required(result, "num_prompts").map(|all| all.saturating_sub(ok)), Ok)?;
+    let latency = |metric: &str| {
+        let figure = |name: &str| number(&result[format!("{name}_{metric}_ms")]);
+        stat(ok, |name| figure(name).or_else(|| figure("median").filter(|_| name == "p50")))
+    };
+    Ok(StageSummary {
+        model: text(&result["model_id"]).unwrap_or_default(),
+        load: load(number(&result["request_rate"]), whole(&result["max_concurrency"])),
+        duration_s: number(&result["duration"]),
+        requests: requests(ok, failed, 0),
+        requests_per_s: number(&result["request_throughput"]),
+        output_tokens_per_s: number(&result["output_throughput"]),
+        // Some versions spell the key with a colon.
+        goodput_per_s: number(&result["request_goodput"]).or_else(|| number(&result["request_goodput:"])),
+        total_input_tokens: whole(&result["total_input_tokens"]),
+        total_output_tokens: whole(&result["total_output_tokens"]),
+        ttft_ms: latency("ttft"),
+        tpot_ms: latency("tpot"),
+        itl_ms: latency("itl"),
+        e2e_ms: latency("e2el"),
+        ..StageSummary::default()
+    })
+}

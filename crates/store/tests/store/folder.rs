@@ -1,0 +1,139 @@
+//! A run folder from its creation to its Parquet files, and after a crash.
+
+use std::fs;
+use std::path::Path;
+
+use record::{Entry, Nanos, Outcome, RunInfo};
+use tempfile::tempdir;
+use tokometer_store::{Records, RunFolder};
+
+use crate::sample::{self, crashed, drain, entries, read, seal};
+
+fn names(folder: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+fn refusal(folder: &Path) -> String {
+    Records::open(folder).err().unwrap().to_string()
+}
+
+#[test]
+fn parquet_gives_back_every_entry_in_order() {
+    let folder = tempdir().unwrap();
+    // Enough rows for several batches and pages, with requests that straddle them.
+    let many = (3..3000).map(|index| Entry::Request(sample::reply(index, index as u32 % 23)));
+    let entries: Vec<_> = entries().into_iter().chain(many).collect();
+    crashed(folder.path(), &entries);
+    seal(folder.path());
+    let files = ["chunks.parquet", "requests.parquet", "run.json", "server.parquet", "timings.parquet"];
+    assert_eq!(names(folder.path()), files);
+    assert!(read(folder.path()) == entries);
+}
+
+#[test]
+fn a_run_is_never_overwritten() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &entries());
+    assert!(RunFolder::create(folder.path()).err().unwrap().reason.contains("already holds a run"));
+    assert_eq!(read(folder.path()), entries());
+    seal(folder.path());
+    assert!(RunFolder::create(folder.path()).is_err());
+}
+
+#[test]
+fn a_place_that_cannot_hold_a_folder_is_refused() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("file"), "kept").unwrap();
+    for location in
+        [folder.path().join("file"), folder.path().join("file/run"), "gs://a/b".into(), "s3:///b".into()]
+    {
+        assert_eq!(RunFolder::create(&location).err().unwrap().location, location);
+    }
+}
+
+#[test]
+fn a_run_that_never_began_leaves_its_place_free() {
+    let parent = tempdir().unwrap();
+    crashed(&parent.path().join("run"), &[]);
+    crashed(parent.path(), &[]);
+    assert_eq!(names(parent.path()), [""; 0]);
+}
+
+#[test]
+fn a_run_that_is_being_written_is_refused() {
+    let parent = tempdir().unwrap();
+    let folder = RunFolder::create(parent.path()).unwrap();
+    folder.write_info(&sample::info()).unwrap();
+    assert!(refusal(parent.path()).contains("still being written"));
+}
+
+#[test]
+fn a_request_in_flight_at_a_crash_is_cancelled_at_the_last_known_moment() {
+    let folder = tempdir().unwrap();
+    let sent = |index| Entry::Sent { plan: sample::plan(index), due: Nanos(2), at: Nanos(3) };
+    let done = Entry::Request(sample::reply(1, 5));
+    crashed(folder.path(), &[Entry::Stage(sample::stage(false)), sent(0), sent(1), done.clone()]);
+    let [_, first, Entry::Request(second)] = &read(folder.path())[..] else { panic!() };
+    let lost = &second.request;
+    assert_eq!((first, lost.plan.index, &lost.outcome), (&done, 0, &Outcome::Cancelled));
+    assert_eq!((lost.due, lost.sent, lost.ended), (Nanos(2), Some(Nanos(3)), Nanos::from_millis(200)));
+}
+
+#[test]
+fn the_journal_repairs_a_stale_description() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &entries());
+    seal(folder.path());
+    let info: RunInfo = serde_json::from_slice(&fs::read(folder.path().join("run.json")).unwrap()).unwrap();
+    assert_eq!(info.stages, [sample::stage(true)]);
+}
+
+#[test]
+fn the_journal_stays_until_everything_is_saved() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &entries());
+    fs::create_dir_all(folder.path().join("server.parquet/in-the-way")).unwrap();
+    let mut records = Records::open(folder.path()).unwrap().sealing();
+    assert_eq!(drain(&mut records), entries());
+    assert!(records.seal(|| Ok(())).unwrap_err().location.ends_with("server.parquet"));
+    assert_eq!(
+        names(folder.path()),
+        ["chunks.parquet", "journal.bin", "requests.parquet", "run.json", "server.parquet"]
+    );
+    assert_eq!(read(folder.path()), entries());
+}
+
+#[test]
+fn a_journal_that_is_damaged_inside_is_kept() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &entries());
+    let mut bytes = fs::read(folder.path().join("journal.bin")).unwrap();
+    bytes[200] ^= 1;
+    fs::write(folder.path().join("journal.bin"), &bytes).unwrap();
+    seal(folder.path());
+    assert_eq!(fs::read(folder.path().join("journal.damaged")).unwrap(), bytes);
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &entries());
+    seal(folder.path());
+    fs::write(folder.path().join("run.json"), r#"{"format": 2, "stages": "changed"}"#).unwrap();
+    assert!(refusal(folder.path()).contains("run.json: has format 2"));
+}
+
+#[test]
+fn a_changed_byte_in_a_parquet_file_is_noticed() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &entries());
+    seal(folder.path());
+    let path = folder.path().join("chunks.parquet");
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[70] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    assert!(refusal(folder.path()).contains("chunks.parquet: does not match its checksum"));
+}

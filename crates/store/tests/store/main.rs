@@ -1,0 +1,6 @@
+//! Tests of the store through its public interface.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests may panic, as the tests do")]
+
+mod folder;
+mod sample;
