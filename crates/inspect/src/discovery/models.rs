@@ -119,6 +119,8 @@ pub(super) fn read(pages: &Pages, profile: &Profile) -> Vec<Model> {
     let described = by_name(described, "model_id");
     let (context_tokens, max_concurrency) =
         (pages.limit(profile.context_tokens), pages.limit(profile.max_concurrency));
+    let (contexts, concurrencies) =
+        (pages.gauge(profile.context_gauge), pages.gauge(profile.concurrency_gauge));
     for model in &mut models {
         if let Some(own) = described.get(model.id.as_str()) {
             keep_all(&mut model.meta, own);
@@ -126,6 +128,9 @@ pub(super) fn read(pages: &Pages, profile: &Profile) -> Vec<Model> {
         for (name, value) in &shared {
             model.meta.entry(name).or_insert_with(|| value.clone());
         }
+        let label = model.id.to_lowercase();
+        let context_tokens = contexts.get(&label).copied().or(context_tokens);
+        let max_concurrency = concurrencies.get(&label).copied().or(max_concurrency);
         model.context_tokens = first_limit(model, &CONTEXT_FIELDS).or(context_tokens);
         model.max_concurrency = first_limit(model, &["max_concurrent_requests"]).or(max_concurrency);
     }

@@ -1,6 +1,6 @@
 //! Fetches a server's pages side by side, and answers questions about them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use net::{Call, Endpoint, Remote, Reply, SideError};
@@ -101,6 +101,17 @@ impl<'a> Pages<'a> {
                 limits.reduce(u64::saturating_add)
             }
         })
+    }
+
+    /// The limits in the gauge `name`, by model. Names are in lower case, as some versions of Dynamo write them.
+    pub(super) fn gauge(&self, name: Option<&str>) -> HashMap<String, u64> {
+        let page = self.reply(Page::Metrics).and_then(Result::ok);
+        let samples = page.and_then(|page| crate::metrics::parse(&page.body).ok()).unwrap_or_default();
+        let by_model = |sample: &record::Sample| {
+            let labels: Value = serde_json::from_str(&sample.labels).ok()?;
+            Some((labels["model"].as_str()?.to_lowercase(), limit(&sample.value.into())?))
+        };
+        samples.iter().filter(|sample| Some(&*sample.name) == name).filter_map(by_model).collect()
     }
 
     pub(super) fn shows(&self, mark: Mark) -> bool {

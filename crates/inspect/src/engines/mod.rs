@@ -60,6 +60,9 @@ pub struct Profile {
     pub(crate) version: &'static [Field],
     pub(crate) context_tokens: &'static [Field],
     pub(crate) max_concurrency: &'static [Field],
+    /// Gauges on [`Page::Metrics`] with a `model` label.
+    pub(crate) context_gauge: Option<&'static str>,
+    pub(crate) concurrency_gauge: Option<&'static str>,
     /// The top-level fields that go into each model's `meta`. They are named one by one, as a page of launch
     /// arguments also holds keys.
     pub(crate) meta: &'static [(Page, &'static [&'static str])],
@@ -111,6 +114,8 @@ pub(crate) enum Page {
     OldServerInfo,
     ClusterInfo,
     Live,
+    /// Only ever a follow-up, as TensorRT-LLM empties its own.
+    Metrics,
     OllamaVersion,
     OllamaTags,
     OllamaLoaded,
@@ -129,6 +134,7 @@ impl Page {
             Self::OldServerInfo => "/get_server_info",
             Self::ClusterInfo => "/cluster_info",
             Self::Live => "/live",
+            Self::Metrics => "/metrics",
             Self::OllamaVersion => "/api/version",
             Self::OllamaTags => "/api/tags",
             Self::OllamaLoaded => "/api/ps",

@@ -27,6 +27,8 @@ pub(super) const UNKNOWN: Profile = Profile {
     version: &[],
     context_tokens: &[],
     max_concurrency: &[],
+    context_gauge: None,
+    concurrency_gauge: None,
     meta: &[],
 };
 
@@ -189,7 +191,10 @@ pub(crate) static PROFILES: &[Profile] = &[
         engine: Engine::Dynamo,
         token_id_prompts: Unknown,
         marks: &[&[Is(Live, "/status", "live")]],
+        follow_ups: &[Metrics],
         starts_empty: true,
+        context_gauge: Some("dynamo_frontend_model_context_length"),
+        concurrency_gauge: Some("dynamo_frontend_model_max_num_seqs"),
         ..EVERY_EXTRA
     },
     // Last, as other engines copy parts of its API.

@@ -128,6 +128,19 @@ fn dynamo_is_known_by_its_liveness_page_and_not_by_its_owner() {
 }
 
 #[test]
+fn dynamo_states_each_models_limits_in_gauges() {
+    let gauges = "dynamo_frontend_model_context_length{model=\"org/a\"} 4096\n\
+                  dynamo_frontend_model_max_num_seqs{model=\"org/a\"} 256\n\
+                  dynamo_frontend_model_max_num_seqs{model=\"b\"} NaN\n";
+    let stub = Stub::routes([
+        ("GET /v1/models", list(json!([{"id": "Org/A"}, {"id": "b"}]))),
+        ("GET /live", ok(json!({"status": "live"}))),
+        ("GET /metrics", ok(gauges)),
+    ]);
+    assert_eq!(gist(&stub.discover()), json!(["dynamo", null, [["Org/A", 4096, 256], ["b", null, null]]]));
+}
+
+#[test]
 fn llama_cpp_gives_the_context_of_a_slot_and_not_the_trained_one() {
     let stub = Stub::routes([
         ("GET /v1/models", ok(include_str!("captures/llama-v1-models.json"))),
