@@ -2,6 +2,7 @@
 
 mod analyzer;
 pub mod compare;
+pub mod definitions;
 pub mod detail;
 mod estimates;
 mod figure;

@@ -53,6 +53,8 @@ pub(crate) struct Tally {
     pub late_firsts: u64,
     pub late_firsts_ns: i128,
     pub longest_client_stall_ms: f64,
+    /// The stalls in microseconds of the requests that have no kernel stamp, over their number.
+    pub unstamped_stalls: Share,
 }
 
 impl Tally {
@@ -84,6 +86,9 @@ impl Tally {
         self.shared_reads.add(stream.shared_reads, count);
         self.buffered.add(stream.delivery == Delivery::Buffered, count > 1);
         self.merged.add(if stream.blurred { stream.shared_reads } else { 0 }, count);
+        if count > 0 && stream.stamped == 0 {
+            self.unstamped_stalls.add((request.client_stall.ms() * 1e3) as u32, 1u8);
+        }
         if stream.blurred {
             self.longest_client_stall_ms = self.longest_client_stall_ms.max(request.client_stall.ms());
             if chunks.first().is_some_and(|chunk| chunk.shared_read) {

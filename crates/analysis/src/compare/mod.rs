@@ -1,7 +1,12 @@
 //! Whether a change made the server worse, allowing for noise.
 
+mod difference;
+mod matching;
+mod verdict;
+
 use record::words;
 use serde::Serialize;
+pub use verdict::{DEFAULT_GATES, NoMatch, Options, Run, compare, parse_gate};
 
 use crate::Interval;
 

@@ -3,14 +3,13 @@
 use record::ErrorKind;
 
 use super::{Evidence, Warning, WarningCode};
-use crate::Metric;
 use crate::wording::{ms, percent};
 
 /// Fewer requests than this are a hiccup of the machine, unless they move a figure by much.
 const FEWEST_AFFECTED: u64 = 3;
 
 pub(super) fn overloaded(evidence: &Evidence) -> Option<Warning> {
-    let signs = [stalls, late_sends, idle_streams, busy_worker, own_limits];
+    let signs = [stalls, late_reads, late_sends, idle_streams, busy_worker, own_limits];
     let signs: Vec<String> = signs.iter().filter_map(|sign| sign(evidence)).collect();
     (!signs.is_empty()).then(|| {
         Warning::new(
@@ -34,6 +33,15 @@ fn stalls(Evidence { stage, fold, .. }: &Evidence) -> Option<String> {
     Some(format!("{away}, so {} of the chunks lost their own arrival time", percent(merged)))
 }
 
+/// Without the kernel's stamps, every delay of a read is an error in its chunks' times.
+fn late_reads(Evidence { stage, fold, .. }: &Evidence) -> Option<String> {
+    let (stalls, ttft) = (fold.tally.unstamped_stalls, stage.ttft_ms?);
+    let mean_ms = stalls.part as f64 / 1e3 / stalls.whole as f64;
+    (stalls.whole >= FEWEST_AFFECTED && mean_ms > (ttft.mean * 0.02).max(5.0)).then(|| {
+        format!("it timed chunks as it read them, and a typical request had a read {} late", ms(mean_ms))
+    })
+}
+
 fn late_sends(Evidence { stage, fold, .. }: &Evidence) -> Option<String> {
     if stage.load.concurrency.is_some() {
         return None;
@@ -48,16 +56,14 @@ fn late_sends(Evidence { stage, fold, .. }: &Evidence) -> Option<String> {
 }
 
 /// In a closed loop, a stream is idle until the client reads the end of one reply and sends the next request.
+/// That request is due when the reply arrived, so its send lag holds the read lag too.
 fn idle_streams(Evidence { stage, fold, .. }: &Evidence) -> Option<String> {
     let streams = stage.load.concurrency? as usize;
     // The opening requests are all due at once, and leave one after another.
-    let later = || fold.rows.iter().skip(streams);
-    let count = later().count();
-    let sending_ms = later().filter_map(|row| row.own_lag_ms()).sum::<f64>() / count as f64;
-    // Read lag is each request's largest. Only the least of those bounds what every read waited.
-    let reading_ms = later().filter_map(|row| row.value(Metric::ReadLag)).reduce(f64::min).unwrap_or(0.0);
-    let (idle_ms, e2e_ms) = (sending_ms.max(reading_ms), stage.e2e_ms?.mean);
-    (count as u64 >= FEWEST_AFFECTED && idle_ms > (e2e_ms * 0.05).max(2.0))
+    let lags = fold.rows.iter().skip(streams).filter_map(|row| row.own_lag_ms());
+    let (count, sum_ms) = lags.fold((0, 0.0), |(count, sum), lag| (count + 1, sum + lag));
+    let (idle_ms, e2e_ms) = (sum_ms / count as f64, stage.e2e_ms?.mean);
+    (count >= FEWEST_AFFECTED && idle_ms > (e2e_ms * 0.05).max(2.0))
         .then(|| format!("streams waited about {} for it between requests of {}", ms(idle_ms), ms(e2e_ms)))
 }
 

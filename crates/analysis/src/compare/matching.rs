@@ -1,0 +1,106 @@
+//! Which stages of the two sides are the same experiment, and what else differs between the sides.
+
+use std::collections::BTreeSet;
+
+use super::Run;
+use crate::{Estimates, StageSummary, WarningCode};
+
+#[derive(Clone, Copy)]
+pub(super) struct Stage<'a> {
+    pub summary: &'a StageSummary,
+    pub estimates: &'a Estimates,
+}
+
+/// The repeats of one experiment on each side. One side may have none.
+pub(super) struct Match<'a> {
+    pub label: String,
+    pub base: Vec<Stage<'a>>,
+    pub new: Vec<Stage<'a>>,
+}
+
+/// What tells stages apart beside their load.
+type Trait = (&'static str, fn(&StageSummary) -> String);
+
+const TRAITS: [Trait; 5] = [
+    ("model", |stage| stage.model.clone()),
+    ("API", |stage| {
+        let api = stage.api.map_or("", |api| api.as_str());
+        if stage.streamed { api.into() } else { format!("{api} not streamed") }
+    }),
+    ("lengths", |stage| {
+        let [input, output] = [&stage.load.input_tokens, &stage.load.output_tokens]
+            .map(|size| size.as_deref().unwrap_or("any"));
+        format!("{input} in / {output} out")
+    }),
+    ("arrivals", |stage| stage.load.arrival.clone().unwrap_or_else(|| "unpaced".into())),
+    ("limit in flight", |stage| {
+        stage.load.max_in_flight.map_or("no limit".into(), |most| format!("at most {most}"))
+    }),
+];
+
+fn stages<'a>(runs: &[Run<'a>]) -> Vec<Stage<'a>> {
+    let pairs =
+        runs.iter().flat_map(|run| run.analysis.summary.stages.iter().zip(&run.analysis.detail.stages));
+    pairs.map(|(summary, detail)| Stage { summary, estimates: &detail.estimates }).collect()
+}
+
+/// Stages match by load, and by each trait that varies within a side. A trait that only differs between the
+/// sides may be the very change under test, so it is noted instead.
+pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<String>) -> Vec<Match<'a>> {
+    let sides = [stages(base), stages(new)];
+    let mut naming = Vec::new();
+    for (name, read) in TRAITS {
+        let [ours, theirs] = sides
+            .each_ref()
+            .map(|side| side.iter().map(|stage| read(stage.summary)).collect::<BTreeSet<_>>());
+        if ours.len() > 1 || theirs.len() > 1 || (name == "model" && ours == theirs) {
+            naming.push(read);
+        } else if ours != theirs {
+            notes.push(format!("The sides differ in {name}: {} against {}.", joined(ours), joined(theirs)));
+        }
+    }
+    let mut found: Vec<Match> = Vec::new();
+    for (is_new, stage) in
+        sides.iter().enumerate().flat_map(|(at, side)| side.iter().map(move |it| (at == 1, it)))
+    {
+        let names = naming.iter().map(|read| read(stage.summary)).chain([stage.summary.load.label.clone()]);
+        let label = names.collect::<Vec<_>>().join(", ");
+        let place = found.iter().position(|known| known.label == label).unwrap_or(found.len());
+        if place == found.len() {
+            found.push(Match { label, base: Vec::new(), new: Vec::new() });
+        }
+        if is_new { &mut found[place].new } else { &mut found[place].base }.push(*stage);
+    }
+    found
+}
+
+pub(super) fn joined(words: impl IntoIterator<Item = String>) -> String {
+    words.into_iter().collect::<Vec<_>>().join("; ")
+}
+
+/// What makes the sides unlike, or a side's figures doubtful.
+pub(super) fn caveats(base: &[Run], new: &[Run]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let [ours, theirs] = [base, new]
+        .map(|side| side.iter().map(|run| run.analysis.summary.workload.clone()).collect::<BTreeSet<_>>());
+    if ours != theirs || ours.len() > 1 {
+        notes.push(format!(
+            "The workloads differ, so a change may not be the server's. Base: {}. New: {}.",
+            joined(ours),
+            joined(theirs)
+        ));
+    }
+    if base.iter().chain(new).any(|run| run.analysis.summary.simulated) {
+        notes.push("Simulated runs describe no real hardware.".into());
+    }
+    for run in base.iter().chain(new) {
+        let summary = &run.analysis.summary;
+        let warnings = summary.stages.iter().flat_map(|stage| &stage.warnings).chain(&summary.warnings);
+        let codes = warnings.map(|warning| warning.code).filter(|&code| code != WarningCode::TooFewSamples);
+        let codes: Vec<_> = codes.collect::<BTreeSet<_>>().into_iter().map(WarningCode::as_str).collect();
+        if !codes.is_empty() {
+            notes.push(format!("{} has warnings: {}.", run.name, codes.join(", ")));
+        }
+    }
+    notes
+}

@@ -1,0 +1,201 @@
+//! From two sides' runs to a verdict for each figure.
+
+use super::difference::{Difference, difference, noise};
+use super::matching::{Match, Stage, caveats, joined, matches};
+use super::{Change, Comparison, Noise, StageComparison, Verdict};
+use crate::estimates::PERCENTS;
+use crate::noise::ALPHA;
+use crate::{Analysis, Figure, Metric, Statistic};
+
+const MEDIAN: Statistic = Statistic::Percentile(50.0);
+const TAIL: Statistic = Statistic::Percentile(99.0);
+
+pub const DEFAULT_GATES: [Figure; 5] = [
+    Figure::Latency(Metric::Ttft, MEDIAN),
+    Figure::Latency(Metric::Tpot, MEDIAN),
+    Figure::Latency(Metric::E2e, MEDIAN),
+    Figure::OutputTokensPerS,
+    Figure::ErrorRate,
+];
+
+/// Shown where they can be judged, gated or not.
+const ALSO_SHOWN: [Figure; 5] = [
+    Figure::RequestsPerS,
+    Figure::Goodput,
+    Figure::Latency(Metric::Ttft, TAIL),
+    Figure::Latency(Metric::Tpot, TAIL),
+    Figure::Latency(Metric::E2e, TAIL),
+];
+
+#[derive(Debug, Clone, Copy)]
+pub struct Run<'a> {
+    pub name: &'a str,
+    pub analysis: &'a Analysis,
+}
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// The figures that can fail the comparison; the default ones if empty.
+    pub gates: Vec<Figure>,
+    /// From 0 to 1.
+    pub threshold: f64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the runs have no stage in common; run both with the same load\n  base: {base}\n  new:  {new}")]
+pub struct NoMatch {
+    base: String,
+    new: String,
+}
+
+/// Reads a figure as `--gate` spells it. A latency alone means its median.
+pub fn parse_gate(text: &str) -> Result<Figure, String> {
+    let figure = text.parse().or_else(|error| format!("{}.p50", text.trim()).parse().map_err(|_| error))?;
+    match figure {
+        Figure::Latency(_, Statistic::Percentile(percent)) if !PERCENTS.contains(&percent) => {
+            Err("a gate takes the mean, p50, p90, p95 or p99".into())
+        }
+        figure => Ok(figure),
+    }
+}
+
+pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Comparison, NoMatch> {
+    let mut notes = caveats(base, new);
+    let (paired, lone): (Vec<_>, Vec<_>) = matches(base, new, &mut notes)
+        .into_iter()
+        .partition(|found| !found.base.is_empty() && !found.new.is_empty());
+    let (only_base, only_new): (Vec<_>, Vec<_>) = lone.into_iter().partition(|found| found.new.is_empty());
+    let [only_base, only_new] =
+        [only_base, only_new].map(|side| joined(side.into_iter().map(|found| found.label)));
+    if paired.is_empty() {
+        return Err(NoMatch { base: only_base, new: only_new });
+    }
+    for (side, labels) in [("base", only_base), ("new", only_new)] {
+        notes.extend(
+            (!labels.is_empty()).then(|| format!("Only on the {side} side, and not compared: {labels}.")),
+        );
+    }
+
+    let gates: Vec<Vec<Figure>> = paired.iter().map(|found| gates(found, options)).collect();
+    // Bonferroni: all the gated intervals hold together 95 times in 100.
+    let alpha = ALPHA / gates.iter().map(Vec::len).sum::<usize>().max(1) as f64;
+    let stages: Vec<_> =
+        paired.iter().zip(&gates).map(|(found, gates)| stage(found, gates, options, alpha)).collect();
+    notes.extend(limits(&paired, &stages));
+    let names = |side: &[Run]| side.iter().map(|run| run.name.to_owned()).collect();
+    Ok(Comparison {
+        base: names(base),
+        new: names(new),
+        threshold: options.threshold,
+        regressed: stages.iter().flat_map(|stage| &stage.changes).any(|change| change.regression),
+        stages,
+        notes,
+    })
+}
+
+/// The default gates are those that the stage has: embeddings, say, have no TTFT and no output tokens.
+fn gates(found: &Match, options: &Options) -> Vec<Figure> {
+    let has = |figure| found.base.iter().chain(&found.new).any(|stage| stage.estimates.get(figure).is_some());
+    let mut gates = options.gates.clone();
+    if gates.is_empty() {
+        let fitted = DEFAULT_GATES.map(|figure| match figure {
+            Figure::OutputTokensPerS if !has(figure) => Figure::RequestsPerS,
+            figure => figure,
+        });
+        gates.extend(fitted.into_iter().filter(|&figure| figure == Figure::ErrorRate || has(figure)));
+    }
+    gates
+}
+
+fn served(side: &[Stage]) -> bool {
+    side.iter().any(|stage| stage.summary.requests.ok > 0)
+}
+
+/// The new side could not do what the base did at all, which no threshold or choice of gates excuses.
+fn broke(found: &Match) -> bool {
+    let failed = |stage: &Stage| stage.summary.error.is_some() || stage.summary.requests.failed > 0;
+    served(&found.base) && !served(&found.new) && found.new.iter().any(failed)
+}
+
+fn stage(found: &Match, gates: &[Figure], options: &Options, alpha: f64) -> StageComparison {
+    let mut changes: Vec<Change> = Vec::new();
+    for &figure in gates.iter().chain(&DEFAULT_GATES).chain(&ALSO_SHOWN) {
+        let mut change =
+            change(figure, difference(found, figure, alpha), gates.contains(&figure), options.threshold);
+        if figure == Figure::ErrorRate && broke(found) {
+            change = Change { verdict: Verdict::Worse, gated: true, regression: true, ..change };
+        }
+        let shown = change.gated || change.verdict != Verdict::Unknown;
+        if shown && changes.iter().all(|known| known.figure != change.figure) {
+            changes.push(change);
+        }
+    }
+    let (base_runs, new_runs) = (found.base.len(), found.new.len());
+    StageComparison {
+        label: found.label.clone(),
+        base_runs,
+        new_runs,
+        noise: noise(base_runs, new_runs),
+        changes,
+    }
+}
+
+fn change(
+    figure: Figure,
+    Difference { base, new, change, interval }: Difference,
+    gated: bool,
+    threshold: f64,
+) -> Change {
+    let more_is_worse = matches!(figure, Figure::Latency(..) | Figure::ErrorRate);
+    let verdict = match interval {
+        None => Verdict::Unknown,
+        Some(interval) if interval.low <= 0.0 && interval.high >= 0.0 => Verdict::NoClearChange,
+        Some(interval) if (interval.low > 0.0) == more_is_worse => Verdict::Worse,
+        Some(_) => Verdict::Better,
+    };
+    let large = base.zip(new).is_some_and(|(base, new)| (new - base).abs() > base * threshold);
+    Change {
+        figure: figure.to_string(),
+        label: figure.label(),
+        unit: figure.unit(),
+        base,
+        new,
+        change,
+        interval,
+        verdict,
+        gated,
+        regression: gated && large && verdict == Verdict::Worse,
+    }
+}
+
+/// What the verdict does not cover.
+fn limits(paired: &[Match], stages: &[StageComparison]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (found, stage) in paired.iter().zip(stages) {
+        let unknown = stage.changes.iter().filter(|change| change.verdict == Verdict::Unknown);
+        let (unbounded, missing): (Vec<_>, Vec<_>) =
+            unknown.partition(|change| change.base.and(change.new).is_some());
+        let labels =
+            |changes: Vec<&Change>| changes.iter().map(|it| it.label.as_str()).collect::<Vec<_>>().join(", ");
+        if broke(found) {
+            let error = found.new.iter().find_map(|stage| stage.summary.error.as_deref());
+            notes.push(format!(
+                "{}: {} on the new side.",
+                stage.label,
+                error.unwrap_or("no request succeeded")
+            ));
+        } else if !missing.is_empty() {
+            notes.push(format!("{}: not measured on both sides: {}.", stage.label, labels(missing)));
+        }
+        if !unbounded.is_empty() {
+            let advice = "Send more requests, or use --repeat, which ITL always needs.";
+            notes.push(format!("{}: too little data to judge {}. {advice}", stage.label, labels(unbounded)));
+        }
+    }
+    if stages.iter().any(|stage| stage.noise == Noise::WithinRuns) {
+        let note = "The intervals come from the noise within single runs, which leaves out run-to-run noise. \
+                    Three runs a side, or --repeat 3, take that in.";
+        notes.push(note.into());
+    }
+    notes
+}

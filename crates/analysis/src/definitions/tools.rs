@@ -1,0 +1,196 @@
+//! Each tool's formulas, as a table.
+
+use record::{ChunkKind, Exchange, Nanos, words};
+
+words! {
+    /// A benchmark tool whose formulas a run can be restated under.
+    Tool {
+        Vllm = "vllm",
+        Aiperf = "aiperf",
+        Guidellm = "guidellm",
+        InferenceBenchmarker = "inference-benchmarker",
+    }
+}
+
+/// What the formulas use of a successful request. Times are milliseconds from its send.
+pub(super) struct Marks {
+    first: Option<f64>,
+    second: Option<f64>,
+    first_answer: Option<f64>,
+    /// The last token chunk, or the end of a reply that was not streamed.
+    last: f64,
+    end: f64,
+    tokens: Option<f64>,
+    answer_tokens: Option<f64>,
+}
+
+impl Marks {
+    pub fn of(Exchange { request, chunks }: &Exchange, sent: Nanos) -> Self {
+        let since = |at: Nanos| (at - sent).ms();
+        let tokens = request.output_tokens.map(|count| count.tokens);
+        let reasoning = request.reasoning_tokens.map_or(0, |count| count.tokens);
+        Self {
+            first: chunks.first().map(|chunk| since(chunk.at)),
+            second: chunks.get(1).map(|chunk| since(chunk.at)),
+            first_answer: chunks
+                .iter()
+                .find(|chunk| chunk.kind != ChunkKind::Reasoning)
+                .map(|chunk| since(chunk.at)),
+            last: since(chunks.last().map_or(request.ended, |chunk| chunk.at)),
+            end: since(request.ended),
+            tokens: tokens.map(f64::from),
+            answer_tokens: tokens.map(|tokens| f64::from(tokens.saturating_sub(reasoning))),
+        }
+    }
+
+    /// `(l − f) / (n − 1)`, for more than one token.
+    fn pace(&self) -> Option<f64> {
+        Some((self.last - self.first?) / (self.tokens.filter(|&tokens| tokens > 1.0)? - 1.0))
+    }
+
+    fn answer_pace(&self) -> Option<f64> {
+        let (span, tokens) = (self.last - self.first_answer?, self.answer_tokens?);
+        Some(if tokens > 1.0 { span / (tokens - 1.0) } else { 0.0 })
+    }
+}
+
+pub(super) enum Formula {
+    /// One value for each request.
+    Each(fn(&Marks) -> Option<f64>),
+    /// A value and its weight.
+    Weighted(fn(&Marks) -> Option<(f64, f64)>),
+    /// Every gap between chunks.
+    Pooled,
+}
+
+/// The span that a tool divides its totals by.
+#[derive(Clone, Copy)]
+pub(super) enum Window {
+    SendToEnd,
+    SendToLastToken,
+    FirstToLastToken,
+    /// From the send of the request that ends first.
+    FirstFinisherToEnd,
+}
+
+pub(super) struct Definition {
+    /// The tool's own name for each measure, its formula in words, and in code.
+    pub measures: &'static [(&'static str, &'static str, Formula)],
+    pub request_window: Window,
+    pub token_window: Window,
+    pub tokens: fn(&Marks) -> Option<f64>,
+    /// Percentiles invert the weighted distribution rather than interpolate.
+    pub stepwise: bool,
+    /// Where our records cannot reproduce the tool.
+    pub limits: &'static [&'static str],
+}
+
+const TTFT: &str = "first token − send";
+const TTFO: &str = "first answer token − send";
+const PACE: &str = "(last token − first token) / (tokens − 1)";
+const GAPS: &str = "every gap between chunks";
+const TO_LAST: &str = "last token − send";
+const TO_END: &str = "end of the stream − send";
+
+const VLLM: Definition = Definition {
+    measures: &[
+        ("ttft", TTFT, Formula::Each(|marks| marks.first)),
+        ("tpot", PACE, Formula::Each(Marks::pace)),
+        ("itl", GAPS, Formula::Pooled),
+        ("e2el", TO_LAST, Formula::Each(|marks| Some(marks.last))),
+    ],
+    request_window: Window::SendToEnd,
+    token_window: Window::SendToEnd,
+    tokens: |marks| marks.tokens,
+    stepwise: false,
+    limits: &[
+        "vLLM also times chunks that hold only a role or a finish reason, which are not recorded. Where a server \
+         sends those apart from its tokens, vLLM's TTFT is lower, its e2el higher, and its ITL has more gaps.",
+    ],
+};
+
+const AIPERF: Definition = Definition {
+    measures: &[
+        ("time_to_first_token", TTFT, Formula::Each(|marks| marks.first)),
+        (
+            "time_to_second_token",
+            "second chunk − first",
+            Formula::Each(|marks| Some(marks.second? - marks.first?)),
+        ),
+        ("time_to_first_output_token", TTFO, Formula::Each(|marks| marks.first_answer)),
+        ("inter_token_latency", PACE, Formula::Each(Marks::pace)),
+        ("inter_chunk_latency", GAPS, Formula::Pooled),
+        ("request_latency", TO_LAST, Formula::Each(|marks| Some(marks.last))),
+    ],
+    request_window: Window::SendToLastToken,
+    token_window: Window::SendToLastToken,
+    tokens: |marks| marks.tokens,
+    stepwise: false,
+    limits: &[
+        "AIPerf counts tokens with its own tokenizer unless told otherwise. These are the run's counts.",
+    ],
+};
+
+const GUIDELLM: Definition = Definition {
+    measures: &[
+        ("time_to_first_token", "first token − send, or 0", Formula::Each(|marks| marks.first.or(Some(0.0)))),
+        (
+            "time_to_first_output_token",
+            "first answer token − send, or 0",
+            Formula::Each(|marks| marks.first_answer.or(Some(0.0))),
+        ),
+        (
+            "time_per_output_token",
+            "(last token − send) / tokens, weighted by tokens",
+            Formula::Weighted(|marks| marks.tokens.map(|tokens| (marks.last / tokens, tokens))),
+        ),
+        (
+            "inter_token_latency",
+            "(last token − first token) / (tokens − 1), weighted by tokens − 1",
+            Formula::Weighted(|marks| Some((marks.pace()?, marks.tokens? - 1.0))),
+        ),
+        ("request_latency", TO_END, Formula::Each(|marks| Some(marks.end))),
+    ],
+    request_window: Window::SendToEnd,
+    token_window: Window::FirstToLastToken,
+    tokens: |marks| marks.tokens,
+    stepwise: true,
+    limits: &[
+        "GuideLLM's rates are distributions over its own measurement window. These are their means over the whole \
+         stage, with tokens counted from the stage's first to its last.",
+        "GuideLLM writes request_latency in seconds. Here it is in milliseconds.",
+    ],
+};
+
+const INFERENCE_BENCHMARKER: Definition = Definition {
+    measures: &[
+        ("time_to_first_token", TTFO, Formula::Each(|marks| marks.first_answer)),
+        (
+            "inter_token_latency",
+            "(last token − first answer token) / (answer tokens − 1), or 0",
+            Formula::Each(Marks::answer_pace),
+        ),
+        ("e2e_latency", TO_END, Formula::Each(|marks| Some(marks.end))),
+    ],
+    request_window: Window::FirstFinisherToEnd,
+    token_window: Window::FirstFinisherToEnd,
+    tokens: |marks| marks.answer_tokens,
+    stepwise: false,
+    limits: &[
+        "inference-benchmarker tokenizes each chunk alone, and no text is recorded. These are the run's counts, \
+         without reasoning.",
+        "inference-benchmarker ends a request at its finish chunk, which is not recorded. Here it ends with its \
+         last byte.",
+    ],
+};
+
+impl Tool {
+    pub(super) fn definition(self) -> &'static Definition {
+        match self {
+            Self::Vllm => &VLLM,
+            Self::Aiperf => &AIPERF,
+            Self::Guidellm => &GUIDELLM,
+            Self::InferenceBenchmarker => &INFERENCE_BENCHMARKER,
+        }
+    }
+}
