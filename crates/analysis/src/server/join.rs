@@ -1,11 +1,14 @@
 //! Sets the server's timing of each request beside the client's, to find the time that it leaves unexplained.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use record::{Outcome, RequestRecord, ServerTiming};
 
 use super::breakdown::BreakdownBuilder;
 use super::summary::{Breakdown, Matching};
+
+/// A poll can overtake the record of its request, so this many timings wait to learn if theirs is warm-up.
+const HELD_BACK: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(super) struct Timings {
@@ -15,6 +18,7 @@ pub(super) struct Timings {
     measured: Vec<(u64, f32)>,
     explained: Vec<(u64, f32)>,
     warmup_ids: HashSet<u64>,
+    held: VecDeque<ServerTiming>,
 }
 
 impl Timings {
@@ -37,6 +41,15 @@ impl Timings {
     }
 
     pub fn push_polled(&mut self, timing: &ServerTiming) {
+        self.held.push_back(timing.clone());
+        if self.held.len() > HELD_BACK
+            && let Some(oldest) = self.held.pop_front()
+        {
+            self.count_polled(&oldest);
+        }
+    }
+
+    fn count_polled(&mut self, timing: &ServerTiming) {
         let id = timing.id.as_deref().and_then(engine_id);
         if !id.is_some_and(|id| self.warmup_ids.remove(&id)) {
             self.polled.push(timing);
@@ -46,6 +59,7 @@ impl Timings {
 
     /// A server that gives both kinds describes each request twice; the polled records say more.
     pub fn finish(mut self) -> (Breakdown, Option<Matching>) {
+        std::mem::take(&mut self.held).iter().for_each(|timing| self.count_polled(timing));
         if self.polled.is_empty() {
             let matching = (!self.in_reply.is_empty()).then_some(Matching::InReply);
             return (self.in_reply.finish(), matching);

@@ -8,6 +8,8 @@ mod join;
 mod page;
 mod pages;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod traffic;
 
 use record::{Entry, excerpt};

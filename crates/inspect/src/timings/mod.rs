@@ -6,6 +6,8 @@ mod reply;
 mod rules;
 mod segments;
 mod stamps;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

@@ -3,6 +3,8 @@
 mod page;
 mod poll;
 mod source;
+#[cfg(test)]
+mod tests;
 mod thin;
 
 use std::convert::Infallible;
