@@ -1,0 +1,125 @@
+//! A simulator with a client for it.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+use net::{Call, Proxies, Reply, SideClient, Tls};
+use serde_json::{Value, json};
+use tokometer_sim::{Config, Server, Truth};
+
+pub const CHAT: &str = "/v1/chat/completions";
+pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const MS: Duration = Duration::from_millis(1);
+
+pub struct Sim {
+    pub server: Server,
+    pub client: SideClient,
+}
+
+impl Sim {
+    pub fn new(config: Config) -> Self {
+        let client = SideClient::new(&Tls::new(None, true).unwrap(), Proxies::none()).unwrap();
+        Self { server: tokometer_sim::start(Config { keep_truth: true, ..config }).unwrap(), client }
+    }
+
+    pub fn call(&self, path: &str, body: Option<&Value>) -> Call {
+        let url = format!("{}{path}", self.server.url());
+        Call { timeout: PATIENCE, ..body.map_or_else(|| Call::get(&url), |body| Call::post(&url, body)) }
+    }
+
+    pub fn get(&self, path: &str) -> Reply {
+        self.client.send(self.call(path, None)).unwrap()
+    }
+
+    pub fn post(&self, path: &str, body: Value) -> Reply {
+        self.client.send(self.call(path, Some(&body))).unwrap()
+    }
+
+    pub fn address(&self) -> &str {
+        self.server.url().split_once("://").unwrap().1
+    }
+
+    /// Sends a chat request on a socket of its own.
+    pub fn open(&self, id: &str, body: &Value) -> TcpStream {
+        let mut socket = TcpStream::connect(self.address()).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.write_all(request(id, body).as_bytes()).unwrap();
+        socket
+    }
+
+    /// The truth, once `count` requests have ended.
+    pub fn truth(&self, count: usize) -> Vec<Truth> {
+        eventually(|| Some(self.server.truth()).filter(|truth| truth.len() >= count))
+    }
+
+    /// The value of the first sample of a metric.
+    pub fn metric(&self, name: &str) -> f64 {
+        let page = text(&self.get("/metrics"));
+        let line = page.lines().find(|line| line.starts_with(&format!("vllm:{name}{{"))).unwrap();
+        line.rsplit(' ').next().unwrap().parse().unwrap()
+    }
+}
+
+pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        match look() {
+            Some(found) => return found,
+            None => assert!(start.elapsed() < PATIENCE, "it never happened"),
+        }
+        std::thread::sleep(5 * MS);
+    }
+}
+
+pub fn request(id: &str, body: &Value) -> String {
+    let body = body.to_string();
+    format!("POST {CHAT} HTTP/1.1\r\nx-request-id: {id}\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+}
+
+/// A streamed chat request whose prompt is `words` long, and five more with the template.
+pub fn chat(words: usize, max_tokens: u32) -> Value {
+    let messages = json!([{"role": "user", "content": "word ".repeat(words)}]);
+    json!({"messages": messages, "max_tokens": max_tokens, "stream": true, "stream_options": {"include_usage": true}})
+}
+
+/// `body` with the fields of `more`.
+pub fn with(mut body: Value, more: Value) -> Value {
+    body.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    body
+}
+
+pub fn read_until(socket: &mut impl Read, end: &str) -> String {
+    let mut seen = Vec::new();
+    while !seen.ends_with(end.as_bytes()) {
+        let mut byte = [0];
+        socket.read_exact(&mut byte).unwrap();
+        seen.extend(byte);
+    }
+    String::from_utf8(seen).unwrap()
+}
+
+pub fn text(reply: &Reply) -> String {
+    String::from_utf8(reply.body.clone()).unwrap()
+}
+
+pub fn whole(reply: &Reply) -> Value {
+    serde_json::from_slice(&reply.body).unwrap()
+}
+
+/// The JSON events of an SSE or NDJSON stream.
+pub fn events(reply: &Reply) -> Vec<Value> {
+    let text = text(reply);
+    let data =
+        text.lines().map(|line| line.trim_start_matches("data: ")).filter(|line| line.starts_with('{'));
+    data.map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// The text at `pointer` in each event, joined.
+pub fn joined(events: &[Value], pointer: &str) -> String {
+    events.iter().filter_map(|event| event.pointer(pointer)?.as_str()).collect()
+}
+
+pub fn words(text: &str) -> usize {
+    text.split_whitespace().count()
+}
