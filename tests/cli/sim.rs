@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::process::Child;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -9,13 +10,24 @@ use serde_json::Value;
 
 use crate::support::{Output, Scratch};
 
-/// Asks for a completion of `tokens` tokens, and returns the socket once the reply has begun.
+/// A simulator that logs to `truth.jsonl`, and its URL.
+fn logging(scratch: &Scratch, flags: &str) -> (Child, String) {
+    let mut child = scratch.command(&format!("sim --port 0 --log truth.jsonl {flags}")).spawn().unwrap();
+    let mut url = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
+    (child, url)
+}
+
+fn send(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+/// Asks for a completion of `tokens` tokens.
 fn ask(url: &str, tokens: u32, stream: bool) -> TcpStream {
     let body = format!(r#"{{"prompt":"a b c d","max_tokens":{tokens},"stream":{stream}}}"#);
     let mut socket = TcpStream::connect(url.trim().trim_start_matches("http://")).unwrap();
     let head = "POST /v1/completions HTTP/1.1\r\nconnection: close\r\nx-request-id: mine";
     write!(socket, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
-    socket.peek(&mut [0]).unwrap();
     socket
 }
 
@@ -35,11 +47,10 @@ fn flags_add_their_costs_to_a_plain_queue() {
 fn either_signal_completes_the_log_and_a_restart_appends_to_it() {
     let scratch = Scratch::new();
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
-        let mut child = scratch.command("sim --port 0 --itl 1m --log truth.jsonl").spawn().unwrap();
-        let mut url = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
-        let _open = ask(&url, 100, true);
-        kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+        let (child, url) = logging(&scratch, "--itl 1m");
+        let socket = ask(&url, 100, true);
+        socket.peek(&mut [0]).unwrap();
+        send(&child, signal);
         Output::of(child).exits(0);
     }
     let log = scratch.read("truth.jsonl");
@@ -65,4 +76,24 @@ fn a_bad_setting_is_named_before_anything_is_served() {
     ] {
         assert_eq!(scratch.call(&format!("sim {flags}")).exits(2).says(cause).stdout, "");
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_log_stays_true_when_the_simulator_runs_late() {
+    let (scratch, pause) = (Scratch::new(), std::time::Duration::from_millis(500));
+    let (child, url) = logging(&scratch, "--instant");
+    // The kernel turns stamping on from a work queue.
+    std::thread::sleep(pause);
+    send(&child, Signal::SIGSTOP);
+    nix::sys::wait::waitpid(Pid::from_raw(child.id() as i32), Some(nix::sys::wait::WaitPidFlag::WUNTRACED))
+        .unwrap();
+    let mut socket = ask(&url, 1, true);
+    std::thread::sleep(pause);
+    send(&child, Signal::SIGCONT);
+    socket.read_to_end(&mut Vec::new()).unwrap();
+    send(&child, Signal::SIGTERM);
+    Output::of(child).exits(0);
+    let truth = scratch.json("truth.jsonl");
+    assert!(["ttft_ms", "late_ms"].iter().all(|key| truth[key].as_f64().unwrap() >= 499.0), "{truth}");
 }
