@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use record::ServerTiming;
+use record::{ServerTiming, excerpt};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
@@ -62,7 +62,7 @@ fn skip_filler(mut text: &str) -> &str {
         text = text.trim_start_matches(|c: char| {
             c.is_whitespace() || matches!(c, ',' | '\u{feff}' | '\u{1a}' | '\u{1e}')
         });
-        if !text.starts_with('#') && !text.starts_with("//") {
+        if !["#", "//", "```"].iter().any(|remark| text.starts_with(remark)) {
             return text;
         }
         text = text.split_once('\n').map_or("", |(_, rest)| rest);
@@ -96,6 +96,8 @@ impl Lines<'_> {
         if line > start && error.column() <= 1 && part.starts_with('{') {
             return DumpError { line: start, reason: format!("not valid JSON: {what} before line {line}") };
         }
-        DumpError { line, reason: format!("not valid JSON: {what}") }
+        let text = part.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let near = text[text.floor_char_boundary(error.column().saturating_sub(30))..].trim();
+        DumpError { line, reason: format!("not valid JSON: {what}, near `{}`", excerpt(near, 40)) }
     }
 }

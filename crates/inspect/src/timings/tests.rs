@@ -250,4 +250,5 @@ fn a_bad_dump_is_refused_at_its_line() {
     for bad in ["{\"a\": 1}", "{\"a\": ", "{\"a\": 1", "{\"a\" 1}", "[7]", "null", "oops", &deep] {
         assert_eq!(lines_of(format!("{record}\n\n{bad}\n{record}\n")).unwrap_err().line, 3, "{bad:.20}");
     }
+    assert!(lines_of(r#"{"世": NaN}"#).unwrap_err().reason.ends_with(r#"near `{"世": NaN}`"#));
 }
