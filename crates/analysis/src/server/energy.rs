@@ -40,6 +40,13 @@ impl Meter {
         }
     }
 
+    /// Whether it has an energy counter that never moved, and nothing else.
+    pub fn is_frozen(&self) -> bool {
+        self.intervals > 0
+            && self.integral.is_none()
+            && self.last.is_some_and(|last| last.joules == Some(0.0))
+    }
+
     fn energy(&self) -> Option<Energy> {
         let counted = self.last?.joules.filter(|joules| *joules > 0.0);
         let updates = self.counter_updates.max(self.power_updates);

@@ -84,8 +84,12 @@ impl ServerAnalyzer {
         (summary.cross_check.ttft_mean_ms, summary.diagnosis) =
             (evidence.ttft_pair(), evidence.diagnose(other_traffic.is_none()));
 
-        let warnings =
-            [other_traffic, inconsistent(&summary.timings), unavailable(&pages), coarse(summary.energy)];
+        let warnings = [
+            other_traffic,
+            inconsistent(&summary.timings),
+            unavailable(&pages),
+            coarse(summary.energy, &pages),
+        ];
         let has_said =
             timings_matched.is_some() || pages.by_url.values().any(|page| page.failures < page.scrapes);
         (has_said.then_some(summary), pages.series(), warnings.into_iter().flatten().collect())
@@ -122,8 +126,9 @@ fn unavailable(pages: &Pages) -> Option<Warning> {
     })
 }
 
-fn coarse(energy: Option<Energy>) -> Option<Warning> {
-    let updates = energy.filter(|energy| energy.coarse)?.updates;
+fn coarse(energy: Option<Energy>, pages: &Pages) -> Option<Warning> {
+    let is_frozen = pages.by_url.values().any(|page| page.meter.is_frozen());
+    let updates = if is_frozen { 0 } else { energy.filter(|energy| energy.coarse)?.updates };
     Some(Warning::new(
         WarningCode::CoarseEnergySamples,
         format!(

@@ -8,6 +8,8 @@ pub enum Layer {
     /// Sees each request once, however many workers serve it.
     FrontEnd,
     Engine,
+    /// An engine's names without a prefix, which any other program might also use.
+    Bare,
     /// Republishes an engine's figures.
     Mirror,
 }
@@ -62,11 +64,17 @@ const VLLM_STYLE: &[(Quantity, &[&str])] = &[
     (DecodeSeconds, &["request_decode_time_seconds"]),
 ];
 
+/// Where two dialects give one name different meanings, the later holds.
 pub const DIALECTS: &[Dialect] = &[
     Dialect { prefixes: &["vllm:", "vllm_"], layer: Layer::Engine, names: VLLM_STYLE },
     Dialect { prefixes: &["trtllm_", "trtllm:"], layer: Layer::Engine, names: VLLM_STYLE },
+    Dialect {
+        prefixes: &["trtllm_", "trtllm:"],
+        layer: Layer::Engine,
+        names: &[(TpotSeconds, &["time_per_output_token_seconds"])],
+    },
     // MindIE, and TensorRT-LLM before it took a prefix.
-    Dialect { prefixes: &[""], layer: Layer::Engine, names: VLLM_STYLE },
+    Dialect { prefixes: &[""], layer: Layer::Bare, names: VLLM_STYLE },
     Dialect { prefixes: &["gpustack:"], layer: Layer::Mirror, names: VLLM_STYLE },
     Dialect {
         prefixes: &["sglang:", "sglang_"],

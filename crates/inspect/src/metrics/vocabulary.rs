@@ -71,8 +71,9 @@ fn rank(layer: Layer, quantity: Quantity) -> u8 {
     match layer {
         Layer::FrontEnd if quantity.kind() != MetricKind::Gauge => 0,
         Layer::Engine => 1,
-        Layer::Mirror => 2,
-        Layer::FrontEnd => 3,
+        Layer::Bare => 2,
+        Layer::Mirror => 3,
+        Layer::FrontEnd => 4,
     }
 }
 
@@ -103,7 +104,11 @@ mod tests {
 
     #[test]
     fn every_engine_speaks_the_same_words() {
-        let table: [(Quantity, &str); 6] = [
+        let table: [(Quantity, &str); 7] = [
+            (
+                TpotSeconds,
+                "trtllm_time_per_output_token_seconds_sum tgi_request_mean_time_per_token_duration_sum",
+            ),
             (
                 Queued,
                 "vllm:num_requests_waiting sglang:num_queue_reqs trtllm_num_requests_waiting tgi_queue_size \
@@ -145,6 +150,7 @@ mod tests {
             "vllm:inter_token_latency_seconds_created 5",
         ];
         assert_eq!(known(&page), [(KvCacheUse, 0.2), (ItlSeconds, 4.0)]);
+        assert_eq!(known(&["request_success_total 1", "trtllm_request_success_total 2"]), [(Requests, 2.0)]);
     }
 
     #[test]

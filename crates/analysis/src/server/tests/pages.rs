@@ -113,7 +113,8 @@ fn a_stale_counter_gives_way_to_power_with_a_warning() {
         &[(EnergyJoules, &[0.0, 0.0, 9000.0, 9000.0]), (PowerWatts, &[300.0; 4])];
     let (summary, codes) = Stage::default().series("gpu", rows).finish();
     assert_eq!((summary.energy.unwrap().joules, codes), (900.0, vec![WarningCode::CoarseEnergySamples]));
-    assert_eq!(Stage::default().series("gpu", &[(EnergyJoules, &[7.0; 3])]).finish().0.energy, None);
+    let (frozen, codes) = Stage::default().series("gpu", &[(EnergyJoules, &[7.0; 3])]).finish();
+    assert_eq!((frozen.energy, codes), (None, vec![WarningCode::CoarseEnergySamples]));
 }
 
 #[test]
