@@ -1,11 +1,164 @@
-//! The `workload` command.
+//! The `workload` command: describes, converts and generates workload files.
 
-use crate::exit::Result;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use clap::value_parser;
+use net::{Proxies, SideClient, Tls};
+use record::{Arrival, Load};
+use workload::{Content, OutFormat, Settings, Sizing, Tokenizer, Workload, WriteError};
+
+use crate::exit::{Exit, OrExit, Result};
+use crate::flags::values;
+use crate::flags::workload::{WorkloadFlags, one_of};
+use crate::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  tokometer workload trace.csv
+  tokometer workload trace.csv --window 10m..20m --out part.jsonl
+  tokometer workload --preset chat --requests 1000 --rate 5 --out chat.jsonl
+  tokometer workload --requests 500 --input-tokens normal:1000:200 --tokenizer gpt2 --out trtllm.json";
 
 /// Generate, convert and describe workload files
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The file to describe or convert; without one, the flags make a synthetic workload
+    #[arg(conflicts_with_all = ["workload", "prompt"])]
+    file: Option<PathBuf>,
 
-pub fn run(_args: Args) -> Result {
-    Err(anyhow::anyhow!("`workload` is not built yet").into())
+    /// Write the workload to this file, or to standard output with `-`; a name ending in .gz is compressed
+    #[arg(long, short, value_name = "FILE", help_heading = "Output")]
+    out: Option<PathBuf>,
+
+    /// The format to write [default: trtllm-json for a .json file, else jsonl]
+    #[arg(long, requires = "out", help_heading = "Output", value_parser = one_of::<OutFormat>(OutFormat::WORDS))]
+    format: Option<OutFormat>,
+
+    /// Save prompts in this form [default: as they are; text if synthetic; ids for TensorRT-LLM]
+    #[arg(long, requires = "out", help_heading = "Output", value_parser = one_of::<Content>(Content::WORDS))]
+    content: Option<Content>,
+
+    /// Replace the file if it exists
+    #[arg(long, requires = "out", help_heading = "Output")]
+    force: bool,
+
+    /// Describe the workload as JSON
+    #[arg(long, conflicts_with = "out", help_heading = "Output")]
+    json: bool,
+
+    /// How many requests [default: all of the file]
+    #[arg(long, value_name = "N", help_heading = "Plan", value_parser = value_parser!(u64).range(1..=workload::MAX_ROWS))]
+    requests: Option<u64>,
+
+    /// End the times after this long
+    #[arg(long, value_name = "TIME", help_heading = "Plan", value_parser = values::positive_duration)]
+    duration: Option<Duration>,
+
+    /// Give it times, at this many conversations a second [default: the file's times, or none]
+    #[arg(long, value_name = "R", help_heading = "Plan", value_parser = values::positive)]
+    rate: Option<f64>,
+
+    /// Move the rate steadily to this one
+    #[arg(long, value_name = "R", requires = "rate", help_heading = "Plan", value_parser = values::positive)]
+    ramp_to: Option<f64>,
+
+    /// The gaps between them: poisson (exponential), constant or gamma:SHAPE [default: poisson]
+    #[arg(long, value_name = "KIND", requires = "rate", help_heading = "Plan")]
+    arrival: Option<Arrival>,
+
+    /// Fixes lengths, times, sharing and text
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Plan")]
+    seed: u64,
+
+    /// Changes the text, and nothing else
+    #[arg(long, value_name = "TEXT", help_heading = "Plan")]
+    salt: Option<String>,
+
+    /// A tokenizer.json, its folder or a hub name, for exact lengths and token ids
+    #[arg(long, value_name = "NAME", help_heading = "Plan")]
+    tokenizer: Option<String>,
+
+    #[command(flatten)]
+    flags: WorkloadFlags,
+}
+
+pub fn run(mut args: Args) -> Result {
+    args.flags.workload = args.file.take().or(args.flags.workload.take());
+    let workload = Workload::open(vec![args.flags.spec()?.into()])?;
+    args.flags.preset_notice().into_iter().chain(workload.notices()).for_each(output::note);
+    let settings = settings(&args, &workload)?;
+
+    let Some(path) = &args.out else {
+        let profile = workload.profile(&settings).context("the workload has no end")?;
+        output::result(if args.json {
+            serde_json::to_string_pretty(&profile)?
+        } else {
+            profile.to_string()
+        })?;
+        return Ok(Exit::Success);
+    };
+    let format = args.format.map_or_else(|| OutFormat::for_name(path), Ok)?;
+    let to_stdout = path.as_os_str() == "-";
+    let written = match to_stdout {
+        true => workload.write(&settings, format, args.content, &mut std::io::stdout().lock()),
+        false => workload::save(path, args.force, |out| workload.write(&settings, format, args.content, out)),
+    };
+    match written {
+        Ok(notices) => notices.into_iter().for_each(output::note),
+        Err(WriteError::Unfit(why)) => return Err(anyhow!(why).into()),
+        Err(WriteError::Io(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => {}
+        Err(error) => {
+            Err(error).context(format!("{} cannot be written", path.display())).or_exit(Exit::Failed)?
+        }
+    }
+    if let (false, Some(totals)) = (to_stdout, workload.totals(&settings)) {
+        output::note(format_args!("Wrote {} requests to {} as {format}.", totals.requests, path.display()));
+    }
+    Ok(Exit::Success)
+}
+
+fn settings(args: &Args, workload: &Workload) -> anyhow::Result<Settings> {
+    let load = match args.rate {
+        Some(rate) => {
+            Load::Rate { rate, arrival: args.arrival.unwrap_or(Arrival::Poisson), ramp_to: args.ramp_to }
+        }
+        None if workload.has_times() => Load::Replay,
+        None if args.duration.is_some() => anyhow::bail!("--duration needs --rate, or a file with times"),
+        None => Load::Concurrency(1),
+    };
+    anyhow::ensure!(
+        workload.grid().len() == 1,
+        "a workload file has one distribution for each length, not a list"
+    );
+    let mut settings = Settings {
+        seed: args.seed,
+        salt: args.salt.clone().unwrap_or_default(),
+        requests: args.requests,
+        duration: args.duration.map(Into::into),
+        ..Settings::new(load)
+    };
+    let ends = args.requests.is_some() || args.duration.is_some() || workload.rows().is_some();
+    anyhow::ensure!(
+        ends,
+        "give a FILE, or the size of a synthetic workload: --requests, or --rate with --duration"
+    );
+    if args.requests.is_none() && args.duration.is_some() {
+        let requests = workload.totals(&settings).map_or(0, |totals| totals.requests);
+        anyhow::ensure!(
+            requests <= workload::MAX_ROWS,
+            "that is about {requests} requests; a file holds at most {}",
+            workload::MAX_ROWS
+        );
+    }
+    if let Some(name) = &args.tokenizer {
+        let tokenizer =
+            Tokenizer::load(name, &SideClient::new(&Tls::new(None, false)?, Proxies::from_env())?)?;
+        settings.sizing = Sizing::exact(&tokenizer);
+        settings.tokenizer = Some(Arc::new(tokenizer));
+    }
+    Ok(settings)
 }

@@ -1,12 +1,13 @@
 //! The flags that say what to send.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use anyhow::{bail, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Parser, value_parser};
-use record::Nanos;
-use workload::{ImageSize, Lengths, MAX_TOKENS, Source, Spec, TooLong, Turns};
+use record::{Nanos, UnknownWord};
+use workload::{ImageSize, Lengths, MAX_IMAGES, MAX_TOKENS, Source, Spec, TooLong, Turns};
 
 use super::values;
 
@@ -78,6 +79,10 @@ pub struct WorkloadFlags {
     #[arg(long, value_name = "N", alias = "num-prefix-prompts", value_parser = value_parser!(u32).range(1..))]
     pub prefix_groups: Option<u32>,
 
+    /// The tokens that each of a trace's hash_ids stands for [default: 512]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_TOKENS)))]
+    pub block_tokens: Option<u32>,
+
     /// Open each of your own prompts with unique words, so that no cache has seen it
     #[arg(long)]
     pub cold: bool,
@@ -95,8 +100,7 @@ pub struct WorkloadFlags {
     pub window: Option<(Nanos, Nanos)>,
 
     /// What to do with requests that exceed the model's context [default: stop before the load]
-    #[arg(long, value_name = "ACTION")]
-    #[arg(value_parser = PossibleValuesParser::new(TooLong::WORDS).try_map(|word| word.parse::<TooLong>()))]
+    #[arg(long, value_name = "ACTION", value_parser = one_of::<TooLong>(TooLong::WORDS))]
     pub too_long: Option<TooLong>,
 
     /// LoRA adapters to spread the requests over; a file's task_id picks from them
@@ -104,7 +108,7 @@ pub struct WorkloadFlags {
     pub adapters: Vec<String>,
 
     /// Synthetic images in each conversation's first prompt
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=1000))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(MAX_IMAGES)))]
     pub images: Option<u32>,
 
     /// Their size in pixels [default: 512x512]
@@ -155,6 +159,7 @@ impl WorkloadFlags {
             adapters: flags.adapters.iter().map(|name| name.trim().to_owned()).collect(),
             prefix_tokens: flags.prefix_tokens.or(preset.prefix_tokens).unwrap_or(0),
             prefix_groups: flags.prefix_groups.or(preset.prefix_groups),
+            block_tokens: flags.block_tokens,
             cold: flags.cold,
             images: flags.images.unwrap_or(sized_images.into()),
             image_size: flags.image_size,
@@ -170,6 +175,7 @@ impl WorkloadFlags {
         let file = self.workload.is_some();
         let needs = [
             (spec.shuffle && !file, "--shuffle", "--workload"),
+            (spec.block_tokens.is_some() && !file, "--block-tokens", "--workload"),
             (spec.speed.is_some() && !file, "--speed", "--workload"),
             (spec.window.is_some() && !file, "--window", "--workload"),
             (spec.turns == Some(Turns::All) && !file, "--turns all", "--workload"),
@@ -215,6 +221,14 @@ impl WorkloadFlags {
         let words: Vec<_> = line.split(' ').collect();
         words.as_chunks().0.iter().copied().filter(|[flag, _]| !is_set(flag)).collect()
     }
+}
+
+/// Parses an enum of fixed words, and lists them in the help.
+pub fn one_of<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = UnknownWord> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words).try_map(|word| word.parse::<T>())
 }
 
 fn presets() -> PossibleValuesParser {

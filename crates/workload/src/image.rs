@@ -9,6 +9,8 @@ use record::Image;
 
 use crate::random::mix;
 
+/// The most synthetic images in one prompt.
+pub const MAX_IMAGES: u32 = 1000;
 const LONGEST_SIDE: u32 = 8192;
 const TILE: usize = 16;
 

@@ -15,27 +15,34 @@
 //! 5. [`Workload::stream`] yields its conversations lazily, in the order in which they are due.
 //!
 //! Inside, `read` turns a file into rows, `plan` turns rows and distributions into conversations without text,
-//! and `render` gives the text to those that this shard owns.
+//! and `render` gives the text to those that this shard owns. `write` and `profile` save and describe a plan.
 
 mod error;
 mod hub;
 mod image;
 mod lengths;
 mod plan;
+mod profile;
 mod random;
 mod read;
 mod render;
 mod row;
+mod save;
 mod spec;
 mod text;
 mod tokenizer;
 mod workload;
+mod write;
 
 pub use error::Error;
-pub use image::ImageSize;
+pub use image::{ImageSize, MAX_IMAGES};
 pub use lengths::{Lengths, MAX_TOKENS};
 pub use plan::Totals;
-pub use spec::{Cell, Class, Context, Settings, Source, Spec, TooLong, Turns};
+pub use profile::{Bin, Profile, Spread};
+pub use read::MAX_ROWS;
+pub use save::save;
+pub use spec::{Cell, Class, Context, MAX_TURNS, Settings, Source, Spec, TooLong, Turns};
 pub use text::Sizing;
 pub use tokenizer::Tokenizer;
 pub use workload::Workload;
+pub use write::{Content, OutFormat, WriteError};

@@ -33,7 +33,7 @@ impl Renderer {
         }
     }
 
-    fn turn(&self, turn: &DraftTurn, source: usize, index: u64) -> Turn {
+    pub fn turn(&self, turn: &DraftTurn, source: usize, index: u64) -> Turn {
         let class = &self.workload.classes[source];
         let mut prompt = match &turn.items[..] {
             [item @ Item { given: Some(Given::Ids(_)), .. }] if !self.settings.ids_as_text => {

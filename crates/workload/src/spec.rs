@@ -8,6 +8,9 @@ use record::{Load, Nanos, Shard, words};
 
 use crate::{ImageSize, Lengths, Sizing, Tokenizer};
 
+/// The most turns in one conversation.
+pub const MAX_TURNS: u32 = 10_000;
+
 /// Where prompts come from.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Source {
@@ -55,6 +58,8 @@ pub struct Spec {
     /// Shared tokens that go before each conversation's first prompt, on top of its own length.
     pub prefix_tokens: u32,
     pub prefix_groups: Option<u32>,
+    /// What each of a trace's hash ids stands for, where its rows do not say.
+    pub block_tokens: Option<u32>,
     pub cold: bool,
     /// Synthetic images in each conversation's first prompt.
     pub images: u32,
@@ -96,6 +101,7 @@ impl fmt::Display for Spec {
             self.think_time.map(|pause| format!("think time {}", span(pause))),
             self.window.map(|window| format!("window {}", span(window))),
             self.speed.map(|speed| format!("speed {speed}")),
+            self.block_tokens.map(|tokens| format!("blocks of {tokens} tokens")),
             self.shuffle.then(|| "shuffled".into()),
             self.cold.then(|| "cold".into()),
             self.too_long.map(|choice| format!("{choice} if too long")),

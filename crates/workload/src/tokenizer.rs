@@ -55,4 +55,26 @@ impl Tokenizer {
     pub fn decode(&self, ids: &[u32]) -> Option<String> {
         self.0.decode(ids, true).ok()
     }
+
+    pub(crate) fn vocabulary_size(&self) -> usize {
+        self.0.get_vocab_size(true)
+    }
+
+    /// In rising order, the ids that stand for plain text: no end of sequence, or other marker.
+    pub(crate) fn ordinary_ids(&self) -> Vec<u32> {
+        let added = self.0.get_added_tokens_decoder();
+        // Some vocabularies hold markers that they do not declare.
+        let is_marker = |token: &str| {
+            token.len() > 2
+                && [('<', '>'), ('[', ']')].iter().any(|&(l, r)| token.starts_with(l) && token.ends_with(r))
+        };
+        let ordinary = self
+            .0
+            .get_vocab(false)
+            .into_iter()
+            .filter(|(token, id)| !added.contains_key(id) && !is_marker(token));
+        let mut ids: Vec<_> = ordinary.map(|(_, id)| id).collect();
+        ids.sort_unstable();
+        ids
+    }
 }

@@ -19,6 +19,8 @@ pub struct Draft {
     pub adapter: Option<Arc<str>>,
     /// The adapter's place in the spec's list, or the file's number for it.
     pub adapter_index: Option<u32>,
+    /// Its file says that it uses no adapter.
+    pub base_model: bool,
     pub turns: Vec<DraftTurn>,
 }
 

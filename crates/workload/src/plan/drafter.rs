@@ -9,10 +9,7 @@ use crate::random::{Purpose, Random};
 use crate::row::{Adapter, Given, Input, Output, Row, RowTurn, Text};
 use crate::text::OPENING_WORDS;
 use crate::workload::Opened;
-use crate::{Lengths, Settings, Source, Turns};
-
-/// The most turns in one conversation.
-pub const MAX_TURNS: u32 = 10_000;
+use crate::{Lengths, MAX_TURNS, Settings, Source, Turns};
 
 pub struct Drafter {
     pub class: Arc<Opened>,
@@ -82,7 +79,9 @@ impl Drafter {
         }
         let names = &class.adapters;
         let (adapter_index, adapter) = match &row.adapter {
-            Some(Adapter::Name(name)) => (None, Some(name.clone())),
+            Some(Adapter::Name(name)) => {
+                (names.iter().position(|known| known == name).map(|at| at as u32), Some(name.clone()))
+            }
             Some(Adapter::Index(index)) => (Some(*index), names.get(*index as usize).cloned()),
             None if !names.is_empty() => {
                 let index = self.drafted % names.len() as u64;
@@ -92,7 +91,8 @@ impl Drafter {
         };
         self.drafted += 1;
         let (source, line, class) = (self.place, row.line, class.name.clone().or_else(|| row.class.clone()));
-        Draft { due, source, line, class, adapter, adapter_index, turns, ..Draft::default() }
+        let base_model = row.adapter == Some(Adapter::Base);
+        Draft { due, source, line, class, adapter, adapter_index, base_model, turns, ..Draft::default() }
     }
 
     fn take<'a>(&mut self, rows: &'a [Row]) -> &'a Row {

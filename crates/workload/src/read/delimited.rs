@@ -1,0 +1,113 @@
+//! CSV and its kin, as programs and spreadsheets write them.
+
+use csv::{Reader, ReaderBuilder, StringRecord};
+use serde_json::Value;
+
+use super::fields::{self, Field, Key, Record};
+use super::rows::Rows;
+use super::{Fault, Format, Lines, check_size};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// Stands in where there is one column, so that the commas in its prompts split nothing.
+const NO_DELIMITER: u8 = 0x1f;
+const MOST_TITLE_LINES: usize = 30;
+const LONGEST_HEADER: usize = 1 << 16;
+
+pub struct Header {
+    offset: usize,
+    delimiter: u8,
+}
+
+fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
+    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
+}
+
+/// The first line that names a column to make prompts from; `None` for plain text.
+pub fn header(text: &str, extension: &str) -> Result<Option<Header>, Fault> {
+    let named = ["csv", "tsv"].contains(&extension);
+    let mut offset = 0;
+    let mut looks_tabular = named;
+    let mut seen = 0;
+    for line in text.split_inclusive('\n') {
+        let splits = DELIMITERS.iter().filter(|_| line.len() <= LONGEST_HEADER).filter_map(|&delimiter| {
+            let cells = reader(line, delimiter).records().next()?.ok()?;
+            Some((cells.iter().filter_map(Key::of).collect::<Vec<_>>(), cells.len(), delimiter))
+        });
+        if let Some((keys, cells, delimiter)) = splits.max_by_key(|(keys, cells, _)| (keys.len(), *cells)) {
+            // Further down, a lone word such as "question" is more likely a prompt or a title than a header.
+            let likely = keys.len() > 1 || seen == 0 || named;
+            if likely && keys.iter().any(|key| key.field.gives_prompt()) {
+                return Ok(Some(Header {
+                    offset,
+                    delimiter: if cells > 1 { delimiter } else { NO_DELIMITER },
+                }));
+            }
+            looks_tabular |= keys.len() > 1 || (cells > 1 && keys.iter().any(|key| key.field == Field::Time));
+        }
+        offset += line.len();
+        seen += usize::from(!line.trim().is_empty());
+        if seen > MOST_TITLE_LINES {
+            break;
+        }
+    }
+    match (1..).zip(text.lines()).find(|(_, line)| looks_tabular && !line.trim().is_empty()) {
+        Some((number, line)) => {
+            let found = record::excerpt(line, 100);
+            Err(Fault(
+                number,
+                format!("expected a header with one of {}; found {found:?}", fields::PROMPT_NAMES),
+            ))
+        }
+        None => Ok(None),
+    }
+}
+
+pub fn read(text: &str, Header { offset, delimiter }: Header, rows: &mut Rows) -> Result<(), Fault> {
+    rows.container = Format::Csv;
+    rows.numbers.points = delimiter == b',';
+    let (mut reader, mut lines) = (reader(&text[offset..], delimiter), Lines::new(text));
+    let mut next = |cells: &mut StringRecord| {
+        let start = offset + reader.position().byte() as usize;
+        let more = reader.read_record(cells).map_err(|error| Fault(lines.at(start), error.to_string()))?;
+        let raw = text.get(start..offset + reader.position().byte() as usize).unwrap_or_default();
+        let line = lines.at(start + raw.len() - raw.trim_start_matches('\n').len());
+        check_size(line, raw)?;
+        if raw.trim().contains('\n') && raw.matches('"').count() % 2 == 1 {
+            return Err(Fault(line, "a quote opens here and is never closed".into()));
+        }
+        Ok(more.then_some(line))
+    };
+
+    let (mut names, mut cells) = (StringRecord::new(), StringRecord::new());
+    let header_line = next(&mut names)?.unwrap_or(1);
+    let columns: Vec<_> = names
+        .iter()
+        .enumerate()
+        .filter_map(|(place, name)| Some((place, Key::of(name)?, name.trim())))
+        .collect();
+    for (count, (_, key, name)) in columns.iter().enumerate() {
+        if columns[..count].iter().any(|(_, earlier, _)| earlier == key) {
+            return Err(Fault(header_line, format!("two columns are named {name:?}")));
+        }
+    }
+    while let Some(line) = next(&mut cells)? {
+        let is_blank = |cell: &str| cell.trim().is_empty();
+        // Files that were joined repeat their header.
+        if cells.iter().all(is_blank) || cells == names {
+            continue;
+        }
+        if !cells.iter().skip(names.len()).all(is_blank) {
+            let (found, wanted, mark) = (cells.len(), names.len(), char::from(delimiter));
+            let what =
+                format!("{found} cells under a header of {wanted}; put quotes around a value with {mark:?}");
+            return Err(Fault(line, what));
+        }
+        let values: Vec<Value> =
+            columns.iter().map(|column| cells.get(column.0).map(str::trim).into()).collect();
+        rows.add(
+            line,
+            &Record::new(columns.iter().zip(&values).map(|(&(_, key, name), value)| (key, name, value))),
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! Tells the formats apart by the names in a file's first row.
+
+use record::words;
+
+use super::fields::{Field, Record, member};
+
+words! {
+    /// What a file was read as. The last five are told by their container alone.
+    Format {
+        TrtllmJson = "trtllm-json",
+        TrtllmBench = "trtllm-bench",
+        ShareGpt = "sharegpt",
+        InferenceBenchmarker = "inference-benchmarker",
+        OpenAi = "openai-messages",
+        Mooncake = "mooncake",
+        Azure = "azure",
+        BurstGpt = "burstgpt",
+        Jsonl = "jsonl",
+        Json = "json",
+        Csv = "csv",
+        Parquet = "parquet",
+        Text = "text",
+    }
+}
+
+impl Format {
+    pub(super) fn of(first: &Record, container: Self) -> Self {
+        let has = |word| first.named(word).is_some();
+        let speaker = first.get(Field::Messages).and_then(|entry| member(entry.value.get(0)?, &["from"]));
+        match () {
+            () if has("contexttokens") => Self::Azure,
+            () if has("requesttokens") => Self::BurstGpt,
+            () if has("inputlength") || has("textinput") || has("outputlength") => Self::Mooncake,
+            () if has("outputlen") && (has("inputids") || has("taskid")) => Self::TrtllmJson,
+            () if has("outputtokens") && has("taskid") => Self::TrtllmBench,
+            () if speaker.is_some() => Self::ShareGpt,
+            () if has("conversations") => Self::InferenceBenchmarker,
+            () if has("messages") && !has("outputtokens") => Self::OpenAi,
+            () => container,
+        }
+    }
+
+    /// Whether it logs real traffic, in which a request without tokens is one that failed.
+    pub(super) fn is_log(self) -> bool {
+        matches!(self, Self::Azure | Self::BurstGpt)
+    }
+}

@@ -1,0 +1,76 @@
+//! Numbers as programs and spreadsheets of any country write them.
+
+use std::ops::RangeInclusive;
+
+use serde_json::Value;
+
+use super::fields::Entry;
+
+/// What `text` means where the decimal mark is a point, and where it is a comma.
+pub fn readings(text: &str) -> [Option<f64>; 2] {
+    // Spreadsheets keep a number as text by writing ="12" or '12.
+    let text = text.trim_matches(|c: char| c.is_whitespace() || "=\"'".contains(c));
+    [('.', ','), (',', '.')].map(|(decimal, grouping)| {
+        let (whole, fraction) = text.split_once(decimal).unwrap_or((text, ""));
+        let groups: Vec<_> = whole.split([grouping, ' ', '\u{a0}', '\u{202f}', '\'', '’', '_']).collect();
+        let lead = groups[0].trim_start_matches(['+', '-']);
+        let grouped = (1..=3).contains(&lead.len()) && !lead.starts_with('0');
+        if groups.len() > 1 && !(grouped && groups[1..].iter().all(|group| group.len() == 3)) {
+            return None;
+        }
+        let point = if fraction.is_empty() { "" } else { "." };
+        format!("{}{point}{fraction}", groups.concat()).parse().ok().filter(|number: &f64| number.is_finite())
+    })
+}
+
+/// Reads the numbers of one file.
+#[derive(Clone, Copy)]
+pub struct Numbers {
+    /// Commas part its cells, or it is JSON, so its decimal mark is very likely a point.
+    pub points: bool,
+}
+
+impl Numbers {
+    /// The one reading that `fits`.
+    fn one(
+        self,
+        entry: Entry,
+        what: &dyn Fn() -> String,
+        fits: impl Fn(&f64) -> bool,
+    ) -> Result<f64, String> {
+        let both = match entry.value {
+            Value::String(text) => readings(text),
+            other => [other.as_f64(), None],
+        };
+        match (both[0].is_some() && self.points, both.map(|reading| reading.filter(&fits))) {
+            (true, [Some(number), _]) | (false, [Some(number), None] | [None, Some(number)]) => Ok(number),
+            (false, [Some(point), Some(comma)]) if point == comma => Ok(point),
+            (false, [Some(point), Some(comma)]) => Err(format!(
+                "{}: {} may mean {point} or {comma}; save the file without thousands separators",
+                entry.name, entry.value
+            )),
+            _ => Err(entry.expected(what())),
+        }
+    }
+
+    pub fn whole(self, entry: Entry, range: RangeInclusive<i64>) -> Result<i64, String> {
+        let plain = entry.value.as_i64().or_else(|| entry.value.as_str()?.parse().ok());
+        if let Some(number) = plain.filter(|number| range.contains(number)) {
+            return Ok(number);
+        }
+        let what = || format!("a whole number from {} to {}", range.start(), range.end());
+        let fits = |number: &f64| number.fract() == 0.0 && range.contains(&(*number as i64));
+        self.one(entry, &what, fits).map(|number| number as i64)
+    }
+
+    pub fn count(self, entry: Entry, range: RangeInclusive<u32>) -> Result<u32, String> {
+        self.whole(entry, (*range.start()).into()..=(*range.end()).into()).map(|number| number as u32)
+    }
+
+    /// A pause of up to a year, from a number of units that are each `unit_seconds` long.
+    pub fn pause(self, entry: Entry, unit_seconds: f64) -> Result<record::Nanos, String> {
+        let fits = |number: &f64| (0.0..=365.0 * 86_400.0).contains(&(number * unit_seconds));
+        let number = self.one(entry, &|| "a pause from zero to a year".into(), fits)?;
+        Ok(record::Nanos::from_secs_f64(number * unit_seconds))
+    }
+}

@@ -1,0 +1,165 @@
+//! Makes the turns of one record: its prompt in whichever form, and the length of the reply.
+
+use record::{Image, Message, Role};
+use serde_json::Value;
+
+use super::Format;
+use super::fields::{Entry, Field, PROMPT_NAMES, Record};
+use super::messages::{self, Exchange};
+use super::number::Numbers;
+use super::pictures::Pictures;
+use crate::random::mix_bytes;
+use crate::row::{Block, Given, Input, Output, RowTurn, Text};
+use crate::{MAX_IMAGES, MAX_TOKENS, Spec};
+
+/// What each of Mooncake's hash ids stands for.
+const BLOCK_TOKENS: u32 = 512;
+
+pub struct TurnReader<'a> {
+    pub spec: &'a Spec,
+    pub format: Format,
+    pub numbers: Numbers,
+    pub pictures: &'a mut Pictures,
+}
+
+impl TurnReader<'_> {
+    /// Empty where the row is well formed and yet holds no request. `divide` splits a list of messages.
+    pub fn turns(&mut self, record: &Record, divide: bool) -> Result<Vec<RowTurn>, String> {
+        if let Some((entry, Some(list))) = record.get(Field::Turns).map(|entry| (entry, entry.list())) {
+            let mut turns = Vec::new();
+            for value in list.iter() {
+                turns.extend(match value {
+                    Value::Object(object) => self.turns(&Record::of(object), false)?,
+                    _ => self.turns(&Record::prompt(entry.name, value), false)?,
+                });
+            }
+            let output = self.count(record, Field::OutputTokens)?.map_or(Output::Unset, Output::Tokens);
+            let unset = turns.iter_mut().filter(|turn| matches!(turn.output, Output::Unset));
+            unset.for_each(|turn| turn.output = output.clone());
+            return Ok(turns);
+        }
+
+        let (stated, output) =
+            (self.count(record, Field::InputTokens)?, self.count(record, Field::OutputTokens)?);
+        if stated == Some(0) || output == Some(0) {
+            return Ok(Vec::new());
+        }
+        let (images, pictures) = self.images(record)?;
+        let think_time =
+            record.get(Field::ThinkTime).map(|entry| self.numbers.pause(entry, 1e-3)).transpose()?;
+        let cancel_after = self.count(record, Field::CancelAfter)?;
+        let turn = |input, answer: Option<Message>| {
+            let like = answer.map_or(Output::Unset, |answer| Output::Like(Text::new(vec![answer], None)));
+            RowTurn { input, output: output.map_or(like, Output::Tokens), think_time, cancel_after, images }
+        };
+
+        let prompt = record.get(Field::Prompt);
+        let listed = |test: fn(&Value) -> bool| prompt.filter(|entry| entry.value.get(0).is_some_and(test));
+        let mut exchanges = if let Some(entry) = record.get(Field::Ids).or(listed(Value::is_number)) {
+            self.need_output(record, output)?;
+            return Ok(vec![turn(Input::Given(Given::Ids(self.ids(entry)?.into())), None)]);
+        } else if let Some(entry) = record.get(Field::Messages).or(listed(messages::is_message)) {
+            messages::exchanges(messages::read(entry, self.pictures)?, divide)
+        } else if let Some(entry) = prompt {
+            vec![exchange(record, entry)?]
+        } else if let Some(tokens) = stated {
+            self.need_output(record, output)?;
+            if !pictures.is_empty() {
+                return Err("images from files need a prompt, not only its length".into());
+            }
+            return Ok(vec![turn(Input::Length(tokens, self.blocks(record, tokens)?), None)]);
+        } else {
+            return Err(match record.entries().iter().find(|entry| entry.key.field.gives_prompt()) {
+                Some(empty) => empty.expected("a value"),
+                None => format!("expected one of {PROMPT_NAMES}"),
+            });
+        };
+
+        if let Some((asked, _)) = exchanges.first_mut() {
+            asked.last_mut().into_iter().for_each(|last| last.images.extend(pictures.iter().cloned()));
+            if let Some(Value::String(system)) = record.get(Field::System).map(|entry| entry.value) {
+                asked.insert(0, Message::new(Role::System, system));
+            }
+        }
+        let stated = stated.filter(|_| exchanges.len() == 1);
+        let text = |asked| Input::Given(Given::Text(Text::new(asked, stated)));
+        Ok(exchanges.into_iter().map(|(asked, answer)| turn(text(asked), answer)).collect())
+    }
+
+    fn count(&self, record: &Record, field: Field) -> Result<Option<u32>, String> {
+        let least = u32::from(!self.format.is_log());
+        record.get(field).map(|entry| self.numbers.count(entry, least..=MAX_TOKENS)).transpose()
+    }
+
+    /// In a trace, a missing reply length is damage, and no default should cover for it.
+    fn need_output(&self, record: &Record, output: Option<u32>) -> Result<(), String> {
+        let name = match self.format {
+            _ if output.is_some() => return Ok(()),
+            Format::Azure => "GeneratedTokens",
+            Format::BurstGpt => "Response tokens",
+            Format::TrtllmJson => "output_len",
+            Format::TrtllmBench => "output_tokens",
+            Format::Mooncake if record.get(Field::Time).is_some() => "output_length",
+            _ => return Ok(()),
+        };
+        Err(format!("{name}: expected a whole number from 1 to {MAX_TOKENS}, found nothing"))
+    }
+
+    fn ids(&self, entry: Entry) -> Result<Vec<u32>, String> {
+        let list = entry.list().filter(|list| (1..=MAX_TOKENS as usize).contains(&list.len()));
+        let list = list.ok_or_else(|| entry.expected(format!("a list of 1 to {MAX_TOKENS} token ids")))?;
+        list.iter().map(|id| self.numbers.count(entry.item(id), 0..=i32::MAX as u32)).collect()
+    }
+
+    fn blocks(&self, record: &Record, tokens: u32) -> Result<Box<[Block]>, String> {
+        let Some(entry) = record.get(Field::HashIds) else { return Ok(Box::default()) };
+        let ids = entry.list().ok_or_else(|| entry.expected("a list of block ids"))?;
+        let size = |entry: Entry| self.numbers.count(entry, 1..=MAX_TOKENS);
+        let sizes = match record.get(Field::BlockTokens).map(|sizes| (sizes, sizes.value.as_array())) {
+            None => vec![self.spec.block_tokens.unwrap_or(BLOCK_TOKENS); ids.len()],
+            Some((one, None)) => vec![size(one)?; ids.len()],
+            Some((sizes, Some(list))) if list.len() == ids.len() => {
+                list.iter().map(|value| size(sizes.item(value))).collect::<Result<_, _>>()?
+            }
+            Some((sizes, Some(_))) => return Err(sizes.expected("one size, or one for each block")),
+        };
+        if sizes.iter().rev().skip(1).map(|&size| u64::from(size)).sum::<u64>() >= tokens.into() {
+            let (name, count, size) = (entry.name, ids.len(), sizes[0]);
+            return Err(format!(
+                "{name}: {count} blocks of {size} tokens are too many for a prompt of {tokens}; if the file's \
+                 blocks are smaller, pass --block-tokens"
+            ));
+        }
+        let block = |(value, tokens): (&Value, u32)| {
+            let id = match value {
+                Value::String(name) => Some(mix_bytes(0, name.as_bytes())),
+                _ => value.as_u64().or(value.as_i64().map(i64::cast_unsigned)),
+            };
+            let id =
+                id.map_or_else(|| self.numbers.count(entry.item(value), 0..=u32::MAX).map(u64::from), Ok)?;
+            Ok(Block { id, tokens })
+        };
+        ids.iter().zip(sizes).map(block).collect()
+    }
+
+    /// A number of synthetic images, or the row's own.
+    fn images(&mut self, record: &Record) -> Result<(u32, Vec<Image>), String> {
+        let Some(entry) = record.get(Field::Images) else { return Ok((0, Vec::new())) };
+        if entry.key.word == "numimages" || entry.value.is_number() {
+            return Ok((self.numbers.count(entry, 0..=MAX_IMAGES)?, Vec::new()));
+        }
+        let list = entry.list().unwrap_or(std::slice::from_ref(entry.value).into());
+        Ok((0, list.iter().map(|value| self.pictures.get(entry.item(value))).collect::<Result<_, _>>()?))
+    }
+}
+
+fn exchange(record: &Record, prompt: Entry) -> Result<Exchange, String> {
+    let text = |entry: Entry| entry.value.as_str().filter(|text| !text.trim().is_empty()).map(String::from);
+    let mut asked = text(prompt).ok_or_else(|| prompt.expected("text"))?;
+    // Instruction datasets keep the task and what it applies to in two columns.
+    if let ("instruction", Some(input)) = (prompt.key.word, record.named("input").and_then(text)) {
+        asked = format!("{asked}\n\n{input}");
+    }
+    let answer = record.get(Field::Answer).and_then(text).map(|answer| Message::new(Role::Assistant, answer));
+    Ok((vec![Message::new(Role::User, asked)], answer))
+}

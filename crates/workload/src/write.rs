@@ -1,0 +1,290 @@
+//! Saves a stage of a workload as a file.
+
+use std::io::{self, BufWriter, Write};
+
+use record::{Image, Message, Nanos, Prompt, Role, words};
+use serde_json::{Map, Value, json};
+
+use crate::plan::{Draft, DraftTurn, Item, Plan, Share};
+use crate::profile::Spread;
+use crate::render::{Renderer, joined};
+use crate::row::Given;
+use crate::{Settings, Workload};
+
+words! {
+    /// A format that can be written.
+    OutFormat {
+        Jsonl = "jsonl",
+        TrtllmJson = "trtllm-json",
+        TrtllmBench = "trtllm-bench",
+    }
+}
+
+words! {
+    /// The form in which prompts are saved.
+    Content {
+        Text = "text",
+        /// Synthetic prompts become random ids of the tokenizer's vocabulary, and text is encoded.
+        Ids = "ids",
+        /// Text is made anew, and so is cold, in every run.
+        Lengths = "lengths",
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    #[error("{0}")]
+    Unfit(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+fn unfit<T>(why: impl Into<String>) -> Result<T, WriteError> {
+    Err(WriteError::Unfit(why.into()))
+}
+
+impl Workload {
+    /// Writes a stage that ends, and returns notices of what the format could not keep. Without `content`, a
+    /// file's prompts keep their form, synthetic ones become text, and TensorRT-LLM's formats get ids.
+    pub fn write(
+        &self,
+        settings: &Settings,
+        format: OutFormat,
+        content: Option<Content>,
+        out: &mut dyn Write,
+    ) -> Result<Vec<String>, WriteError> {
+        let content = match (format, content) {
+            (OutFormat::Jsonl, None) if self.rows().is_none() => Some(Content::Text),
+            (OutFormat::Jsonl, _) | (OutFormat::TrtllmBench, Some(Content::Text)) => content,
+            (OutFormat::TrtllmBench, None) if settings.tokenizer.is_none() && !self.has_ids() => {
+                Some(Content::Text)
+            }
+            (_, None | Some(Content::Ids)) => Some(Content::Ids),
+            (_, Some(content)) => return unfit(format!("{format} cannot hold prompts as {content}")),
+        };
+        let settings = Settings { ids_as_text: content == Some(Content::Text), ..settings.clone() };
+        let plan = Plan::new(self, settings.clone());
+        let flat = format != OutFormat::Jsonl || content == Some(Content::Ids);
+        if !plan.is_finite() {
+            return unfit("the workload has no end; pass --requests, or --rate with --duration");
+        } else if self.has_batches() {
+            return unfit("files hold single inputs; pass --batch-size to `run` instead");
+        } else if flat && (self.has_turns() || self.has_images()) {
+            return unfit("turns and images can be saved only as text or lengths, with --format jsonl");
+        }
+        let tokenizer = settings.tokenizer.as_ref().filter(|_| content == Some(Content::Ids));
+        let vocabulary = tokenizer.map(|tokenizer| tokenizer.ordinary_ids()).unwrap_or_default();
+        let mut writer = Writer {
+            workload: self,
+            renderer: Renderer::new(self, &settings),
+            settings,
+            content,
+            vocabulary,
+            out: BufWriter::new(out),
+            lost: Vec::new(),
+        };
+        match format {
+            OutFormat::Jsonl => writer.jsonl(plan)?,
+            OutFormat::TrtllmJson => writer.trtllm_json(plan)?,
+            OutFormat::TrtllmBench => writer.trtllm_bench(plan)?,
+        }
+        writer.out.flush()?;
+        Ok(writer
+            .lost
+            .iter()
+            .map(|what| format!("{format} has no place for {what}, so they are left out."))
+            .collect())
+    }
+}
+
+struct Writer<'a> {
+    workload: &'a Workload,
+    settings: Settings,
+    renderer: Renderer,
+    content: Option<Content>,
+    vocabulary: Vec<u32>,
+    out: BufWriter<&'a mut dyn Write>,
+    lost: Vec<&'static str>,
+}
+
+impl Writer<'_> {
+    fn jsonl(&mut self, plan: Plan) -> Result<(), WriteError> {
+        for draft in plan {
+            let adapter = draft.adapter.as_deref().map(Value::from).or(draft.adapter_index.map(Value::from));
+            // An adapter of -1 is the base model, also when the file is run with --adapters.
+            let adapter = adapter.or(draft.base_model.then(|| json!(-1)));
+            let mut row = object([
+                ("at_ms", draft.due.map(millis)),
+                ("mix_class", draft.class.as_deref().map(Value::from)),
+                ("adapter", adapter),
+            ]);
+            let turns = draft
+                .turns
+                .iter()
+                .zip(draft.first_index..)
+                .map(|(turn, index)| self.turn(&draft, turn, index));
+            match <[_; 1]>::try_from(turns.collect::<Result<Vec<_>, _>>()?) {
+                Ok([only]) => row.extend(only),
+                Err(turns) => row.extend([("turns".into(), json!(turns))]),
+            }
+            writeln!(self.out, "{}", Value::Object(row))?;
+        }
+        Ok(())
+    }
+
+    fn turn(&self, draft: &Draft, turn: &DraftTurn, index: u64) -> Result<Map<String, Value>, WriteError> {
+        let item = &turn.items[0];
+        let tokens = Some(json!(turn.tokens()));
+        let mut row = match (self.content, &item.given) {
+            (Some(Content::Ids), _) => object([("input_ids", Some(json!(self.ids(draft)?)))]),
+            (Some(Content::Lengths), _) | (None, None) => {
+                let shared = item.parts.iter().filter(|part| part.share != Share::None);
+                let (ids, sizes): (Vec<_>, Vec<_>) = shared.map(|part| (part.serial, part.tokens)).unzip();
+                // One size will do if it gives the same blocks, with the prompt's end cutting the last one.
+                let cut = |place: usize| {
+                    turn.tokens().saturating_sub(sizes[0].saturating_mul(place as u32)).min(sizes[0])
+                };
+                let even = sizes.iter().enumerate().all(|(place, &size)| size == cut(place));
+                object([
+                    ("input_tokens", tokens),
+                    ("hash_ids", (!ids.is_empty()).then(|| json!(ids))),
+                    (
+                        "block_tokens",
+                        sizes.first().map(|first| if even { json!(first) } else { json!(sizes) }),
+                    ),
+                    ("images", (turn.images > 0).then(|| json!(turn.images))),
+                ])
+            }
+            _ => {
+                let tokens = tokens.filter(|_| item.given.is_none() || item.given_counted);
+                match self.renderer.turn(turn, draft.source, index).prompt {
+                    Prompt::Ids(ids) => object([("input_ids", Some(json!(ids)))]),
+                    Prompt::Messages(messages) => {
+                        object([messages_entry(&messages), ("input_tokens", tokens)])
+                    }
+                    Prompt::Batch(_) => return unfit("files hold single inputs"),
+                }
+            }
+        };
+        row.extend(object([
+            ("output_tokens", turn.output.map(Value::from)),
+            ("think_time_ms", (turn.think_time > Nanos::ZERO).then(|| millis(turn.think_time))),
+            ("cancel_after", turn.cancel_after.map(Value::from)),
+        ]));
+        Ok(row)
+    }
+
+    fn ids(&self, draft: &Draft) -> Result<Vec<u32>, WriteError> {
+        let item: &Item = &draft.turns[0].items[0];
+        let ids = match (&item.given, &self.settings.tokenizer) {
+            (Some(Given::Ids(_)), _) => {
+                Some(self.renderer.ids(item, &self.workload.classes[draft.source].alphabet))
+            }
+            (_, None) => return unfit("token ids come from a model's vocabulary; pass --tokenizer"),
+            (None, _) => Some(self.renderer.ids(item, &self.vocabulary)),
+            (Some(Given::Text(_)), Some(tokenizer)) => {
+                tokenizer.encode(&joined(self.renderer.messages(item)))
+            }
+        };
+        let ids = ids.filter(|ids| !ids.is_empty());
+        ids.map_or_else(|| unfit(format!("the tokenizer gives no ids for request {}", draft.ordinal + 1)), Ok)
+    }
+
+    fn trtllm_bench(&mut self, plan: Plan) -> Result<(), WriteError> {
+        for draft in plan {
+            let turn = &draft.turns[0];
+            self.lose(draft.due.is_some(), "times");
+            self.lose(draft.adapter.is_some() || draft.adapter_index.is_some(), "adapters");
+            self.lose(turn.cancel_after.is_some(), "cancels");
+            let (key, prompt) = match self.content {
+                Some(Content::Text) => ("prompt", json!(joined(self.renderer.messages(&turn.items[0])))),
+                _ => ("input_ids", json!(self.ids(&draft)?)),
+            };
+            writeln!(
+                self.out,
+                "{}",
+                json!({ "task_id": draft.ordinal, key: prompt, "output_tokens": turn.output })
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The metadata goes last, as it describes the samples that were in fact written.
+    fn trtllm_json(&mut self, plan: Plan) -> Result<(), WriteError> {
+        let (mut inputs, mut outputs, mut delay) = (Vec::new(), Vec::new(), Nanos::ZERO);
+        let mut plan = plan.peekable();
+        while let Some(draft) = plan.next() {
+            let (ids, output) = (self.ids(&draft)?, draft.turns[0].output.unwrap_or(1));
+            self.lose(
+                draft.adapter.is_some() && draft.adapter_index.is_none(),
+                "adapters that --adapters does not name",
+            );
+            self.lose(draft.turns[0].cancel_after.is_some(), "cancels");
+            // A delay follows its request. Nothing follows the last one, which repeats the delay before it.
+            delay = plan.peek().and_then(|next| Some(next.due? - draft.due?)).unwrap_or(delay);
+            let task_id = draft.adapter_index.map_or(-1, i64::from);
+            let sample =
+                json!({ "input_ids": ids, "output_len": output, "delay": delay.secs(), "task_id": task_id });
+            write!(self.out, "{}\n  {sample}", if inputs.is_empty() { "{\"samples\": [" } else { "," })?;
+            inputs.push(ids.len() as u32);
+            outputs.push(output);
+        }
+        let count = inputs.len();
+        let (Some(input), Some(output)) = (Spread::of(inputs), Spread::of(outputs)) else {
+            return unfit("the workload holds no requests");
+        };
+        let rounded = |number: f64| Some(json!(number.round() as u32));
+        let mut metadata = object([
+            (
+                "workload_type",
+                Some(json!(if self.workload.rows().is_some() { "dataset" } else { "token-norm-dist" })),
+            ),
+            ("input_mean", rounded(input.mean)),
+            ("input_stdev", rounded(input.deviation)),
+            ("output_mean", rounded(output.mean)),
+            ("output_stdev", rounded(output.deviation)),
+            ("num_requests", Some(json!(count))),
+            ("tokenize_vocabsize", self.settings.tokenizer.as_ref().map(|it| json!(it.vocabulary_size()))),
+            ("max_input_len", Some(json!(input.max))),
+            ("max_output_len", Some(json!(output.max))),
+        ]);
+        let pairs: Vec<_> =
+            metadata.iter().map(|(key, value)| format!("{key}:{value}").replace('"', "")).collect();
+        metadata.insert("workload_name".into(), json!(pairs.join("__")));
+        Ok(writeln!(self.out, "\n],\n\"metadata\": {}}}", Value::Object(metadata))?)
+    }
+
+    fn lose(&mut self, lost: bool, what: &'static str) {
+        if lost && !self.lost.contains(&what) {
+            self.lost.push(what);
+        }
+    }
+}
+
+fn object<const N: usize>(entries: [(&str, Option<Value>); N]) -> Map<String, Value> {
+    entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+}
+
+fn millis(time: Nanos) -> Value {
+    if time.0 % 1_000_000 == 0 { json!(time.0 / 1_000_000) } else { json!(time.ms()) }
+}
+
+fn messages_entry(messages: &[Message]) -> (&'static str, Option<Value>) {
+    let image = |image: &Image| {
+        let url = match image {
+            Image::Inline { media_type, base64 } => format!("data:{media_type};base64,{base64}"),
+            Image::Url(url) => url.clone(),
+        };
+        json!({ "type": "image_url", "image_url": { "url": url } })
+    };
+    let message = |Message { role, text, images }: &Message| {
+        let parts = || {
+            [json!({ "type": "text", "text": text })].into_iter().chain(images.iter().map(image)).collect()
+        };
+        json!({ "role": role, "content": if images.is_empty() { json!(text) } else { parts() } })
+    };
+    match messages {
+        [Message { role: Role::User, text, images }] if images.is_empty() => ("prompt", Some(json!(text))),
+        _ => ("messages", Some(messages.iter().map(message).collect())),
+    }
+}
