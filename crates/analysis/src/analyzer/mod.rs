@@ -9,55 +9,67 @@ pub(crate) mod tally;
 
 use std::collections::BTreeMap;
 
-use record::{Entry, Exchange, FORMAT, Outcome, RequestRecord, RunInfo, StageEnd, StageRecord, Stop};
+use record::{Entry, FORMAT, Nanos, RunInfo, StageRecord};
 
 use self::stage::StageFold;
-use crate::{Analysis, Detail, StageSummary, Summary};
+use crate::server::{ClientView, ServerAnalyzer};
+use crate::{Analysis, Detail, StageDetail, StageSummary, Summary};
 
 /// Takes a run's entries one by one. It keeps 128 bytes for each request and nothing for a chunk.
 pub struct Analyzer {
     info: RunInfo,
-    records: BTreeMap<u32, StageRecord>,
-    stages: BTreeMap<u32, StageFold>,
-    /// Requests that went out and have no outcome yet, by stage and index.
-    in_flight: BTreeMap<(u32, u64), RequestRecord>,
+    stages: BTreeMap<u32, Stage>,
+}
+
+#[derive(Default)]
+struct Stage {
+    record: Option<StageRecord>,
+    client: StageFold,
+    server: ServerAnalyzer,
+    first_scrape: Option<Nanos>,
 }
 
 impl Analyzer {
     pub fn new(info: &RunInfo) -> Self {
-        Self {
-            info: info.clone(),
-            records: BTreeMap::new(),
-            stages: BTreeMap::new(),
-            in_flight: BTreeMap::new(),
-        }
+        Self { info: info.clone(), stages: BTreeMap::new() }
     }
 
     pub fn push(&mut self, entry: &Entry) {
+        let index = match entry {
+            Entry::Stage(record) => record.plan.index,
+            Entry::Request(exchange) => exchange.request.plan.stage,
+            Entry::Scrape(scrape) => scrape.stage,
+            Entry::Timing { stage, .. } => *stage,
+            // Reading a crashed run turns each of these that has no outcome into a cancelled request.
+            Entry::Sent { .. } => return,
+        };
+        let stage = self.stages.entry(index).or_default();
+        stage.server.push(entry);
         match entry {
-            Entry::Stage(record) => self.note_stage(record),
-            Entry::Sent { plan, due, at } if !plan.warmup => {
-                let lost = RequestRecord::new(plan.clone(), *due, Outcome::Cancelled);
-                self.in_flight
-                    .insert((plan.stage, plan.index), RequestRecord { sent: Some(*at), ended: *at, ..lost });
-            }
-            Entry::Request(exchange) if !exchange.request.plan.warmup => self.add(exchange),
+            Entry::Stage(record) => stage.record = Some(record.clone()),
+            Entry::Request(exchange) if !exchange.request.plan.warmup => stage.client.add(exchange),
+            Entry::Scrape(scrape) => stage.first_scrape = stage.first_scrape.or(Some(scrape.at)),
             _ => {}
         }
     }
 
     /// A stage as it stands, from the requests that have an outcome. It leaves out the server's figures.
     pub fn so_far(&mut self, stage: u32) -> Option<StageSummary> {
-        Some(self.stages.get_mut(&stage)?.finish(self.records.get(&stage)?, &self.info).0)
+        let stage = self.stages.get_mut(&stage)?;
+        Some(stage.client.finish(stage.record.as_ref()?, &self.info).0)
     }
 
     /// `info` is the run's description as it stands at the end.
     pub fn finish(mut self, info: &RunInfo) -> Analysis {
-        for request in std::mem::take(&mut self.in_flight).into_values() {
-            self.add(&Exchange { request, chunks: Vec::new() });
+        for record in &info.stages {
+            let known = &mut self.stages.entry(record.plan.index).or_default().record;
+            if known.is_none() || record.end.is_some() || record.error.is_some() {
+                *known = Some(record.clone());
+            }
         }
-        info.stages.iter().for_each(|record| self.note_stage(record));
-        let mut summary = Summary {
+        let (stages, details): (Vec<_>, _) =
+            self.stages.into_values().filter_map(|stage| stage.finish(info)).unzip();
+        let summary = Summary {
             format: FORMAT,
             run_id: info.id.clone(),
             version: info.version.clone(),
@@ -65,39 +77,28 @@ impl Analyzer {
             tags: info.tags.clone(),
             workload: info.workload.clone(),
             target: info.target.clone(),
+            failures: gates::failures(&stages, info),
+            stages,
             ..Summary::default()
         };
-        let mut detail = Detail::default();
-        for (index, record) in &self.records {
-            let (stage, stage_detail) = self.stages.remove(index).unwrap_or_default().finish(record, info);
-            summary.stages.push(stage);
-            detail.stages.push(stage_detail);
-        }
-        summary.failures = gates::failures(&summary.stages, info);
-        Analysis { summary, detail }
+        Analysis { summary, detail: Detail { stages: details } }
     }
+}
 
-    fn add(&mut self, exchange: &Exchange) {
-        let plan = &exchange.request.plan;
-        self.in_flight.remove(&(plan.stage, plan.index));
-        self.stages.entry(plan.stage).or_default().add(exchange);
-    }
-
-    /// A later record replaces one of a running stage. Records of an ended stage are its shards', and merge.
-    fn note_stage(&mut self, record: &StageRecord) {
-        let known = self.records.entry(record.plan.index).or_insert_with(|| record.clone());
-        match (known.end, record.end) {
-            (None, _) => *known = StageRecord { error: known.error.take(), ..record.clone() },
-            (Some(ours), Some(theirs)) => {
-                known.started = known.started.min(record.started);
-                known.end = Some(StageEnd {
-                    at: ours.at.max(theirs.at),
-                    stop: if ours.stop == Stop::Done { theirs.stop } else { ours.stop },
-                    client: if theirs.client.busy > ours.client.busy { theirs.client } else { ours.client },
-                });
-            }
-            (Some(_), None) => {}
-        }
-        known.error = known.error.take().or_else(|| record.error.clone());
+impl Stage {
+    fn finish(mut self, info: &RunInfo) -> Option<(StageSummary, StageDetail)> {
+        let record = self.record?;
+        let (mut summary, mut detail) = self.client.finish(&record, info);
+        drop(self.client);
+        let partial = info.shard.is_some_and(|shard| shard.count > 1);
+        let view = ClientView { ttft_ms: summary.ttft_ms, span_s: summary.duration_s, partial };
+        let warnings;
+        (summary.server, detail.server, warnings) = self.server.finish(&view);
+        summary.warnings.extend(warnings);
+        let offset_s = (self.first_scrape.unwrap_or_default() - record.started).secs();
+        detail.server.points.iter_mut().for_each(|point| point.at_s += offset_s);
+        // What came earlier is the warm-up.
+        detail.server.points.retain(|point| point.at_s >= 0.0);
+        Some((summary, detail))
     }
 }

@@ -12,6 +12,7 @@ pub(crate) use requests::{MOST_REQUEST_ROWS, request_row};
 use serde::Serialize;
 
 use crate::analyzer::row::Row;
+use crate::server::ServerSeries;
 use crate::{Estimates, Metric};
 
 /// The parts of a stage's detail that follow the clock. `rows` are in order of due time.
@@ -38,6 +39,8 @@ pub struct StageDetail {
     /// The main metrics, where they were measured.
     pub distributions: BTreeMap<Metric, Distribution>,
     pub series: Series,
+    /// The server's gauges, moved onto the axis of `series`.
+    pub server: ServerSeries,
     /// At most 200 requests, spread evenly over the stage in order of due time.
     pub timeline: Vec<TimelineRow>,
     /// Every request of a stage that has at most 20; otherwise empty.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::parts::*;
+use crate::server::ServerSummary;
 use crate::{Interval, Metric, Stat, Warning};
 
 /// One model under one load. Latencies and token counts cover successful requests; null means not measured.
@@ -109,6 +110,8 @@ pub struct StageSummary {
     pub slo: Option<SloSummary>,
     pub cost: Option<Cost>,
     pub client: ClientSummary,
+    /// What the server says of its own work; null where it says nothing.
+    pub server: Option<ServerSummary>,
     pub warnings: Vec<Warning>,
 }
 
