@@ -1,5 +1,6 @@
 //! Tokometer's command line: flags become one checked configuration, which wires the library crates together.
 
+mod bench;
 mod commands;
 mod exit;
 mod flags;

@@ -1,6 +1,7 @@
 //! Keeps keys out of results and messages, also where a server repeats them.
 
 use net::Endpoint;
+use serde_json::{Map, Value};
 
 pub const HIDDEN: &str = "[hidden]";
 
@@ -18,9 +19,9 @@ impl Secrets {
         }
     }
 
-    /// Adds `value` if its name suggests a secret. A scheme such as `Bearer` is not part of it.
+    /// Adds `value` if it or its name suggests a secret. A scheme such as `Bearer` is not part of it.
     pub fn add_named(&mut self, name: &str, value: &str) {
-        if is_secret_name(name) {
+        if is_secret(name, value) {
             self.add(value.split_once(' ').map_or(value, |(_, rest)| rest));
         }
     }
@@ -28,6 +29,35 @@ impl Secrets {
     pub fn add_from(&mut self, endpoint: &Endpoint) {
         self.add_named("authorization", &endpoint.basic_auth().unwrap_or_default());
         endpoint.query().for_each(|(name, value)| self.add_named(name, value));
+    }
+
+    /// Adds the credentials among a request's extra body fields.
+    pub fn add_fields(&mut self, fields: &Map<String, Value>) {
+        for (name, value) in fields {
+            let name = name.to_ascii_lowercase().replace(['_', '-'], "");
+            let credential = ["apikey", "secret", "password", "authorization", "accesstoken", "authtoken"];
+            match value {
+                Value::String(text) if credential.iter().any(|part| name.contains(part)) => self.add(text),
+                Value::Object(inner) => self.add_fields(inner),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn hidden(&self, text: impl ToString) -> String {
+        let mut text = text.to_string();
+        self.hide(&mut text);
+        text
+    }
+
+    /// Hides the secrets in every string of `value`.
+    pub fn hide_within(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.hide(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_within(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.hide_within(field)),
+            _ => {}
+        }
     }
 
     pub fn hide(&self, text: &mut String) {
@@ -39,14 +69,16 @@ impl Secrets {
     }
 }
 
-/// Whether a header, query parameter or body field of this name is likely to hold a secret.
-pub fn is_secret_name(name: &str) -> bool {
+/// Whether a header or query parameter is likely to hold a secret.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    let random = |word: &str| word.len() >= 16 && word.contains(|c: char| c.is_ascii_digit());
     let name = name.to_ascii_lowercase();
     ["key", "auth", "secret", "password", "cookie", "credential", "signature"]
         .iter()
         .any(|part| name.contains(part))
         || name.ends_with("token")
         || matches!(name.as_str(), "sig" | "code")
+        || (value.split(' ').any(random) && !name.ends_with("version"))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod collect;
 mod compare;
 mod demo;
 mod job;
+mod manual;
 mod probe;
 mod report;
 mod run;
@@ -13,13 +14,25 @@ mod sim;
 mod timings;
 mod workload;
 
-use clap::Parser;
+use std::ffi::OsString;
+
+use clap::error::{ContextKind, ContextValue};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::exit::Result;
+use crate::flags::settings::Settings;
+use crate::flags::{foreign, scenario};
+
+const EXAMPLES: &str = "\
+Examples:
+  tokometer demo
+  tokometer run localhost:8000
+  tokometer capacity localhost:8000 --slo 'ttft.p99<500ms'
+  tokometer compare runs/before runs/after";
 
 /// Benchmarks LLM inference servers. Give it a URL.
 #[derive(Parser)]
-#[command(name = "tokometer", version, max_term_width = 110)]
+#[command(name = "tokometer", version, max_term_width = 110, after_help = EXAMPLES)]
 enum Command {
     Demo(Box<demo::Args>),
     Probe(Box<probe::Args>),
@@ -33,13 +46,20 @@ enum Command {
     Sim(Box<sim::Args>),
     Selftest(Box<selftest::Args>),
     Job(Box<job::Args>),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 pub fn run() -> Result {
-    match Command::parse() {
+    dispatch(std::env::args_os().collect())
+}
+
+fn dispatch(arguments: Vec<OsString>) -> Result {
+    let (command, settings) = parse(arguments)?;
+    match command {
         Command::Demo(args) => demo::run(*args),
         Command::Probe(args) => probe::run(*args),
-        Command::Run(args) => run::run(*args),
+        Command::Run(args) => run::run(*args, &settings),
         Command::Capacity(args) => capacity::run(*args),
         Command::Workload(args) => workload::run(*args),
         Command::Report(args) => report::run(*args),
@@ -49,5 +69,46 @@ pub fn run() -> Result {
         Command::Sim(args) => sim::run(*args),
         Command::Selftest(args) => selftest::run(*args),
         Command::Job(args) => job::run(*args),
+        Command::Completions(args) => manual::completions(args),
+        Command::Man(args) => manual::man(args),
+    }
+}
+
+/// The command, with any scenario file's settings beneath its flags, and those settings together.
+fn parse(arguments: Vec<OsString>) -> Result<(Command, Settings)> {
+    let mut program = Command::command();
+    let mut matches = program.try_get_matches_from_mut(arguments).unwrap_or_else(|error| refuse(error));
+    let mut settings = Settings::default();
+    if let Some((name @ ("run" | "capacity"), given)) = matches.subcommand()
+        && let Some(command) = program.find_subcommand(name)
+    {
+        let given = Settings::given(command, given);
+        settings = scenario::apply(command, given.clone())?;
+        if scenario::is_named_in(&given) {
+            let arguments = ["tokometer".into(), name.into()].into_iter().chain(settings.arguments());
+            matches = program.try_get_matches_from(arguments).unwrap_or_else(|error| refuse(error));
+        }
+    }
+    Ok((Command::from_arg_matches(&matches)?, settings))
+}
+
+/// Prints clap's help or complaint and exits. Another tool's flag gets a pointer to ours.
+fn refuse(mut error: clap::Error) -> ! {
+    if let Some(advice) =
+        error.get(ContextKind::InvalidArg).and_then(|flag| foreign::pointer(&flag.to_string()))
+    {
+        error.remove(ContextKind::SuggestedArg);
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
+    }
+    error.exit()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_do_not_clash() {
+        Command::command().debug_assert();
     }
 }

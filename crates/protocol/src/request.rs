@@ -9,7 +9,6 @@ use serde_json::{Map, Value};
 /// A body field that helps the measurement, and that some servers refuse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
-    MinTokens,
     ContinuousUsage,
     IgnoreEos,
     StreamUsage,
@@ -19,7 +18,6 @@ pub enum Field {
 impl Field {
     pub fn name(self) -> &'static str {
         match self {
-            Self::MinTokens => "min_tokens",
             Self::ContinuousUsage => "continuous_usage_stats",
             Self::IgnoreEos => "ignore_eos",
             Self::StreamUsage => "stream_options",
@@ -78,6 +76,8 @@ pub struct Encoder {
     pub stream: bool,
     /// The name of the output cap in a chat request.
     pub cap_field: &'static str,
+    /// The cap on a request that plans no length, which is left to end by itself.
+    pub default_cap: Option<u32>,
     pub fields: BTreeSet<Field>,
     pub temperature: f64,
     pub think: Option<Think>,
@@ -93,6 +93,7 @@ impl Encoder {
             api,
             stream: api != Api::Embeddings,
             cap_field: "max_tokens",
+            default_cap: None,
             fields: BTreeSet::new(),
             temperature: 0.0,
             think: None,
@@ -121,6 +122,14 @@ impl Encoder {
 
     pub(crate) fn has(&self, field: Field) -> bool {
         self.fields.contains(&field)
+    }
+
+    pub(crate) fn cap(&self, ask: Ask<'_>) -> Option<u32> {
+        ask.max_tokens.or(self.default_cap)
+    }
+
+    pub(crate) fn ignore_eos(&self, ask: Ask<'_>) -> Option<bool> {
+        (ask.max_tokens.is_some() && self.has(Field::IgnoreEos)).then_some(true)
     }
 
     pub(crate) fn temperature(&self) -> Option<f64> {

@@ -27,7 +27,7 @@ fn each_api_spells_the_cap_and_the_effort_its_own_way() {
 fn extra_fields_merge_and_a_null_removes() {
     let mut encoder = Encoder::new(Api::Completions);
     encoder.fields = encoder.possible_fields().collect();
-    let extra = json!({"stream_options": {"continuous_usage_stats": null}, "min_tokens": null, "top_k": 3});
+    let extra = json!({"stream_options": {"continuous_usage_stats": null}, "top_k": 3});
     encoder.extra = extra.as_object().unwrap().clone();
     let wanted = json!({"model": "m", "prompt": [1, 2], "stream": true, "max_tokens": 2000, "temperature": 0.0,
         "ignore_eos": true, "stream_options": {"include_usage": true}, "top_k": 3});

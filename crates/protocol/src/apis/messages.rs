@@ -25,7 +25,7 @@ pub(super) const MESSAGES: Dialect = Dialect {
 };
 
 fn body(encoder: &Encoder, ask: Ask<'_>) -> Value {
-    let cap = ask.max_tokens.unwrap_or(DEFAULT_CAP);
+    let cap = encoder.cap(ask).unwrap_or(DEFAULT_CAP);
     let mut body = json!({"stream": encoder.stream, "max_tokens": cap});
     set(&mut body, "temperature", encoder.temperature());
     set(&mut body, "thinking", encoder.think.map(|think| thinking(think, cap)));

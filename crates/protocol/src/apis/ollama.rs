@@ -44,7 +44,7 @@ fn generate(encoder: &Encoder, ask: Ask<'_>) -> Value {
 
 fn common(encoder: &Encoder, ask: Ask<'_>) -> Value {
     let mut body = json!({"stream": encoder.stream, "options": {}});
-    set(&mut body["options"], "num_predict", ask.max_tokens);
+    set(&mut body["options"], "num_predict", encoder.cap(ask));
     set(&mut body["options"], "temperature", encoder.temperature());
     let think = encoder.think.map(|think| match think {
         Think::Level(level) => Value::from(level),

@@ -14,13 +14,7 @@ use crate::request::{Ask, Encoder, Field, Think};
 pub(super) const CHAT: Dialect = Dialect {
     route: Route::Versioned("/chat/completions"),
     framing: Framing::Sse,
-    fields: &[
-        Field::MinTokens,
-        Field::ContinuousUsage,
-        Field::IgnoreEos,
-        Field::StreamUsage,
-        Field::Temperature,
-    ],
+    fields: &[Field::ContinuousUsage, Field::IgnoreEos, Field::StreamUsage, Field::Temperature],
     ends_with_done: true,
     body: chat,
     read,
@@ -51,11 +45,9 @@ fn completions(encoder: &Encoder, ask: Ask<'_>) -> Value {
 
 fn common(encoder: &Encoder, ask: Ask<'_>, cap_field: &str) -> Value {
     let mut body = json!({"stream": encoder.stream});
-    set(&mut body, cap_field, ask.max_tokens);
+    set(&mut body, cap_field, encoder.cap(ask));
     set(&mut body, "temperature", encoder.temperature());
-    // Without a cap, a reply that may not end would run to the end of the context.
-    set(&mut body, "ignore_eos", ask.max_tokens.filter(|_| encoder.has(Field::IgnoreEos)).map(|_| true));
-    set(&mut body, "min_tokens", ask.max_tokens.filter(|_| encoder.has(Field::MinTokens)));
+    set(&mut body, "ignore_eos", encoder.ignore_eos(ask));
     if encoder.has(Field::StreamUsage) {
         body["stream_options"] = json!({"include_usage": true});
         set(

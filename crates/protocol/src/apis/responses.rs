@@ -23,9 +23,9 @@ pub(super) const RESPONSES: Dialect = Dialect {
 
 fn body(encoder: &Encoder, ask: Ask<'_>) -> Value {
     let mut body = json!({"stream": encoder.stream});
-    set(&mut body, "max_output_tokens", ask.max_tokens);
+    set(&mut body, "max_output_tokens", encoder.cap(ask));
     set(&mut body, "temperature", encoder.temperature());
-    set(&mut body, "ignore_eos", ask.max_tokens.filter(|_| encoder.has(Field::IgnoreEos)).map(|_| true));
+    set(&mut body, "ignore_eos", encoder.ignore_eos(ask));
     set(&mut body, "reasoning", encoder.think.map(|think| json!({"effort": think.effort()})));
     let image = |image: &_| json!({"type": "input_image", "image_url": image_url(image), "detail": "auto"});
     body["input"] = each_message(ask.prompt, |message| Some(with_parts(message, "input_text", image)));

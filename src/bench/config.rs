@@ -1,0 +1,193 @@
+//! A benchmark's flags, checked once and before any network use.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use driver::Timeouts;
+use net::Endpoint;
+use record::{Api, Load, Prices, Shard};
+use workload::Workload;
+
+use super::Level;
+use crate::flags::access::{self, Access};
+use crate::flags::bench::BenchFlags;
+use crate::flags::scenario;
+use crate::flags::settings::Settings;
+use crate::flags::shard::ShardFlags;
+use crate::output;
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+/// Files that are kept free for results, scrapes and the runtime, beside three for each worker.
+const OWN_FILES: u64 = 24;
+
+pub struct Config {
+    pub flags: BenchFlags,
+    /// What `run.json` saves of the flags, and the command that they belong to.
+    pub settings: Settings,
+    pub command: &'static str,
+    /// One for each replica; the first is the one that `access` leads to.
+    pub endpoints: Vec<Endpoint>,
+    pub metrics_urls: Vec<Endpoint>,
+    pub access: Access,
+    /// The API that a flag, the URL's route or the workload demands.
+    pub api: Option<Api>,
+    pub workload: Workload,
+    pub timeouts: Timeouts,
+    pub shard: Option<Shard>,
+    pub start_at: Option<jiff::Timestamp>,
+    pub run_id: String,
+    pub salt: String,
+    pub out: PathBuf,
+    pub cores: usize,
+    pub open_files: Option<u64>,
+}
+
+impl Config {
+    pub fn new(
+        command: &'static str,
+        flags: BenchFlags,
+        shards: &ShardFlags,
+        settings: &Settings,
+    ) -> anyhow::Result<Self> {
+        let urls = flags.url.iter().chain(&flags.url_flag);
+        let mut endpoints = urls.map(|url| Endpoint::parse(url)).collect::<Result<Vec<_>, _>>()?;
+        if endpoints.is_empty() {
+            endpoints.push(access::endpoint(None)?);
+        }
+        let metrics_urls = flags.server.metrics_url.iter().map(|url| Endpoint::parse(url));
+        let metrics_urls = metrics_urls.collect::<Result<Vec<_>, _>>().context("--metrics-url")?;
+
+        let classes =
+            scenario::mix(settings)?.map_or_else(|| anyhow::Ok(vec![flags.workload.spec()?.into()]), Ok)?;
+        let workload = Workload::open(classes)?;
+        for notice in flags.workload.preset_notice().into_iter().chain(workload.notices()) {
+            output::note(format_args!("note: {notice}"));
+        }
+        let named = flags.request.api.or(endpoints[0].route().and_then(protocol::api_at));
+        let api = named.or(workload.has_batches().then_some(Api::Embeddings));
+        api.map_or(Ok(()), |api| check_api(api, &workload, &flags))?;
+
+        let mut access = flags.access.check(endpoints[0].clone(), api)?;
+        endpoints.iter().chain(&metrics_urls).for_each(|endpoint| access.secrets.add_from(endpoint));
+        flags.request.extra_body.iter().for_each(|fields| access.secrets.add_fields(fields));
+
+        let shard = shards.shard(|name| std::env::var(name).ok())?;
+        let run_id = format!("{:012x}", rand::random::<u64>() >> 16);
+        // Shards cannot talk, so what is new for each run and common to all of them is the start.
+        let salt = match (&flags.prompts.salt, shard, shards.start_at) {
+            (Some(salt), ..) => salt.clone(),
+            (None, None, _) => format!("{:016x}", rand::random::<u64>()),
+            (None, Some(_), Some(start)) => format!("{:x}", start.as_nanosecond()),
+            (None, Some(_), None) => {
+                bail!("--shard needs --start-at, the same for every shard, or at least --salt")
+            }
+        };
+        let out = match (&flags.output.out, shard) {
+            (Some(out), None) => out.clone(),
+            (Some(out), Some(Shard { index, count })) => out.join(format!("shard-{index}-of-{count}")),
+            (None, Some(_)) => bail!("--shard needs --out, a folder or s3:// prefix that all shards share"),
+            (None, None) => {
+                format!("runs/{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), &run_id[..4]).into()
+            }
+        };
+
+        let request = flags.pacing.timeout.unwrap_or(TIMEOUT);
+        let timeouts = Timeouts {
+            request: request.into(),
+            idle: flags.pacing.idle_timeout.map(Into::into),
+            // A little more, so that a request that runs out of time names the limit that the user set.
+            drain: flags.pacing.drain.unwrap_or(request + Duration::from_secs(1)).into(),
+        };
+        Ok(Self {
+            settings: settings.for_saving(&access.secrets),
+            command,
+            endpoints,
+            metrics_urls,
+            access,
+            api,
+            workload,
+            timeouts,
+            shard,
+            start_at: shards.start_at,
+            run_id,
+            salt,
+            out,
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
+            open_files: net::raise_open_files(),
+            flags,
+        })
+    }
+
+    pub fn workers(&self) -> usize {
+        let affordable = self.open_files.map_or(usize::MAX, |files| (files / 32).max(1) as usize);
+        self.flags.pacing.workers.map_or(self.cores, usize::from).min(affordable)
+    }
+
+    /// How many connections the limit on open files leaves room for.
+    pub fn max_connections(&self) -> usize {
+        let own = OWN_FILES + 3 * self.workers() as u64;
+        self.open_files.map_or(usize::MAX, |files| files.saturating_sub(own).max(1) as usize)
+    }
+
+    /// This process's part of a number that all shards share.
+    pub fn share(&self, total: u32) -> usize {
+        self.shard.unwrap_or(Shard::WHOLE).share(total.into()) as usize
+    }
+
+    /// Refuses a level that this machine cannot send.
+    pub fn check_level(&self, level: &Level) -> anyhow::Result<()> {
+        let streams =
+            if let Load::Concurrency(streams) = level.load { Some(streams) } else { level.max_in_flight };
+        let Some(streams) = streams else { return Ok(()) };
+        let shards = self.shard.map_or(1, |shard| shard.count);
+        ensure!(streams >= shards, "{streams} requests in flight cannot be spread over {shards} shards");
+        ensure!(
+            self.share(streams) <= self.max_connections() || level.max_in_flight.is_some(),
+            "{} streams need more open files than this process's hard limit of {}; raise it (ulimit -Hn, or \
+             --ulimit nofile in Docker) or lower --concurrency",
+            self.share(streams),
+            self.open_files.unwrap_or_default(),
+        );
+        Ok(())
+    }
+
+    pub fn prices(&self) -> Prices {
+        let gates = &self.flags.gates;
+        Prices {
+            per_hour: gates.price_per_hour,
+            per_million_input_tokens: gates.price_input,
+            per_million_output_tokens: gates.price_output,
+        }
+    }
+
+    /// The user's own prompt with no length: the model answers as it would in use.
+    pub fn answers_freely(&self) -> bool {
+        let flags = &self.flags.workload;
+        flags.prompt.is_some() && flags.output_tokens.is_empty() && flags.preset.is_none()
+    }
+
+    /// The workload's settings for `level`, as far as they do not depend on the server.
+    pub fn settings_for(&self, level: &Level) -> workload::Settings {
+        workload::Settings {
+            seed: self.flags.prompts.seed.unwrap_or(0),
+            salt: self.salt.clone(),
+            requests: level.requests,
+            duration: level.duration,
+            shard: self.shard.unwrap_or(Shard::WHOLE),
+            cell: level.cell.clone(),
+            replies: self.api != Some(Api::Embeddings),
+            ..workload::Settings::new(level.load)
+        }
+    }
+}
+
+/// Refuses what the API has no way to send, which would otherwise be left out in silence.
+pub(super) fn check_api(api: Api, workload: &Workload, flags: &BenchFlags) -> anyhow::Result<()> {
+    let text_only = matches!(api, Api::Completions | Api::Embeddings);
+    ensure!(api == Api::Embeddings || !workload.has_batches(), "--batch-size needs --api embeddings");
+    ensure!(api != Api::Embeddings || !workload.has_turns(), "the embeddings API has no conversations");
+    ensure!(!(text_only && workload.has_images()), "the {api} API takes no images; use --api chat");
+    ensure!(!(text_only && flags.request.think.is_some()), "the {api} API has no setting for --think");
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! What a run would send and cost, worked out without the server.
+
+use std::fmt::Write;
+
+use record::{Load, printable};
+
+use super::{Config, Level};
+use crate::exit::{Exit, Result};
+use crate::output;
+
+/// Prints the plan of `levels`, which every model gets.
+pub fn dry_run(config: &Config, levels: &[Level]) -> Result {
+    let (models, secrets) = (&config.flags.request.model, &config.access.secrets);
+    let urls: Vec<_> = config.endpoints.iter().map(|url| secrets.hidden(url)).collect();
+    let mut text = format!("Server    {}\n", urls.join(", "));
+    writeln!(
+        text,
+        "Model     {}",
+        if models.is_empty() { "the server's own".into() } else { printable(&models.join(", ")) }
+    )?;
+    writeln!(text, "Workload  {}\n", printable(&config.workload.description()))?;
+
+    let (mut input, mut output, mut seconds, mut open_ended) = (0u64, 0u64, Some(0.0), false);
+    for (place, level) in levels.iter().enumerate() {
+        let totals = config.workload.totals(&config.settings_for(level));
+        let closed = matches!(level.load, Load::Concurrency(_));
+        let time = level
+            .duration
+            .filter(|_| closed || level.requests.is_none())
+            .or(totals.as_ref().and_then(|totals| totals.span));
+        seconds = seconds.zip(time).map(|(sum, time)| sum + time.secs());
+        write!(text, "Stage {}   {}", place + 1, level.load)?;
+        time.map_or(Ok(()), |time| write!(text, " for {:.0} s", time.secs().ceil()))?;
+        match totals {
+            Some(totals) => {
+                let bound = if closed && level.duration.is_some() { "at most " } else { "" };
+                let (requests, sent, asked) = (totals.requests, totals.input_tokens, totals.output_tokens);
+                writeln!(text, ": {bound}{requests} requests, {sent} input and {asked} output tokens")?;
+                (input, output) = (input.saturating_add(sent), output.saturating_add(asked));
+            }
+            None => {
+                writeln!(text, ": as many requests as the server finishes")?;
+                open_ended = true;
+            }
+        }
+    }
+
+    let times = models.len().max(1) as u64;
+    let (input, output) = (input.saturating_mul(times), output.saturating_mul(times));
+    let prices = config.prices();
+    let priced = [(prices.per_million_input_tokens, input), (prices.per_million_output_tokens, output)];
+    let for_tokens = priced
+        .iter()
+        .filter_map(|(price, tokens)| Some((*price)? * *tokens as f64 / 1e6))
+        .reduce(|a, b| a + b);
+    if open_ended {
+        writeln!(
+            text,
+            "\nTokens    depend on the server's speed; bound them with --requests or --token-budget"
+        )?;
+    } else {
+        writeln!(
+            text,
+            "\nTokens    {} in all: {input} input, {output} output",
+            input.saturating_add(output)
+        )?;
+        for_tokens.map_or(Ok(()), |cost| writeln!(text, "Cost      {cost:.4} for the tokens"))?;
+    }
+    if let Some((price, seconds)) = prices.per_hour.zip(seconds) {
+        writeln!(text, "Cost      {:.4} for the server's time", price * seconds * times as f64 / 3600.0)?;
+    }
+    config
+        .flags
+        .gates
+        .token_budget
+        .map_or(Ok(()), |budget| writeln!(text, "Budget    the run stops before {budget} tokens"))?;
+    text += "\nNothing was sent. The totals leave out the chat template, the trial requests and any warm-up.";
+    output::result(text).map(|()| Exit::Success)
+}

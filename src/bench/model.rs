@@ -1,0 +1,266 @@
+//! Gets one model ready for load: its API, the fields that it accepts, its prompt sizing and its context.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use anyhow::anyhow;
+use driver::{Finished, Link, Pace, Stage};
+use inspect::discovery::{count_tokens, is_embedding, refresh_context};
+use inspect::engines::{Profile, Support, profile};
+use net::HeaderValue;
+use protocol::{Encoder, Field, Route, Think};
+use record::{Api, Engine, ErrorKind, Failure, Nanos, Phase, Prompt, TrialFindings};
+use workload::{Context, Lengths, Sizing};
+
+use super::config::check_api;
+use super::trial::{Trials, advice};
+use super::{Level, Session};
+use crate::exit::{Exit, OrExit, Result};
+
+/// The words in the two trial prompts, and in the text that a tokenize route counts.
+pub const SAMPLES: [u32; 3] = [16, 150, 2000];
+/// The cap on an answer that is left to end by itself.
+const FREE_ANSWER_CAP: u32 = 4096;
+
+/// A model that has answered the trial requests.
+pub struct Subject {
+    /// What all of its stages have in common.
+    pub(super) stage: Stage,
+    sizing: Sizing,
+    context: Option<Context>,
+    ids_as_text: bool,
+    pub(super) template_tokens: u32,
+    /// The lengths for what the user left open, where they are not the usual ones.
+    pub(super) default_lengths: Option<(u32, u32)>,
+    /// From the trials: the time for each prompt token, and for each output token.
+    pub(super) pace: (Nanos, Nanos),
+}
+
+impl Session<'_> {
+    /// Sends the trial requests, which also load the model.
+    pub(super) fn prepare(&mut self, model: &str) -> Result<Subject> {
+        let (config, engine) = (self.config, self.info.target.engine);
+        let profile = profile(engine);
+        let api = config.api.unwrap_or_else(|| self.choose_api(model, profile));
+        check_api(api, &config.workload, &config.flags)?;
+        let nonce = {
+            let mut hasher = DefaultHasher::new();
+            config.salt.hash(&mut hasher);
+            hasher.finish()
+        };
+        let [short, long, counted] = SAMPLES.map(|words| Sizing::sample(words, nonce));
+
+        let notice = |text: String| self.notice(format_args!("note: {text}"));
+        let wait = config.flags.server.wait.unwrap_or_default();
+        let start = |api| {
+            Ok(Trials::new(self.template(model, api, profile)?, self.clock, wait, &self.interrupted, &notice))
+        };
+        let started: Result<Trials<'_>> = start(api);
+        let mut trials = started?;
+        let mut first = trials.negotiate(&Prompt::text(&short));
+        if let Err(failure) = &first
+            && config.api.is_none()
+            && api == Api::Chat
+            && lacks_chat(failure)
+            && check_api(Api::Completions, &config.workload, &config.flags).is_ok()
+        {
+            let mut plain: Trials<'_> = start(Api::Completions)?;
+            if let Ok(finished) = plain.negotiate(&Prompt::text(&short)) {
+                notice(format!("{model} has no chat API, so completions are used"));
+                (trials, first) = (plain, Ok(finished));
+            }
+        }
+        let api = trials.stage.encoder.api;
+        let refused = |replica: usize, failure: Failure| {
+            let (url, advice) = (&config.endpoints[replica], advice(&failure, config.access.key_source));
+            let words = config.access.secrets.hidden(&failure.message);
+            anyhow!(
+                "a trial request for {model} to {url} failed ({api} API, {}): {words}\n{advice}",
+                failure.kind
+            )
+        };
+        let first = first.map_err(|failure| refused(0, failure)).or_exit(Exit::Unreachable)?;
+        for replica in 1..config.endpoints.len() {
+            let sent = trials.send(&Prompt::text(&short), replica);
+            sent.map_err(|failure| refused(replica, failure)).or_exit(Exit::Unreachable)?;
+        }
+        let second = trials.send(&Prompt::text(&long), 0).ok();
+
+        let reported = [Some(&first), second.as_ref()].map(|trial| trial?.reply.usage.input);
+        let by_trials = Sizing::learn(&[(SAMPLES[0], reported[0]), (SAMPLES[1], reported[1])]);
+        let by_route = || {
+            let count = |text| count_tokens(&config.access.remote, engine, model, text);
+            let learned = Sizing::learn(&[(SAMPLES[0], Some(count(&short)?)), (SAMPLES[2], count(&counted))]);
+            learned.tokens_per_word().map(|_| learned)
+        };
+        let template_tokens = by_trials.template_tokens();
+        let sizing = self.exact_sizing.clone().or_else(by_route).unwrap_or(by_trials);
+
+        let takes_ids = matches!(api, Api::Completions | Api::Embeddings)
+            && match profile.token_id_prompts {
+                Support::Unknown => {
+                    config.workload.has_ids() && trials.send(&Prompt::Ids(vec![100, 101, 102]), 0).is_ok()
+                }
+                known => known == Support::Yes,
+            };
+        if config.workload.has_ids() && !takes_ids {
+            notice(format!("the {api} API of this server takes no token ids, so they are sent as text"));
+        }
+        if trials.refused.contains(&Field::Temperature) && config.flags.request.temperature.is_some() {
+            notice(format!("{model} refuses a temperature, so none is sent"));
+        }
+
+        let Trials { mut stage, refused, http2, .. } = trials;
+        stage.expect_finish_reason = first.reply.finish_reason.is_some();
+        let timing = first.reply.timings.as_deref().and_then(inspect::timings::from_reply);
+        let findings = TrialFindings {
+            fields: stage.encoder.fields.iter().map(|field| field.name().into()).collect(),
+            refused_fields: refused.iter().map(|field| field.name().into()).collect(),
+            tokens_per_word: sizing.tokens_per_word(),
+            template_tokens,
+            model_load: timing.and_then(|timing| {
+                timing.phases_ms.get(&Phase::Load).map(|ms| Nanos::from_secs_f64(ms / 1e3))
+            }),
+            http: if http2 { "HTTP/2" } else { "HTTP/1.1" }.into(),
+        };
+        self.info.trials.insert(model.to_owned(), findings);
+
+        refresh_context(&config.access.remote, &mut self.info.target, model);
+        let template_tokens = template_tokens.unwrap_or(0);
+        let served = self
+            .info
+            .target
+            .models
+            .iter()
+            .find(|listed| listed.id == model)
+            .and_then(|model| model.context_tokens);
+        let context =
+            served.map(|tokens| Context { tokens: tokens.try_into().unwrap_or(u32::MAX), template_tokens });
+        if config.answers_freely() {
+            stage.encoder.default_cap =
+                Some(context.map_or(u32::MAX, |context| context.tokens / 2).clamp(1, FREE_ANSWER_CAP));
+        }
+        let pace = pace(second.as_ref().unwrap_or(&first));
+        Ok(Subject {
+            stage,
+            sizing,
+            context,
+            ids_as_text: !takes_ids,
+            template_tokens,
+            default_lengths: None,
+            pace,
+        })
+    }
+
+    fn choose_api(&self, model: &str, profile: &Profile) -> Api {
+        let listed = self.info.target.models.iter().find(|listed| listed.id == model);
+        if listed.and_then(is_embedding) == Some(true) {
+            Api::Embeddings
+        } else if self.config.workload.has_ids() && profile.token_id_prompts.worth_trying() {
+            Api::Completions
+        } else {
+            profile.api
+        }
+    }
+
+    /// A stage with every field that the engine may honour, and no load yet.
+    fn template(&self, model: &str, api: Api, profile: &Profile) -> Result<Stage> {
+        let (config, request) = (self.config, &self.config.flags.request);
+        let mut encoder = Encoder::new(api);
+        encoder.stream &= !request.no_stream;
+        encoder.cap_field = profile.chat_cap_field;
+        encoder.temperature = request.temperature.unwrap_or(0.0);
+        encoder.think = request.think;
+        encoder.thinks_by_template =
+            !matches!(profile.engine, Engine::Openai | Engine::Anthropic | Engine::Ollama);
+        encoder.extra = request.extra_body.clone().unwrap_or_default();
+        // Anthropic takes no temperature together with thinking.
+        let fixed_temperature =
+            api == Api::Messages && request.think.is_some_and(|think| think != Think::Off);
+        let wanted = |field: &Field| match field {
+            Field::IgnoreEos => profile.ignore_eos.worth_trying() && !request.no_ignore_eos,
+            Field::ContinuousUsage => profile.continuous_usage_stats.worth_trying(),
+            Field::Temperature => request.temperature.is_some() || !fixed_temperature,
+            Field::StreamUsage => true,
+        };
+        encoder.fields = encoder.possible_fields().filter(wanted).collect();
+
+        let mut headers = config.access.remote.headers.clone();
+        let version = (api == Api::Messages).then_some(("anthropic-version", "2023-06-01"));
+        for (name, value) in profile.request_headers.iter().copied().chain(version) {
+            headers.entry(name).or_insert(HeaderValue::from_static(value));
+        }
+        let link = |endpoint: &net::Endpoint| {
+            let path = match protocol::route(api) {
+                Route::Versioned(route) => endpoint.api_path(route),
+                Route::Root(route) => endpoint.root_path(route),
+            };
+            let proxy =
+                config.access.proxies.before(&endpoint.origin()).map_err(|message| anyhow!(message))?;
+            let tls = config.access.tls.config(!config.flags.server.http1);
+            Link::new(endpoint, &path, &headers, tls, proxy.as_ref()).or_exit(Exit::Unreachable)
+        };
+        Ok(Stage {
+            run_id: config.run_id.clone(),
+            index: 0,
+            warmup: false,
+            model: model.to_owned(),
+            encoder,
+            links: config.endpoints.iter().map(link).collect::<Result<_>>()?,
+            pace: Pace::Closed { streams: 1 },
+            duration: None,
+            timeouts: config.timeouts,
+            expect_finish_reason: false,
+            keep_text: config.flags.prompts.tokenizer.is_some(),
+            workers: config.workers(),
+            max_connections: config.max_connections(),
+            not_before: Nanos::ZERO,
+        })
+    }
+
+    /// The workload's settings for one stage of `subject`.
+    pub(super) fn settings_for(&self, subject: &Subject, level: &Level) -> workload::Settings {
+        let workload = &self.config.workload;
+        let mut settings = workload::Settings {
+            stage: self.info.stages.len() as u32,
+            replies: subject.stage.encoder.api != Api::Embeddings,
+            ids_as_text: subject.ids_as_text,
+            sizing: subject.sizing.clone(),
+            tokenizer: (workload.has_text() || workload.has_ids())
+                .then(|| self.tokenizer.get().cloned())
+                .flatten(),
+            context: subject.context,
+            ..self.config.settings_for(level)
+        };
+        settings.replies &= !self.config.answers_freely();
+        // Lengths that the user left open are ours to fit into a small context.
+        let small = subject.context.map(|context| context.tokens).filter(|&tokens| tokens < 768);
+        if let Some((input, output)) =
+            subject.default_lengths.or(small.map(|tokens| (tokens / 2, tokens / 8)))
+        {
+            (settings.default_input, settings.default_output) =
+                (Lengths::exact(input.max(1)), Lengths::exact(output.max(1)));
+        }
+        settings
+    }
+
+    /// Refuses a level whose requests do not fit the model, before any of its load.
+    pub fn fit(&self, subject: &Subject, level: &Level) -> Result<()> {
+        for notice in self.config.workload.fit(&self.settings_for(subject, level))? {
+            self.notice(format_args!("note: {notice}"));
+        }
+        Ok(())
+    }
+}
+
+/// A base model has no chat template, and an old server no chat route.
+fn lacks_chat(failure: &Failure) -> bool {
+    matches!(failure.kind, ErrorKind::Http(404 | 405 | 501))
+        || failure.message.to_lowercase().contains("template")
+}
+
+fn pace(trial: &Finished) -> (Nanos, Nanos) {
+    let (record, chunks) = (&trial.record, &trial.reply.chunks);
+    let first = chunks.first().map_or(record.ended, |chunk| chunk.at);
+    let prefill = (first - record.sent.unwrap_or(first)).0 / i64::from(SAMPLES[1]);
+    (Nanos(prefill), Nanos((record.ended - first).0 / (chunks.len().max(2) - 1) as i64))
+}

@@ -1,0 +1,67 @@
+//! The flags that say how hard to push, and for how long.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::value_parser;
+use record::{Arrival, Load};
+
+use super::values;
+
+pub const MAX_STREAMS: i64 = 1_000_000;
+const RATES: std::ops::RangeInclusive<f64> = 1e-4..=1e7;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Load")]
+pub struct LoadFlags {
+    /// Closed loop: requests in flight. A comma list runs one stage for each
+    #[arg(long, short, value_name = "N", value_delimiter = ',', conflicts_with = "rate")]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_STREAMS), allow_negative_numbers = true)]
+    #[arg(aliases = ["max-concurrency", "parallel", "num-concurrency", "num-concurrent-requests"])]
+    pub concurrency: Vec<u32>,
+
+    /// Open loop: requests a second, or a ramp such as 1..50. A comma list runs one stage for each
+    #[arg(long, short, value_name = "RATE", value_delimiter = ',', value_parser = rate)]
+    #[arg(aliases = ["request-rate", "rates", "target-qps"], allow_negative_numbers = true)]
+    pub rate: Vec<(f64, Option<f64>)>,
+
+    /// The most requests in flight in an open loop. Waiting for a slot shows in the from_due figures
+    #[arg(long, value_name = "N", conflicts_with = "concurrency")]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_STREAMS))]
+    pub max_in_flight: Option<u32>,
+
+    /// Requests in each stage
+    #[arg(long, short = 'n', value_name = "N", value_parser = value_parser!(u64).range(1..=1 << 40))]
+    #[arg(aliases = ["request-count", "num-requests", "max-requests", "number"], allow_negative_numbers = true)]
+    pub requests: Option<u64>,
+
+    /// How long each stage sends [default: 30s, unless --requests or a file ends it]
+    #[arg(long, short, value_name = "DURATION", value_parser = values::positive_duration)]
+    pub duration: Option<Duration>,
+
+    /// Run every stage this many times, to show the noise between runs
+    #[arg(long, value_name = "N", alias = "num-runs", value_parser = value_parser!(u32).range(1..=1000))]
+    pub repeat: Option<u32>,
+}
+
+impl LoadFlags {
+    /// The levels that were named, in order.
+    pub fn levels(&self, arrival: Option<Arrival>) -> anyhow::Result<Vec<Load>> {
+        ensure!(arrival.is_none() || !self.rate.is_empty(), "--arrival needs --rate");
+        let arrival = arrival.unwrap_or(Arrival::Poisson);
+        let rates = self.rate.iter().map(|&(rate, ramp_to)| Load::Rate { rate, arrival, ramp_to });
+        Ok(self.concurrency.iter().copied().map(Load::Concurrency).chain(rates).collect())
+    }
+}
+
+fn rate(text: &str) -> Result<(f64, Option<f64>), String> {
+    let one = |text: &str| match text.trim().parse::<f64>() {
+        Ok(rate) if RATES.contains(&rate) => Ok(rate),
+        Ok(f64::INFINITY) => Err("for a load without pauses, use --concurrency".to_owned()),
+        _ => Err(format!("expected requests a second, from {} to {}", RATES.start(), RATES.end())),
+    };
+    match text.split_once("..") {
+        Some((from, to)) => Ok((one(from)?, Some(one(to)?))),
+        None => Ok((one(text)?, None)),
+    }
+}

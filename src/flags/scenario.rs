@@ -1,0 +1,240 @@
+//! Scenario files, which hold whatever flags can say, and saved runs, which are read the same way.
+//!
+//! A file's keys become arguments, so that flags and files share one parser and one set of checks.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
+use serde_json::{Map, Value};
+use workload::Class;
+
+use super::foreign;
+use super::settings::{PATHS, Settings, items, key};
+use super::workload::WorkloadFlags;
+use crate::output;
+use crate::secrets::HIDDEN;
+
+const MAX_BYTES: u64 = 64 << 20;
+/// Flags whose values are pairs, which a file may give as a table.
+const PAIRS: [&str; 2] = ["tag", "header"];
+
+/// The command line's settings over those of the file that it names, if it names one.
+pub fn apply(command: &Command, mut given: Settings) -> anyhow::Result<Settings> {
+    let Some(path) = take_path(&mut given)? else { return Ok(given) };
+    let file = File::read(&path)?;
+    let mut settings = file.settings(command, file.keys.clone())?;
+    let args: Vec<_> = command.get_arguments().filter(|arg| given.0.contains_key(key(arg))).collect();
+    for arg in command.get_arguments() {
+        let conflict = |a: &Arg, b: &Arg| command.get_arg_conflicts_with(a).contains(&b);
+        if args.iter().any(|given| conflict(given, arg) || conflict(arg, given)) {
+            settings.0.shift_remove(key(arg));
+        }
+    }
+    for (key, value) in given.0 {
+        let earlier = settings.0.get(&key).filter(|_| PAIRS.contains(&key.as_str())).map_or(&[][..], items);
+        let name = |pair: &Value| {
+            pair.as_str().and_then(|pair| pair.split([':', '=']).next()).map(str::to_lowercase)
+        };
+        let kept: Vec<_> =
+            earlier.iter().filter(|old| items(&value).iter().all(|new| name(new) != name(old))).collect();
+        let value =
+            if kept.is_empty() { value } else { kept.into_iter().chain(items(&value)).cloned().collect() };
+        settings.0.insert(key, value);
+    }
+    Ok(settings)
+}
+
+pub fn is_named_in(given: &Settings) -> bool {
+    take_path(&mut given.clone()).is_ok_and(|path| path.is_some())
+}
+
+/// The weighted classes of a `[[mix]]`. Workload settings outside it apply to each class that lacks them.
+pub fn mix(settings: &Settings) -> anyhow::Result<Option<Vec<Class>>> {
+    let Some(tables) = settings.0.get("mix") else { return Ok(None) };
+    let command = class_command();
+    let class = |(place, table): (usize, &Value)| {
+        let mut own = settings.0.clone();
+        own.retain(|name, _| {
+            WorkloadFlags::augment_args(Command::new("")).get_arguments().any(|arg| key(arg) == name)
+        });
+        own.extend(table.as_object().cloned().unwrap_or_default());
+        let matches = command.clone().try_get_matches_from(Settings(own).arguments()).map_err(complaint)?;
+        let name = matches.get_one::<String>("name").cloned().unwrap_or(format!("class {}", place + 1));
+        let spec =
+            WorkloadFlags::from_arg_matches(&matches)?.spec().with_context(|| format!("[[mix]] {name}"))?;
+        Ok(Class { name: Some(name), weight: matches.get_one("weight").copied().unwrap_or(1.0), spec })
+    };
+    items(tables).iter().enumerate().map(class).collect::<anyhow::Result<_>>().map(Some)
+}
+
+fn class_command() -> Command {
+    let weight = Arg::new("weight").long("weight").value_parser(super::values::positive);
+    WorkloadFlags::augment_args(
+        Command::new("mix").no_binary_name(true).arg(Arg::new("name").long("name")).arg(weight),
+    )
+}
+
+/// Removes the file's name from `given`, where it stands as `--scenario` or in place of a URL.
+fn take_path(given: &mut Settings) -> anyhow::Result<Option<PathBuf>> {
+    let is_file = |url: &Value| {
+        let text = url.as_str().unwrap_or_default();
+        let named =
+            [".toml", ".json"].iter().any(|end| text.to_lowercase().ends_with(end)) && !text.contains("://");
+        named || Path::new(text).join("run.json").is_file()
+    };
+    let urls = given.0.shift_remove("url");
+    let (mut files, urls): (Vec<_>, Vec<_>) = urls.iter().flat_map(items).cloned().partition(is_file);
+    if !urls.is_empty() {
+        given.0.shift_insert(0, "url".into(), urls.into());
+    }
+    files.extend(given.0.shift_remove("scenario"));
+    ensure!(files.len() <= 1, "only one scenario or saved run can be given");
+    let path = files.first().and_then(Value::as_str).map(PathBuf::from);
+    Ok(path.map(|path| if path.is_dir() { path.join("run.json") } else { path }))
+}
+
+struct File {
+    path: PathBuf,
+    text: String,
+    keys: Map<String, Value>,
+}
+
+impl File {
+    fn read(path: &Path) -> anyhow::Result<Self> {
+        let name = path.display();
+        let size = std::fs::metadata(path).with_context(|| name.to_string())?.len();
+        ensure!(size <= MAX_BYTES, "{name}: a scenario is at most 64 MiB");
+        let bytes = std::fs::read(path).with_context(|| name.to_string())?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        let keys = if text.trim_start().starts_with('{') {
+            let mut run: Value =
+                serde_json::from_str(&text).map_err(|error| anyhow!("{name}:{}: {error}", error.line()))?;
+            let format = run["format"].as_u64().unwrap_or(0);
+            ensure!(format <= record::FORMAT.into(), "{name}: format {format} is from a newer Tokometer");
+            let Value::Object(keys) = run["settings"].take() else {
+                bail!("{name} is neither a scenario nor a run.json; for prompts, use --workload {name}");
+            };
+            keys
+        } else {
+            let table: BTreeMap<String, toml::Value> = toml::from_str(&text).map_err(|error| {
+                let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+                anyhow!("{name}:{}: {}", before.matches('\n').count() + 1, error.message())
+            })?;
+            table.into_iter().map(|(key, value)| (key, json(value))).collect()
+        };
+        Ok(Self { path: path.to_owned(), text, keys })
+    }
+
+    /// Checks each of `keys` alone against `command`, so that an error can name its line.
+    fn settings(&self, command: &Command, keys: Map<String, Value>) -> anyhow::Result<Settings> {
+        let mut settings = Map::new();
+        for (written, value) in keys {
+            let name = written.to_lowercase().replace('_', "-");
+            if name == "mix" && command.get_name() != "mix" {
+                let class = |table: &Value| match table {
+                    Value::Object(keys) => {
+                        Ok(Value::Object(self.settings(&class_command(), keys.clone())?.0))
+                    }
+                    _ => Err(self.error(&written, "expected [[mix]] tables")),
+                };
+                settings.insert(name, items(&value).iter().map(class).collect::<anyhow::Result<_>>()?);
+                continue;
+            }
+            let arg = find(command, &name).map_err(|message| self.error(&written, message))?;
+            let Some(value) = self.value(arg, value).map_err(|message| self.error(&written, message))? else {
+                continue;
+            };
+            let alone = Settings(Map::from_iter([(key(arg).to_owned(), value)]));
+            let lone_arg = Command::new("").no_binary_name(true).arg(bare(arg));
+            lone_arg
+                .try_get_matches_from(alone.arguments())
+                .map_err(|error| self.error(&written, complaint(error)))?;
+            settings.extend(alone.0);
+        }
+        Ok(Settings(settings))
+    }
+
+    /// A file's value as a flag's; `None` where the flag is left out.
+    fn value(&self, arg: &Arg, value: Value) -> Result<Option<Value>, &'static str> {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let mut texts: Vec<String> = match (key(arg), &value) {
+            (_, Value::Bool(set)) if !arg.get_action().takes_values() => return Ok(set.then_some(value)),
+            _ if !arg.get_action().takes_values() => return Err("expected true or false"),
+            ("extra-body", _) => vec![text(&value)],
+            (name, Value::Object(pairs)) if PAIRS.contains(&name) => {
+                pairs.iter().map(|(name, value)| format!("{name}={}", text(value))).collect()
+            }
+            (_, Value::Object(_)) => return Err("expected a value, not a table"),
+            ("slo", Value::Array(targets)) => vec![targets.iter().map(text).collect::<Vec<_>>().join(",")],
+            (_, Value::Array(_)) if !matches!(arg.get_action(), ArgAction::Append) => {
+                return Err("expected one value, not a list");
+            }
+            _ => items(&value).iter().map(text).collect(),
+        };
+        if texts.extract_if(.., |text| text.contains(HIDDEN)).count() > 0 {
+            output::note(format_args!("note: a {} with a key in it was not saved; give it again", key(arg)));
+        }
+        for text in texts.iter_mut().filter(|_| PATHS.contains(&key(arg))) {
+            let beside = self.path.with_file_name(&*text);
+            if beside.exists() {
+                *text = beside.display().to_string();
+            }
+        }
+        Ok(match texts.len() {
+            0 | 1 => texts.pop().map(Value::from),
+            _ => Some(texts.into()),
+        })
+    }
+
+    fn error(&self, key: &str, message: impl std::fmt::Display) -> anyhow::Error {
+        let names_key = |line: &str| {
+            let rest = line.trim_start_matches([' ', '\t', '[', '"']).strip_prefix(key);
+            rest.is_some_and(|rest| rest.starts_with([' ', '\t', '=', '"', ']', '.']))
+        };
+        let line = self.text.lines().position(names_key).unwrap_or(0) + 1;
+        anyhow!("{}:{line}: {key}: {message}", self.path.display())
+    }
+}
+
+fn find<'a>(command: &'a Command, name: &str) -> Result<&'a Arg, String> {
+    let args = || command.get_arguments().filter(|arg| !matches!(key(arg), "help" | "scenario"));
+    let is_named = |arg: &&Arg| {
+        key(arg) == name
+            || name.strip_suffix('s') == Some(key(arg))
+            || arg.get_all_aliases().is_some_and(|all| all.contains(&name))
+    };
+    args().find(is_named).ok_or_else(|| {
+        let near = args()
+            .map(|arg| (strsim::jaro_winkler(key(arg), name), key(arg)))
+            .max_by(|a, b| a.0.total_cmp(&b.0));
+        match (foreign::pointer(name), near.filter(|(likeness, _)| *likeness > 0.75)) {
+            (Some(advice), _) => format!("unknown key; {advice}"),
+            (None, Some((_, near))) => format!("unknown key; did you mean {near}?"),
+            (None, None) => "unknown key; the keys are the flags that --help lists".into(),
+        }
+    })
+}
+
+/// A flag with its parser, and without its ties to other flags.
+fn bare(arg: &Arg) -> Arg {
+    let bare = Arg::new(arg.get_id()).action(arg.get_action().clone()).ignore_case(true);
+    let bare = if key(arg) == "url" { bare } else { bare.long(key(arg).to_owned()) };
+    bare.value_parser(arg.get_value_parser().clone()).value_delimiter(arg.get_value_delimiter())
+}
+
+/// What clap objects to, without its usage text.
+fn complaint(error: clap::Error) -> anyhow::Error {
+    let text = error.to_string();
+    let words =
+        text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().split_whitespace();
+    anyhow!(words.collect::<Vec<_>>().join(" "))
+}
+
+fn json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(moment) => moment.to_string().into(),
+        other => serde_json::to_value(other).unwrap_or_default(),
+    }
+}
