@@ -78,6 +78,18 @@ impl Block {
         Self::text(Tone::Faint.of(text))
     }
 
+    /// Named spans in milliseconds as shares of their sum; nothing where that is not positive.
+    pub fn bars(parts: impl IntoIterator<Item = (String, f64)>) -> Option<Self> {
+        let parts: Vec<_> = parts.into_iter().collect();
+        let total: f64 = parts.iter().map(|(_, part)| part.max(0.0)).sum();
+        let bar = |(label, part): (String, f64)| Bar {
+            label: label.into(),
+            value: crate::figure::ms(part).into(),
+            share: part.max(0.0) / total,
+        };
+        (total > 0.0).then(|| Self::Bars { bars: parts.into_iter().map(bar).collect() })
+    }
+
     pub fn item(lead: impl Into<Span>, text: impl Into<Span>) -> Self {
         Self::Item { lead: lead.into(), text: text.into(), advice: None }
     }

@@ -11,6 +11,8 @@ pub mod html;
 pub mod live;
 pub mod markdown;
 pub mod terminal;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use analysis::{Analysis, Detail, Summary};

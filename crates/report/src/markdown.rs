@@ -1,5 +1,6 @@
 //! Results as GitHub-flavoured Markdown, for a pull request or a job's summary page.
 
+use analysis::definitions::Restatement;
 use analysis::{Analysis, Comparison};
 use record::RunInfo;
 
@@ -24,6 +25,11 @@ pub fn overlay(runs: &[RunView]) -> String {
 
 pub fn comparison(comparison: &Comparison) -> String {
     render(&content::comparison(comparison))
+}
+
+/// A run under another tool's formulas.
+pub fn restatement(restatement: &Restatement) -> String {
+    render(&content::restatement(restatement))
 }
 
 /// `text` with nothing that Markdown would obey.

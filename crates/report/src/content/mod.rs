@@ -3,6 +3,8 @@
 mod compare;
 mod parts;
 mod prompt;
+mod restated;
+mod server;
 mod stage;
 mod stages;
 mod verdicts;
@@ -10,9 +12,12 @@ mod verdicts;
 use analysis::{StageDetail, StageSummary};
 pub use compare::comparison;
 use record::Engine;
-pub use stage::{Tile, percentiles, tiles};
+pub use restated::restatement;
+pub use server::diagnosis;
+use stage::percentiles;
+pub use stage::{Tile, tiles};
 pub use stages::{Staged, overview, staged};
-pub use verdicts::{answer, errors, failures, warnings};
+pub use verdicts::{errors, result, warnings};
 
 use crate::RunView;
 use crate::document::{Block, Tone, section};
@@ -91,11 +96,29 @@ pub fn run(run: RunView) -> Vec<Block> {
             blocks.extend(parts::thinking(&stages));
         }
     }
-    blocks.extend(breakdowns(&stages));
+    if !run.is_small_prompt_run() {
+        blocks.extend(server::time_table(&stages));
+    }
+    blocks.extend(parts::by_turn_and_class(&stages));
+    blocks.extend(parts::facts(&stages));
+    blocks.extend(parts::model_loading(&stages));
+    blocks.extend(section("Diagnosis", server::diagnosis(&stages)));
+    blocks.extend(verdicts::targets(&stages));
     blocks.extend(errors(&stages));
-    blocks.extend(answer(run.summary));
-    blocks.extend(failures(run.summary));
+    blocks.extend(section("Result", result(run.summary)));
     blocks
+}
+
+/// Where a stage's time went, as the client and as the server saw it.
+pub fn stage_phases(stage: &Staged) -> Vec<Block> {
+    let only = std::slice::from_ref(stage);
+    [
+        parts::time_seen(stage.stage),
+        server::time_spent(stage.stage),
+        parts::model_loading(only),
+        parts::thinking(only),
+    ]
+    .concat()
 }
 
 /// What a stage's page of the HTML report holds below its charts.
@@ -103,20 +126,12 @@ pub fn stage_tables(stage: &Staged) -> Vec<Block> {
     let only = std::slice::from_ref(stage);
     let mut blocks = section("Percentiles", percentiles(stage.stage, true));
     blocks.extend(stage::steady(stage.stage));
-    blocks.extend(parts::thinking(only));
-    blocks.extend(section("Each request", prompt::requests(stage)));
-    blocks.extend(breakdowns(only));
-    blocks
-}
 
-fn breakdowns(stages: &[Staged]) -> Vec<Block> {
-    [
-        parts::by_turn_and_class(stages),
-        parts::facts(stages),
-        parts::model_loading(stages),
-        verdicts::targets(stages),
-    ]
-    .concat()
+    blocks.extend(section("Each request", prompt::requests(stage)));
+    blocks.extend(server::in_full(stage.stage));
+    blocks.extend(section("Cache, energy and cost", parts::facts(only)));
+    blocks.extend([parts::by_turn_and_class(only), verdicts::targets(only)].concat());
+    blocks
 }
 
 /// One run in full, or a row for each stage of several.

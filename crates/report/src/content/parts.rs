@@ -1,7 +1,7 @@
 //! The parts of a stage that only some runs have: thinking, turns, classes, caches and cost.
 
 use analysis::summary::Figures;
-use analysis::{Metric, StageSummary};
+use analysis::{Metric, StageSummary, Stat};
 use record::TokenSource;
 
 use super::distinct;
@@ -66,6 +66,22 @@ pub fn thinking(stages: &[Staged]) -> Vec<Block> {
         "Thinking and answer (medians)",
         [Some(table), split_note(&stages), endings].into_iter().flatten(),
     )
+}
+
+/// The mean request, cut at its first token and at its first token of answer.
+pub fn time_seen(stage: &StageSummary) -> Vec<Block> {
+    let Some((ttft, e2e)) = stage.ttft_ms.zip(stage.e2e_ms) else { return vec![] };
+    // A mean over only some requests is scaled to all of them, so that the parts add up.
+    let total =
+        |stat: Option<Stat>| stat.map_or(0.0, |stat| stat.mean * stat.count as f64 / e2e.count.max(1) as f64);
+    let (streaming, answering) = (e2e.mean - ttft.mean, total(stage.answer_ms));
+    let mut parts = vec![("Waiting for the first token".to_owned(), ttft.mean)];
+    if stage.reasoning_ttft_ms.is_some() {
+        parts.extend([("Thinking".into(), streaming - answering), ("Answering".into(), answering)]);
+    } else {
+        parts.push(("Receiving the reply".into(), streaming));
+    }
+    section("Time at the client (mean of a request)", Block::bars(parts))
 }
 
 /// A finish reason in plain words, whatever the API calls it.
@@ -158,6 +174,10 @@ const FACTS: &[Fact] = &[
     ("Prefix cache", "reported", "were hits by the server's count", |stage| {
         let hits = stage.prefix_hit_rate;
         hits.reported.filter(|_| hits.planned.is_some_and(|share| share > 0.0)).map(percent)
+    }),
+    ("Energy", "watts", "W on average", |stage| Some(number(stage.server.as_ref()?.energy?.watts))),
+    ("Energy", "J/token", "J for each output token", |stage| {
+        stage.server.as_ref()?.energy?.joules_per_output_token.map(number)
     }),
     ("Cost", "stage", "in all", |stage| stage.cost.map(|cost| money(cost.total))),
     ("Cost", "1M output", "per million output tokens", |stage| {

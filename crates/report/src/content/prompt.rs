@@ -8,8 +8,8 @@ use super::stages::{Staged, figure};
 use crate::document::{Block, Column, TableOf, Tone, section};
 use crate::figure::{count, ms, number};
 
-const LEGEND: &str = "Each figure is the median of that model's replies. Writing speed counts from the first \
-                      token on; overall speed also counts the wait for it. A token is about three quarters of a word.";
+const LEGEND: &str = "Each figure is the median of that model's replies. Writing speed leaves out the wait for \
+                      the first token. A token is about three quarters of an English word.";
 
 pub fn tables(stages: &[Staged]) -> Vec<Block> {
     let median = |metric| move |staged: &Staged| figure(staged.stage, metric, |stat| stat.p50);
@@ -20,6 +20,8 @@ pub fn tables(stages: &[Staged]) -> Vec<Block> {
             [model.as_str(), label.strip_prefix(model).map_or(&label, |rest| rest.trim_start_matches(", "))];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
     };
+    let partial =
+        stages.iter().any(|staged| (1..staged.stage.requests.planned).contains(&staged.stage.requests.ok));
     let replies = |staged: &Staged| {
         let requests = staged.stage.requests;
         let tone = if requests.failed > 0 { Tone::Bad } else { Tone::Plain };
@@ -32,7 +34,7 @@ pub fn tables(stages: &[Staged]) -> Vec<Block> {
     let table = TableOf::new(stages)
         .column(Column::label("Model"), |staged| Some(name(staged)))
         .unless(Staged::failure)
-        .column(Column::figure("", "Replies").expendable(3), replies)
+        .column(Column::figure("", "Replies").expendable(if partial { 0 } else { 3 }), replies)
         .column(Column::figure("Wait for", "first token"), median(Metric::Ttft))
         .column(Column::figure("Wait for", "answer"), |staged| {
             median(Metric::Ttfo)(staged).filter(|_| thinks)

@@ -6,7 +6,7 @@ use record::excerpt;
 use super::distinct;
 use crate::RunView;
 use crate::document::{Column, Span, Table, TableOf, Tone};
-use crate::figure::{count, ms, number, percent};
+use crate::figure::{count, ms, number, percent, plural};
 
 /// A stage among the others that it is shown with.
 #[derive(Debug, Clone)]
@@ -49,6 +49,16 @@ impl Staged<'_> {
             None => format!("all {} failed. {}", count(stage.requests.failed), commonest.unwrap_or_default()),
         };
         Some(Tone::Bad.of(excerpt(why.trim_end(), 300)))
+    }
+}
+
+/// The last of the stages in which something was seen, and how many others there are, in brackets.
+pub fn place(stages: &[&Staged]) -> String {
+    let label = stages.last().map(|last| last.label()).unwrap_or_default();
+    match distinct(stages.iter().map(|staged| staged.stage.index)).len() {
+        _ if label.is_empty() => label,
+        1 => format!(" ({label})"),
+        all => format!(" ({label}, and {})", plural(all as u64 - 1, "other stage")),
     }
 }
 

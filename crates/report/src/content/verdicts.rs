@@ -7,7 +7,7 @@ use analysis::{Capacity, Summary, Warning};
 use record::{By, excerpt};
 
 use super::distinct;
-use super::stages::{Staged, staged};
+use super::stages::{Staged, place, staged};
 use crate::RunView;
 use crate::document::{Block, Column, Span, TableOf, Tone, section};
 use crate::figure::{amount, count, ms, number, percent, plural};
@@ -79,8 +79,12 @@ fn capacity(capacity: &Capacity) -> Vec<Block> {
     blocks
 }
 
-/// What a search found.
-pub fn answer(summary: &Summary) -> Vec<Block> {
+/// What a search found, and the gates that did not hold.
+pub fn result(summary: &Summary) -> Vec<Block> {
+    [answer(summary), failures(summary)].concat()
+}
+
+fn answer(summary: &Summary) -> Vec<Block> {
     let knee = summary.knee.as_ref().map(|knee| {
         let stage = summary.stages.iter().find(|stage| stage.index == knee.stage);
         let rate = stage.and_then(|stage| stage.output_tokens_per_s);
@@ -92,8 +96,7 @@ pub fn answer(summary: &Summary) -> Vec<Block> {
     summary.capacity.iter().flat_map(capacity).chain(knee).collect()
 }
 
-/// The gates that did not hold.
-pub fn failures(summary: &Summary) -> Vec<Block> {
+fn failures(summary: &Summary) -> Vec<Block> {
     let reasons = distinct(summary.reasons());
     let shown = reasons.iter().take(MAX_FAILURES).map(|reason| Block::item(Tone::Bad.of("FAILED:"), reason));
     shown.chain(left_out(reasons.len(), MAX_FAILURES)).collect()
@@ -120,7 +123,8 @@ pub fn errors(stages: &[Staged]) -> Vec<Block> {
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, (times, _))| std::cmp::Reverse(*times));
     let items = groups.iter().take(MAX_ERROR_GROUPS).map(|((kind, _), (times, message))| {
-        Block::item(Tone::Bad.of(format!("{} × {kind}", count(*times))), excerpt(message, 400))
+        let colon = if message.is_empty() { "" } else { ":" };
+        Block::item(Tone::Bad.of(format!("{} × {kind}{colon}", count(*times))), excerpt(message, 400))
     });
     section("Errors", items.chain(left_out(groups.len(), MAX_ERROR_GROUPS)))
 }
@@ -137,14 +141,8 @@ pub fn warnings(summary: &Summary, prefix: &str) -> Vec<Block> {
         stages.iter().flat_map(|staged| staged.stage.warnings.iter().map(move |warning| (staged, warning)))
     };
     let by_code = distinct(all().map(|(_, warning)| warning.code)).into_iter().filter_map(|code| {
-        let raised: Vec<_> = all().filter(|(_, warning)| warning.code == code).collect();
-        let (last, warning) = raised.last()?;
-        let place = match distinct(raised.iter().map(|(staged, _)| staged.stage.index)).len() {
-            _ if last.label().is_empty() => String::new(),
-            1 => format!(" ({})", last.label()),
-            times => format!(" ({}, and {})", last.label(), plural(times as u64 - 1, "other stage")),
-        };
-        Some(item(warning, place))
+        let (places, warnings): (Vec<_>, Vec<_>) = all().filter(|(_, warning)| warning.code == code).unzip();
+        Some(item(warnings.last()?, place(&places)))
     });
     summary.warnings.iter().map(|warning| item(warning, String::new())).chain(by_code).collect()
 }

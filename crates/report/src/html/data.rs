@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use analysis::{Metric, StageDetail, StageSummary};
-use record::printable;
+use record::{Quantity, printable};
 use serde::Serialize;
 
 use crate::RunView;
@@ -53,6 +53,8 @@ struct Stage<'a> {
     figures: BTreeMap<String, f64>,
     steady_s: Option<[f64; 2]>,
     tiles: Vec<Tile>,
+    diagnosis: Vec<Block>,
+    phases: Vec<Block>,
     tables: Vec<Block>,
     detail: Option<Charted<'a>>,
 }
@@ -62,6 +64,8 @@ struct Stage<'a> {
 struct Charted<'a> {
     distributions: &'a BTreeMap<Metric, analysis::detail::Distribution>,
     series: &'a analysis::detail::Series,
+    /// Times and values, by quantity.
+    server: BTreeMap<Quantity, Vec<(f64, f64)>>,
     /// Index, due, sent, first token, first answer token, end and outcome.
     timeline: Vec<Moments<'a>>,
 }
@@ -108,7 +112,7 @@ impl Run {
             workload: printable(&summary.workload),
             started_ms: info.map(|info| info.origin_unix_ns / 1_000_000).filter(|ms| *ms > 0),
             tags: summary.tags.iter().map(|(key, value)| (printable(key), printable(value))).collect(),
-            verdicts: [content::failures(summary), content::answer(summary)].concat(),
+            verdicts: content::result(summary),
             warnings: content::warnings(summary, ""),
             errors: content::errors(&content::staged(&[*run])),
             command: info.map(|info| info.command.clone()).filter(|command| !command.is_empty()),
@@ -122,8 +126,7 @@ fn figures(stage: &StageSummary) -> BTreeMap<String, f64> {
         [("output_tokens_per_s", stage.output_tokens_per_s), ("requests_per_s", stage.requests_per_s)];
     let mut figures: BTreeMap<_, _> =
         rates.into_iter().filter_map(|(key, rate)| Some((key.into(), rate?))).collect();
-    let phases = [Metric::ReasoningTime, Metric::AnswerTime, Metric::ReasoningTtft, Metric::Ttfo];
-    for metric in [Metric::Ttft, Metric::Tpot, Metric::E2e].into_iter().chain(phases) {
+    for metric in [Metric::Ttft, Metric::Tpot, Metric::E2e] {
         let Some(stat) = stage.stat(metric) else { continue };
         let picks = [("mean", stat.mean), ("p50", stat.p50), ("p90", stat.p90), ("p99", stat.p99)];
         figures.extend(picks.map(|(name, value)| (format!("{metric}.{name}"), value)));
@@ -148,6 +151,8 @@ impl<'a> Stage<'a> {
             figures: figures(stage),
             steady_s: stage.steady.as_ref().map(|steady| [steady.from_s, steady.to_s]),
             tiles: content::tiles(stage),
+            diagnosis: content::diagnosis(std::slice::from_ref(staged)),
+            phases: content::stage_phases(staged),
             tables: content::stage_tables(staged),
             detail: staged.run.detail_of(stage).map(Charted::of),
         }
@@ -159,6 +164,22 @@ impl<'a> Charted<'a> {
         let rows = detail.timeline.iter();
         let timeline =
             rows.map(|r| (r.index, r.due_s, r.sent_s, r.first_s, r.first_answer_s, r.last_s, &*r.outcome));
-        Self { distributions: &detail.distributions, series: &detail.series, timeline: timeline.collect() }
+        let mut server: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for point in &detail.server.points {
+            let gauges = [
+                (Quantity::Running, point.running),
+                (Quantity::Queued, point.queued),
+                (Quantity::KvCacheUse, point.kv_cache_use),
+            ];
+            for (quantity, value) in gauges {
+                server.entry(quantity).or_default().extend(value.map(|value| (point.at_s, value)));
+            }
+        }
+        Self {
+            server,
+            distributions: &detail.distributions,
+            series: &detail.series,
+            timeline: timeline.collect(),
+        }
     }
 }

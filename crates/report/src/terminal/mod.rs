@@ -2,6 +2,7 @@
 
 mod table;
 
+use analysis::definitions::Restatement;
 use analysis::{Analysis, Comparison};
 use record::RunInfo;
 use unicode_width::UnicodeWidthStr;
@@ -124,4 +125,9 @@ pub fn overlay(runs: &[RunView], style: Style) -> String {
 
 pub fn comparison(comparison: &Comparison, style: Style) -> String {
     style.render(&content::comparison(comparison))
+}
+
+/// A run under another tool's formulas.
+pub fn restatement(restatement: &Restatement, style: Style) -> String {
+    style.render(&content::restatement(restatement))
 }

@@ -76,6 +76,16 @@ fn cell(text: &str, tone: Tone, width: usize, right: bool, style: Style) -> Stri
     if right { padding + &text } else { text + &padding }
 }
 
+/// A title over several columns is ruled, to show which they are.
+fn group_title(title: &str, columns: usize, width: usize, style: Style) -> String {
+    let spare = width.saturating_sub(title.width() + 2);
+    if title.is_empty() || columns == 1 || spare < 2 {
+        return cell(title, Tone::Plain, width, true, style);
+    }
+    let rule = |length| style.paint(&"─".repeat(length), Tone::Faint);
+    format!("{} {title} {}", rule(spare / 2), rule(spare - spare / 2))
+}
+
 pub fn render(table: &Table, style: Style) -> String {
     let layout = Layout::fit(table, style.width);
     let join = |cells: Vec<String>| cells.join(&" ".repeat(GAP));
@@ -83,7 +93,7 @@ pub fn render(table: &Table, style: Style) -> String {
     let titles = layout.columns.iter().map(|&(place, width)| (&table.columns[place], width));
     let mut lines = vec![
         join(
-            groups.map(|(title, range)| cell(title, Tone::Plain, layout.span(range), true, style)).collect(),
+            groups.map(|(title, range)| group_title(title, range.len(), layout.span(range), style)).collect(),
         ),
         join(
             titles

@@ -52,7 +52,11 @@ export function tableRow({ columns }, { cells, rest }) {
  * @param {HTMLTableRowElement[]} rows
  */
 export function tableOf(table, rows = table.rows.map((row) => tableRow(table, row))) {
-  const scroller = el("div", "scroll", el("table", "", el("thead", "", headRows(table)), el("tbody", "", rows)));
+  const scroller = el(
+    "div",
+    "scroll",
+    el("table", "", el("thead", "", headRows(table)), el("tbody", "", rows)),
+  );
   scroller.tabIndex = 0;
   return scroller;
 }
@@ -77,7 +81,12 @@ export function blockOf(block) {
       const rows = block.bars.flatMap(({ label, value, share }) => {
         const fill = el("div", "fill");
         fill.style.width = `${Math.max(0, Math.min(100, share * 100))}%`;
-        return [toned(label), toned(value), el("span", "faint", `${(share * 100).toFixed(1)}%`), el("div", "", fill)];
+        return [
+          toned(label),
+          toned(value),
+          el("span", "faint", `${(share * 100).toFixed(1)}%`),
+          el("div", "", fill),
+        ];
       });
       return el("div", "bars", rows);
     }

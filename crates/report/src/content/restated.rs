@@ -1,0 +1,40 @@
+//! A run under another tool's formulas, with that tool's names.
+
+use analysis::Stat;
+use analysis::definitions::{Measure, RestatedStage, Restatement};
+
+use crate::document::{Block, Column, TableOf, Tone, section};
+use crate::figure::{count, ms, number};
+
+fn stage(stage: &RestatedStage) -> Vec<Block> {
+    let cell = |pick: fn(Stat) -> f64| move |measure: &Measure| measure.ms.map(pick).map(ms);
+    let table = TableOf::new(&stage.measures)
+        .column(Column::label(""), |measure| Some(measure.name))
+        .column(Column::figure("", "mean"), cell(|stat| stat.mean))
+        .column(Column::figure("", "median"), cell(|stat| stat.p50))
+        .column(Column::figure("", "p90").expendable(1), cell(|stat| stat.p90))
+        .column(Column::figure("", "p95").expendable(2), cell(|stat| stat.p95))
+        .column(Column::figure("", "p99"), cell(|stat| stat.p99));
+    let rates = [
+        (stage.output_tokens_per_s, "output tokens/s"),
+        (stage.total_tokens_per_s, "total tokens/s"),
+        (stage.requests_per_s, "requests/s"),
+    ];
+    let rates = rates.into_iter().filter_map(|(rate, unit)| Some(format!("{} {unit}", number(rate?))));
+    let outcomes = format!("{} of {} succeeded", count(stage.requests.ok), count(stage.requests.planned));
+    let totals = Block::text(rates.chain([outcomes]).collect::<Vec<_>>().join(" · "));
+    let table = (stage.requests.ok > 0).then(|| table.block());
+    section(format!("{} · {}", stage.model, stage.load.label), table.into_iter().chain([totals]))
+}
+
+pub fn restatement(restatement: &Restatement) -> Vec<Block> {
+    let measures = restatement.stages.first().into_iter().flat_map(|stage| &stage.measures);
+    let formulas =
+        measures.map(|measure| Block::item(format!("{}:", measure.name), Tone::Faint.of(measure.formula)));
+    let notes = restatement.notes.iter().map(|note| Block::item(Tone::Warn.of("Note:"), note));
+    let mut blocks = vec![Block::heading(format!("Restated under the formulas of {}", restatement.tool))];
+    blocks.extend(formulas);
+    blocks.extend(restatement.stages.iter().flat_map(stage));
+    blocks.extend(notes);
+    blocks
+}

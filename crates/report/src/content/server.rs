@@ -1,0 +1,198 @@
+//! What the server says of its own work: where the time went, what limits it, and how its figures compare.
+
+use std::collections::BTreeMap;
+
+use analysis::StageSummary;
+use analysis::server::{BucketStat, Pair, ServerShare, ServerSummary};
+use record::Phase;
+
+use super::distinct;
+use super::stages::{Staged, labelled, place};
+use crate::document::{Block, Column, TableOf, Tone, section};
+use crate::figure::{amount, count, ms, number, percent, plural};
+
+fn name(phase: Phase) -> String {
+    match phase {
+        Phase::Load => "Model loading".into(),
+        Phase::Prefill => "Prefill (reading the prompt)".into(),
+        Phase::Decode => "Decode (writing the reply)".into(),
+        Phase::Inference => "Prefill and decode".into(),
+        Phase::KvTransfer => "KV transfer".into(),
+        Phase::Unexplained => "Not explained by the server".into(),
+        _ => phase.as_str()[..1].to_uppercase() + &phase.as_str()[1..].replace('_', " "),
+    }
+}
+
+/// Each phase's mean for a request, from per-request timings or else from histograms. Unlike medians, means add up.
+fn means(server: &ServerSummary) -> Vec<(Phase, f64)> {
+    // Loading the model is in no latency, and is shown apart.
+    let timed = server.timings.phases().filter(|(phase, _)| *phase != Phase::Load);
+    let timed: Vec<_> = timed.map(|(phase, stat)| (phase, stat.mean)).collect();
+    let latencies = server.latencies_ms;
+    let counted = [
+        (Phase::Queue, latencies.queue),
+        (Phase::Prefill, latencies.prefill),
+        (Phase::Decode, latencies.decode),
+    ];
+    let counted: Vec<_> =
+        counted.into_iter().filter_map(|(phase, stat)| Some((phase, stat?.mean?))).collect();
+    if timed.is_empty() && counted.len() > 1 { counted } else { timed }
+}
+
+/// The phases of one stage as bars, and the server's state in a sentence.
+pub fn time_spent(stage: &StageSummary) -> Vec<Block> {
+    let Some(server) = stage.server.as_ref().filter(|_| stage.requests.ok > 0) else { return vec![] };
+    let bars = Block::bars(means(server).into_iter().map(|(phase, mean)| (name(phase), mean)));
+    let unmatched = server.timings_matched == Some(analysis::server::Matching::Unmatched);
+    let unmatched = unmatched
+        .then(|| Block::aside("No id joins these timings to our requests, so they may cover others."));
+    let mut blocks = section("Time in the server (mean of a request)", bars.into_iter().chain(unmatched));
+
+    let gauges = server.gauges;
+    let transfer = server.timings.kv_transfer_bytes.zip(server.timings.kv_transfer_gb_per_s);
+    let positive = |share: &f64| *share > 0.0;
+    let state = [
+        gauges.running.map(|running| format!("up to {} running", amount(running.max))),
+        gauges.queued.map(|queued| format!("up to {} queued", amount(queued.max))),
+        gauges.kv_cache_use.map(|used| format!("KV cache up to {}", percent(used.max))),
+        server.counters.preemptions.filter(|times| *times > 0).map(|times| plural(times, "preemption")),
+        server.prefix_hit_rate.filter(positive).map(|share| format!("{} prefix hits", percent(share))),
+        server.speculative_acceptance.map(|share| format!("{} of draft tokens accepted", percent(share))),
+        transfer.map(|(bytes, rate)| {
+            format!("KV transfers of {} MB at {} GB/s", number(bytes.mean / 1e6), number(rate.p50))
+        }),
+    ];
+    let state = state.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    blocks.extend((!state.is_empty()).then(|| Block::item(Tone::Strong.of("Server:"), state + ".")));
+    blocks
+}
+
+/// Bars for one stage, or a row for each of several.
+pub fn time_table(stages: &[Staged]) -> Vec<Block> {
+    if let [only] = stages {
+        return time_spent(only.stage);
+    }
+    let told = |staged: &&Staged| staged.stage.server.is_some() && staged.stage.requests.ok > 0;
+    let stages: Vec<_> = stages.iter().filter(told).cloned().collect();
+    let title = |phase| match phase {
+        Phase::Queue | Phase::DecodeQueue => "queue",
+        Phase::KvTransfer => "transfer",
+        Phase::Prefill | Phase::Decode | Phase::Inference => phase.as_str(),
+        _ => "other",
+    };
+    let mut table = labelled(&stages);
+    for column in ["queue", "prefill", "transfer", "decode", "inference", "other"] {
+        let heading = Column::figure("Mean time of a request", column).expendable(if column == "other" {
+            2
+        } else {
+            0
+        });
+        table = table.column(heading, |staged| {
+            let means =
+                means(staged.stage.server.as_ref()?).into_iter().filter(|(phase, _)| title(*phase) == column);
+            means.map(|(_, mean)| mean).reduce(|a, b| a + b).map(ms)
+        });
+    }
+    let gauges = |staged: &Staged| staged.stage.server.as_ref().map(|server| server.gauges);
+    let table = table
+        .column(Column::figure("Peak", "queued").expendable(1), |staged| {
+            Some(amount(gauges(staged)?.queued?.max))
+        })
+        .column(Column::figure("Peak", "KV cache").expendable(1), |staged| {
+            Some(percent(gauges(staged)?.kv_cache_use?.max))
+        })
+        .finish();
+    let has_figures = table.columns.iter().any(|column| column.numeric);
+    section("In the server", has_figures.then_some(Block::Table(table)))
+}
+
+/// Each kind of bottleneck once, with the evidence of the last stage that has it.
+pub fn diagnosis(stages: &[Staged]) -> Vec<Block> {
+    let all = || {
+        let found =
+            stages.iter().filter_map(|staged| Some((staged, &staged.stage.server.as_ref()?.diagnosis)));
+        found.flat_map(|(staged, findings)| findings.iter().map(move |finding| (staged, finding)))
+    };
+    let once = |kind| {
+        let (places, findings): (Vec<_>, Vec<_>) = all().filter(|(_, finding)| finding.kind == kind).unzip();
+        let place = if stages.len() > 1 { place(&places) } else { String::new() };
+        let message = &findings.last()?.message;
+        let (name, evidence) = message.split_once(": ").unwrap_or(("Found", message));
+        Some(Block::item(Tone::Strong.of(format!("{name}{place}:")), evidence))
+    };
+    distinct(all().map(|(_, finding)| finding.kind)).into_iter().filter_map(once).collect()
+}
+
+fn workers(role: &str, servers: &BTreeMap<String, ServerShare>) -> Vec<Block> {
+    let rows: Vec<_> = servers.iter().collect();
+    let start = TableOf::new(&rows)
+        .column(Column::label("Server"), |(name, _)| Some(*name))
+        .column(Column::figure("", "Requests"), |(_, share)| Some(count(share.requests)));
+    let phases = [Phase::Queue, Phase::Prefill, Phase::KvTransfer, Phase::DecodeQueue, Phase::Decode];
+    let table = phases.into_iter().fold(start, |table, phase| {
+        let title = phase.as_str().replace('_', " ");
+        table.column(Column::figure("Mean", &title), |(_, share)| {
+            Some(ms((*share.phases_ms.get(&phase)?)?.mean))
+        })
+    });
+    section(format!("By {role} server"), (!rows.is_empty()).then(|| table.block()))
+}
+
+/// A row of percentiles for each histogram and each phase.
+fn latencies(server: &ServerSummary) -> Vec<Block> {
+    let own = server.latencies_ms;
+    let histograms = [
+        ("First token", own.ttft),
+        ("Between tokens", own.itl),
+        ("Per token", own.tpot),
+        ("End to end", own.e2e),
+        ("Queue", own.queue),
+        ("Prefill", own.prefill),
+        ("Decode", own.decode),
+    ];
+    let phases = server.timings.phases().map(|(phase, stat)| {
+        let [mean, p50, p90, p95, p99] = [stat.mean, stat.p50, stat.p90, stat.p95, stat.p99].map(Some);
+        (name(phase), "each request", BucketStat { count: stat.count, mean, p50, p90, p95, p99 })
+    });
+    let histograms =
+        histograms.into_iter().filter_map(|(name, stat)| Some((name.into(), "histogram", stat?)));
+    let rows: Vec<_> = phases.chain(histograms).collect();
+    let table = TableOf::new(&rows)
+        .column(Column::label(""), |(name, ..)| Some(name.clone()))
+        .column(Column::label("source"), |(_, source, _)| Some(Tone::Faint.of(source)))
+        .column(Column::figure("", "mean"), |(.., stat)| stat.mean.map(ms))
+        .column(Column::figure("", "median"), |(.., stat)| stat.p50.map(ms))
+        .column(Column::figure("", "p90"), |(.., stat)| stat.p90.map(ms))
+        .column(Column::figure("", "p99"), |(.., stat)| stat.p99.map(ms))
+        .column(Column::figure("", "count"), |(.., stat)| Some(Tone::Faint.of(count(stat.count))));
+    let coarse = rows.iter().any(|(_, source, _)| *source == "histogram");
+    let coarse = coarse.then(|| Block::aside("A histogram's percentiles are only as fine as its buckets."));
+    section("The server's own latencies", (!rows.is_empty()).then(|| table.block()).into_iter().chain(coarse))
+}
+
+fn cross_check(server: &ServerSummary) -> Vec<Block> {
+    let check = server.cross_check;
+    let row = |name, pair: Option<Pair>, format: fn(f64) -> String| {
+        Some((name, pair.map(|p| [p.server, p.client].map(format))?))
+    };
+    let rows = [
+        row("Requests", check.requests, amount),
+        row("Input tokens", check.input_tokens, amount),
+        row("Output tokens", check.output_tokens, amount),
+        row("Mean time to first token", check.ttft_mean_ms, ms),
+    ];
+    let rows: Vec<_> = rows.into_iter().flatten().collect();
+    let table = TableOf::new(&rows)
+        .column(Column::label(""), |(name, _)| Some(*name))
+        .column(Column::figure("", "server"), |(_, [server, _])| Some(server.clone()))
+        .column(Column::figure("", "client"), |(_, [_, client])| Some(client.clone()));
+    section("The server's figures beside ours", (!rows.is_empty()).then(|| table.block()))
+}
+
+/// The tables that only the HTML report has room for.
+pub fn in_full(stage: &StageSummary) -> Vec<Block> {
+    let Some(server) = &stage.server else { return vec![] };
+    let (context, generation) = (&server.timings.by_context_server, &server.timings.by_generation_server);
+    [latencies(server), workers("context", context), workers("generation", generation), cross_check(server)]
+        .concat()
+}

@@ -1,0 +1,156 @@
+// Latency against throughput: a point for each stage, joined in order of load.
+
+import { axis, chart, colour, font, fromZero, legend, nearest, seriesColour } from "./chart.js";
+import { el } from "./dom.js";
+import { ms, number } from "./format.js";
+
+/** @import { Stage } from "./types" */
+/** @typedef {{stage: Stage, x: number, y: number}} Point */
+
+/** Latencies that span more than this factor get a logarithmic axis. */
+const LOG_FROM = 30;
+const MAX_LABELLED = 16;
+const CURVE_METRICS = [
+  ["ttft_ms", "First token"],
+  ["tpot_ms", "Per token"],
+  ["e2e_ms", "End to end"],
+];
+
+/**
+ * A curve may double back past saturation, which uPlot's own lines cannot.
+ * @param {uPlot} plot
+ * @param {Point[]} points
+ * @param {(stage: Stage) => string} colourOf
+ * @param {Stage} chosen
+ */
+function paintCurves(plot, points, colourOf, chosen) {
+  const { ctx } = plot;
+  const px = devicePixelRatio;
+  const placed = points.map(({ stage, x, y }) => ({
+    stage,
+    x: plot.valToPos(x, "x", true),
+    y: plot.valToPos(y, "y", true),
+  }));
+  ctx.lineWidth = 2 * px;
+  ctx.setLineDash([]);
+  for (const curve of new Set(points.map(({ stage }) => stage.curve))) {
+    ctx.beginPath();
+    for (const { stage, x, y } of placed.filter((point) => point.stage.curve === curve)) {
+      ctx.strokeStyle = colourOf(stage);
+      ctx.lineTo(x, y);
+    }
+    ctx.stroke();
+  }
+  for (const { stage, x, y } of placed) {
+    ctx.beginPath();
+    ctx.arc(x, y, (stage === chosen ? 6.5 : 4) * px, 0, 2 * Math.PI);
+    ctx.fillStyle = stage.met === false ? colour("card") : colourOf(stage);
+    ctx.strokeStyle = stage.met === false ? colour("bad") : colour("card");
+    ctx.fill();
+    ctx.stroke();
+  }
+  ctx.font = font(11 * px);
+  ctx.textAlign = "right";
+  ctx.textBaseline = "bottom";
+  /** @type {typeof placed} */
+  const labelled = [];
+  for (const point of [...placed].sort((a, b) => Number(b.stage.knee) - Number(a.stage.knee))) {
+    const { stage, x, y } = point;
+    const crowded = labelled.some(
+      (other) => Math.abs(other.x - x) < 30 * px && Math.abs(other.y - y) < 13 * px,
+    );
+    if (stage.level === null || crowded || (!stage.knee && points.length > MAX_LABELLED)) continue;
+    labelled.push(point);
+    ctx.fillStyle = colour(stage.knee ? "text" : "faint");
+    ctx.fillText(`${stage.knee ? "knee, " : ""}${number(stage.level)}`, x - 4 * px, y - 6 * px);
+  }
+}
+
+/**
+ * @param {string} title
+ * @param {Point[]} points
+ * @param {string} unit
+ * @param {(stage: Stage) => string} colourOf
+ * @param {Stage} chosen
+ */
+function curveChart(title, points, unit, colourOf, chosen) {
+  const latencies = points.map(({ y }) => y);
+  const [low, high] = [Math.min(...latencies), Math.max(...latencies)];
+  const logarithmic = low > 0 && high / low > LOG_FROM;
+  return chart({
+    title: logarithmic ? `${title} (log scale)` : title,
+    height: 260,
+    data: [[0], [null]],
+    options: {
+      scales: {
+        x: { time: false, range: fromZero(Math.max(...points.map(({ x }) => x))) },
+        y: logarithmic
+          ? { distr: 3, range: () => uPlot.rangeLog(low, high * 1.2, 10, false) }
+          : { range: fromZero(high) },
+      },
+      axes: [
+        axis(number, { label: unit, size: 24, space: 60 }),
+        axis(ms, { size: 58, space: logarithmic ? 18 : 36 }),
+      ],
+      cursor: { x: false },
+    },
+    over: (plot) => paintCurves(plot, points, colourOf, chosen),
+    tip: (plot) => {
+      const { left = 0, top = 0 } = plot.cursor;
+      const place = nearest(points, ({ x, y }) =>
+        Math.hypot(plot.valToPos(x, "x") - left, plot.valToPos(y, "y") - top),
+      );
+      const point = points[place];
+      if (!point) return undefined;
+      return {
+        title: point.stage.label,
+        rows: [
+          [colourOf(point.stage), title, ms(point.y)],
+          ["", unit, number(point.x)],
+        ],
+      };
+    },
+  });
+}
+
+/**
+ * Nothing where fewer than two stages have figures.
+ * @param {Stage[]} stages
+ * @param {string} pick `p50`, `p90`, `p99` or `mean`.
+ * @param {(stage: Stage) => string} colourOf
+ * @param {Stage} chosen
+ */
+export function curveCharts(stages, pick, colourOf, chosen) {
+  const byTokens = stages.some((stage) => stage.figures.output_tokens_per_s);
+  const [rate, unit] = byTokens
+    ? ["output_tokens_per_s", "output tokens/s"]
+    : ["requests_per_s", "requests/s"];
+  const ordered = [...stages].sort((a, b) => (a.level ?? 0) - (b.level ?? 0));
+  const charts = CURVE_METRICS.flatMap(([metric, name]) => {
+    const points = ordered.flatMap((stage) => {
+      const [x, y] = [stage.figures[rate], stage.figures[`${metric}.${pick}`]];
+      return x === undefined || y === undefined ? [] : [{ stage, x, y }];
+    });
+    return points.length < 2 ? [] : [curveChart(`${name}, ${pick}`, points, unit, colourOf, chosen)];
+  });
+  if (charts.length === 0) return [];
+  const keys = new Map(stages.map((stage) => [stage.curve, { name: stage.curve, colour: colourOf(stage) }]));
+  const missed = stages.some((stage) => stage.met === false)
+    ? " A red ring marks a stage that missed a target."
+    : "";
+  return [
+    el("p", "faint", `Lower and further right is better. The number by a point is its load.${missed}`),
+    keys.size > 1 && legend([...keys.values()]),
+    el("div", "grid thirds", charts),
+  ];
+}
+
+/**
+ * One colour for each curve, which it keeps whatever is filtered out.
+ * @param {Stage[]} stages
+ * @returns {(stage: Stage) => string}
+ */
+export function curveColours(stages) {
+  const curves = [...new Set(stages.map((stage) => stage.curve))];
+  return (stage) => seriesColour(curves.indexOf(stage.curve));
+}

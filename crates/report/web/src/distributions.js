@@ -1,0 +1,139 @@
+// How latencies are spread: histograms of one stage, and percentile curves beside its peers.
+
+import { axis, chart, colour, font, fromZero, legend, lineChart, seriesColour } from "./chart.js";
+import { el } from "./dom.js";
+import { ms, number } from "./format.js";
+
+/** @import { Distribution, Stage } from "./types" */
+
+/** @type {[key: string, name: string][]} */
+const SPREAD_METRICS = [
+  ["ttft_ms", "Time to first token"],
+  ["tpot_ms", "Time per output token"],
+  ["e2e_ms", "End to end"],
+];
+const MAX_PEERS = 8;
+
+/**
+ * @param {uPlot} plot
+ * @param {[name: string, value: number | undefined][]} marks
+ */
+function paintMarks(plot, marks) {
+  const { ctx, bbox } = plot;
+  const px = devicePixelRatio;
+  ctx.font = font(11 * px);
+  ctx.textBaseline = "top";
+  ctx.strokeStyle = ctx.fillStyle = colour("text");
+  ctx.lineWidth = px;
+  ctx.setLineDash([3 * px, 3 * px]);
+  marks.forEach(([name, value], row) => {
+    if (value === undefined) return;
+    const x = plot.valToPos(value, "x", true);
+    const y = bbox.top + (row * 14 - 8) * px;
+    ctx.beginPath();
+    ctx.moveTo(x, y);
+    ctx.lineTo(x, bbox.top + bbox.height);
+    ctx.stroke();
+    const onLeft = x > bbox.left + bbox.width * 0.6;
+    ctx.textAlign = onLeft ? "right" : "left";
+    ctx.fillText(`${name} ${ms(value)}`, x + (onLeft ? -4 : 4) * px, y);
+  });
+}
+
+/**
+ * @param {Stage} stage
+ * @param {string} key
+ * @param {string} title
+ * @param {Distribution} distribution
+ */
+function histogram(stage, key, title, { edges, counts }) {
+  const [low = 0, high = 0] = [edges[0], edges.at(-1)];
+  const margin = Math.max((high - low) * 0.03, high * 0.002, 0.001);
+  const middles = counts.map((_, bin) => ((edges[bin] ?? 0) + (edges[bin + 1] ?? 0)) / 2);
+  const fill = seriesColour(0);
+  const bars = uPlot.paths.bars?.({ size: [0.9, 40] });
+  // A narrow spread needs more digits than three for its ticks to differ.
+  const fine = (/** @type {number} */ value) => `${Number(value.toPrecision(6))} ms`;
+  const format = high - low < high * 0.05 ? fine : ms;
+  return chart({
+    title,
+    data: [middles, counts],
+    options: {
+      series: [{}, { fill: `${fill}b0`, width: 0, points: { show: false }, ...(bars && { paths: bars }) }],
+      scales: {
+        x: { time: false, range: [Math.max(0, low - margin), high + margin] },
+        y: { range: (_, __, max) => fromZero(max * 1.15) },
+      },
+      axes: [
+        axis(format, { size: 24, space: 70, grid: { show: false } }),
+        axis((count) => (Number.isInteger(count) ? number(count) : ""), { size: 46, space: 36 }),
+      ],
+      cursor: { points: { show: false } },
+    },
+    over: (plot) =>
+      paintMarks(
+        plot,
+        ["p50", "p99"].map((pick) => [pick, stage.figures[`${key}.${pick}`]]),
+      ),
+    tip: (plot) => {
+      const bin = plot.cursor.idx ?? 0;
+      const end = bin === counts.length - 1 ? "and above" : `to ${format(edges[bin + 1] ?? 0)}`;
+      return {
+        title: `${format(edges[bin] ?? 0)} ${end}`,
+        rows: [[fill, "requests", number(counts[bin] ?? 0)]],
+      };
+    },
+  });
+}
+
+/**
+ * The stages worth overlaying on `chosen`: the others under its load, or else all.
+ * @param {Stage} chosen
+ * @param {Stage[]} stages
+ */
+function peersOf(chosen, stages) {
+  const measured = stages.filter((stage) => stage.detail?.distributions.e2e_ms);
+  const alike = measured.filter((stage) => stage.load === chosen.load);
+  const peers = alike.length > 1 ? alike : measured;
+  const start = Math.max(0, peers.indexOf(chosen) + 1 - MAX_PEERS);
+  return peers.slice(start, start + MAX_PEERS);
+}
+
+/**
+ * @param {Stage} chosen
+ * @param {Stage[]} stages
+ */
+export function distributionCharts(chosen, stages) {
+  const histograms = SPREAD_METRICS.flatMap(([key, title]) => {
+    const distribution = chosen.detail?.distributions[key];
+    return distribution?.counts.length ? [histogram(chosen, key, title, distribution)] : [];
+  });
+  if (histograms.length === 0) return [];
+  const peers = peersOf(chosen, stages).map((stage, place) => ({
+    stage,
+    name: stage.label,
+    colour: seriesColour(place),
+  }));
+  const percentile = (/** @type {number} */ value) => `p${Number(value.toFixed(2))}`;
+  const overlays = () =>
+    SPREAD_METRICS.map(([key, title]) => {
+      const lines = peers.map(({ stage, ...look }) => {
+        const quantiles = stage.detail?.distributions[key]?.quantiles ?? [];
+        return { ...look, x: quantiles.map(([at]) => at), y: quantiles.map(([, value]) => value) };
+      });
+      const xAxis = axis(percentile, { size: 24 });
+      return lineChart({
+        title: `${title}, by percentile`,
+        lines,
+        format: ms,
+        xAxis,
+        xFormat: percentile,
+        xRange: [0, 100],
+        keyed: false,
+      });
+    });
+  return [
+    el("div", "grid thirds", histograms),
+    ...(peers.length > 1 ? [legend(peers), el("div", "grid thirds", overlays())] : []),
+  ];
+}

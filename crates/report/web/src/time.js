@@ -1,0 +1,152 @@
+// A stage over time: the client's figures and the server's on one axis, and a timeline of requests.
+
+import { axis, chart, colour, lineChart, seriesColour } from "./chart.js";
+import { el } from "./dom.js";
+import { ms, number, percent, seconds } from "./format.js";
+
+/** @import { Detail, Format, Line, Moments, Stage, Tip, Values } from "./types" */
+
+/** @param {Detail} detail */
+function lengthOf({ series }) {
+  return series.step_s * series.at_s.length || 1;
+}
+
+/**
+ * Shades the ramp-up and the drain.
+ * @param {uPlot} plot
+ * @param {[number, number]} steady
+ */
+function paintUnsteady(plot, steady) {
+  const { left, top, width, height } = plot.bbox;
+  const [from = 0, to = 0] = steady.map((at) =>
+    Math.min(Math.max(plot.valToPos(at, "x", true), left), left + width),
+  );
+  plot.ctx.fillStyle = colour("shade");
+  plot.ctx.fillRect(left, top, from - left, height);
+  plot.ctx.fillRect(to, top, left + width - to, height);
+}
+
+/** @param {Stage} stage */
+export function timeCharts({ detail, steady_s: steady }) {
+  if (!detail?.series.at_s.length) return [];
+  const { series, server } = detail;
+  /** @type {(name: string, y: Values, place: number, look?: Partial<Line>) => Line} */
+  const client = (name, y, place, look) => ({
+    name,
+    colour: seriesColour(place),
+    x: series.at_s,
+    y,
+    ...look,
+  });
+  /** @type {(name: string, quantity: string, place: number, look?: Partial<Line>) => Line} */
+  const scraped = (name, quantity, place, look) => {
+    const points = server[quantity] ?? [];
+    return client(
+      name,
+      points.map(([, value]) => value),
+      place,
+      { x: points.map(([at]) => at), ...look },
+    );
+  };
+  /** @type {(p50: Values, p99: Values) => Line[]} */
+  const latency = (p50, p99) => [
+    client("p50", p50, 0, { bridged: true }),
+    client("p99", p99, 1, { bridged: true, dashed: true }),
+  ];
+  /** @type {(title: string, format: Format, lines: Line[], top?: number) => HTMLElement | undefined} */
+  const plotted = (title, format, lines, top) =>
+    lineChart({
+      title,
+      lines,
+      format,
+      xAxis: axis(seconds, { size: 24, space: 60 }),
+      xFormat: seconds,
+      xRange: [0, lengthOf(detail)],
+      height: 170,
+      sync: "time",
+      ...(top && { top }),
+      ...(steady && { under: (plot) => paintUnsteady(plot, steady) }),
+    });
+  /** @type {(title: string, y: Values, look?: Partial<Line>) => HTMLElement | false | undefined} */
+  const ifAny = (title, y, look) =>
+    y.some(Boolean) && plotted(title, number, [client(title, y, 2, { filled: true, ...look })]);
+  const charts = [
+    ifAny("Output tokens/s", series.output_tokens_per_s) || ifAny("Requests/s", series.requests_per_s),
+    plotted("Requests", number, [
+      client("in flight", series.in_flight, 0),
+      scraped("running on the server", "running", 2),
+      scraped("queued", "queued", 1),
+    ]),
+    plotted("Time to first token", ms, latency(series.ttft_p50_ms, series.ttft_p99_ms)),
+    plotted("KV cache use", percent, [scraped("in use", "kv_cache_use", 3, { filled: true })], 1),
+    plotted("Time per output token", ms, latency(series.tpot_p50_ms, series.tpot_p99_ms)),
+    ifAny("Failed requests", series.errors, { colour: colour("bad") }),
+  ];
+  return [steady && el("p", "faint", "Ramp-up and drain are shaded."), el("div", "grid halves", charts)];
+}
+
+/**
+ * The parts of a request's bar.
+ * @param {Moments} moments
+ * @returns {{name: string, colour: string, from: number, to: number}[]}
+ */
+function segments([, due, sent, first, firstAnswer, last, outcome]) {
+  if (outcome !== "ok") {
+    const name = outcome === "cancelled" ? outcome : "failed";
+    return [{ name, colour: colour(name === "failed" ? "bad" : "faint"), from: due, to: last }];
+  }
+  const parts = [
+    { name: "waiting in the client", colour: seriesColour(5), from: due, to: sent ?? due },
+    {
+      name: first === null ? "waiting for the reply" : "waiting for the first token",
+      colour: seriesColour(1),
+      from: sent ?? due,
+      to: first ?? last,
+    },
+    { name: "thinking", colour: seriesColour(3), from: first ?? last, to: firstAnswer ?? last },
+    { name: "answering", colour: seriesColour(0), from: firstAnswer ?? last, to: last },
+  ];
+  return parts.filter(({ from, to }) => to - from > (last - due) / 500);
+}
+
+/** @param {Stage} stage */
+export function timelineChart({ detail }) {
+  if (!detail?.timeline.length) return undefined;
+  const rows = detail.timeline;
+  const bars = rows.map(segments);
+  return chart({
+    title: "One bar for each request, up to 200 spread over the stage",
+    keys: [...new Map(bars.flat().map((part) => [part.name, part])).values()],
+    height: Math.min(440, 60 + rows.length * 14),
+    data: [[0], [null]],
+    options: {
+      scales: { x: { time: false, range: [0, lengthOf(detail)] }, y: { range: [0, rows.length], dir: -1 } },
+      axes: [axis(seconds, { size: 24, space: 60 }), { show: false }],
+      padding: [8, 18, 0, 18],
+      cursor: { x: false, y: true },
+    },
+    over: (plot) => {
+      const pitch = plot.bbox.height / rows.length;
+      bars.forEach((parts, row) => {
+        for (const part of parts) {
+          const [left = 0, right = 0] = [part.from, part.to].map((at) => plot.valToPos(at, "x", true));
+          plot.ctx.fillStyle = part.colour;
+          plot.ctx.fillRect(
+            left,
+            plot.bbox.top + row * pitch,
+            Math.max(right - left, 3),
+            Math.max(pitch * 0.8, 1),
+          );
+        }
+      });
+    },
+    tip: (plot) => {
+      const row = Math.floor(plot.posToVal(plot.cursor.top ?? 0, "y"));
+      const [moments, parts] = [rows[row], bars[row]];
+      if (!moments || !parts) return undefined;
+      /** @type {Tip["rows"]} */
+      const times = parts.map((part) => [part.colour, part.name, ms((part.to - part.from) * 1000)]);
+      return { title: `Request ${moments[0]}: ${moments[6]}`, rows: times };
+    },
+  });
+}
