@@ -1,1 +1,232 @@
-//! Tests of server_metrics.
+//! What a run learns from a server's metrics and timings, and how it bears with broken pages.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::{sleep, spawn};
+use std::time::Duration;
+
+use analysis::server::{ClientView, ServerAnalyzer};
+use inspect::watch::{Options, Watcher};
+use net::{Call, Clock, Endpoint, HeaderMap, Proxies, Remote, SideClient, Tls};
+use record::Target;
+use serde_json::{Value, json};
+
+use crate::support::{Scratch, warnings};
+
+/// The stage of a run against a simulator with no costs but those in `sim_flags`.
+fn stage(sim_flags: &str, run_flags: &str) -> Value {
+    let scratch = Scratch::new();
+    let sim = scratch.sim(&format!("--instant {sim_flags}"));
+    scratch.call(&format!("run {} --out run --input-tokens 200 {run_flags}", sim.url)).exits(0);
+    scratch.stage("run")
+}
+
+fn diagnosis(stage: &Value) -> Vec<&str> {
+    let findings = stage["server"]["diagnosis"].as_array().unwrap();
+    findings.iter().map(|finding| finding["kind"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_healthy_server_gets_no_diagnosis_and_counts_what_we_count() {
+    for mode in ["", "--disaggregated"] {
+        let flags = "--concurrency 4 --requests 8 --warmup 4 --output-tokens 60";
+        let stage = stage(&format!("--ttft 150ms --itl 5ms {mode}"), flags);
+        assert_eq!(diagnosis(&stage), [""; 0], "{}", stage["server"]["diagnosis"]);
+        assert!(!warnings(&stage).iter().any(|code| ["other_traffic", "metrics_unavailable"].contains(code)));
+        for count in ["requests", "input_tokens", "output_tokens"] {
+            let pair = &stage["server"]["cross_check"][count];
+            assert!(pair["server"].is_number() && pair["server"] == pair["client"], "{count}: {pair}");
+        }
+    }
+}
+
+#[test]
+fn too_few_slots_make_a_server_queue_bound() {
+    let stage = stage("--slots 1 --itl 10ms", "--concurrency 4 --requests 8 --output-tokens 20");
+    assert_eq!(diagnosis(&stage), ["queue_bound"]);
+    assert_eq!(stage["server"]["counters"]["output_tokens"], 160);
+}
+
+#[test]
+fn slow_prompts_make_a_server_prefill_bound() {
+    assert_eq!(
+        diagnosis(&stage("--prefill 2ms --itl 1ms", "--concurrency 1 --requests 3 --output-tokens 20")),
+        ["prefill_bound"]
+    );
+}
+
+#[test]
+fn a_slow_link_makes_a_server_transfer_bound_and_its_timings_join_by_id() {
+    let flags = "--concurrency 1 --requests 4 --warmup 1 --output-tokens 20";
+    let stage = stage("--disaggregated --kv-transfer 2ms --itl 1ms", flags);
+    assert_eq!(diagnosis(&stage), ["transfer_bound"]);
+    let server = &stage["server"];
+    assert_eq!([&server["timings_checked"], &server["timings_inconsistent"]], [4, 0]);
+    assert_eq!(
+        (&server["timings_matched"], &server["phases_ms"]["unexplained"]["count"]),
+        (&json!("by_id"), &json!(4))
+    );
+    assert!(server["phases_ms"]["unexplained"]["min"].as_f64().unwrap() > -0.1);
+}
+
+#[test]
+fn a_small_kv_cache_is_named_as_the_cause_of_the_queue() {
+    let stage = stage("--kv-tokens 720 --itl 10ms", "--concurrency 8 --requests 12 --output-tokens 40");
+    assert_eq!(diagnosis(&stage), ["queue_bound", "kv_cache_full"]);
+}
+
+/// A server that gives `reply` to each request, after `delay`.
+fn page(delay: Duration, reply: impl Fn() -> String + Send + Copy + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/metrics", listener.local_addr().unwrap());
+    spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            spawn(move || {
+                let is_asked = socket.read(&mut [0; 4096]).is_ok();
+                sleep(delay);
+                is_asked && socket.write_all(reply().as_bytes()).is_ok()
+            });
+        }
+    });
+    url
+}
+
+#[test]
+fn a_missing_slow_huge_or_malformed_page_is_only_a_warning() {
+    const OK: &str = "HTTP/1.1 200 OK\r\n\r\n";
+    let urls = [
+        page(Duration::ZERO, || "HTTP/1.1 404 Not Found\r\n\r\n".into()),
+        page(Duration::from_secs(60), || OK.into()),
+        page(Duration::ZERO, || OK.to_owned() + &"#".repeat(33 << 20)),
+        page(Duration::ZERO, || format!("{OK}a 1\nb{{c=\"")),
+    ];
+    let flags: String = urls.iter().map(|url| format!(" --metrics-url {url}")).collect();
+    let stage = stage("", &format!("--concurrency 1 --requests 4 --output-tokens 20 {flags}"));
+    assert_eq!([&stage["requests"]["ok"], &stage["server"]["counters"]["requests"]], [4, 4]);
+    let place = warnings(&stage).iter().position(|code| *code == "metrics_unavailable").unwrap();
+    let message = stage["warnings"][place]["message"].as_str().unwrap();
+    assert!(urls.iter().all(|url| message.contains(url)), "{message}");
+}
+
+#[test]
+fn a_gpu_exporter_gives_watts_and_joules_for_each_token() {
+    let url = page(Duration::ZERO, || {
+        let gpu = |id| format!("DCGM_FI_DEV_POWER_USAGE{{gpu=\"{id}\",UUID=\"GPU-{id}\"}} 250\n");
+        format!("HTTP/1.1 200 OK\r\n\r\n{}{}", gpu(0), gpu(1))
+    });
+    let stage =
+        stage("--itl 5ms", &format!("--concurrency 1 --requests 2 --output-tokens 20 --metrics-url {url}"));
+    let energy = |key: &str| stage["server"]["energy"][key].as_f64().unwrap();
+    assert!((energy("watts") - 500.0).abs() < 1e-6);
+    assert!((energy("joules_per_output_token") - energy("joules") / 40.0).abs() < 1e-9);
+    assert!(warnings(&stage).contains(&"coarse_energy_samples"));
+}
+
+struct Prometheus {
+    child: Child,
+    url: String,
+}
+
+impl Prometheus {
+    fn scraping(scratch: &Scratch, target: &str) -> Self {
+        let job =
+            json!({"job_name": "sim", "scrape_interval": "200ms", "static_configs": [{"targets": [target]}]});
+        scratch.write("prometheus.yml", json!({"scrape_configs": [job]}).to_string());
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let child = Command::new("prometheus")
+            .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
+            .arg(format!("--web.listen-address={address}"))
+            .current_dir(scratch.path(""))
+            .stderr(Stdio::null())
+            .spawn();
+        Self { child: child.unwrap(), url: format!("http://{address}") }
+    }
+
+    /// The labels and value of each series that `query` gives, once it gives any.
+    fn query(&self, client: &SideClient, query: &str) -> Vec<(Value, f64)> {
+        let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        let ask = || {
+            sleep(Duration::from_millis(100));
+            let reply = client.send(Call::get(format!("{}/api/v1/query?query={encoded}", self.url))).ok()?;
+            let reply: Value = serde_json::from_slice(&reply.body).ok()?;
+            reply["data"]["result"].as_array().filter(|rows| !rows.is_empty()).cloned()
+        };
+        let rows = (0..600).find_map(|_| ask()).unwrap_or_else(|| panic!("no answer to {query}"));
+        rows.iter()
+            .map(|row| (row["metric"].clone(), row["value"][1].as_str().unwrap().parse().unwrap()))
+            .collect()
+    }
+}
+
+impl Drop for Prometheus {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
+
+#[test]
+#[ignore = "needs prometheus and promtool"]
+fn our_parser_and_percentiles_agree_with_prometheus() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim(r#"--slots 4 --itl 2ms --jitter 50% --model 'a "b" \ } #c'"#);
+    let endpoint = Endpoint::parse(&sim.url).unwrap();
+    let prometheus = Prometheus::scraping(&scratch, endpoint.authority());
+    let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
+
+    // Watching from the simulator's start makes our changes equal to the totals that Prometheus sees.
+    let remote = Remote { endpoint: endpoint.clone(), headers: HeaderMap::new(), client: client.clone() };
+    let analyzer = Arc::new(Mutex::new(ServerAnalyzer::default()));
+    let shared = analyzer.clone();
+    let watcher = Watcher::new(remote, None, &Target::default(), vec![], Clock::start(), Options::default());
+    let watch = watcher.begin(0, Arc::new(move |entry| shared.lock().unwrap().push(&entry)));
+    let load = "--rate 40 --requests 120 --input-tokens 300 --output-tokens 30";
+    scratch.call(&format!("run {} --out run {load}", sim.url)).exits(0);
+    watch.finish();
+    let ours = std::mem::take(&mut *analyzer.lock().unwrap()).finish(&ClientView::default()).0.unwrap();
+    prometheus
+        .query(&client, &format!("sum(vllm:request_success_total) == {}", ours.counters.requests.unwrap()));
+
+    let page = client.send(Call::get(endpoint.root_url("/metrics"))).unwrap().body;
+    let series = |mut labels: Value, le: Option<f64>| {
+        labels.sort_all_objects();
+        format!("{labels} {le:?}")
+    };
+    let parsed = inspect::metrics::parse(&page).unwrap().into_iter().map(|sample| {
+        let mut labels: Value = serde_json::from_str(&sample.labels).unwrap();
+        labels["__name__"] = json!(sample.name);
+        (series(labels, sample.le), sample.value)
+    });
+    let scraped =
+        prometheus.query(&client, r#"{__name__=~"vllm:.*"}"#).into_iter().map(|(mut labels, value)| {
+            let [le, ..] = ["le", "job", "instance"].map(|key| labels.as_object_mut().unwrap().remove(key));
+            (series(labels, le.map(|le| le.as_str().unwrap().parse().unwrap())), value)
+        });
+    assert_eq!(parsed.collect::<BTreeMap<_, _>>(), scraped.collect());
+
+    let latencies = ours.latencies_ms;
+    for (name, stat) in [
+        ("time_to_first_token", latencies.ttft),
+        ("inter_token_latency", latencies.itl),
+        ("e2e_request_latency", latencies.e2e),
+        ("request_queue_time", latencies.queue),
+    ] {
+        let stat = stat.unwrap();
+        for (share, ms) in [(0.5, stat.p50), (0.9, stat.p90), (0.95, stat.p95), (0.99, stat.p99)] {
+            let query = format!("1000 * histogram_quantile({share}, vllm:{name}_seconds_bucket)");
+            let theirs = prometheus.query(&client, &query)[0].1;
+            assert!((ms.unwrap() - theirs).abs() < 1e-6, "{query}: {theirs}, but ours is {ms:?}");
+        }
+    }
+
+    // Exit code 3 means that the page parsed and drew only advice, which vLLM's colons do.
+    scratch.write("page", page);
+    let page = std::fs::File::open(scratch.path("page")).unwrap();
+    let checked = Command::new("promtool").args(["check", "metrics"]).stdin(page).output().unwrap();
+    let advice = String::from_utf8_lossy(&checked.stderr);
+    assert!(matches!(checked.status.code(), Some(0 | 3)), "{advice}");
+    assert!(advice.lines().all(|line| line.contains("should not contain ':'")), "{advice}");
+}
