@@ -1,14 +1,11 @@
 //! Sets the server's timing of each request beside the client's, to find the time that it leaves unexplained.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 
-use record::{Outcome, RequestRecord, ServerTiming};
+use record::{Exchange, Outcome, Phase, ServerTiming};
 
 use super::breakdown::BreakdownBuilder;
 use super::summary::{Breakdown, Matching};
-
-/// A poll can overtake the record of its request, so this many timings wait to learn if theirs is warm-up.
-const HELD_BACK: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(super) struct Timings {
@@ -17,12 +14,12 @@ pub(super) struct Timings {
     /// By the engine's id: milliseconds as the client measured them, and as the server explains them.
     measured: Vec<(u64, f32)>,
     explained: Vec<(u64, f32)>,
+    /// A server stores a record after its reply has ended, so the last of the warm-up may miss the drain.
     warmup_ids: HashSet<u64>,
-    held: VecDeque<ServerTiming>,
 }
 
 impl Timings {
-    pub fn push_request(&mut self, request: &RequestRecord) {
+    pub fn push_request(&mut self, Exchange { request, chunks }: &Exchange) {
         let id = request.reply_id.as_deref().and_then(engine_id);
         if request.plan.warmup {
             self.warmup_ids.extend(id);
@@ -33,6 +30,7 @@ impl Timings {
         let latency_ms = (request.ended - sent).ms();
         self.measured.extend(id.map(|id| (id, latency_ms as f32)));
         if let Some(timing) = &request.server {
+            let timing = &without_sampling(timing, chunks.first().map(|first| (first.at - sent).ms()));
             self.in_reply.push(timing);
             if let Some(ms) = explained_ms(timing) {
                 self.in_reply.push_unexplained(latency_ms - ms);
@@ -41,15 +39,6 @@ impl Timings {
     }
 
     pub fn push_polled(&mut self, timing: &ServerTiming) {
-        self.held.push_back(timing.clone());
-        if self.held.len() > HELD_BACK
-            && let Some(oldest) = self.held.pop_front()
-        {
-            self.count_polled(&oldest);
-        }
-    }
-
-    fn count_polled(&mut self, timing: &ServerTiming) {
         let id = timing.id.as_deref().and_then(engine_id);
         if !id.is_some_and(|id| self.warmup_ids.remove(&id)) {
             self.polled.push(timing);
@@ -59,7 +48,6 @@ impl Timings {
 
     /// A server that gives both kinds describes each request twice; the polled records say more.
     pub fn finish(mut self) -> (Breakdown, Option<Matching>) {
-        std::mem::take(&mut self.held).iter().for_each(|timing| self.count_polled(timing));
         if self.polled.is_empty() {
             let matching = (!self.in_reply.is_empty()).then_some(Matching::InReply);
             return (self.in_reply.finish(), matching);
@@ -74,6 +62,23 @@ impl Timings {
         }
         (self.polled.finish(), Some(matching))
     }
+}
+
+/// Ollama, the one server that reports a load phase, does not time its queue. That phase is the rest of its total,
+/// and so also holds the sampling of every token. What cannot have come before the first token is decoding.
+fn without_sampling(timing: &ServerTiming, ttft_ms: Option<f64>) -> ServerTiming {
+    let mut timing = timing.clone();
+    let phases = &mut timing.phases_ms;
+    if phases.contains_key(&Phase::Load)
+        && let Some(rest) = phases.remove(&Phase::Queue)
+        && let Some(ttft_ms) = ttft_ms
+    {
+        let room = ttft_ms - phases.range(..Phase::Decode).map(|(_, ms)| ms).sum::<f64>();
+        let queue = rest.min(room).max(0.0);
+        phases.insert(Phase::Queue, queue);
+        *phases.entry(Phase::Decode).or_default() += rest - queue;
+    }
+    timing
 }
 
 /// The number in `chatcmpl-7`, `cmpl-7` or `7`.

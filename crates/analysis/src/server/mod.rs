@@ -41,12 +41,12 @@ pub struct ServerAnalyzer {
 }
 
 impl ServerAnalyzer {
-    /// Takes every entry of the stage, warm-up too: that stays out of the phases, but a server counts it.
+    /// Takes every entry of the stage, warm-up too: its ids keep its polled timings out of the phases.
     pub fn push(&mut self, entry: &Entry) {
         match entry {
             Entry::Request(exchange) => {
                 self.traffic.push(&exchange.request);
-                self.timings.push_request(&exchange.request);
+                self.timings.push_request(exchange);
             }
             Entry::Scrape(scrape) => self.pages.push(scrape),
             Entry::Timing { timing, .. } => self.timings.push_polled(timing),
@@ -58,7 +58,6 @@ impl ServerAnalyzer {
     pub fn finish(self, client: &ClientView) -> (Option<ServerSummary>, ServerSeries, Vec<Warning>) {
         let Self { pages, timings, traffic } = self;
         let (timings, timings_matched) = timings.finish();
-        let ours = traffic.since(pages.began.unwrap_or_default());
         let counters = pages.counters();
         let meters = pages.by_url.values().map(|page| (&page.meter, page.is_whole()));
         let mut summary = ServerSummary {
@@ -71,13 +70,13 @@ impl ServerAnalyzer {
             latencies_ms: pages.latencies(),
             timings,
             timings_matched,
-            cross_check: ours.cross_check(&counters),
-            energy: energy::total(meters, if client.partial { 0 } else { ours.output_tokens() }),
+            cross_check: traffic.cross_check(&counters),
+            energy: energy::total(meters, if client.partial { 0 } else { traffic.output_tokens() }),
         };
 
         // Behind a load balancer each scrape may reach another replica: counters jump, and prove nothing.
         let is_comparable = !client.partial && summary.counter_resets == 0;
-        let other_traffic = ours.other_traffic(&counters, pages.busy_pages()).filter(|_| is_comparable);
+        let other_traffic = traffic.other_traffic(&counters, pages.busy_pages()).filter(|_| is_comparable);
         let span_s = client.span_s.filter(|span| *span > 0.0 && traffic.succeeded > 0 && !client.partial);
         let rate = span_s.map(|span| traffic.succeeded as f64 / span);
         let evidence = Evidence::new(&summary, client.ttft_ms.map(|ttft| ttft.mean), rate);

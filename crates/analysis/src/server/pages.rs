@@ -16,7 +16,7 @@ const MAX_POINTS: usize = 600;
 pub(super) struct Pages {
     pub by_url: BTreeMap<Arc<str>, Page>,
     /// When the first page was asked for.
-    pub began: Option<Nanos>,
+    began: Option<Nanos>,
     /// The values of each gauge while the load ran.
     gauges: BTreeMap<Quantity, Vec<f64>>,
     points: Vec<ServerPoint>,

@@ -202,7 +202,7 @@ words! {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CrossCheck {
-    /// Requests counted by the server, and sent by the client while it was watching.
+    /// Requests counted by the server, and sent by the client.
     pub requests: Option<Pair>,
     /// Prompt tokens.
     pub input_tokens: Option<Pair>,
@@ -245,7 +245,7 @@ pub struct ServerSeries {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServerPoint {
-    /// Seconds from the stage's first scrape.
+    /// Seconds from the stage's first scrape; in a stage's detail, from its start.
     pub at_s: f64,
     pub queued: Option<f64>,
     pub running: Option<f64>,

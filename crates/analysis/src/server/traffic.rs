@@ -1,6 +1,6 @@
 //! Compares the work that the server counted with the work that the client gave it.
 
-use record::{Count, Nanos, Outcome, RequestRecord, TokenSource};
+use record::{Count, Outcome, RequestRecord, TokenSource};
 
 use super::summary::{Counters, CrossCheck, Pair};
 use crate::{Warning, WarningCode};
@@ -18,36 +18,54 @@ struct Share {
 }
 
 impl Share {
-    fn of_tokens(count: Option<Count>, is_ok: bool, bound: Option<f64>) -> Self {
+    fn add(&mut self, seen: f64, most: f64) {
+        self.seen += seen;
+        self.most += most;
+    }
+
+    fn add_tokens(&mut self, count: Option<Count>, is_ok: bool, bound: Option<f64>) {
         let seen = count.map_or(0.0, |count| f64::from(count.tokens));
         let is_exact = is_ok && count.is_some_and(|count| count.source == TokenSource::Usage);
         // Engines disagree on whether a start or stop token counts.
-        Self { seen, most: 1.0 + if is_exact { seen } else { bound.unwrap_or(f64::INFINITY).max(seen) } }
+        self.add(seen, 1.0 + if is_exact { seen } else { bound.unwrap_or(f64::INFINITY).max(seen) });
     }
 }
 
-/// Requests, input tokens and output tokens.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Work([Share; 3]);
+/// The measured requests. Warm-up ends before the first scrape, so it is on neither side.
+#[derive(Debug, Default)]
+pub(super) struct Traffic {
+    requests: Share,
+    input: Share,
+    output: Share,
+    pub succeeded: u64,
+}
 
-impl Work {
-    fn add(&mut self, other: &Self) {
-        for (share, more) in self.0.iter_mut().zip(other.0) {
-            *share = Share { seen: share.seen + more.seen, most: share.most + more.most };
+impl Traffic {
+    pub fn push(&mut self, request: &RequestRecord) {
+        let (plan, is_ok) = (&request.plan, request.outcome == Outcome::Ok);
+        if plan.warmup || request.sent.is_none() {
+            return;
         }
+        self.succeeded += u64::from(is_ok);
+        self.requests.add(1.0, 1.0);
+        let prompt =
+            plan.input_tokens.map(|tokens| f64::from(tokens) * UNCOUNTED_PROMPT.0 + UNCOUNTED_PROMPT.1);
+        self.input.add_tokens(request.input_tokens, is_ok, prompt);
+        // A server may go on to the cap after we have hung up.
+        self.output.add_tokens(request.output_tokens, is_ok, plan.output_tokens.map(f64::from));
     }
 
     pub fn output_tokens(&self) -> u64 {
-        self.0[2].seen as u64
+        self.output.seen as u64
     }
 
     pub fn cross_check(&self, counters: &Counters) -> CrossCheck {
         let pair =
             |server: Option<u64>, share: Share| Some(Pair { server: server? as f64, client: share.seen });
         CrossCheck {
-            requests: pair(counters.requests, self.0[0]),
-            input_tokens: pair(counters.input_tokens, self.0[1]),
-            output_tokens: pair(counters.output_tokens, self.0[2]),
+            requests: pair(counters.requests, self.requests),
+            input_tokens: pair(counters.input_tokens, self.input),
+            output_tokens: pair(counters.output_tokens, self.output),
             ttft_mean_ms: None,
         }
     }
@@ -62,10 +80,12 @@ impl Work {
             (counters.input_tokens, "input tokens", visits),
             (counters.output_tokens, "output tokens", 1.0),
         ];
-        let excess = counts.into_iter().zip(self.0).filter_map(|((server, unit, visits), ours)| {
-            let server = server.filter(|server| *server as f64 > ours.most * visits * (1.0 + SLACK))?;
-            Some(format!("{server} {unit} against this run's {:.0}", ours.seen))
-        });
+        let excess = counts.into_iter().zip([self.requests, self.input, self.output]).filter_map(
+            |((server, unit, visits), ours)| {
+                let server = server.filter(|server| *server as f64 > ours.most * visits * (1.0 + SLACK))?;
+                Some(format!("{server} {unit} against this run's {:.0}", ours.seen))
+            },
+        );
         let excess: Vec<String> = excess.collect();
         (!excess.is_empty()).then(|| {
             Warning::new(
@@ -74,43 +94,5 @@ impl Work {
                 "Benchmark a server that nobody else is using; its latencies here include their load.",
             )
         })
-    }
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Traffic {
-    measured: Work,
-    /// Each with its end, since only those that the scrapes enclose are in the counters.
-    warmup: Vec<(Nanos, Work)>,
-    pub succeeded: u64,
-}
-
-impl Traffic {
-    pub fn push(&mut self, request: &RequestRecord) {
-        if request.sent.is_none() {
-            return;
-        }
-        let (plan, is_ok) = (&request.plan, request.outcome == Outcome::Ok);
-        let prompt =
-            plan.input_tokens.map(|tokens| f64::from(tokens) * UNCOUNTED_PROMPT.0 + UNCOUNTED_PROMPT.1);
-        let work = Work([
-            Share { seen: 1.0, most: 1.0 },
-            Share::of_tokens(request.input_tokens, is_ok, prompt),
-            // A server may go on to the cap after we have hung up.
-            Share::of_tokens(request.output_tokens, is_ok, plan.output_tokens.map(f64::from)),
-        ]);
-        if plan.warmup {
-            self.warmup.push((request.ended, work));
-        } else {
-            self.measured.add(&work);
-            self.succeeded += u64::from(is_ok);
-        }
-    }
-
-    /// All that the client asked of the server from `start` on.
-    pub fn since(&self, start: Nanos) -> Work {
-        let mut work = self.measured;
-        self.warmup.iter().filter(|(ended, _)| *ended > start).for_each(|(_, more)| work.add(more));
-        work
     }
 }

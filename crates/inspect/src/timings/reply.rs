@@ -40,7 +40,8 @@ fn vllm(event: &Value) -> Option<ServerTiming> {
     ])
 }
 
-/// What Ollama's total holds beyond its parts is the wait for a slot, with the templating and tokenizing.
+/// What Ollama's total holds beyond its parts is the wait for a slot, with templating, tokenizing and sampling.
+/// The analysis takes the sampling out again, as only it knows when the first token came.
 fn ollama(event: &Value) -> Option<ServerTiming> {
     let ms = |key| event[key].as_f64().map(|nanoseconds| nanoseconds / 1e6);
     let [load, prefill, decode] = ["load_duration", "prompt_eval_duration", "eval_duration"].map(ms);

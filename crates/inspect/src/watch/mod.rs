@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use net::{Clock, Endpoint, Remote};
-use record::{Entry, Target};
+use record::{Entry, Moment, Scrape, Target};
 
 use self::source::{Kind, Source};
 use crate::metrics::Vocabulary;
@@ -21,8 +21,9 @@ use crate::timings::CLOCK_TOLERANCE;
 
 /// The longest that a reading may hold up the start of the load.
 const BEFORE_LIMIT: Duration = Duration::from_secs(1);
-/// The limit of every other reading. A busy llama.cpp answers only between batches.
-const READ_LIMIT: Duration = Duration::from_secs(3);
+/// A busy llama.cpp answers only between batches, which take seconds on a CPU.
+const DURING_LIMIT: Duration = Duration::from_secs(15);
+const AFTER_LIMIT: Duration = Duration::from_secs(3);
 /// The longest that the end of a stage waits for all its last readings.
 const FINISH_LIMIT: Duration = Duration::from_secs(4);
 /// A server may update its figures just after a reply has ended: the last reading is repeated, this far
@@ -78,11 +79,11 @@ impl Watcher {
     pub fn begin(&self, stage: u32, sink: Arc<dyn Fn(Entry) + Send + Sync>) -> StageWatch {
         let outlet = Outlet(Arc::new(Mutex::new(Some(sink))));
         let (starting, started) = mpsc::channel::<Infallible>();
-        let (working, finished) = mpsc::channel::<Infallible>();
-        let mut stops = Vec::new();
+        let mut threads = Vec::new();
         for source in self.sources.iter().filter(|source| source.may_exist()) {
             let (stop, stopped) = mpsc::channel();
-            stops.push(stop);
+            let (working, finished) = mpsc::channel();
+            threads.push(Thread { source: source.name.clone(), stop, finished });
             let job = Job {
                 shared: self.shared.clone(),
                 source: source.clone(),
@@ -90,7 +91,7 @@ impl Watcher {
                 outlet: outlet.clone(),
                 stopped,
             };
-            let (starting, working) = (starting.clone(), working.clone());
+            let starting = starting.clone();
             let work = move || {
                 match job.source.kind {
                     Kind::Page => page::watch(&job, starting),
@@ -103,25 +104,40 @@ impl Watcher {
         }
         drop(starting);
         started.recv_timeout(BEFORE_LIMIT + SETTLE_GAP).ok();
-        StageWatch { stops, finished, outlet }
+        StageWatch { stage, clock: self.shared.clock, threads, outlet }
     }
 }
 
 /// The watch over one stage. Dropping it ends the watch at once, without the last readings.
 pub struct StageWatch {
-    stops: Vec<Sender<()>>,
-    /// Closes when the last thread ends.
-    finished: Receiver<Infallible>,
+    stage: u32,
+    clock: Clock,
+    threads: Vec<Thread>,
     outlet: Outlet,
+}
+
+struct Thread {
+    source: Arc<str>,
+    stop: Sender<()>,
+    /// Closes when the thread ends.
+    finished: Receiver<Infallible>,
 }
 
 impl StageWatch {
     /// Takes the last readings. Nothing reaches the sink after it returns.
     pub fn finish(self) {
-        for stop in &self.stops {
-            stop.send(()).ok();
+        for thread in &self.threads {
+            thread.stop.send(()).ok();
         }
-        self.finished.recv_timeout(FINISH_LIMIT).ok();
+        let deadline = self.clock.now() + FINISH_LIMIT;
+        for Thread { source, finished, .. } in &self.threads {
+            if finished.recv_timeout(deadline.saturating_sub(self.clock.now()))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                let why = format!("no answer within {FINISH_LIMIT:?} of the stage's end");
+                self.outlet.emit(failure(self.stage, Moment::After, self.clock, source, why));
+            }
+        }
     }
 }
 
@@ -137,6 +153,18 @@ type Sink = Arc<dyn Fn(Entry) + Send + Sync>;
 #[derive(Clone)]
 struct Outlet(Arc<Mutex<Option<Sink>>>);
 
+impl Outlet {
+    fn emit(&self, entry: Entry) {
+        if let Some(sink) = &*lock(&self.0) {
+            sink(entry);
+        }
+    }
+}
+
+fn failure(stage: u32, moment: Moment, clock: Clock, source: &Arc<str>, why: String) -> Entry {
+    Entry::Scrape(Scrape { stage, moment, at: clock.now().into(), source: source.clone(), samples: Err(why) })
+}
+
 /// One thread's work: one source through one stage.
 struct Job {
     shared: Arc<Shared>,
@@ -147,12 +175,6 @@ struct Job {
 }
 
 impl Job {
-    fn emit(&self, entry: Entry) {
-        if let Some(sink) = &*lock(&self.outlet.0) {
-            sink(entry);
-        }
-    }
-
     /// Calls `read` after `first`, and then `gap` after each call, or less often while it returns false.
     /// Returns at the end of the stage, with whether last readings are wanted.
     fn repeat(&self, first: Duration, gap: Duration, mut read: impl FnMut() -> bool) -> bool {

@@ -6,7 +6,7 @@ use record::{Entry, MetricKind, Moment, Nanos, Quantity, Sample, Scrape};
 
 use super::source::Miss;
 use super::thin::Thinner;
-use super::{BEFORE_LIMIT, Job, READ_LIMIT, SETTLE_GAP, SETTLE_TRIES, lock};
+use super::{AFTER_LIMIT, BEFORE_LIMIT, DURING_LIMIT, Job, SETTLE_GAP, SETTLE_TRIES, lock};
 use crate::metrics;
 
 /// `starting` is dropped once the load may start.
@@ -15,7 +15,7 @@ pub(super) fn watch(job: &Job, starting: impl Sized) {
     let mut read = |moment, limit| {
         let Some(mut scrape) = scrape(job, moment, limit) else { return false };
         let is_read = scrape.samples.as_mut().map(|samples| thinner.thin(samples)).is_ok();
-        job.emit(Entry::Scrape(scrape));
+        job.outlet.emit(Entry::Scrape(scrape));
         is_read
     };
     read(Moment::Before, BEFORE_LIMIT);
@@ -23,10 +23,10 @@ pub(super) fn watch(job: &Job, starting: impl Sized) {
     // An early first scrape gives even a short stage a look at the server under load.
     let interval = job.shared.options.interval;
     if job.source.may_exist()
-        && job.repeat(interval / 4, interval, || read(Moment::During, READ_LIMIT))
+        && job.repeat(interval / 4, interval, || read(Moment::During, DURING_LIMIT))
         && let Some(last) = settled(job)
     {
-        job.emit(Entry::Scrape(last));
+        job.outlet.emit(Entry::Scrape(last));
     }
 }
 
@@ -60,7 +60,7 @@ fn scrape(job: &Job, moment: Moment, limit: Duration) -> Option<Scrape> {
 fn settled(job: &Job) -> Option<Scrape> {
     let patience = SETTLE_GAP * SETTLE_TRIES as u32;
     let started = Instant::now();
-    let mut last = scrape(job, Moment::After, READ_LIMIT)?;
+    let mut last = scrape(job, Moment::After, AFTER_LIMIT)?;
     while work(&last).is_some() && started.elapsed() < patience {
         std::thread::sleep(SETTLE_GAP);
         let next = scrape(job, Moment::After, BEFORE_LIMIT).filter(|next| next.samples.is_ok());

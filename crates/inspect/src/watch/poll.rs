@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use record::{Entry, Moment, Scrape};
+use record::{Entry, Moment};
 
 use super::source::Miss;
-use super::{BEFORE_LIMIT, Job, READ_LIMIT, SETTLE_GAP, SETTLE_TRIES};
+use super::{AFTER_LIMIT, BEFORE_LIMIT, DURING_LIMIT, Job, SETTLE_GAP, SETTLE_TRIES, failure};
 use crate::timings::read_dump;
 
 /// `starting` is dropped once the load may start.
@@ -19,11 +19,12 @@ pub(super) fn watch(job: &Job, starting: impl Sized) {
     report(job, Moment::Before, drained);
     drop(starting);
     let gap = job.shared.options.interval / 4;
-    if !job.source.may_exist() || !job.repeat(gap, gap, || poll(job, Moment::During, READ_LIMIT).is_some()) {
+    if !job.source.may_exist() || !job.repeat(gap, gap, || poll(job, Moment::During, DURING_LIMIT).is_some())
+    {
         return;
     }
     // A record is stored after its reply has ended, so an empty first poll does not mean that all are in.
-    if poll(job, Moment::After, READ_LIMIT).is_some() {
+    if poll(job, Moment::After, AFTER_LIMIT).is_some() {
         for _ in 0..SETTLE_TRIES {
             std::thread::sleep(SETTLE_GAP);
             if poll(job, Moment::After, BEFORE_LIMIT).unwrap_or(0) == 0 {
@@ -42,7 +43,7 @@ fn poll(job: &Job, moment: Moment, limit: Duration) -> Option<usize> {
     let read = job.source.fetch(&job.shared.remote, limit).and_then(|body| {
         let each = |_, timing| {
             count += 1;
-            job.emit(Entry::Timing { stage: job.stage, timing });
+            job.outlet.emit(Entry::Timing { stage: job.stage, timing });
         };
         let miss = |error| Miss { why: format!("{error}"), no_route: false };
         read_dump(&body, job.shared.options.clock_tolerance, each).map_err(miss)
@@ -54,7 +55,6 @@ fn poll(job: &Job, moment: Moment, limit: Duration) -> Option<usize> {
 fn report(job: &Job, moment: Moment, reading: Result<(), Miss>) -> bool {
     let Some(reading) = job.source.judge(reading) else { return false };
     let Err(why) = reading else { return true };
-    let (at, source) = (job.shared.clock.now().into(), job.source.name.clone());
-    job.emit(Entry::Scrape(Scrape { stage: job.stage, moment, at, source, samples: Err(why) }));
+    job.outlet.emit(failure(job.stage, moment, job.shared.clock, &job.source.name, why));
     false
 }

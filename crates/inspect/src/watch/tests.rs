@@ -7,7 +7,7 @@ use std::thread::{sleep, spawn};
 use std::time::Instant;
 
 use net::{Proxies, SideClient, Tls};
-use record::{Engine, Moment, Scrape};
+use record::Engine;
 
 use super::*;
 
@@ -161,4 +161,19 @@ fn scrapes_go_on_until_the_watch_is_dropped() {
     assert!(
         scrapes(&entries)[1..4].iter().all(|scrape| (scrape.stage, scrape.moment) == (7, Moment::During))
     );
+}
+
+#[test]
+fn a_scrape_that_still_hangs_at_the_end_is_given_up_and_reported() {
+    let server = serve(|_, earlier| {
+        sleep(Duration::from_secs(60 * earlier as u64));
+        (200, "a 1".into())
+    });
+    let (entries, sink) = collector();
+    let watch = server.watcher(Engine::Vllm, &[], Duration::from_millis(1)).begin(0, sink);
+    while server.paths().len() < 2 {
+        sleep(Duration::from_millis(5));
+    }
+    watch.finish();
+    assert_eq!(failures(&lock(&entries)), ["no answer within 4s of the stage's end"]);
 }

@@ -12,6 +12,8 @@ use super::*;
 struct Stage {
     analyzer: ServerAnalyzer,
     client: ClientView,
+    /// What each request receives.
+    chunks: Vec<Chunk>,
 }
 
 impl Stage {
@@ -49,7 +51,7 @@ impl Stage {
                 ..RequestRecord::new(plan, Nanos::ZERO, Outcome::Ok)
             };
             change(index, &mut request);
-            self.analyzer.push(&Entry::Request(Exchange { request, chunks: Vec::new() }));
+            self.analyzer.push(&Entry::Request(Exchange { request, chunks: self.chunks.clone() }));
         }
         self
     }

@@ -134,11 +134,7 @@ fn only_work_beyond_what_we_can_have_caused_is_other_traffic() {
         (request.outcome, request.output_tokens) = (Outcome::Cancelled, None);
     };
     assert!(!is_named(OutputTokens, 80.0, hung_up) && is_named(OutputTokens, 100.0, hung_up));
-    assert!(!is_named(OutputTokens, 80.0, |_, request| request.plan.warmup = true));
-    let ended_before_the_first_scrape = |_, request: &mut RequestRecord| {
-        (request.plan.warmup, request.ended) = (true, Nanos(-1));
-    };
-    assert!(is_named(OutputTokens, 80.0, ended_before_the_first_scrape));
+    assert!(is_named(OutputTokens, 80.0, |_, request| request.plan.warmup = true), "it precedes the scrapes");
 }
 
 #[test]

@@ -31,11 +31,11 @@ fn the_remainder_is_the_clients_latency_less_the_phases_without_warmup() {
 fn polled_timings_join_their_requests_by_id_in_any_order() {
     let timings =
         [(2, 690.0), (0, 1.0), (1, 590.0)].map(|(index, ms)| numbered(u64::MAX - index, &[(Decode, ms)]));
-    let stage = Stage::default().polled(timings).requests(3, |index, request| {
+    let stage = Stage::default().requests(3, |index, request| {
         with_ids(index, request);
         request.plan.warmup = index == 0;
     });
-    let (summary, _) = stage.finish();
+    let (summary, _) = stage.polled(timings).finish();
     assert_eq!((summary.timings.timings_checked, summary.timings_matched), (2, Some(Matching::ById)));
     assert_eq!(summary.timings.phase(Unexplained), Stat::of([10.0; 2]));
 }
@@ -104,4 +104,28 @@ fn a_server_that_does_not_time_its_queue_gets_no_blame_shifted_outside() {
     let stage = Stage::default().polled([timing(&[(Prefill, 100.0), (Decode, 900.0)])]).client(2000.0, 1.0);
     let (summary, _) = stage.finish();
     assert_eq!((kinds(&summary), summary.cross_check.ttft_mean_ms), (vec![], None));
+}
+
+#[test]
+fn ollamas_untimed_rest_is_queueing_only_as_far_as_it_fits_before_the_first_token() {
+    let split = |ttft_ms: Option<i64>| {
+        let at = |ms| Chunk {
+            at: Nanos::from_millis(ms),
+            read_lag_us: None,
+            tokens: None,
+            kind: ChunkKind::Answer,
+            shared_read: false,
+        };
+        let stage = Stage { chunks: ttft_ms.map(at).into_iter().collect(), ..Stage::default() };
+        let phases = [(Load, 20.0), (Queue, 200.0), (Prefill, 80.0), (Decode, 199.0)];
+        let timings = stage
+            .requests(1, |_, request| request.server = Some(Box::new(timing(&phases))))
+            .finish()
+            .0
+            .timings;
+        [Queue, Decode, Unexplained].map(|phase| timings.phase(phase).map(|stat| stat.mean))
+    };
+    assert_eq!(split(Some(301)), [200.0, 199.0, 1.0].map(Some));
+    assert_eq!(split(Some(105)), [5.0, 394.0, 1.0].map(Some));
+    assert_eq!(split(None), [None, Some(199.0), Some(201.0)]);
 }
