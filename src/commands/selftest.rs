@@ -278,7 +278,8 @@ impl Findings {
                 signed(level.ttft_error_p99_ms),
             ),
             None => format!(
-                "No stream count held within {MEAN_LIMIT_MS} ms at the mean and {P99_LIMIT_MS} ms at p99."
+                "No stream count held. That takes a client that keeps up, with an error within \
+                 {MEAN_LIMIT_MS} ms at the mean and {P99_LIMIT_MS} ms at p99."
             ),
         };
         let next = next.map_or(0, |level| level.streams);

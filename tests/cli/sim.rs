@@ -97,3 +97,17 @@ fn the_log_stays_true_when_the_simulator_runs_late() {
     let truth = scratch.json("truth.jsonl");
     assert!(["ttft_ms", "late_ms"].iter().all(|key| truth[key].as_f64().unwrap() >= 499.0), "{truth}");
 }
+
+#[test]
+fn selftest_matches_every_request_with_its_true_time() {
+    // Whether a level holds depends on how busy the machine is, so either exit code is right.
+    let output = Scratch::new().call("selftest --streams 12 --duration 200ms --json");
+    let findings: Value = serde_json::from_str(&output.stdout).expect(&output.stderr);
+    assert_eq!(output.code, Some(i32::from(findings["streams"].is_null())));
+    let levels = findings["levels"].as_array().unwrap();
+    assert_eq!(levels.iter().map(|level| &level["streams"]).collect::<Vec<_>>(), [10, 12]);
+    for level in levels {
+        assert_eq!(level["failed"], 0);
+        assert!(level["ttft_error_mean_ms"].as_f64().unwrap().abs() < 100.0, "{level}");
+    }
+}
