@@ -121,3 +121,84 @@ fn save(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     file.persist(path)?;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::net::TcpListener;
+    use std::thread::JoinHandle;
+
+    use net::{Proxies, Tls};
+
+    use super::*;
+
+    /// Answers one request, and returns it.
+    fn serve(status: u16, body: &'static str) -> (String, JoinHandle<String>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let answer = move || {
+            let (mut socket, mut request) = (listener.accept().unwrap().0, vec![0; 4096]);
+            let read = socket.read(&mut request).unwrap();
+            write!(socket, "HTTP/1.1 {status} x\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+            String::from_utf8_lossy(&request[..read]).into_owned()
+        };
+        (url, std::thread::spawn(answer))
+    }
+
+    fn fetch(home: &Path, name: &str, variables: &[(&str, &str)]) -> Result<String, String> {
+        let hub = Hub::from_env(|wanted| match wanted {
+            "HF_HOME" => Some(home.display().to_string()),
+            _ => variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_string()),
+        });
+        let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
+        let parse = |bytes: &[u8]| match String::from_utf8_lossy(bytes) {
+            text if text.starts_with("good") => Ok(text.into_owned()),
+            _ => Err("damaged".into()),
+        };
+        hub.fetch(&Repo::parse(name).unwrap(), &client, parse).map_err(|error| error.0)
+    }
+
+    const OFFLINE: (&str, &str) = ("HF_HUB_OFFLINE", "1");
+
+    #[test]
+    fn a_download_carries_the_token_and_serves_later_runs_offline() {
+        let (home, (url, server)) = (tempfile::tempdir().unwrap(), serve(200, "good"));
+        assert!(fetch(home.path(), "a/b@v2", &[OFFLINE]).unwrap_err().contains("HF_HUB_OFFLINE"));
+        assert_eq!(
+            fetch(home.path(), "a/b@v2", &[("HF_ENDPOINT", &url), ("HF_TOKEN", "hf_x")]).unwrap(),
+            "good"
+        );
+
+        let request = server.join().unwrap();
+        assert!(request.starts_with("GET /a/b/resolve/v2/tokenizer.json") && request.contains("Bearer hf_x"));
+        assert_eq!(fetch(home.path(), "a/b@v2", &[OFFLINE]).unwrap(), "good");
+        assert!(fetch(home.path(), "a/b", &[OFFLINE]).is_err(), "another revision is another file");
+    }
+
+    #[test]
+    fn the_hubs_own_cache_is_used() {
+        let home = tempfile::tempdir().unwrap();
+        let cache = home.path().join("elsewhere");
+        save(&cache.join("models--a--b/refs/main"), b"abc123\n").unwrap();
+        save(&cache.join("models--a--b/snapshots/abc123/tokenizer.json"), b"good too").unwrap();
+        let variables = [OFFLINE, ("HF_HUB_CACHE", cache.to_str().unwrap())];
+        assert_eq!(fetch(home.path(), "a/b", &variables).unwrap(), "good too");
+    }
+
+    #[test]
+    fn a_refusal_or_a_damaged_download_is_explained_and_not_kept() {
+        let home = tempfile::tempdir().unwrap();
+        for (status, said) in [(401, "HF_TOKEN"), (404, "has no tokenizer.json"), (200, "damaged")] {
+            let (url, _) = serve(status, "<html>");
+            assert!(fetch(home.path(), "a/b", &[("HF_ENDPOINT", &url)]).unwrap_err().contains(said));
+        }
+        assert_eq!(home.path().read_dir().unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_path_is_not_taken_for_a_name() {
+        for path in ["../x", "./x", "/x", "a/b/c", "a/b@../c", "dir/tokenizer.json", ""] {
+            assert!(Repo::parse(path).is_none(), "{path}");
+        }
+    }
+}

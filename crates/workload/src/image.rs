@@ -21,6 +21,12 @@ pub struct ImageSize {
     height: u32,
 }
 
+impl ImageSize {
+    pub(crate) fn pixels(self) -> u64 {
+        u64::from(self.width) * u64::from(self.height)
+    }
+}
+
 impl Default for ImageSize {
     fn default() -> Self {
         Self { width: 512, height: 512 }

@@ -11,6 +11,10 @@ use crate::{ImageSize, Lengths, Sizing, Tokenizer};
 /// The most turns in one conversation.
 pub const MAX_TURNS: u32 = 10_000;
 
+/// A conversation is made in one piece, so these bound the memory that it takes.
+pub(crate) const MAX_CONVERSATION_TOKENS: u64 = 1 << 26;
+const MAX_PROMPT_PIXELS: u64 = 1 << 30;
+
 /// Where prompts come from.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Source {
@@ -68,6 +72,30 @@ pub struct Spec {
     pub cancel_share: f64,
     pub cancel_after: Option<Lengths>,
     pub batch_size: Option<u32>,
+}
+
+impl Spec {
+    /// Refuses sizes that are each in range, and absurd together.
+    pub(crate) fn check_size(&self) -> Result<(), String> {
+        let turns = match (&self.turns, &self.source) {
+            (Some(Turns::Drawn(turns)), Source::Synthetic | Source::Prompt(_)) => turns.mean(),
+            _ => 1.0,
+        };
+        let input = self.input_tokens.iter().map(Lengths::mean).fold(0.0, f64::max);
+        let tokens =
+            (input * turns + f64::from(self.prefix_tokens)) * f64::from(self.batch_size.unwrap_or(1));
+        if turns > MAX_TURNS.into() {
+            Err(format!("--turns is at most {MAX_TURNS}"))
+        } else if tokens > MAX_CONVERSATION_TOKENS as f64 {
+            Err(format!(
+                "a conversation or a batch may hold at most {MAX_CONVERSATION_TOKENS} tokens, not {tokens:.0}"
+            ))
+        } else if u64::from(self.images) * self.image_size.unwrap_or_default().pixels() > MAX_PROMPT_PIXELS {
+            Err(format!("the images of one prompt may hold at most {MAX_PROMPT_PIXELS} pixels"))
+        } else {
+            Ok(())
+        }
+    }
 }
 
 /// Spells the spec in one line, leaving out defaults.

@@ -170,6 +170,7 @@ impl Workload {
 
 impl Opened {
     fn new(Class { name, weight, spec }: Class) -> Result<Self, Error> {
+        spec.check_size().map_err(Error)?;
         let repeating =
             |input| vec![Row { turns: vec![RowTurn { input, ..RowTurn::default() }], ..Row::default() }];
         let (rows, format, notices) = match &spec.source {

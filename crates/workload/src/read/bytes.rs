@@ -84,7 +84,7 @@ fn sniff(head: &[u8]) -> Result<&'static Encoding, Fault> {
         }
         [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => Ok(UTF_16LE),
         [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => Ok(UTF_16BE),
-        _ if head.contains(&0) => {
+        _ if head.iter().filter(|byte| matches!(byte, 0..=8 | 14..=25)).count() > 2 + head.len() / 32 => {
             Err(Fault(0, "this is binary data; expected JSON, CSV, Parquet or text".into()))
         }
         _ => Ok(UTF_8),
@@ -110,6 +110,10 @@ fn decode(bytes: Vec<u8>, encoding: &'static Encoding, notices: &mut Vec<String>
 }
 
 fn tidy(mut text: String) -> String {
+    // Fixed-width exports pad with these.
+    if text.contains('\0') {
+        text = text.replace('\0', "");
+    }
     if text.contains('\r') {
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
     }
@@ -117,7 +121,7 @@ fn tidy(mut text: String) -> String {
     if text.contains("\n\u{feff}") {
         text = text.replace("\n\u{feff}", "\n");
     }
-    text.truncate(text.trim_end_matches(['\u{1a}', '\0']).len());
+    text.truncate(text.trim_end_matches('\u{1a}').len());
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
     text
 }

@@ -28,9 +28,7 @@ impl Clock {
             None => date::readings(text),
             Some(number) => {
                 let unit = unit_nanos(entry, format, number)?;
-                numbers.map(|number| {
-                    number.map(|n| (n * unit).round()).filter(|n| n.abs() < 9e18).map(|n| n as i64)
-                })
+                numbers.map(|number| nanos(number?, unit))
             }
         };
         if readings == [None; 2] {
@@ -84,4 +82,10 @@ fn unit_nanos(entry: Entry, format: Format, number: f64) -> Result<f64, String> 
                 )
             }),
     }
+}
+
+/// Scales the whole part as an integer, since a Unix time in nanoseconds has more digits than a float.
+fn nanos(number: f64, unit: f64) -> Option<i64> {
+    let whole = Some(number).filter(|number| (number * unit).abs() < 9e18)? as i64;
+    Some(whole * unit as i64 + (number.fract() * unit).round() as i64)
 }

@@ -4,13 +4,15 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 use serde_json::Value;
 
 use super::fields::{self, Field, Key, Record};
+use super::number::Numbers;
 use super::rows::Rows;
-use super::{Fault, Format, Lines, check_size};
+use super::{FENCE, Fault, Format, Lines, check_size};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// Stands in where there is one column, so that the commas in its prompts split nothing.
 const NO_DELIMITER: u8 = 0x1f;
 const MOST_TITLE_LINES: usize = 30;
+const SAMPLED_ROWS: usize = 1000;
 const LONGEST_HEADER: usize = 1 << 16;
 
 pub struct Header {
@@ -64,7 +66,6 @@ pub fn header(text: &str, extension: &str) -> Result<Option<Header>, Fault> {
 
 pub fn read(text: &str, Header { offset, delimiter }: Header, rows: &mut Rows) -> Result<(), Fault> {
     rows.container = Format::Csv;
-    rows.numbers.points = delimiter == b',';
     let (mut reader, mut lines) = (reader(&text[offset..], delimiter), Lines::new(text));
     let mut next = |cells: &mut StringRecord| {
         let start = offset + reader.position().byte() as usize;
@@ -90,8 +91,16 @@ pub fn read(text: &str, Header { offset, delimiter }: Header, rows: &mut Rows) -
             return Err(Fault(header_line, format!("two columns are named {name:?}")));
         }
     }
+    if delimiter != b',' {
+        let counts =
+            columns.iter().filter(|it| matches!(it.1.field, Field::InputTokens | Field::OutputTokens));
+        let counts =
+            |cells: StringRecord| counts.clone().filter_map(move |it| cells.get(it.0).map(String::from));
+        let sample = self::reader(&text[offset..], delimiter).into_records().take(SAMPLED_ROWS);
+        rows.numbers = Numbers::like(sample.flatten().flat_map(counts));
+    }
     while let Some(line) = next(&mut cells)? {
-        let is_blank = |cell: &str| cell.trim().is_empty();
+        let is_blank = |cell: &str| cell.trim().is_empty() || cell == FENCE;
         // Files that were joined repeat their header.
         if cells.iter().all(is_blank) || cells == names {
             continue;
@@ -104,10 +113,8 @@ pub fn read(text: &str, Header { offset, delimiter }: Header, rows: &mut Rows) -
         }
         let values: Vec<Value> =
             columns.iter().map(|column| cells.get(column.0).map(str::trim).into()).collect();
-        rows.add(
-            line,
-            &Record::new(columns.iter().zip(&values).map(|(&(_, key, name), value)| (key, name, value))),
-        )?;
+        let entries = columns.iter().zip(&values).map(|(&(_, key, name), value)| (key, name, value));
+        rows.add(line, &Record::new(entries))?;
     }
     Ok(())
 }

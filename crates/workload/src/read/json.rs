@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
 use super::rows::Rows;
-use super::{Fault, Format, Lines, check_size};
+use super::{FENCE, Fault, Format, Lines, check_size};
 
 /// The keys under which a document keeps its rows.
 const WRAPPERS: [&str; 5] = ["samples", "data", "rows", "requests", "prompts"];
@@ -33,7 +33,7 @@ pub fn start(text: &str, extension: &str) -> Option<usize> {
 }
 
 fn is_comment(line: &str) -> bool {
-    ["#", "//"].iter().any(|mark| line.trim_start().starts_with(mark))
+    ["#", "//", FENCE].iter().any(|mark| line.trim_start().starts_with(mark))
 }
 
 pub fn read(text: &str, mut offset: usize, rows: &mut Rows) -> Result<(), Fault> {
@@ -52,11 +52,15 @@ pub fn read(text: &str, mut offset: usize, rows: &mut Rows) -> Result<(), Fault>
         };
         let document = document.map_err(|error| broken(rest, line, &error))?.get();
         offset += document.len();
-        for row in unwrap(document, std::mem::take(&mut first), rows) {
+        let found = unwrap(document, std::mem::take(&mut first), rows);
+        for (number, row) in (1..).zip(&found) {
             let line = lines.at(row.as_ptr().addr() - text.as_ptr().addr());
             check_size(line, row)?;
             let value: Value = serde_json::from_str(row).map_err(|error| broken(row, line, &error))?;
-            rows.add_value(line, &value)?;
+            // A whole document may be on one line.
+            rows.add_value(line, &value).map_err(|Fault(line, what)| {
+                Fault(line, if found.len() > 1 { format!("{what} (row {number})") } else { what })
+            })?;
         }
     }
 }

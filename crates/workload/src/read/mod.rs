@@ -32,6 +32,9 @@ pub const MAX_ROWS: u64 = 50_000_000;
 /// The most bytes in one row of a text file.
 const MAX_ROW_BYTES: usize = 128 << 20;
 
+/// What is left around data that was copied from a chat or a README.
+const FENCE: &str = "```";
+
 /// A file's rows, in the order of their times, which start at zero. There is at least one.
 pub struct Table {
     pub rows: Vec<Row>,

@@ -26,11 +26,21 @@ pub fn readings(text: &str) -> [Option<f64>; 2] {
 /// Reads the numbers of one file.
 #[derive(Clone, Copy)]
 pub struct Numbers {
-    /// Commas part its cells, or it is JSON, so its decimal mark is very likely a point.
-    pub points: bool,
+    /// Which of the two [`readings`] the file uses, where that is known.
+    style: Option<usize>,
 }
 
 impl Numbers {
+    /// For JSON and comma-separated files, which have no room for a decimal comma.
+    pub const POINTS: Self = Self { style: Some(0) };
+
+    /// Learns the style from whole numbers: `4.808` can only have a thousands separator.
+    pub fn like(whole_numbers: impl Iterator<Item = String>) -> Self {
+        let mut wholes =
+            whole_numbers.map(|text| readings(&text).map(|it| it.is_some_and(|it| it.fract() == 0.0)));
+        Self { style: wholes.find(|[point, comma]| point != comma).map(|[_, comma]| comma.into()) }
+    }
+
     /// The one reading that `fits`.
     fn one(
         self,
@@ -40,16 +50,17 @@ impl Numbers {
     ) -> Result<f64, String> {
         let both = match entry.value {
             Value::String(text) => readings(text),
-            other => [other.as_f64(), None],
+            other => [other.as_f64(); 2],
         };
-        match (both[0].is_some() && self.points, both.map(|reading| reading.filter(&fits))) {
-            (true, [Some(number), _]) | (false, [Some(number), None] | [None, Some(number)]) => Ok(number),
-            (false, [Some(point), Some(comma)]) if point == comma => Ok(point),
-            (false, [Some(point), Some(comma)]) => Err(format!(
+        let both = self.style.and_then(|style| both[style]).map_or(both, |known| [Some(known); 2]);
+        match both.map(|reading| reading.filter(&fits)) {
+            [Some(number), None] | [None, Some(number)] => Ok(number),
+            [Some(point), Some(comma)] if point == comma => Ok(point),
+            [Some(point), Some(comma)] => Err(format!(
                 "{}: {} may mean {point} or {comma}; save the file without thousands separators",
                 entry.name, entry.value
             )),
-            _ => Err(entry.expected(what())),
+            [None, None] => Err(entry.expected(what())),
         }
     }
 

@@ -13,6 +13,7 @@ use super::pictures::Pictures;
 use super::turn::TurnReader;
 use super::{Fault, Format, MAX_ROWS, Table, messages};
 use crate::row::{Adapter, Given, Input, Output, Row, RowTurn};
+use crate::spec::MAX_CONVERSATION_TOKENS;
 use crate::{MAX_TURNS, Spec};
 
 pub struct Rows<'a> {
@@ -38,7 +39,7 @@ impl<'a> Rows<'a> {
     pub fn new(spec: &'a Spec, folder: &Path) -> Self {
         Self {
             container: Format::Jsonl,
-            numbers: Numbers { points: true },
+            numbers: Numbers::POINTS,
             notices: Vec::new(),
             spec,
             format: None,
@@ -73,6 +74,12 @@ impl<'a> Rows<'a> {
     }
 
     pub fn add(&mut self, line: u32, record: &Record) -> Result<(), Fault> {
+        if let (Some(first), None, Some(time)) = (self.rows.first(), &self.time_name, record.get(Field::Time))
+            && first.at.is_none()
+        {
+            let what = format!("{}: expected a time, as on line {line}, found nothing", time.name);
+            return Err(Fault(first.line, what));
+        }
         self.row(line, record).map_err(|what| Fault(line, what))
     }
 
@@ -90,11 +97,11 @@ impl<'a> Rows<'a> {
         }
 
         // In Mooncake's dialect a delay is milliseconds before a turn; in TensorRT-LLM's, seconds after a request.
-        let delay = |unit| record.get(Field::Delay).map(|entry| numbers.pause(entry, unit)).transpose();
         if let (Format::Mooncake, Some(session)) = (format, record.get(Field::Session)) {
             let place = *self.sessions.entry(session.value.to_string()).or_insert(self.rows.len());
             if let Some(row) = self.rows.get_mut(place) {
-                turns[0].think_time = delay(1e-3)?;
+                turns[0].think_time =
+                    record.get(Field::Delay).map(|it| numbers.pause(it, 1e-3)).transpose()?;
                 row.turns.append(&mut turns);
                 return check_turns(&row.turns);
             }
@@ -103,7 +110,8 @@ impl<'a> Rows<'a> {
         let mut at = None;
         if format == Format::TrtllmJson {
             at = Some(self.delayed);
-            self.delayed = self.delayed + delay(1.0)?.unwrap_or_default();
+            let delay = record.named("delay").map(|entry| numbers.pause(entry, 1.0)).transpose()?;
+            self.delayed = self.delayed + delay.unwrap_or_default();
         } else {
             self.time(line, record, format)?;
         }
@@ -120,11 +128,8 @@ impl<'a> Rows<'a> {
         }
         match (entry, &self.time_name) {
             (Some(entry), Some(_)) => self.clock.push(line, entry, format),
-            (None, None) => Ok(()),
             (None, Some(name)) => Err(format!("{name}: expected a time, as in the first row, found nothing")),
-            (Some(entry), None) => {
-                Err(format!("{}: this row has a time, and line {} has none", entry.name, self.rows[0].line))
-            }
+            (_, None) => Ok(()),
         }
     }
 
@@ -204,8 +209,14 @@ impl<'a> Rows<'a> {
                 "each of its conversations has one turn, so --turns has no effect.",
             ),
             (
-                spec.output_tokens.is_empty() && turns().all(|turn| matches!(turn.output, Output::Unset)),
-                "it gives no reply lengths; --output-tokens sets them.",
+                spec.output_tokens.is_empty() && turns().any(|turn| matches!(turn.output, Output::Unset)),
+                "rows that give no reply length get the default one; --output-tokens sets it for all.",
+            ),
+            (
+                format == Format::Mooncake
+                    && rows.iter().any(|row| row.at.is_some_and(|at| at.0 % 1_000_000 != 0))
+                    && self.time_name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("timestamp")),
+                "numbers under timestamp are read as milliseconds; if they are seconds, name the field at_s.",
             ),
         ];
         self.notices.extend(remarks.iter().filter(|remark| remark.0).map(|remark| remark.1.to_owned()));
@@ -214,7 +225,12 @@ impl<'a> Rows<'a> {
 
 fn check_turns(turns: &[RowTurn]) -> Result<(), String> {
     let is_ids = |turn: &RowTurn| matches!(turn.input, Input::Given(Given::Ids(_)));
+    let synthetic =
+        |turn: &RowTurn| if let Input::Length(tokens, _) = turn.input { tokens.into() } else { 0 };
     match turns.len() {
+        _ if turns.iter().map(synthetic).sum::<u64>() > MAX_CONVERSATION_TOKENS => {
+            Err(format!("the prompts of one conversation may hold at most {MAX_CONVERSATION_TOKENS} tokens"))
+        }
         count if count > MAX_TURNS as usize => {
             Err(format!("a conversation may have at most {MAX_TURNS} turns"))
         }

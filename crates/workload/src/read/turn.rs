@@ -156,6 +156,10 @@ impl TurnReader<'_> {
 fn exchange(record: &Record, prompt: Entry) -> Result<Exchange, String> {
     let text = |entry: Entry| entry.value.as_str().filter(|text| !text.trim().is_empty()).map(String::from);
     let mut asked = text(prompt).ok_or_else(|| prompt.expected("text"))?;
+    let is_count = |entry: Entry| entry.value.as_str().is_some_and(|text| text.parse::<u32>().is_ok());
+    if is_count(prompt) && record.named("output").is_some_and(is_count) {
+        return Err(prompt.expected("text") + "; lengths go under input_tokens and output_tokens");
+    }
     // Instruction datasets keep the task and what it applies to in two columns.
     if let ("instruction", Some(input)) = (prompt.key.word, record.named("input").and_then(text)) {
         asked = format!("{asked}\n\n{input}");

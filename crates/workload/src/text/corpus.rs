@@ -14,6 +14,7 @@ const WORDS: usize = 1 << 15;
 const RUN: usize = 192;
 /// Sentences are picked to hold this density, which keeps lengths true on servers that count letters.
 const BYTES_PER_WORD: f64 = 5.2;
+const SAMPLE_OPENING_BYTES: usize = 36;
 const FEWEST_NOUNS: usize = 32;
 
 /// Starter, determiner, adjective, noun, verb, preposition, conjunction.
@@ -143,6 +144,24 @@ impl Corpus {
             out.push_str(if out.ends_with(['.', ',']) { " Now" } else { "." });
             out.push_str(CLOSING);
         }
+    }
+
+    /// `words` words to learn a server's counts from. Only the opening follows from `key`, and it always has as
+    /// many letters, so what is learned does not depend on luck.
+    pub fn sample(&self, words: usize, key: u64) -> String {
+        let opening = words.min(OPENING_WORDS as usize);
+        let mut text = String::new();
+        for attempt in 0.. {
+            text.clear();
+            self.write(&mut text, Passage { key: mix(key, attempt), serial: 0 }, opening, false);
+            if text.len() == SAMPLE_OPENING_BYTES || opening == words {
+                break;
+            }
+        }
+        for done in (opening..words).step_by(WORDS) {
+            text.push_str(&self.text[..self.starts[WORDS.min(words - done)] as usize]);
+        }
+        text
     }
 
     /// Appends one word, which `pick` decides.

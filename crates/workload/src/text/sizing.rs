@@ -46,9 +46,7 @@ impl Sizing {
 
     /// A text of `words` words for the server to count. Its opening follows from `nonce` and `words`.
     pub fn sample(words: u32, nonce: u64) -> String {
-        let mut text = String::new();
-        COMMON.write(&mut text, Passage { key: mix(nonce, words.into()), serial: 0 }, words as usize, true);
-        text
+        COMMON.sample(words as usize, mix(nonce, words.into()))
     }
 
     /// Fits a line through `(words, counted tokens)` of two or more samples, all counted the same way. Its slope

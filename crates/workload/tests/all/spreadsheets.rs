@@ -1,0 +1,97 @@
+//! Files as people and their programs save them.
+
+use tokometer_workload::Spec;
+
+use crate::support::*;
+
+const CLEAN: &str = "at_s,input_tokens,output_tokens\n0.5,1200,20\n2,7000,5\n";
+
+#[test]
+fn a_table_reads_the_same_however_it_was_saved() {
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+    let texts = [
+        format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace(',', "\t"),
+        format!("Monday, all day\n\n{CLEAN},,\n\n"),
+        format!("```csv\n{CLEAN}```\n"),
+        "sep=;\n At (s) ;INPUT TOKENS;Output-Tokens;\n0,5;1.200;20,0;\n;;;\n2;7.000;5;".into(),
+        "at_s;input_tokens;output_tokens\n2;7 000;5\n0,500;1\u{a0}200;20".into(),
+        "x,output_tokens,input_tokens,at_s\n,20,\"1,200\",\"0,5\"\nx,output_tokens,input_tokens,at_s\n,5.0,7e3,2".into(),
+    ];
+    let encoded = [utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes), utf16(CLEAN, u16::to_be_bytes)];
+    for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
+        assert_eq!(
+            outline(&file("t.csv", &bytes)),
+            [(0.0, 1200, 20), (1500.0, 7000, 5)],
+            "{}",
+            bytes.escape_ascii()
+        );
+    }
+}
+
+#[test]
+fn json_reads_the_same_however_it_was_saved() {
+    for text in [
+        "\u{feff}{\"at_ms\": 1, \"input_tokens\": 3}\r\n\r\n{\"at_ms\": 3, \"input_tokens\": 4}",
+        "Monday\n{\"At_MS\": \"1\", \"inputTokens\": 3.0}\n# note\n{\"at_ms\": 3, \"input_tokens\": \"4\", \"prompt\": null}\n",
+        "[\n  {\n    \"at_ms\": 3,\n    \"input_tokens\": 4\n  },\n  {\"at_ms\": 1, \"input_tokens\": 3}\n]",
+    ] {
+        assert_eq!(outline(&file("w.jsonl", text)), [(0.0, 3, 128), (2.0, 4, 128)], "{text}");
+    }
+}
+
+#[test]
+fn a_legacy_encoding_keeps_its_accents() {
+    assert_eq!(texts(&file("p.txt", b"caf\xe9"), closed(1)), ["café"]);
+}
+
+fn with_times(times: &[&str]) -> Result<Vec<f64>, String> {
+    let rows: String = times.iter().map(|time| format!("{time};1;1\n")).collect();
+    let name = if times[0].contains(':') { "TIMESTAMP" } else { "at_s" };
+    let workload =
+        try_file("t.csv", format!("{name};ContextTokens;GeneratedTokens\n{rows}"), Spec::default())?;
+    Ok(outline(&workload).iter().map(|row| row.0).collect())
+}
+
+#[test]
+fn every_spelling_of_a_date_is_the_same_moment() {
+    for later in [
+        "2023-11-16T18:00:01.5Z",
+        "2023-11-16 19:30:01.500+01:30",
+        "2023-11-16 13:00:01.5 -0500",
+        "2023/11/16 18:00:01,5 UTC",
+        "16.11.2023 18:00:01.5",
+        "16/11/23 18:00:01.5",
+        "11/16/2023 6:00:01.5 PM",
+        "16-Nov-2023 18:00:01.5",
+        "Thu, 16 Nov 2023 18:00:01.5 GMT",
+        "November 16th, 2023 at 6:00:01.5 p.m.",
+    ] {
+        assert_eq!(with_times(&["2023-11-16 18:00", later]), Ok(vec![0.0, 1500.0]), "{later}");
+    }
+}
+
+#[test]
+fn other_rows_settle_what_one_leaves_open() {
+    assert_eq!(with_times(&["12/01/2024 0:00", "13/01/2024 0:00"]), Ok(vec![0.0, 86_400_000.0]));
+    assert_eq!(with_times(&["01/02/2024 0:00", "01/02/2024 0:01"]), Ok(vec![0.0, 60_000.0]));
+    assert_eq!(with_times(&["1,500", "2,25"]), Ok(vec![0.0, 750.0]));
+    assert_eq!(with_times(&["999.5", "1,000"]), Ok(vec![0.0, 500.0]));
+    assert_eq!(with_times(&["999,5", "1.000"]), Ok(vec![0.0, 500.0]));
+}
+
+#[test]
+fn what_stays_ambiguous_is_refused_with_its_cause() {
+    says(&with_times(&["01/02/2024 0:00", "02/02/2024 0:00"]).unwrap_err(), &["t.csv:2", "day or the month"]);
+    says(&with_times(&["1", "1,500"]).unwrap_err(), &["t.csv:3", "decimal comma"]);
+    says(&with_times(&["17:04.0"]).unwrap_err(), &["t.csv:2", "spreadsheet"]);
+    for (text, said) in [
+        ("input_tokens;output_tokens\n7.000;5", "7 or 7000"),
+        ("timestamp,prompt\n12.5,Hi", "no known unit"),
+        ("input,output\n512,128", "input_tokens"),
+    ] {
+        says(&try_file("t.csv", text, Spec::default()).err().unwrap(), &["t.csv:2", said]);
+    }
+}

@@ -1,0 +1,165 @@
+//! Written files read back as the workload that they were made from, and descriptions match arithmetic.
+
+use record::{Arrival, Conversation, Nanos};
+use serde_json::{Value, json};
+use tokometer_workload::{Class, Content, OutFormat, Settings, Spec, Workload};
+
+use crate::support::*;
+use crate::tokenizers::{made_up, with};
+
+pub fn written(
+    workload: &Workload,
+    settings: &Settings,
+    format: OutFormat,
+    content: Option<Content>,
+) -> String {
+    let mut bytes = Vec::new();
+    workload.write(settings, format, content, &mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+fn adapters() -> Spec {
+    Spec { adapters: vec!["a".into(), "b".into()], ..Spec::default() }
+}
+
+fn everything() -> Workload {
+    let chat = Spec {
+        turns: turns("1..3"),
+        think_time: Some((Nanos(1), Nanos(2_000_000_000))),
+        prefix_tokens: 12,
+        prefix_groups: Some(2),
+        cancel_share: 0.3,
+        adapters: adapters().adapters,
+        ..sized("5..60", "2..9")
+    };
+    let class = |name: &str, spec| Class { name: Some(name.into()), weight: 1.0, spec };
+    Workload::open(vec![class("chat", chat), class("plain", sized("40", "3"))]).unwrap()
+}
+
+#[test]
+fn lengths_round_trip_to_the_same_requests() {
+    let settings = at_rate(3.0, Arrival::Poisson, 60);
+    let text = written(&everything(), &settings, OutFormat::Jsonl, Some(Content::Lengths));
+    let again = file("w", &text);
+    assert_eq!(all(&again), everything().stream(settings).collect::<Vec<_>>());
+    assert_eq!(written(&again, &once(&again), OutFormat::Jsonl, None), text);
+}
+
+#[test]
+fn text_and_images_round_trip_to_the_same_requests() {
+    let pictured = open(Spec { images: 2, image_size: Some("8x8".parse().unwrap()), ..sized("9", "2") });
+    // What saved text shares is no longer planned.
+    let sent = |mut conversation: Conversation| {
+        conversation.turns.iter_mut().for_each(|turn| turn.shared_tokens = None);
+        conversation
+    };
+    for workload in [everything(), pictured] {
+        let settings = at_rate(3.0, Arrival::Poisson, 30);
+        let again = all(&file("w", written(&workload, &settings, OutFormat::Jsonl, Some(Content::Text))));
+        assert_eq!(
+            again.into_iter().map(sent).collect::<Vec<_>>(),
+            workload.stream(settings).map(sent).collect::<Vec<_>>()
+        );
+    }
+}
+
+#[test]
+fn a_traces_blocks_survive_conversion_also_behind_a_prefix() {
+    let trace = "{\"timestamp\":0,\"input_length\":700,\"output_length\":2,\"hash_ids\":[4,9]}\n\
+                 {\"timestamp\":8,\"input_length\":1300,\"output_length\":3,\"hash_ids\":[4,5]}";
+    for prefix_tokens in [0, 30] {
+        let workload = try_file("t", trace, Spec { prefix_tokens, ..Spec::default() }).unwrap();
+        assert_eq!(
+            all(&file("w", written(&workload, &once(&workload), OutFormat::Jsonl, None))),
+            all(&workload)
+        );
+    }
+}
+
+#[test]
+fn tensorrts_json_has_its_keys_and_round_trips() {
+    let workload = open(Spec { adapters: adapters().adapters, ..sized("4..9", "2..6") });
+    let settings = with(made_up(|_| false), at_rate(4.0, Arrival::Poisson, 20));
+    let text = written(&workload, &settings, OutFormat::TrtllmJson, None);
+    let document: Value = serde_json::from_str(&text).unwrap();
+    assert!(document["samples"][1].as_object().unwrap().keys().eq([
+        "input_ids",
+        "output_len",
+        "delay",
+        "task_id"
+    ]));
+    says(
+        document["metadata"]["workload_name"].as_str().unwrap(),
+        &["__num_requests:20__", "max_input_len:9"],
+    );
+
+    let again = try_file("w", &text, adapters()).unwrap();
+    let plan = |it: Conversation| (it.due, it.adapter, it.turns[0].input_tokens, it.turns[0].output_tokens);
+    assert!(all(&again).into_iter().map(plan).eq(workload.stream(settings).map(plan)));
+    let twice: Value =
+        serde_json::from_str(&written(&again, &once(&again), OutFormat::TrtllmJson, None)).unwrap();
+    assert_eq!(twice["samples"], document["samples"]);
+}
+
+#[test]
+fn tensorrts_delays_are_constant_or_none_as_asked() {
+    for (settings, delay) in [(at_rate(4.0, Arrival::Constant, 3), 0.25), (closed(3), 0.0)] {
+        let text =
+            written(&open(sized("2", "2")), &with(made_up(|_| false), settings), OutFormat::TrtllmJson, None);
+        let document: Value = serde_json::from_str(&text).unwrap();
+        assert!(
+            document["samples"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|it| it["delay"] == delay && it["task_id"] == -1)
+        );
+    }
+}
+
+#[test]
+fn trtllm_bench_numbers_its_rows_round_trips_and_names_what_it_drops() {
+    let source = file("w", crate::formats::TENSORRT);
+    let mut bytes = Vec::new();
+    let notices = source.write(&once(&source), OutFormat::TrtllmBench, None, &mut bytes).unwrap();
+    says(&notices.concat(), &["times", "adapters"]);
+    let text = String::from_utf8(bytes).unwrap();
+    assert_eq!(
+        text.lines().last().unwrap(),
+        json!({"task_id": 2, "input_ids": [8], "output_tokens": 5}).to_string()
+    );
+    let again = file("w", &text);
+    assert_eq!(written(&again, &once(&again), OutFormat::TrtllmBench, None), text);
+}
+
+#[test]
+fn what_a_format_cannot_hold_is_refused() {
+    let refusal = |workload: Workload| {
+        workload.write(&closed(2), OutFormat::TrtllmJson, None, &mut Vec::new()).unwrap_err()
+    };
+    says(&refusal(open(sized("5", "5"))).to_string(), &["--tokenizer"]);
+    says(&refusal(everything()).to_string(), &["turns"]);
+}
+
+#[test]
+fn a_description_has_the_files_figures() {
+    let rows: String = (0..8).map(|row| format!("{},{},1\n", row * row, 10 << row)).collect();
+    let workload = file("t.csv", format!("at_s,input_tokens,output_tokens\n{rows}"));
+    let profile = workload.profile(&once(&workload)).unwrap();
+    let input = profile.input_tokens.unwrap();
+    assert_eq!((input.total, input.min, input.p50, input.max), (2550, 10, 120.0, 1280));
+    assert!(input.histogram.len() == 8 && input.histogram.iter().all(|bin| bin.count == 1));
+    // Five rows start in the first 24.5 s, and three in the second.
+    near(profile.rate_over_time[0], 5.0 / 24.5, 0.0);
+    near(profile.rate_over_time[1], 3.0 / 24.5, 0.0);
+}
+
+#[test]
+fn the_best_hit_rate_is_found_in_the_users_own_prompts() {
+    let ids = |tail: u32| json!({ "input_ids": (0..32).chain(tail..tail + 32).collect::<Vec<_>>() });
+    let text = |tail: &str| json!({ "prompt": "x".repeat(576) + &tail.repeat(576) });
+    for rows in [[ids(100), ids(200)], [text("a"), text("b")]] {
+        let workload = file("w", json!(rows).to_string());
+        near(workload.profile(&once(&workload)).unwrap().prefix_hit_rate, 0.25, 0.0);
+    }
+}
