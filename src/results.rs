@@ -25,7 +25,7 @@ pub struct Finished {
 /// Ends a run: one pass over its journal gives the analysis and the Parquet files.
 pub fn finish(folder: RunFolder, info: &RunInfo) -> Result<Finished> {
     let mut run = SavedRun::from(folder.records(info).or_exit(Exit::Failed)?).sealing();
-    let (info, analysis) = run.analyse(|_| ()).or_exit(Exit::Failed)?;
+    let (info, analysis) = run.analyse().or_exit(Exit::Failed)?;
     run.notices().iter().for_each(output::note);
     let (report, local) = (folder.location().join(store::REPORT), folder.local().to_owned());
     let saved = match run.seal(|| save(&local, &analysis, &info)) {
@@ -56,7 +56,7 @@ pub fn load(location: impl AsRef<Path>) -> Result<(RunInfo, Analysis)> {
         anyhow!("{}: is not a run folder; expected what `tokometer run --out` wrote", location.display())
     })?;
     let mut run = SavedRun::open(&found)?;
-    let loaded = run.analyse(|_| ())?;
+    let loaded = run.analyse()?;
     run.notices().iter().for_each(output::note);
     Ok(loaded)
 }

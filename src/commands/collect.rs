@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use analysis::definitions::Tool;
 use anyhow::anyhow;
 use store::collect::{self, Collected, Input, Seen};
 use store::table::{Format, Table};
-use store::{RunLocation, SavedRun};
+use store::{SavedRun, export};
 
 use crate::exit::{Exit, OrExit, Result};
 use crate::output;
@@ -56,7 +57,8 @@ pub fn run(args: Args) -> Result {
     let found = collect::find(&args.paths)?;
     found.notices.iter().for_each(output::note);
     let (mut runs, mut damaged) = (Vec::new(), 0);
-    for read in found.damaged.into_iter().map(Err).chain(found.inputs.into_iter().map(read)) {
+    let inputs = found.inputs.into_iter().map(|input| read(input, args.columns));
+    for read in found.damaged.into_iter().map(Err).chain(inputs) {
         match read {
             Ok(run) => runs.push(run),
             Err(error) if args.strict => return Err(error.into()),
@@ -93,19 +95,25 @@ pub fn run(args: Args) -> Result {
     Ok(Exit::Success)
 }
 
-fn read(input: Input) -> store::Result<Collected> {
-    match input {
-        Input::Figures(run) => Ok(*run),
-        Input::Records(run) => Collected::from_summary(&run)?.map_or_else(|| analyse(&run), Ok),
+fn read(input: Input, columns: Columns) -> store::Result<Collected> {
+    let location = match input {
+        Input::Figures(run) => return Ok(*run),
+        Input::Records(location) => location,
+    };
+    // That tool's columns hold its formulas and percentiles, which only raw records give.
+    let tool = matches!(columns, Columns::InferenceBenchmarker).then_some(Tool::InferenceBenchmarker);
+    if tool.is_none()
+        && let Some(run) = Collected::from_summary(&location)?
+    {
+        return Ok(run);
     }
-}
-
-fn analyse(location: &RunLocation) -> store::Result<Collected> {
-    let mut run = SavedRun::open(location)?;
-    let (_, analysis) = run.analyse(|_| ())?;
-    run.notices().iter().for_each(output::note);
-    let run = Collected::ours(location, &run, analysis.summary);
-    run.shard_faults()
-        .for_each(|fault| output::note(format_args!("warning: {}: {fault}", run.source.display())));
+    let mut saved = SavedRun::open(&location)?;
+    let (_, analysis, restated) = saved.restate(tool)?;
+    saved.notices().iter().for_each(output::note);
+    let mut run = Collected::ours(&location, &saved, analysis.summary);
+    run.benchmarker = restated.map(|restated| export::benchmarker_results(&run, &restated));
+    for fault in run.shard_faults() {
+        output::note(format_args!("warning: {}: {fault}", run.source.display()));
+    }
     Ok(run)
 }

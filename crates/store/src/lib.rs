@@ -6,6 +6,7 @@ mod atomic;
 pub mod collect;
 mod columns;
 mod error;
+pub mod export;
 mod folder;
 mod info;
 mod journal;

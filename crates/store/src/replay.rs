@@ -63,6 +63,16 @@ impl Records {
         Ok(Self::new(info, &local, source, staging))
     }
 
+    /// Like `open`, with `info` complete from the start, for which a journal is read twice.
+    pub(crate) fn open_described(location: &Path) -> Result<Self> {
+        let mut first = Self::open(location)?;
+        if matches!(first.source, Source::Parquet(_)) {
+            return Ok(first);
+        }
+        while first.next_entry()?.is_some() {}
+        Ok(Self { info: first.info, ..Self::open(location)? })
+    }
+
     pub(crate) fn of_journal(info: &RunInfo, local: &Path, journal: journal::Reader) -> Self {
         Self::new(info.clone(), local, Source::Journal(journal), None)
     }

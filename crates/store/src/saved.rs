@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use analysis::definitions::{Restatement, Restater, Tool};
 use analysis::{Analysis, Analyzer};
 use record::{Entry, RunInfo};
 
@@ -105,19 +106,25 @@ impl SavedRun {
         }
     }
 
-    /// Reads all entries into an analysis, and shows each to `also`.
-    pub fn analyse(&mut self, mut also: impl FnMut(&Entry)) -> Result<(RunInfo, Analysis)> {
-        let mut analyzer = Analyzer::new(&self.info());
+    /// Reads all entries into an analysis.
+    pub fn analyse(&mut self) -> Result<(RunInfo, Analysis)> {
+        self.restate(None).map(|(info, analysis, _)| (info, analysis))
+    }
+
+    /// Like `analyse`, and in the same pass applies another tool's formulas.
+    pub fn restate(&mut self, tool: Option<Tool>) -> Result<(RunInfo, Analysis, Option<Restatement>)> {
+        let (mut analyzer, mut restater) = (Analyzer::new(&self.info()), tool.map(Restater::new));
         while let Some(entry) = self.next_entry()? {
             analyzer.push(&entry);
-            also(&entry);
+            restater.iter_mut().for_each(|restater| restater.push(&entry));
         }
         let info = self.info();
         let mut analysis = analyzer.finish(&info);
         if let Source::Shards(merged) = &self.0 {
             merged.judge(&mut analysis.summary);
         }
-        Ok((info, analysis))
+        let restated = restater.map(|restater| restater.finish(&info));
+        Ok((info, analysis, restated))
     }
 
     pub fn next_entry(&mut self) -> Result<Option<Entry>> {

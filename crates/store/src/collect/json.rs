@@ -56,7 +56,13 @@ pub fn read(location: &Path) -> Result<Contents> {
                 } else {
                     error.line().saturating_sub(1)
                 };
-                let what = if error.is_eof() { "is cut short" } else { "is not valid JSON" };
+                let cause = error.to_string();
+                let what = match error.is_eof() {
+                    true => "is cut short".into(),
+                    false => {
+                        format!("is not valid JSON: {}", cause.split(" at line ").next().unwrap_or_default())
+                    }
+                };
                 runs.push(Err(Error::new(
                     Path::new(&format!("{}:{}", location.display(), line + within)),
                     what,

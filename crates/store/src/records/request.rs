@@ -28,6 +28,7 @@ pub fn put(row: &mut Cells, seq: u64, exchange: &Exchange) {
     row.put("outcome", outcome);
     row.put("error_kind", failure.map(|failure| failure.kind.to_string()).as_deref());
     row.put("error_message", failure.map(|failure| failure.message.as_str()));
+    put_latencies(row, exchange);
     row.put("due_ns", request.due);
     row.put("sent_ns", request.sent);
     row.put("ended_ns", request.ended);
@@ -85,6 +86,16 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
         server: row.get::<bool>("server_timed")?.then(|| get_timing(row).map(Box::new)).transpose()?,
     };
     Ok((request, row.get("chunks")?))
+}
+
+/// These spare the commonest queries a join with the chunks. They are never read back.
+fn put_latencies(row: &mut Cells, Exchange { request, chunks }: &Exchange) {
+    let (first, last) = (chunks.first().map(|chunk| chunk.at), chunks.last().map(|chunk| chunk.at));
+    let sent = request.sent.filter(|_| request.outcome == Outcome::Ok);
+    row.put("ttft_ms", sent.zip(first).map(|(sent, first)| (first - sent).ms()));
+    row.put("e2e_ms", sent.map(|sent| (last.unwrap_or(request.ended) - sent).ms()));
+    row.put("first_token_ns", first);
+    row.put("last_token_ns", last);
 }
 
 fn put_plan(row: &mut Cells, plan: &Planned) {

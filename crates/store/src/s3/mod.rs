@@ -115,6 +115,11 @@ impl Object {
     }
 
     pub fn upload(&self, from: &Path) -> Result<()> {
+        // Any answer, also a refusal, shows that the endpoint is alive and worth waiting for.
+        self.call(BRIEF, async {
+            self.bucket.store.head(&self.key).await.ok();
+            Ok(())
+        })?;
         let mut file = File::open(from).at(from, "cannot be read")?;
         let size = file.metadata().at(from, "cannot be read")?.len();
         // S3 takes at most 10,000 parts.
@@ -128,10 +133,9 @@ impl Object {
                 .map(|_| part)
         };
         if size <= part_size {
-            let limit = if size < 64 << 10 { BRIEF } else { PATIENT };
-            return self.call(limit, self.bucket.store.put(&self.key, next_part()?.into())).map(drop);
+            return self.call(PATIENT, self.bucket.store.put(&self.key, next_part()?.into())).map(drop);
         }
-        let mut upload = self.call(BRIEF, self.bucket.store.put_multipart(&self.key))?;
+        let mut upload = self.call(PATIENT, self.bucket.store.put_multipart(&self.key))?;
         let sent = (0..size.div_ceil(part_size))
             .try_for_each(|_| self.call(PATIENT, upload.put_part(next_part()?.into())))
             .and_then(|()| self.call(PATIENT, upload.complete()).map(drop));
@@ -143,7 +147,7 @@ impl Object {
 
     /// Shows that this object can be written, by writing it and taking it away again.
     pub fn try_writing(&self) -> Result<()> {
-        self.call(BRIEF, self.bucket.store.put(&self.key, "Tokometer's test of write access\n".into()))?;
+        self.call(PATIENT, self.bucket.store.put(&self.key, "Tokometer's test of write access\n".into()))?;
         // Keys that may write but not delete are good enough for a run.
         self.call(BRIEF, self.bucket.store.delete(&self.key)).ok();
         Ok(())

@@ -67,7 +67,7 @@ impl Merged {
         for folder in folders {
             let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let Some(named) = parse_name(&name) else { continue };
-            match Records::open(folder) {
+            match Records::open_described(folder) {
                 Ok(records) => {
                     let shard = records.info.shard.unwrap_or(Shard::WHOLE);
                     parts.push(Part { name, shard, records, offset: Nanos::ZERO, head: None });
@@ -93,7 +93,7 @@ impl Merged {
         self.parts.iter().map(|part| &part.records)
     }
 
-    /// The description of the whole run, as far as the entries read so far tell it.
+    /// The description of the whole run.
     pub fn info(&self) -> RunInfo {
         let Some(first) = self.parts.first() else { return RunInfo::default() };
         let mut info = first.records.info.clone();

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use analysis::{StageSummary, Stat};
+use analysis::StageSummary;
 use serde_json::{Value, json};
 
 use super::Kind::{self, Float, Int, Text};
 use super::{MAIN_TAGS, Row, Table};
 use crate::collect::Collected;
-use crate::error::{At, Result};
+use crate::error::{At, Error, Result};
+use crate::export::{self, BENCHMARKER_LATENCIES as LATENCIES};
 use crate::tools::{self, number};
 
 pub const NEEDED: &[&str] = &["executor_type", "successful_requests", "failed_requests"];
@@ -26,7 +27,6 @@ const TOTALS: [(&str, Kind); 10] = [
     ("total_tokens_sent", Int),
 ];
 const CONFIG: [(&str, Kind); 3] = [("max_vus", Int), ("duration_secs", Int), ("rate", Float)];
-const LATENCIES: [&str; 3] = ["time_to_first_token_ms", "inter_token_latency_ms", "e2e_latency_ms"];
 const FIGURES: [&str; 8] = ["p50", "p60", "p70", "p80", "p90", "p95", "p99", "avg"];
 
 fn latency_columns() -> impl Iterator<Item = (String, &'static str, &'static str)> {
@@ -45,7 +45,11 @@ pub fn table(runs: &[Collected]) -> Table {
     for run in runs {
         for (at, stage) in run.summary.stages.iter().enumerate() {
             let known = run.benchmarker.as_ref().and_then(|results| results.get(at));
-            rows.push(row(run, stage, &known.cloned().unwrap_or_else(|| result(run, stage))));
+            rows.push(row(
+                run,
+                stage,
+                &known.cloned().unwrap_or_else(|| export::benchmarker_result(run, stage)),
+            ));
         }
     }
     Table { columns: columns.collect(), rows }
@@ -68,39 +72,6 @@ fn row(run: &Collected, stage: &StageSummary, result: &Value) -> Vec<Value> {
         .collect()
 }
 
-/// A stage as inference-benchmarker would write it, as far as a summary tells.
-fn result(run: &Collected, stage: &StageSummary) -> Value {
-    let latency = |stat: Option<Stat>| {
-        stat.map(|stat| json!({"p50": stat.p50, "p90": stat.p90, "p95": stat.p95, "p99": stat.p99, "avg": stat.mean}))
-    };
-    let (load, requests) = (&stage.load, stage.requests);
-    let (id, executor) = match load.rate {
-        _ if run.warmups.contains(&stage.index) => ("warmup".into(), "ConstantVUs"),
-        Some(rate) => (format!("constant@{rate:.2}req/s"), "ConstantArrivalRate"),
-        None => ("throughput".into(), "ConstantVUs"),
-    };
-    json!({
-        "id": id,
-        "executor_type": executor,
-        "config": {
-            "max_vus": load.concurrency.or(load.max_in_flight),
-            "duration_secs": stage.duration_s.map(f64::round),
-            "rate": load.rate,
-        },
-        "total_requests": requests.ok.saturating_add(requests.failed),
-        "total_tokens": stage.total_output_tokens,
-        "token_throughput_secs": stage.output_tokens_per_s,
-        "duration_ms": stage.duration_s.map(|seconds| (seconds * 1000.0).round()),
-        "time_to_first_token_ms": latency(stage.ttfo_ms.or(stage.ttft_ms)),
-        "inter_token_latency_ms": latency(stage.tpot_ms),
-        "failed_requests": requests.failed,
-        "successful_requests": requests.ok,
-        "request_rate": stage.requests_per_s,
-        "total_tokens_sent": stage.total_input_tokens,
-        "e2e_latency_ms": latency(stage.e2e_ms),
-    })
-}
-
 /// Puts the rows back into the tool's own documents, one for each model, run id and set of tags.
 pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
     let mut groups: Vec<(Value, Vec<Value>)> = Vec::new();
@@ -109,11 +80,14 @@ pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
             columns.iter().map(|&(name, kind)| Ok((name, row.get(name, kind)?))).collect()
         };
         let mut result = cells(&TOTALS)?;
+        if result["executor_type"].is_null() {
+            return Err(Error::new(&row.place, "has no `executor_type`"));
+        }
         result["config"] = cells(&CONFIG)?;
         for (name, latency, figure) in latency_columns() {
             result[latency][figure] = row.get(&name, Float)?;
         }
-        let meta: Value = MAIN_TAGS.into_iter().map(|tag| (tag, row.text(tag))).collect();
+        let meta: Value = MAIN_TAGS.into_iter().map(|tag| (tag, row.tag(tag))).collect();
         let config = json!({"model_name": row.text("model"), "run_id": row.text("run_id"), "meta": meta});
         match groups.iter_mut().find(|(known, _)| *known == config) {
             Some((_, results)) if results.contains(&result) => {}

@@ -3,9 +3,11 @@
 mod benchmarker;
 mod csv;
 mod ours;
+mod restated;
 
 use std::path::{Path, PathBuf};
 
+use analysis::definitions::Restatement;
 use serde_json::{Map, Value};
 
 use crate::collect::Collected;
@@ -68,6 +70,11 @@ impl Table {
         benchmarker::table(runs)
     }
 
+    /// Named runs under one tool's formulas.
+    pub fn restated(runs: &[(&str, &Restatement)]) -> Self {
+        restated::table(runs)
+    }
+
     pub fn rows(&self) -> usize {
         self.rows.len()
     }
@@ -125,6 +132,12 @@ impl Row {
         value.ok_or_else(|| {
             Error::new(&self.place, format_args!("`{name}` is {shown:?}, but should be {expected}"))
         })
+    }
+
+    /// pandas writes a column of whole numbers with gaps as `2.0`; only `tp` is surely such a column.
+    fn tag(&self, name: &str) -> Option<String> {
+        let degree = self.get(name, Kind::Int).ok().filter(|degree| name == "tp" && !degree.is_null());
+        degree.map(|degree| degree.to_string()).or_else(|| self.text(name))
     }
 
     fn text(&self, name: &str) -> Option<String> {

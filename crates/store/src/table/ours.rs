@@ -56,6 +56,11 @@ const STAGE: &[(&str, Kind, &str)] = &[
     ("total_input_tokens", Int, "/total_input_tokens"),
     ("total_output_tokens", Int, "/total_output_tokens"),
     ("prefix_hit_rate", Float, "/prefix_hit_rate/reported"),
+    ("server_queue_ms_p50", Float, "/server/phases_ms/queue/p50"),
+    ("server_prefill_ms_p50", Float, "/server/phases_ms/prefill/p50"),
+    ("server_kv_transfer_ms_p50", Float, "/server/phases_ms/kv_transfer/p50"),
+    ("server_decode_ms_p50", Float, "/server/phases_ms/decode/p50"),
+    ("server_kv_cache_use_max", Float, "/server/gauges/kv_cache_use/max"),
     ("slo_met", Bool, "/slo/met"),
     ("cost_per_million_output_tokens", Float, "/cost/per_million_output_tokens"),
 ];
@@ -147,7 +152,7 @@ fn run(row: &Row, location: &Path) -> Result<Collected> {
     run.summary.simulated = row.get("simulated", Bool)? == true;
     for name in row.cells.keys() {
         let tag = name.strip_prefix("tag_").or(MAIN_TAGS.contains(&name.as_str()).then_some(name));
-        run.summary.tags.extend(tag.map(str::to_owned).zip(row.text(name)));
+        run.summary.tags.extend(tag.map(str::to_owned).zip(row.tag(name)));
     }
     Ok(run)
 }

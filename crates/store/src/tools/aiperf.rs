@@ -65,7 +65,7 @@ fn stage(result: &Value) -> Result<StageSummary, String> {
 }
 
 fn ms_per_unit(result: &Value, key: &str) -> Result<f64, String> {
-    match result[key]["unit"].as_str().unwrap_or_default() {
+    match result[key]["unit"].as_str().unwrap_or_default().trim().to_lowercase().as_str() {
         "ns" => Ok(1e-6),
         "us" | "µs" => Ok(1e-3),
         "ms" => Ok(1.0),

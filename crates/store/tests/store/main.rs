@@ -2,5 +2,6 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests may panic, as the tests do")]
 
+mod fixtures;
 mod folder;
 mod sample;

@@ -1,0 +1,125 @@
+//! Tests of merging shards whose clocks and records are known.
+
+use record::{Entry, Moment, Quantity, Sample, Scrape, Shard};
+use serde_json::Value;
+
+use super::made::{Made, ORIGIN, assert_near, ms};
+use crate::support::{Scratch, warnings};
+
+/// Shard `index` of 3. Its process began `index` seconds after the first, and all start 5 s after that one.
+fn shard(index: u32, ttfts: &[i64]) -> Made {
+    let start = 5000 - 1000 * i64::from(index);
+    let mut made = Made::new(&format!("id{index}"));
+    made.info.shard = Some(Shard { index, count: 3 });
+    made.info.origin_unix_ns = ORIGIN + ms(5000 - start).0;
+    (made.info.start_at, made.stage.started) = (Some(ms(start)), ms(start));
+    (0..).zip(ttfts).fold(made, |made, (at, &ttft)| made.reply(u64::from(index) + 3 * at, start, ttft))
+}
+
+fn three() -> [Made; 3] {
+    [shard(0, &[100, 200, 300]), shard(1, &[400]), shard(2, &[900])]
+}
+
+fn write(scratch: &Scratch, shards: &[Made]) {
+    for made in shards {
+        made.crash(scratch, &format!("out/{}", store::shard_folder(made.info.shard.unwrap())));
+    }
+}
+
+fn summary(scratch: &Scratch) -> Value {
+    scratch.json("out/summary.json")
+}
+
+#[test]
+fn shards_merge_by_raw_records_on_one_clock() {
+    let scratch = Scratch::new();
+    write(&scratch, &three());
+    scratch.call("report out/shard-1-of-3").exits(0);
+    scratch.call("report out").exits(0);
+    let stage = scratch.stage("out");
+    // The mean of the shards' medians would be 500.
+    assert_near(&stage["ttft_ms"]["p50"], 300.0);
+    assert_near(&stage["requests_per_s"], 5.0);
+    assert_eq!(warnings(&summary(&scratch)), [""; 0]);
+    let named =
+        scratch.call("report out/shard-2-of-3 out/shard-0-of-3 out/shard-1-of-3 --format json").exits(0);
+    assert_eq!(named.stdout, scratch.read("out/summary.json"));
+    scratch.call("collect out/shard-0-of-3 out --out t.csv").exits(0).says("1 row of 1 run");
+}
+
+#[test]
+fn the_servers_counters_come_from_one_shard() {
+    let scratch = Scratch::new();
+    let mut shards = three();
+    for (made, ahead) in shards.iter_mut().zip([0.0, 1.0, 2.0]) {
+        let scrape = |moment, after_ms, value: f64| {
+            let quantity = Some(Quantity::OutputTokens);
+            let sample = Sample { name: "tokens".into(), labels: "{}".into(), le: None, value, quantity };
+            let at = made.stage.started + ms(after_ms);
+            Entry::Scrape(Scrape {
+                stage: 0,
+                moment,
+                at,
+                source: "/metrics".into(),
+                samples: Ok(vec![sample]),
+            })
+        };
+        let (before, after) =
+            (scrape(Moment::Before, 0, 100.0 + ahead), scrape(Moment::After, 2000, 155.0 - ahead));
+        made.entries.insert(0, before);
+        made.entries.push(after);
+    }
+    write(&scratch, &shards);
+    scratch.call("report out").exits(0);
+    assert_eq!(scratch.stage("out")["server"]["counters"]["output_tokens"], 55);
+}
+
+#[test]
+fn a_missing_shard_is_named_and_fails_the_report() {
+    let scratch = Scratch::new();
+    write(&scratch, &[shard(0, &[100]), shard(2, &[100])]);
+    scratch.call("report out").exits(1).says("missing from the run: shard-1-of-3");
+    assert_eq!(warnings(&summary(&scratch)), ["missing_shard"]);
+    assert_eq!(scratch.stage("out")["requests"]["ok"], 2);
+}
+
+#[test]
+fn a_late_shard_is_named_and_still_counts() {
+    let scratch = Scratch::new();
+    let mut shards = three();
+    shards[2].stage.started = shards[2].stage.started + ms(1500);
+    write(&scratch, &shards);
+    scratch.call("report out").exits(0).says("shard-2-of-3 began stage 0 1.50 s after");
+    assert_eq!(warnings(&summary(&scratch)), ["late_shard"]);
+    assert_eq!(scratch.stage("out")["requests"]["ok"], 5);
+}
+
+#[test]
+fn a_shard_of_another_plan_is_named_and_left_out() {
+    type Change = fn(&mut Made);
+    let changes: [(&str, Change); 4] = [
+        ("seed", |made| made.info.seed = 9),
+        ("salt", |made| made.info.salt = "other".into()),
+        ("workload", |made| made.info.workload = "other".into()),
+        ("plan of stages", |made| made.stage.plan.requests = Some(9)),
+    ];
+    for (what, change) in changes {
+        let scratch = Scratch::new();
+        let mut shards = three();
+        change(&mut shards[0]);
+        write(&scratch, &shards);
+        scratch.call("report out").exits(1).says(&format!("shard-0-of-3 has another {what}"));
+        assert_eq!(warnings(&summary(&scratch)), ["mismatched_shard"]);
+        assert_eq!(scratch.stage("out")["requests"]["ok"], 2);
+    }
+}
+
+#[test]
+fn a_shard_that_died_is_named() {
+    let scratch = Scratch::new();
+    let mut shards = three();
+    shards[1].stage.end = None;
+    write(&scratch, &shards);
+    scratch.call("report out").exits(0).says("shard-1-of-3 did not finish stage 0");
+    assert_eq!(scratch.stage("out")["stop"], Value::Null);
+}
