@@ -134,7 +134,7 @@ impl<'a> Evidence<'a> {
         let part = part_of_ttft(client - server, client)?;
         Some(format!(
             "Delay outside the server: it reports a mean TTFT of {server:.0} ms, so {part} is spent in the \
-             network, a proxy, or a queue that it does not time."
+             network, a proxy, the client, or a queue that it does not time."
         ))
     }
 }
