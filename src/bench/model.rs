@@ -8,7 +8,7 @@ use inspect::discovery::{count_tokens, is_embedding, refresh_context};
 use inspect::engines::{Profile, Support, profile};
 use net::HeaderValue;
 use protocol::{Encoder, Field, Route, Think};
-use record::{Api, Engine, ErrorKind, Failure, Nanos, Phase, Prompt, TrialFindings};
+use record::{Api, ErrorKind, Failure, Nanos, Phase, Prompt, TrialFindings};
 use workload::{Context, Lengths, Sizing};
 
 use super::config::check_api;
@@ -170,8 +170,7 @@ impl Session<'_> {
         encoder.cap_field = profile.chat_cap_field;
         encoder.temperature = request.temperature.unwrap_or(0.0);
         encoder.think = request.think;
-        encoder.thinks_by_template =
-            !matches!(profile.engine, Engine::Openai | Engine::Anthropic | Engine::Ollama);
+        encoder.thinks_by_template = profile.thinks_by_template;
         encoder.extra = request.extra_body.clone().unwrap_or_default();
         // Anthropic takes no temperature together with thinking.
         let fixed_temperature =

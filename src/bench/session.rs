@@ -234,8 +234,10 @@ impl<'a> Session<'a> {
 
 fn discover(config: &Config, interrupted: &AtomicBool) -> Result<Target> {
     let (access, wait) = (&config.access, config.flags.server.wait.unwrap_or_default());
-    let findings =
-        examine_within(wait, interrupted, &access.remote, access.management.as_ref()).map_err(|error| {
+    let named = !config.flags.request.model.is_empty();
+    let findings = examine_within(wait, interrupted, &access.remote, access.management.as_ref())
+        .or_else(|error| if named { error.set_aside() } else { Err(error) })
+        .map_err(|error| {
             let exit = if interrupted.load(Ordering::SeqCst) { Exit::Interrupted } else { Exit::Unreachable };
             Fault { exit, error: anyhow!(access.secrets.hidden(error)) }
         })?;

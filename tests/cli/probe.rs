@@ -1,20 +1,24 @@
 //! `probe` as a user sees it. Each engine's replies are tested in the `inspect` crate.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
 use crate::support::{Output, Scratch};
 
-/// Answers every request with the status and body that `reply` makes of its count, and returns the URL.
-fn serve(reply: impl Fn(usize) -> (u16, Value) + Send + 'static) -> String {
+/// Answers every request with the status and body that `reply` makes of its count and method, and returns the URL.
+fn serve(reply: impl Fn(usize, &str) -> (u16, Value) + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for (count, mut socket) in listener.incoming().flatten().enumerate() {
-            BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
-            let (status, body) = reply(count);
+            let (mut reader, mut head) = (BufReader::new(&socket), String::new());
+            while reader.read_line(&mut head).is_ok_and(|length| length > 2) {}
+            let lower = head.to_lowercase();
+            let length = lower.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            reader.read_exact(&mut vec![0; length.unwrap_or(0)]).ok();
+            let (status, body) = reply(count, head.split(' ').next().unwrap());
             write!(socket, "HTTP/1.1 {status} x\r\nconnection: close\r\n\r\n{body}").ok();
         }
     });
@@ -44,7 +48,7 @@ fn the_table_lines_up_and_obeys_no_escape_sequence() {
         {"id": "世界", "max_model_len": 131_072, "meta": {"n_params": 8_030_000_000_u64}},
         {"id": "a\x1b[2J", "voices": ["x", "y"]},
     ]});
-    let url = serve(move |_| (200, models.clone()));
+    let url = serve(move |_, _| (200, models.clone()));
     let table = "\
 Model       Context  Concurrency  Details
 世界         131072            -  8.0B
@@ -55,7 +59,7 @@ a\\u{1b}[2J        -            -  2 voices
 
 #[test]
 fn a_server_without_metadata_is_a_plain_answer() {
-    let (scratch, url) = (Scratch::new(), serve(|_| (404, json!({}))));
+    let (scratch, url) = (Scratch::new(), serve(|_, _| (404, json!({}))));
     scratch.call(&format!("probe {url}")).exits(0).says("lists no models").says("HTTP 404");
     let found = target(scratch.call(&format!("probe {url} --json")));
     assert_eq!(found, json!({"engine": "unknown", "version": null, "simulated": false, "models": []}));
@@ -80,12 +84,24 @@ fn a_missing_key_exits_3_and_the_right_one_works() {
 }
 
 #[test]
+fn a_key_that_may_not_list_models_does_not_block_a_run_that_names_one() {
+    let answer = json!({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]});
+    let url = serve(move |_, method| match method {
+        "GET" => (403, json!({"error": "Missing scopes"})),
+        _ => (200, answer.clone()),
+    });
+    let (scratch, run) = (Scratch::new(), format!("run {url} --no-stream --concurrency 1 --requests 1"));
+    scratch.call(&run).exits(3).says("Missing scopes");
+    scratch.call(&format!("{run} --model m")).exits(0).says("Missing scopes");
+}
+
+#[test]
 fn a_key_that_the_server_repeats_is_hidden() {
     const KEY: &str = "sk-0123456789";
     let long = format!("{} {KEY}", "x".repeat(50));
     let models = json!({"data": [{"id": KEY, "display_name": long, "meta": {KEY: [KEY]}}]});
-    let refusing = serve(|_| (401, json!({"error": format!("{KEY} is wrong")})));
-    let listing = serve(move |_| (200, models.clone()));
+    let refusing = serve(|_, _| (401, json!({"error": format!("{KEY} is wrong")})));
+    let listing = serve(move |_, _| (200, models.clone()));
     for (url, flag, code) in [(&refusing, "", 3), (&listing, "", 0), (&listing, "--json", 0)] {
         let output =
             Scratch::new().call(&format!("probe {url} --api-key {KEY} {flag}")).exits(code).says("[hidden]");
@@ -96,7 +112,7 @@ fn a_key_that_the_server_repeats_is_hidden() {
 #[test]
 fn a_loading_server_exits_3_unless_it_is_waited_for() {
     let scratch = Scratch::new();
-    let reply = |count| match count {
+    let reply = |count, _: &str| match count {
         ..25 => (503, json!({"error": "Loading model"})),
         _ => (200, json!({"data": [{"id": "ready"}]})),
     };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use net::{Call, Endpoint, Proxies, Remote, Reply, SideError};
 use record::Target;
 
+use super::Findings;
 use super::pages::Pages;
 use crate::engines::{Page, Profile};
 
@@ -57,9 +58,8 @@ impl Trouble {
 #[error("{message}")]
 pub struct DiscoveryError {
     pub trouble: Trouble,
-    /// What is known of a server that may serve requests all the same, as where a key is good for chat but not
-    /// for the model list. A run that names its model can go on with this, and let its trial requests decide.
-    pub fallback: Option<Box<Target>>,
+    /// What is known of a server that may serve requests all the same.
+    fallback: Option<Box<Target>>,
     message: String,
 }
 
@@ -73,6 +73,14 @@ impl DiscoveryError {
         }
     }
 
+    /// Turns the error into a note where only the probes may have been refused, as when a key is good for chat
+    /// but not for the model list. A run that names its model can then let its trial requests decide.
+    pub fn set_aside(self) -> Result<Findings, Self> {
+        let Some(target) = self.fallback else { return Err(self) };
+        let notes = self.message.lines().take(1).map(str::to_owned).collect();
+        Ok(Findings { target: *target, notes, maybe_starting: false })
+    }
+
     pub(super) fn interrupted(endpoint: &Endpoint) -> Self {
         let message = format!("interrupted while waiting for {endpoint}");
         Self { trouble: Trouble::Interrupted, fallback: None, message }
@@ -81,6 +89,7 @@ impl DiscoveryError {
     pub(super) fn after_waiting(mut self, wait: Duration) -> Self {
         if self.trouble.may_pass() && !wait.is_zero() {
             self.message += &format!("\nIt did not come up within {wait:?}.");
+            self.fallback = None;
         } else if matches!(self.trouble, Trouble::NoConnection | Trouble::NoHttp | Trouble::Loading) {
             self.message += "\nTo wait for a server that is starting, add --wait 5m.";
         }

@@ -19,7 +19,7 @@ use record::{Engine, Target};
 pub use error::{DiscoveryError, Trouble};
 pub use models::{input_limit, is_embedding, thinks};
 pub use ollama::refresh_context;
-pub use select::{SelectError, match_models, select_models};
+pub use select::{SelectError, select_models};
 pub use tokenize::count_tokens;
 
 use crate::engines::{Mark, PROFILES, Page, Profile, profile};

@@ -50,11 +50,6 @@ pub fn select_models(target: &Target, patterns: &[String]) -> Result<Vec<String>
     Err(SelectError::NoMatch { patterns: unmatched, matched, available: available() })
 }
 
-/// The models that one pattern stands for.
-pub fn match_models(target: &Target, pattern: &str) -> Result<Vec<String>, SelectError> {
-    select_models(target, &[pattern.to_owned()])
-}
-
 /// The closest kind of match that finds anything decides.
 fn matches(target: &Target, pattern: &str) -> Vec<String> {
     let lower = pattern.to_lowercase();

@@ -40,6 +40,8 @@ pub struct Profile {
     pub continuous_usage_stats: Support,
     /// Whether the completions API takes token ids as its prompt.
     pub token_id_prompts: Support,
+    /// Thinking is switched on and off through the chat template's arguments.
+    pub thinks_by_template: bool,
     /// It cuts a prompt that is too long, and answers as if nothing had happened.
     pub truncates_silently: bool,
     /// Headers to add to every inference request, with names in lower case.

@@ -16,6 +16,7 @@ pub(super) const UNKNOWN: Profile = Profile {
     min_tokens: Unknown,
     continuous_usage_stats: Unknown,
     token_id_prompts: Unknown,
+    thinks_by_template: true,
     truncates_silently: false,
     request_headers: &[],
     tokenize: None,
@@ -77,12 +78,14 @@ pub(crate) static PROFILES: &[Profile] = &[
         engine: Engine::Openai,
         chat_cap_field: "max_completion_tokens",
         token_id_prompts: Yes,
+        thinks_by_template: false,
         marks: &[&[Domain("api.openai.com")], &[Header("openai-version", "")]],
         ..NO_EXTRAS
     },
     Profile {
         engine: Engine::Anthropic,
         api: Api::Messages,
+        thinks_by_template: false,
         marks: &[
             &[Domain("api.anthropic.com")],
             &[
@@ -201,6 +204,7 @@ pub(crate) static PROFILES: &[Profile] = &[
     Profile {
         engine: Engine::Ollama,
         api: Api::OllamaChat,
+        thinks_by_template: false,
         truncates_silently: true,
         habits: &[
             "Ollama states a model's served context only once it is loaded, and cuts a longer prompt silently.",

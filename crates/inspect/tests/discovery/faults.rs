@@ -44,7 +44,7 @@ fn a_closed_port_is_named_with_what_to_try() {
     let held = std::net::TcpStream::connect(("127.0.0.1", listen(drop))).unwrap();
     let url = held.local_addr().unwrap().to_string();
     let error = fails(&remote(&url), Trouble::NoConnection, &[&url, "refused", "running", "--wait"]);
-    assert!(error.fallback.is_none());
+    assert!(error.set_aside().is_err());
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_refused_key_comes_with_the_servers_words() {
         let mut stub = Stub::routes([("GET /v1/models", status(code, body))]);
         let error =
             fails(&stub.remote, Trouble::KeyRefused, &[&format!("{code}: key is wrong\n"), "Give a key"]);
-        assert!(error.fallback.is_some());
+        assert!(error.set_aside().unwrap().notes[0].ends_with("key is wrong"));
         stub.remote.headers.insert("authorization", "Bearer k".parse().unwrap());
         fails(&stub.remote, Trouble::KeyRefused, &["Check the key"]);
     }
