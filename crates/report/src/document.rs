@@ -3,6 +3,8 @@
 use record::printable;
 use serde::Serialize;
 
+use crate::figure::{ABSENT, ms};
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tone {
@@ -84,7 +86,7 @@ impl Block {
         let total: f64 = parts.iter().map(|(_, part)| part.max(0.0)).sum();
         let bar = |(label, part): (String, f64)| Bar {
             label: label.into(),
-            value: crate::figure::ms(part).into(),
+            value: ms(part).into(),
             share: part.max(0.0) / total,
         };
         (total > 0.0).then(|| Self::Bars { bars: parts.into_iter().map(bar).collect() })
@@ -164,11 +166,13 @@ impl<'a, T> TableOf<'a, T> {
     /// Adds a column, unless no item has a value for it.
     pub fn column<S: Into<Span>>(mut self, column: Column, cell: impl Fn(&T) -> Option<S>) -> Self {
         let open = self.items.iter().zip(&mut self.table.rows).filter(|(_, row)| row.rest.is_none());
-        let cells: Vec<_> = open.map(|(item, row)| (cell(item), row)).collect();
+        // Other tools' results mark a percentile that they lack as not a number.
+        let value = |item| cell(item).map(Into::into).filter(|span: &Span| span.text() != ABSENT);
+        let cells: Vec<_> = open.map(|(item, row)| (value(item), row)).collect();
         if cells.iter().any(|(cell, _)| cell.is_some()) {
-            let absent = if column.numeric { Tone::Faint.of(crate::figure::ABSENT) } else { Span::default() };
+            let absent = if column.numeric { Tone::Faint.of(ABSENT) } else { Span::default() };
             for (cell, row) in cells {
-                row.cells.push(cell.map_or_else(|| absent.clone(), Into::into));
+                row.cells.push(cell.unwrap_or_else(|| absent.clone()));
             }
             self.table.columns.push(column);
         }

@@ -5,7 +5,7 @@ pub const ABSENT: &str = "–";
 
 /// Formats a value that may not have been measured.
 pub fn maybe(value: Option<f64>, format: fn(f64) -> String) -> String {
-    value.filter(|value| value.is_finite()).map_or_else(|| ABSENT.into(), format)
+    value.map_or_else(|| ABSENT.into(), format)
 }
 
 /// A whole number with its thousands marked.
@@ -47,6 +47,7 @@ pub fn amount(value: f64) -> String {
 /// A span given in milliseconds.
 pub fn ms(value: f64) -> String {
     match value.abs() {
+        _ if !value.is_finite() => ABSENT.into(),
         999.5.. => format!("{} s", number(value / 1000.0)),
         ..0.1 if value != 0.0 => format!("{value:.3} ms"),
         _ => format!("{} ms", number(value)),
@@ -57,10 +58,17 @@ pub fn ms(value: f64) -> String {
 pub fn percent(share: f64) -> String {
     let value = share * 100.0;
     match value {
+        _ if !value.is_finite() => ABSENT.into(),
         _ if value > 0.0 && value < 0.1 => "<0.1%".into(),
         _ if value > 99.9 && value < 100.0 => ">99.9%".into(),
         _ => format!("{}%", format!("{value:.1}").trim_end_matches(".0")),
     }
+}
+
+/// Two formatted figures as a range, which names a unit that they share only once.
+pub fn range(low: &str, high: &str) -> String {
+    let unit = high.rfind(' ').map_or("", |space| &high[space..]);
+    format!("{} to {high}", low.strip_suffix(unit).unwrap_or(low))
 }
 
 /// Seconds as a stopwatch shows them.
@@ -84,13 +92,18 @@ mod tests {
     }
 
     #[test]
+    fn a_range_keeps_units_that_differ() {
+        assert_eq!([range("1 ms", "2 ms"), range("900 ms", "1.10 s")], ["1 to 2 ms", "900 ms to 1.10 s"]);
+    }
+
+    #[test]
     fn a_rare_event_is_not_rounded_away() {
         assert_eq!([0.0, 1e-6, 0.25, 0.99999, 1.0].map(percent), ["0%", "<0.1%", "25%", ">99.9%", "100%"]);
     }
 
     #[test]
     fn what_is_no_number_is_absent() {
-        assert_eq!([maybe(None, ms), maybe(Some(f64::NAN), ms), number(f64::INFINITY)], [ABSENT; 3]);
+        assert_eq!([maybe(None, ms), ms(f64::NAN), percent(f64::NAN), number(f64::INFINITY)], [ABSENT; 4]);
     }
 
     #[test]

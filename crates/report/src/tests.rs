@@ -5,7 +5,7 @@ use analysis::detail::{PhaseRow, RequestRow};
 use analysis::server::{Diagnosis, Energy, Finding, ServerSummary};
 use analysis::summary::*;
 use analysis::*;
-use record::{By, Engine, Load, Phase, RunInfo, TokenSource};
+use record::{By, Engine, Load, Phase, RunInfo, Stop, TokenSource};
 use unicode_width::UnicodeWidthStr;
 
 use crate::terminal::{self, Style};
@@ -228,6 +228,14 @@ fn a_restatement_has_the_other_tools_names_and_formulas() {
 }
 
 #[test]
+fn an_interrupted_run_says_so() {
+    let stopped = |stop| shown(&run(vec![StageSummary { stop: Some(stop), ..stage(0, "m", 1) }]));
+    assert!(
+        stopped(Stop::Interrupted).contains("Interrupted:") && !stopped(Stop::Done).contains("Interrupted")
+    );
+}
+
+#[test]
 fn no_line_is_wider_than_the_terminal() {
     let name = |size| format!("meta-llama/Meta-Llama-3.1-世界-Instruct-Turbo-FP8-{size}");
     let long_names = run(vec![stage(0, &name("8B"), 8), stage(1, &name("70B"), 8)]);
@@ -279,30 +287,38 @@ fn runs_with_only_a_summary_or_no_stage_are_shown() {
     assert!(html::render(&views).contains("<title>3 runs") && html::render(&[]).contains("<title>0 runs"));
 }
 
-/// The page's size depends on the number of stages, and not on the number of requests.
+fn page_size(requests: u64) -> usize {
+    let record = fixtures::stage(0, "m", Load::Concurrency(8));
+    let info = RunInfo { stages: vec![record.clone()], ..RunInfo::default() };
+    let mut analyzer = Analyzer::new(&info);
+    analyzer.push(&record::Entry::Stage(record));
+    for index in 0..requests {
+        let at = index as i64;
+        analyzer.push(&record::Entry::Request(fixtures::reply(
+            0,
+            index,
+            at * 10,
+            20 + at * 7 % 31,
+            1 + at % 9,
+            3,
+        )));
+        if index % 2 == 0 {
+            analyzer.push(&fixtures::gauges(0, at * 10, (at % 5) as f64, 0.5));
+        }
+    }
+    html::render(&[RunView::new("", &analyzer.finish(&info), &info)]).len()
+}
+
+#[test]
+#[ignore = "needs half a minute"]
+fn a_million_requests_make_a_report_under_5_mb() {
+    let size = page_size(1_000_000);
+    println!("{size} bytes");
+    assert!(size < 5_000_000, "{size} bytes");
+}
+
 #[test]
 fn a_report_does_not_grow_with_its_requests() {
-    let size = |requests: u64| {
-        let record = fixtures::stage(0, "m", Load::Concurrency(8));
-        let info = RunInfo { stages: vec![record.clone()], ..RunInfo::default() };
-        let mut analyzer = Analyzer::new(&info);
-        analyzer.push(&record::Entry::Stage(record));
-        for index in 0..requests {
-            let at = index as i64;
-            analyzer.push(&record::Entry::Request(fixtures::reply(
-                0,
-                index,
-                at * 10,
-                20 + at * 7 % 31,
-                1 + at % 9,
-                3,
-            )));
-            if index % 2 == 0 {
-                analyzer.push(&fixtures::gauges(0, at * 10, (at % 5) as f64, 0.5));
-            }
-        }
-        html::render(&[RunView::new("", &analyzer.finish(&info), &info)]).len()
-    };
-    let (small, large) = (size(2_000), size(20_000));
+    let (small, large) = (page_size(2_000), page_size(20_000));
     assert!(large < small * 11 / 10 && large < 250_000, "{small} and {large} bytes");
 }

@@ -31,6 +31,12 @@ pub fn clip_middle(text: &str, columns: usize) -> String {
     clip(text, columns.saturating_sub(end.width())) + &end
 }
 
+/// `words` as the start of a sentence.
+pub fn capitalised(words: &str) -> String {
+    let mut chars = words.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+}
+
 /// Lines of at most `columns`, broken between words. A longer word, such as a URL, stays whole.
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();

@@ -4,7 +4,7 @@ use analysis::Comparison;
 use analysis::compare::{Change, Verdict};
 
 use crate::document::{Block, Column, Span, TableOf, Tone};
-use crate::figure::{ms, number, percent, plural};
+use crate::figure::{ms, number, percent, plural, range};
 
 fn value(change: &Change, value: f64) -> String {
     match change.unit {
@@ -62,7 +62,7 @@ pub fn comparison(comparison: &Comparison) -> Vec<Block> {
             .column(Column::figure("", "change"), |change| Some(signed(change, change.change?)))
             .column(Column::figure("", "interval").expendable(1), |change| {
                 let bounds = change.interval?;
-                Some(format!("{} to {}", signed(change, bounds.low), signed(change, bounds.high)))
+                Some(range(&signed(change, bounds.low), &signed(change, bounds.high)))
             })
             .column(Column::label("verdict"), |change| Some(verdict(change)));
         blocks.extend([Block::heading(format!("{}{runs}", stage.label)), table.block()]);

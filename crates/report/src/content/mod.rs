@@ -114,7 +114,7 @@ pub fn stage_phases(stage: &Staged) -> Vec<Block> {
     let only = std::slice::from_ref(stage);
     [
         parts::time_seen(stage.stage),
-        server::time_spent(stage.stage),
+        server::time_spent(stage.stage, true),
         parts::model_loading(only),
         parts::thinking(only),
     ]

@@ -28,6 +28,7 @@ pub fn thinking(stages: &[Staged]) -> Vec<Block> {
     let thinks = |stage: &StageSummary| {
         stage.reasoning_ttft_ms.is_some() || stage.reasoning_tokens.is_some_and(|tokens| tokens.max > 0.0)
     };
+    let alone = stages.len() == 1;
     let stages: Vec<_> = stages.iter().filter(|staged| thinks(staged.stage)).cloned().collect();
     if stages.is_empty() {
         return vec![];
@@ -40,9 +41,7 @@ pub fn thinking(stages: &[Staged]) -> Vec<Block> {
         ("Answer", [Metric::Ttfo, Metric::AnswerTime, Metric::AnswerTokens, Metric::AnswerRate]),
     ];
     let titles = ["starts after", "lasts", "tokens", "tokens/s"];
-    let table = if let [only] = stages.as_slice()
-        && only.label().is_empty()
-    {
+    let table = if let ([only], true) = (stages.as_slice(), alone) {
         let start = TableOf::new(&phases).column(Column::label(""), |(phase, _)| Some(*phase));
         let table = titles.iter().enumerate().fold(start, |table, (place, title)| {
             table

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use analysis::StageSummary;
 use analysis::server::{BucketStat, Pair, ServerShare, ServerSummary};
+use analysis::{StageSummary, Stat};
 use record::Phase;
 
 use super::distinct;
 use super::stages::{Staged, labelled, place};
 use crate::document::{Block, Column, TableOf, Tone, section};
 use crate::figure::{amount, count, ms, number, percent, plural};
+use crate::text::capitalised;
 
 fn name(phase: Phase) -> String {
     match phase {
@@ -19,7 +20,7 @@ fn name(phase: Phase) -> String {
         Phase::Inference => "Prefill and decode".into(),
         Phase::KvTransfer => "KV transfer".into(),
         Phase::Unexplained => "Not explained by the server".into(),
-        _ => phase.as_str()[..1].to_uppercase() + &phase.as_str()[1..].replace('_', " "),
+        _ => capitalised(&phase.as_str().replace('_', " ")),
     }
 }
 
@@ -39,10 +40,20 @@ fn means(server: &ServerSummary) -> Vec<(Phase, f64)> {
     if timed.is_empty() && counted.len() > 1 { counted } else { timed }
 }
 
-/// The phases of one stage as bars, and the server's state in a sentence.
-pub fn time_spent(stage: &StageSummary) -> Vec<Block> {
+/// Named phases, with those under 1% of the time as one where there are several.
+fn folded(phases: Vec<(String, f64)>) -> Vec<(String, f64)> {
+    let least = phases.iter().map(|(_, mean)| mean).sum::<f64>() / 100.0;
+    let (small, mut large): (Vec<_>, Vec<_>) =
+        phases.iter().cloned().partition(|(_, mean)| mean.abs() < least);
+    large.push((format!("{} small phases", small.len()), small.iter().map(|(_, mean)| mean).sum()));
+    if small.len() > 2 { large } else { phases }
+}
+
+/// The phases of one stage as bars, `all` or the main ones, and the server's state in a sentence.
+pub fn time_spent(stage: &StageSummary, all: bool) -> Vec<Block> {
     let Some(server) = stage.server.as_ref().filter(|_| stage.requests.ok > 0) else { return vec![] };
-    let bars = Block::bars(means(server).into_iter().map(|(phase, mean)| (name(phase), mean)));
+    let phases = means(server).into_iter().map(|(phase, mean)| (name(phase), mean)).collect();
+    let bars = Block::bars(if all { phases } else { folded(phases) });
     let unmatched = server.timings_matched == Some(analysis::server::Matching::Unmatched);
     let unmatched = unmatched
         .then(|| Block::aside("No id joins these timings to our requests, so they may cover others."));
@@ -51,10 +62,11 @@ pub fn time_spent(stage: &StageSummary) -> Vec<Block> {
     let gauges = server.gauges;
     let transfer = server.timings.kv_transfer_bytes.zip(server.timings.kv_transfer_gb_per_s);
     let positive = |share: &f64| *share > 0.0;
+    let peak = |gauge: Option<Stat>| gauge.map(|stat| stat.max).filter(positive);
     let state = [
-        gauges.running.map(|running| format!("up to {} running", amount(running.max))),
-        gauges.queued.map(|queued| format!("up to {} queued", amount(queued.max))),
-        gauges.kv_cache_use.map(|used| format!("KV cache up to {}", percent(used.max))),
+        peak(gauges.running).map(|most| format!("up to {} running", amount(most))),
+        peak(gauges.queued).map(|most| format!("up to {} queued", amount(most))),
+        peak(gauges.kv_cache_use).map(|most| format!("KV cache up to {}", percent(most))),
         server.counters.preemptions.filter(|times| *times > 0).map(|times| plural(times, "preemption")),
         server.prefix_hit_rate.filter(positive).map(|share| format!("{} prefix hits", percent(share))),
         server.speculative_acceptance.map(|share| format!("{} of draft tokens accepted", percent(share))),
@@ -70,7 +82,7 @@ pub fn time_spent(stage: &StageSummary) -> Vec<Block> {
 /// Bars for one stage, or a row for each of several.
 pub fn time_table(stages: &[Staged]) -> Vec<Block> {
     if let [only] = stages {
-        return time_spent(only.stage);
+        return time_spent(only.stage, false);
     }
     let told = |staged: &&Staged| staged.stage.server.is_some() && staged.stage.requests.ok > 0;
     let stages: Vec<_> = stages.iter().filter(told).cloned().collect();

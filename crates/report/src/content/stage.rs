@@ -4,7 +4,8 @@ use analysis::{Metric, StageSummary, Stat};
 use serde::Serialize;
 
 use crate::document::{Block, Column, Span, TableOf, Tone, section};
-use crate::figure::{amount, count, ms, number, plural};
+use crate::figure::{amount, count, ms, number, plural, range};
+use crate::text::capitalised;
 
 /// Waiting in the client below this changes no figure that is shown.
 const NOTABLE_SEND_LAG_MS: f64 = 5.0;
@@ -61,7 +62,7 @@ pub fn percentiles(stage: &StageSummary, all: bool) -> Option<Block> {
 }
 
 fn interval(stage: &StageSummary, key: &str, format: fn(f64) -> String) -> Option<String> {
-    stage.intervals.get(key).map(|interval| format!("{} to {}", format(interval.low), format(interval.high)))
+    stage.intervals.get(key).map(|interval| range(&format(interval.low), &format(interval.high)))
 }
 
 /// The rate that describes a stage best: its key, its words and its value. Embeddings have no output.
@@ -139,9 +140,9 @@ pub fn tiles(stage: &StageSummary) -> Vec<Tile> {
         notes: notes.into_iter().flatten().collect(),
     };
     let per_s = stage.requests_per_s.map(|rate| format!("{} requests/s", number(rate)));
-    let throughput = token_rate(stage).filter(|_| stage.requests.ok > 0).map(|(key, words, rate)| {
-        tile(&format!("Throughput, {words}"), number(rate), [per_s, bounds(key, number)])
-    });
+    let throughput = token_rate(stage)
+        .filter(|_| stage.requests.ok > 0)
+        .map(|(key, words, rate)| tile(&capitalised(words), number(rate), [per_s, bounds(key, number)]));
     let latencies = [(Metric::Ttft, "First token"), (Metric::Tpot, "Per token"), (Metric::E2e, "End to end")];
     let latencies = latencies.into_iter().filter_map(|(metric, label)| {
         let stat = stage.stat(metric)?;

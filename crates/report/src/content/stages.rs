@@ -131,6 +131,7 @@ pub fn overview(stages: &[Staged]) -> Table {
     let spare = u8::from(stages.iter().any(|staged| staged.stage.ttft_ms.is_some()));
     let any_failed =
         stages.iter().any(|staged| staged.stage.requests.failed > 0 && staged.failure().is_none());
+    let any_cancelled = stages.iter().any(|staged| staged.stage.requests.cancelled > 0);
     let failed = |staged: &Staged| match staged.stage.requests.failed {
         0 => any_failed.then(|| "0".into()),
         failed => Some(Tone::Bad.of(count(failed))),
@@ -143,6 +144,9 @@ pub fn overview(stages: &[Staged]) -> Table {
             Some(count(staged.stage.requests.ok))
         })
         .column(Column::figure("Requests", "failed"), failed)
+        .column(Column::figure("Requests", "cancelled").expendable(4), |staged| {
+            any_cancelled.then(|| count(staged.stage.requests.cancelled))
+        })
         .column(Column::figure("Requests", "per s").expendable(2), |staged| {
             staged.stage.requests_per_s.map(number)
         })

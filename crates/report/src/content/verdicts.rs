@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use analysis::summary::SloVerdict;
 use analysis::{Capacity, Summary, Warning};
-use record::{By, excerpt};
+use record::{By, Stop, excerpt};
 
 use super::distinct;
 use super::stages::{Staged, place, staged};
 use crate::RunView;
 use crate::document::{Block, Column, Span, TableOf, Tone, section};
-use crate::figure::{amount, count, ms, number, percent, plural};
+use crate::figure::{amount, count, ms, number, percent, plural, range};
 
 const MAX_ERROR_GROUPS: usize = 8;
 const MAX_FAILURES: usize = 5;
@@ -30,7 +30,7 @@ pub fn targets(stages: &[Staged]) -> Vec<Block> {
         .column(Column::figure("", "measured"), |verdict| Some(value(verdict, verdict.value?)))
         .column(Column::figure("", "95% interval").expendable(2), |verdict| {
             let bounds = verdict.interval?;
-            Some(format!("{} to {}", value(verdict, bounds.low), value(verdict, bounds.high)))
+            Some(range(&value(verdict, bounds.low), &value(verdict, bounds.high)))
         })
         .column(Column::figure("", "requests within").expendable(1), |verdict| verdict.within.map(percent))
         .column(Column::figure("", "verdict"), |verdict| Some(met(verdict.met)));
@@ -44,7 +44,8 @@ pub fn targets(stages: &[Staged]) -> Vec<Block> {
     let from_due = slo.targets.iter().any(|verdict| verdict.figure.contains("from_due"));
     let from_due =
         from_due.then(|| Block::aside("Latencies are judged from the time that each request was due."));
-    section("Targets", [Some(table.block()), goodput, from_due].into_iter().flatten())
+    let misses = (stage.requests.failed > 0).then(|| Block::aside("Failed requests count as misses."));
+    section("Targets", [Some(table.block()), goodput, from_due, misses].into_iter().flatten())
 }
 
 fn load(by: By, value: f64) -> String {
@@ -79,9 +80,12 @@ fn capacity(capacity: &Capacity) -> Vec<Block> {
     blocks
 }
 
-/// What a search found, and the gates that did not hold.
+/// Whether the run was cut short, what a search found, and the gates that did not hold.
 pub fn result(summary: &Summary) -> Vec<Block> {
-    [answer(summary), failures(summary)].concat()
+    let interrupted = summary.stages.iter().any(|stage| stage.stop == Some(Stop::Interrupted));
+    let interrupted =
+        interrupted.then(|| Block::item(Tone::Warn.of("Interrupted:"), "these are the results so far."));
+    interrupted.into_iter().chain(answer(summary)).chain(failures(summary)).collect()
 }
 
 fn answer(summary: &Summary) -> Vec<Block> {

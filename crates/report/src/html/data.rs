@@ -46,6 +46,7 @@ struct Stage<'a> {
     curve: String,
     /// Its concurrency or its rate.
     level: Option<f64>,
+    closed_loop: bool,
     knee: bool,
     met: Option<bool>,
     error: Option<String>,
@@ -122,8 +123,11 @@ impl Run {
 }
 
 fn figures(stage: &StageSummary) -> BTreeMap<String, f64> {
-    let rates =
-        [("output_tokens_per_s", stage.output_tokens_per_s), ("requests_per_s", stage.requests_per_s)];
+    let rates = [
+        ("output_tokens_per_s", stage.output_tokens_per_s),
+        ("requests_per_s", stage.requests_per_s),
+        ("error_rate", stage.requests.error_rate()),
+    ];
     let mut figures: BTreeMap<_, _> =
         rates.into_iter().filter_map(|(key, rate)| Some((key.into(), rate?))).collect();
     for metric in [Metric::Ttft, Metric::Tpot, Metric::E2e] {
@@ -145,6 +149,7 @@ impl<'a> Stage<'a> {
             load: printable(&stage.load.label),
             curve: printable(&staged.curve()),
             level: stage.load.rate.or(stage.load.concurrency.map(f64::from)),
+            closed_loop: stage.load.concurrency.is_some(),
             knee: staged.is_knee(),
             met: stage.slo.as_ref().map(|slo| slo.met),
             error: stage.error.as_deref().map(printable),

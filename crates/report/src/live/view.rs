@@ -42,6 +42,7 @@ pub fn draw(title: &str, status: &Status, log: &[String], colour: bool, buffer: 
     let panels = panels(status);
     let charted = usize::from(rows * columns);
     head.extend(panels[charted..].iter().map(|panel| Line::from(panel.title.clone())));
+    foot.truncate(usize::from(area.height).saturating_sub(head.len()));
     let heights = [head.len() as u16, if rows > 0 { area.height } else { 0 }, foot.len() as u16];
     let middle = heights[1].saturating_sub(heights[0] + heights[2]);
     let [top, middle, bottom] = Layout::vertical([heights[0], middle, heights[2]]).areas(area);

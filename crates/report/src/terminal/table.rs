@@ -22,12 +22,11 @@ struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    fn new(table: &'a Table, shown: &[usize], label_limit: usize) -> Self {
+    /// `widest` is each column's widest cell.
+    fn new(table: &'a Table, widest: &[usize], shown: &[usize], label_limit: usize) -> Self {
         let width = |place: usize| {
-            let cells = table.rows.iter().filter_map(|row| row.cells.get(place));
-            let widest = cells.map(|cell| cell.text().width()).max().unwrap_or(0);
             let column = &table.columns[place];
-            if column.numeric { widest } else { widest.min(label_limit) }.max(column.title.width())
+            widest[place].min(if column.numeric { usize::MAX } else { label_limit }).max(column.title.width())
         };
         let mut layout = Self { table, columns: shown.iter().map(|&place| (place, width(place))).collect() };
         for (title, range) in layout.groups() {
@@ -38,15 +37,19 @@ impl<'a> Layout<'a> {
 
     fn fit(table: &'a Table, width: usize) -> Self {
         let mut shown: Vec<_> = (0..table.columns.len()).collect();
+        let cells = |place: usize| table.rows.iter().filter_map(move |row| row.cells.get(place));
+        let widest = |&place: &usize| cells(place).map(|cell| cell.text().width()).max().unwrap_or(0);
+        let widest: Vec<_> = shown.iter().map(widest).collect();
         let fits = |layout: &Self| layout.span(0..layout.columns.len()) <= width;
         loop {
             let expendable = shown.iter().map(|&place| table.columns[place].expendable).max().unwrap_or(0);
             let shortest = if expendable > 0 { LONG_LABEL } else { MIN_LABEL };
-            let mut layouts =
-                (shortest..=width.clamp(shortest, 120)).rev().map(|limit| Self::new(table, &shown, limit));
+            let mut layouts = (shortest..=width.clamp(shortest, 120))
+                .rev()
+                .map(|limit| Self::new(table, &widest, &shown, limit));
             match layouts.find(fits) {
                 Some(layout) => return layout,
-                None if expendable == 0 => return Self::new(table, &shown, MIN_LABEL),
+                None if expendable == 0 => return Self::new(table, &widest, &shown, MIN_LABEL),
                 None => shown.retain(|&place| table.columns[place].expendable < expendable),
             }
         }

@@ -50,7 +50,7 @@ export function axis(format, more) {
     font: font(11),
     labelFont: font(11),
     labelSize: 16,
-    gap: 2,
+    gap: 5,
     grid: { stroke: colour("grid"), width: 1 },
     ticks: { show: false },
     values: (_, splits) => splits.map((value) => (value === null ? "" : format(value))),
@@ -201,7 +201,7 @@ export function lineChart({
         x: { time: false, range: xRange },
         y: { range: (_, __, max) => (top ? [0, top] : fromZero(max)) },
       },
-      axes: [xAxis, axis(format, { size: 58, space: 36 })],
+      axes: [xAxis, axis(format, { size: 62, space: 28 })],
       cursor: { points: { show: false }, ...(sync && { sync: { key: sync } }) },
     },
     tip: (plot) => {

@@ -17,6 +17,19 @@ const CURVE_METRICS = [
 ];
 
 /**
+ * Powers of ten, and twice and five times those where there is room.
+ * @type {(plot: uPlot, axis: number, low: number, high: number) => number[]}
+ */
+const logTicks = (_plot, _axis, low, high) => {
+  const first = Math.floor(Math.log10(low));
+  const decades = Array.from({ length: Math.ceil(Math.log10(high)) - first }, (_, n) => 10 ** (first + n));
+  const steps = high / low > 1000 ? [1] : [1, 2, 5];
+  return decades
+    .flatMap((decade) => steps.map((step) => step * decade))
+    .filter((at) => at >= low && at <= high);
+};
+
+/**
  * A curve may double back past saturation, which uPlot's own lines cannot.
  * @param {uPlot} plot
  * @param {Point[]} points
@@ -33,9 +46,11 @@ function paintCurves(plot, points, colourOf, chosen) {
   }));
   ctx.lineWidth = 2 * px;
   ctx.setLineDash([]);
-  for (const curve of new Set(points.map(({ stage }) => stage.curve))) {
+  // A rate and a concurrency have no order between them, so they are not joined.
+  const lineOf = (/** @type {{stage: Stage}} */ { stage }) => `${stage.closed_loop} ${stage.curve}`;
+  for (const line of new Set(points.map(lineOf))) {
     ctx.beginPath();
-    for (const { stage, x, y } of placed.filter((point) => point.stage.curve === curve)) {
+    for (const { stage, x, y } of placed.filter((point) => lineOf(point) === line)) {
       ctx.strokeStyle = colourOf(stage);
       ctx.lineTo(x, y);
     }
@@ -84,13 +99,15 @@ function curveChart(title, points, unit, colourOf, chosen) {
     options: {
       scales: {
         x: { time: false, range: fromZero(Math.max(...points.map(({ x }) => x))) },
-        y: logarithmic
-          ? { distr: 3, range: () => uPlot.rangeLog(low, high * 1.2, 10, false) }
-          : { range: fromZero(high) },
+        y: logarithmic ? { distr: 3, range: () => [low / 1.6, high * 1.6] } : { range: fromZero(high) },
       },
       axes: [
         axis(number, { label: unit, size: 24, space: 60 }),
-        axis(ms, { size: 58, space: logarithmic ? 18 : 36 }),
+        axis(ms, {
+          size: 62,
+          space: 36,
+          ...(logarithmic && { splits: logTicks, filter: (_, ticks) => ticks }),
+        }),
       ],
       cursor: { x: false },
     },

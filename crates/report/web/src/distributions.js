@@ -23,6 +23,7 @@ function paintMarks(plot, marks) {
   const px = devicePixelRatio;
   ctx.font = font(11 * px);
   ctx.textBaseline = "top";
+  ctx.textAlign = "left";
   ctx.strokeStyle = ctx.fillStyle = colour("text");
   ctx.lineWidth = px;
   ctx.setLineDash([3 * px, 3 * px]);
@@ -35,8 +36,12 @@ function paintMarks(plot, marks) {
     ctx.lineTo(x, bbox.top + bbox.height);
     ctx.stroke();
     const onLeft = x > bbox.left + bbox.width * 0.6;
-    ctx.textAlign = onLeft ? "right" : "left";
-    ctx.fillText(`${name} ${ms(value)}`, x + (onLeft ? -4 : 4) * px, y);
+
+    const text = `${name} ${ms(value)}`;
+    const width = ctx.measureText(text).width;
+    const left = onLeft ? x - 4 * px - width : x + 4 * px;
+    ctx.clearRect(left, y, width, 12 * px);
+    ctx.fillText(text, left, y);
   });
 }
 
@@ -73,7 +78,7 @@ function histogram(stage, key, title, { edges, counts }) {
     over: (plot) =>
       paintMarks(
         plot,
-        ["p50", "p99"].map((pick) => [pick, stage.figures[`${key}.${pick}`]]),
+        ["p99", "p50"].map((pick) => [pick, stage.figures[`${key}.${pick}`]]),
       ),
     tip: (plot) => {
       const bin = plot.cursor.idx ?? 0;

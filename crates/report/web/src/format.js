@@ -16,7 +16,7 @@ export function ms(value) {
 
 /** @param {number} value */
 export function seconds(value) {
-  return `${Number(value.toFixed(2))} s`;
+  return `${Number(value.toFixed(value < 1 ? 3 : 2))} s`;
 }
 
 /** @param {number} share From 0 to 1. */

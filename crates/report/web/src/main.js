@@ -10,6 +10,9 @@ import { timeCharts, timelineChart } from "./time.js";
 /** @import { Block, Child, Report, Run, Stage } from "./types" */
 
 const PICKS = ["p50", "p90", "p99", "mean"];
+const NEARLY_BEST = 0.95;
+/** Where this share of a stage's requests failed, the errors are the answer and come first. */
+const MOSTLY_FAILED = 0.5;
 /** The notes of more runs than this are folded, so that the charts stay near the top. */
 const MAX_OPEN_RUNS = 2;
 
@@ -28,16 +31,19 @@ function choose(made) {
 }
 
 /**
- * The stage to open with: the knee, or else the fastest of those that met their targets.
+ * The stage to open with: the knee, or else the lightest load that met its targets and has nearly the best
+ * throughput. Heavier ones only add waiting.
  * @param {Stage[]} stages
  */
 function mainStage(stages) {
   const rate = (/** @type {Stage} */ { figures }) =>
     figures.output_tokens_per_s ?? figures.requests_per_s ?? 0;
-  const met = (/** @type {Stage} */ stage) => Number(stage.met !== false);
-  return [...stages].sort(
-    (a, b) => Number(b.knee) - Number(a.knee) || met(b) - met(a) || rate(b) - rate(a),
-  )[0];
+  const met = stages.filter((stage) => stage.met);
+  const candidates = met.length > 0 ? met : stages;
+  const enough = Math.max(...candidates.map(rate)) * (met.length > 0 ? 1 : NEARLY_BEST);
+  const best = candidates.filter((stage) => rate(stage) >= enough);
+  best.sort((a, b) => (a.level ?? 0) - (b.level ?? 0) || rate(b) - rate(a));
+  return stages.find((stage) => stage.knee) ?? best[0];
 }
 
 /**
@@ -165,15 +171,25 @@ function results(stages, chosen, runs) {
     picker(id, "Stage", labels, stages.indexOf(chosen), (place) => choose({ stage: stages[place] }));
   const curves = curveCharts(stages, PICKS[choices.pick] ?? "", colourOfCurve, chosen);
   const pickPicker = picker("pick", "Latency", PICKS, choices.pick, (pick) => choose({ pick }));
+  const overview = [
+    section("Latency against throughput", curves, pickPicker),
+    section("Stages", [several && stageTable(stages, chosen)]),
+  ];
+  const underOneLoad = stages.every((stage) => stage.load === chosen.load);
+  const errors = section(
+    "Errors",
+    perRun(runs, (run) => run.errors.filter(({ kind }) => kind !== "heading").map(blockOf)),
+  );
+  const errorsFirst = stages.some((stage) => (stage.figures.error_rate ?? 0) >= MOSTLY_FAILED);
   return [
     report.stages.length > 1 && el("div", "filters", stagePicker("headline-stage")),
     ...headline(chosen),
+    errorsFirst && errors,
     section(
       "Warnings",
       perRun(runs, (run) => run.warnings.map(blockOf)),
     ),
-    section("Latency against throughput", curves, pickPicker),
-    section("Stages", [several && stageTable(stages, chosen)]),
+    underOneLoad ? overview.reverse() : overview,
     el(
       "div",
       "",
@@ -184,6 +200,7 @@ function results(stages, chosen, runs) {
       section("Request timeline", [timelineChart(chosen)]),
       section("All figures", cards(chosen.tables)),
     ),
+    !errorsFirst && errors,
   ];
 }
 
@@ -209,10 +226,6 @@ function draw() {
     filterBar(filters, draw),
     perRun(runs, (run) => run.verdicts.map(blockOf)),
     ...(chosen ? results(stages, chosen, runs) : [nothing]),
-    section(
-      "Errors",
-      perRun(runs, (run) => run.errors.filter(({ kind }) => kind !== "heading").map(blockOf)),
-    ),
     section(report.runs.length > 1 ? "The runs" : "Repeat this run", perRun(runs, recipe)),
   );
   document.querySelector("main")?.remove();

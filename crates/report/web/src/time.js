@@ -6,6 +6,9 @@ import { ms, number, percent, seconds } from "./format.js";
 
 /** @import { Detail, Format, Line, Moments, Stage, Tip, Values } from "./types" */
 
+/** Requests shorter than this share of their stage would be specks on its axis, so they are lined up. */
+const SHORTEST_IN_PLACE = 0.05;
+
 /** @param {Detail} detail */
 function lengthOf({ series }) {
   return series.step_s * series.at_s.length || 1;
@@ -113,14 +116,19 @@ function segments([, due, sent, first, firstAnswer, last, outcome]) {
 export function timelineChart({ detail }) {
   if (!detail?.timeline.length) return undefined;
   const rows = detail.timeline;
+  const longest = Math.max(...rows.map(([, due, , , , last]) => last - due));
+  const aligned = longest > 0 && longest < lengthOf(detail) * SHORTEST_IN_PLACE;
   const bars = rows.map(segments);
   return chart({
-    title: "One bar for each request, up to 200 spread over the stage",
+    title: `A bar for each request, up to 200 of them${aligned ? ", from the time that it was due" : ""}`,
     keys: [...new Map(bars.flat().map((part) => [part.name, part])).values()],
     height: Math.min(440, 60 + rows.length * 14),
     data: [[0], [null]],
     options: {
-      scales: { x: { time: false, range: [0, lengthOf(detail)] }, y: { range: [0, rows.length], dir: -1 } },
+      scales: {
+        x: { time: false, range: [0, aligned ? longest : lengthOf(detail)] },
+        y: { range: [0, rows.length], dir: -1 },
+      },
       axes: [axis(seconds, { size: 24, space: 60 }), { show: false }],
       padding: [8, 18, 0, 18],
       cursor: { x: false, y: true },
@@ -128,8 +136,11 @@ export function timelineChart({ detail }) {
     over: (plot) => {
       const pitch = plot.bbox.height / rows.length;
       bars.forEach((parts, row) => {
+        const origin = aligned ? (rows[row]?.[1] ?? 0) : 0;
         for (const part of parts) {
-          const [left = 0, right = 0] = [part.from, part.to].map((at) => plot.valToPos(at, "x", true));
+          const [left = 0, right = 0] = [part.from, part.to].map((at) =>
+            plot.valToPos(at - origin, "x", true),
+          );
           plot.ctx.fillStyle = part.colour;
           plot.ctx.fillRect(
             left,
@@ -146,7 +157,7 @@ export function timelineChart({ detail }) {
       if (!moments || !parts) return undefined;
       /** @type {Tip["rows"]} */
       const times = parts.map((part) => [part.colour, part.name, ms((part.to - part.from) * 1000)]);
-      return { title: `Request ${moments[0]}: ${moments[6]}`, rows: times };
+      return { title: `Request ${moments[0]}, due at ${seconds(moments[1])}: ${moments[6]}`, rows: times };
     },
   });
 }

@@ -49,6 +49,7 @@ export interface Stage {
   load: string;
   curve: string;
   level: number | null;
+  closed_loop: boolean;
   knee: boolean;
   met: boolean | null;
   error: string | null;
