@@ -51,20 +51,17 @@ pub struct Args {
     json: bool,
 
     /// How many requests [default: all of the file]
-    #[arg(long, value_name = "N", help_heading = "Plan", value_parser = value_parser!(u64).range(1..=workload::MAX_ROWS))]
+    #[arg(long, short = 'n', value_name = "N", help_heading = "Plan")]
+    #[arg(value_parser = value_parser!(u64).range(1..=workload::MAX_ROWS))]
     requests: Option<u64>,
 
     /// End the times after this long
     #[arg(long, value_name = "TIME", help_heading = "Plan", value_parser = values::positive_duration)]
     duration: Option<Duration>,
 
-    /// Give it times, at this many conversations a second [default: the file's times, or none]
-    #[arg(long, value_name = "R", help_heading = "Plan", value_parser = values::positive)]
-    rate: Option<f64>,
-
-    /// Move the rate steadily to this one
-    #[arg(long, value_name = "R", requires = "rate", help_heading = "Plan", value_parser = values::positive)]
-    ramp_to: Option<f64>,
+    /// Give it times: conversations a second, or a ramp such as 1..50 [default: the file's times, or none]
+    #[arg(long, value_name = "RATE", help_heading = "Plan", value_parser = ramp)]
+    rate: Option<(f64, Option<f64>)>,
 
     /// The gaps between them: poisson (exponential), constant or gamma:SHAPE [default: poisson]
     #[arg(long, value_name = "KIND", requires = "rate", help_heading = "Plan")]
@@ -123,8 +120,8 @@ pub fn run(mut args: Args) -> Result {
 
 fn settings(args: &Args, workload: &Workload) -> anyhow::Result<Settings> {
     let load = match args.rate {
-        Some(rate) => {
-            Load::Rate { rate, arrival: args.arrival.unwrap_or(Arrival::Poisson), ramp_to: args.ramp_to }
+        Some((rate, ramp_to)) => {
+            Load::Rate { rate, arrival: args.arrival.unwrap_or(Arrival::Poisson), ramp_to }
         }
         None if workload.has_times() => Load::Replay,
         None if args.duration.is_some() => anyhow::bail!("--duration needs --rate, or a file with times"),
@@ -161,4 +158,9 @@ fn settings(args: &Args, workload: &Workload) -> anyhow::Result<Settings> {
         settings.tokenizer = Some(Arc::new(tokenizer));
     }
     Ok(settings)
+}
+
+fn ramp(text: &str) -> std::result::Result<(f64, Option<f64>), String> {
+    let mut ends = text.splitn(2, "..").map(values::positive);
+    Ok((ends.next().transpose()?.unwrap_or_default(), ends.next().transpose()?))
 }

@@ -252,3 +252,40 @@ fn window(text: &str) -> Result<(Nanos, Nanos), String> {
     let (from, to) = (end(from, Nanos::ZERO)?, end(to, Nanos::MAX)?);
     if from < to { Ok((from, to)) } else { Err("a window must end after it starts".into()) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn flags(line: &str) -> WorkloadFlags {
+        Alone::try_parse_from(line.split(' ')).unwrap().flags
+    }
+
+    #[test]
+    fn a_preset_is_exactly_the_flags_that_it_shows() {
+        for (name, line) in PRESETS {
+            let preset = flags(&format!("--preset {name}"));
+            assert_eq!(preset.spec().unwrap(), flags(line).spec().unwrap());
+            assert!(preset.preset_notice().unwrap().ends_with(line));
+        }
+    }
+
+    #[test]
+    fn any_flag_of_a_preset_can_be_replaced() {
+        for (name, line) in PRESETS {
+            for flag in line.split(' ').step_by(2) {
+                let own = format!("{flag} {}", if flag == "--think-time" { "3s" } else { "3" });
+                let both = flags(&format!("--preset {name} {own}"));
+                let shown = both.preset_flags().concat().join(" ");
+                assert_eq!(both.spec().unwrap(), flags(&format!("{shown} {own}")).spec().unwrap());
+            }
+        }
+    }
+
+    #[test]
+    fn a_window_may_be_open_at_either_end() {
+        let minute = Nanos::from_millis(60_000);
+        assert_eq!([window("..1m"), window("1m..")], [Ok((Nanos::ZERO, minute)), Ok((minute, Nanos::MAX))]);
+        assert!(window("2m..1m").is_err() && window("1m").is_err() && window("1..2").is_err());
+    }
+}

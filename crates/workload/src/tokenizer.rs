@@ -3,9 +3,15 @@
 use std::path::Path;
 
 use net::SideClient;
+use tokenizers::models::bpe::BPE;
+use tokenizers::{
+    DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl,
+};
 
 use crate::Error;
 use crate::hub::{self, Hub};
+
+type Bpe = TokenizerImpl<BPE, NormalizerWrapper, PreTokenizerWrapper, PostProcessorWrapper, DecoderWrapper>;
 
 /// A `tokenizer.json`. It adds no special tokens, and never pads or truncates.
 pub struct Tokenizer(tokenizers::Tokenizer);
@@ -37,7 +43,9 @@ impl Tokenizer {
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
         let fault = |error| format!("this is not a Hugging Face {} ({error})", hub::FILE);
-        let mut inner = tokenizers::Tokenizer::from_bytes(bytes).map_err(fault)?;
+        // The general loader holds the vocabulary twice more while it finds the kind of model.
+        let direct = Bpe::from_bytes(bytes).map(tokenizers::Tokenizer::from);
+        let mut inner = direct.or_else(|_| tokenizers::Tokenizer::from_bytes(bytes)).map_err(fault)?;
         inner.with_padding(None).with_truncation(None).map_err(fault)?;
         Ok(Self(inner))
     }

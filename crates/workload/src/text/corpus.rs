@@ -23,7 +23,8 @@ const PATTERNS: [&str; 6] =
 
 /// Servers that cannot be told to fill the reply write more when the prompt asks for it.
 const CLOSING: &str = " Please write one very long story about this.";
-const CLOSING_WORDS: usize = 9;
+/// Without its full stop.
+const CLOSING_WORDS: usize = 8;
 const SHORTEST_WITH_CLOSING: usize = 32;
 
 /// Names a stretch of synthetic content. The same passage at two lengths has the same start.
@@ -47,6 +48,7 @@ impl Passage {
     }
 }
 
+#[derive(Clone)]
 pub struct Corpus {
     text: String,
     /// Where each word starts, with its space, and where the last one ends.
@@ -57,6 +59,8 @@ pub struct Corpus {
     /// Nouns with a capital, for the very start of a text.
     openers: Vec<String>,
     closes: bool,
+    /// How many words a mark counts as.
+    mark: usize,
 }
 
 impl Corpus {
@@ -88,9 +92,9 @@ impl Corpus {
         if !(enough && adds(".", 1) && adds(",", 1)) {
             return None;
         }
-        let closes = adds(CLOSING, CLOSING_WORDS) && adds(" Now", 1);
+        let closes = adds(CLOSING, CLOSING_WORDS + 1) && adds(" Now", 1);
         let mut corpus =
-            Self { text: String::new(), starts: vec![], sentences: vec![], nouns, openers, closes };
+            Self { text: String::new(), starts: vec![], sentences: vec![], nouns, openers, closes, mark: 1 };
         let mut random = Random::new(0, Purpose::Corpus, 0);
         while corpus.starts.len() < WORDS + RUN {
             corpus.add_sentence(&lists, &mut random);
@@ -98,6 +102,16 @@ impl Corpus {
         corpus.starts.push(corpus.text.len() as u32);
         corpus.sentences.retain(|&first| (first as usize) < WORDS);
         Some(corpus)
+    }
+
+    /// The same text for a server that splits at spaces, to which a mark is part of the word before it.
+    pub fn with_free_marks(&self) -> Self {
+        let is_word =
+            |start: &u32| self.text.as_bytes().get(*start as usize).is_none_or(|&byte| byte == b' ');
+        let starts: Vec<_> = self.starts.iter().copied().filter(is_word).collect();
+        let place = |&first: &u32| starts.partition_point(|&start| start < self.starts[first as usize]);
+        let sentences = self.sentences.iter().map(place).filter(|first| first + RUN < starts.len());
+        Self { sentences: sentences.map(|first| first as u32).collect(), starts, mark: 0, ..self.clone() }
     }
 
     fn add_sentence(&mut self, lists: &[(char, Vec<&str>)], random: &mut Random) {
@@ -118,7 +132,7 @@ impl Corpus {
     /// Appends exactly `words` words of `passage`. With `last`, a long one ends in a request for a long reply.
     pub fn write(&self, out: &mut String, passage: Passage, words: usize, last: bool) {
         let closing = last && self.closes && words >= SHORTEST_WITH_CLOSING;
-        let mut left = if closing { words - CLOSING_WORDS - 1 } else { words };
+        let mut left = if closing { words - CLOSING_WORDS - 2 * self.mark } else { words };
         out.reserve(words * 6);
 
         let opening = left.min(OPENING_WORDS as usize);
@@ -127,7 +141,7 @@ impl Corpus {
         left -= opening;
         if left > 0 {
             out.push('.');
-            left -= 1;
+            left -= self.mark;
         }
         let mut state = mix(passage.key, passage.serial);
         while left > 0 {
@@ -141,7 +155,10 @@ impl Corpus {
         }
         if closing {
             // Two marks in a row would merge into one token.
-            out.push_str(if out.ends_with(['.', ',']) { " Now" } else { "." });
+            match out.ends_with(['.', ',']) {
+                true => out.push_str(if self.mark > 0 { " Now" } else { "" }),
+                false => out.push('.'),
+            }
             out.push_str(CLOSING);
         }
     }

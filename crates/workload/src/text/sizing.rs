@@ -16,8 +16,9 @@ static COMMON: LazyLock<Arc<Corpus>> =
 /// a word, and the default takes a word for a token, which holds for most models.
 #[derive(Clone, Default)]
 pub struct Sizing {
-    /// Words that a tokenizer has vouched for.
-    verified: Option<Arc<Corpus>>,
+    /// In place of the common one.
+    corpus: Option<Arc<Corpus>>,
+    exact: bool,
     tokens_per_word: Option<f64>,
     template_tokens: Option<u32>,
 }
@@ -34,9 +35,12 @@ impl Sizing {
             count(&text) == Some(500)
         };
         match Corpus::new(Some(&count)).filter(holds) {
-            Some(corpus) => {
-                Self { verified: Some(Arc::new(corpus)), tokens_per_word: Some(1.0), ..Self::default() }
-            }
+            Some(corpus) => Self {
+                corpus: Some(Arc::new(corpus)),
+                exact: true,
+                tokens_per_word: Some(1.0),
+                ..Self::default()
+            },
             None => Self {
                 template_tokens: None,
                 ..Self::learn(&[16, 4000].map(|words| (words, count(&Self::sample(words, 0)))))
@@ -52,10 +56,23 @@ impl Sizing {
     /// Fits a line through `(words, counted tokens)` of two or more samples, all counted the same way. Its slope
     /// is the tokens a word, and the rest is the chat template. Absent, constant or absurd counts give the default.
     pub fn learn(samples: &[(u32, Option<u32>)]) -> Self {
-        let points: Vec<_> = samples
-            .iter()
-            .filter_map(|&(words, tokens)| Some((f64::from(words), f64::from(tokens.filter(|&n| n > 0)?))))
-            .collect();
+        let counted = samples.iter().filter_map(|&(words, tokens)| Some((words, tokens.filter(|&n| n > 0)?)));
+        let sizing = Self::through(counted.clone());
+        if sizing.tokens_per_word.is_none_or(|slope| slope == 1.0) {
+            return sizing;
+        }
+        // Simulated servers tend to split at spaces. Such counts can be met exactly, by leaving marks uncounted.
+        let spaced =
+            counted.map(|(words, tokens)| (Self::sample(words, 0).split(' ').count() as u32, tokens));
+        let rests: Vec<_> = spaced.clone().map(|(words, tokens)| tokens.checked_sub(words)).collect();
+        match rests.iter().all(|rest| rest.is_some() && *rest == rests[0]) {
+            true => Self { corpus: Some(Arc::new(COMMON.with_free_marks())), ..Self::through(spaced) },
+            false => sizing,
+        }
+    }
+
+    fn through(points: impl Iterator<Item = (u32, u32)>) -> Self {
+        let points: Vec<_> = points.map(|(words, tokens)| (f64::from(words), f64::from(tokens))).collect();
         let mean = |of: &dyn Fn(&(f64, f64)) -> f64| points.iter().map(of).sum::<f64>() / points.len() as f64;
         let (words, tokens) = (mean(&|point| point.0), mean(&|point| point.1));
         let slope = mean(&|(x, y)| (x - words) * (y - tokens)) / mean(&|(x, _)| (x - words) * (x - words));
@@ -65,11 +82,15 @@ impl Sizing {
         if !PLAUSIBLE_TOKENS_PER_WORD.contains(&slope) || template < -16.0 * slope {
             return Self::default();
         }
-        Self { verified: None, tokens_per_word: Some(slope), template_tokens: Some(template.round() as u32) }
+        Self {
+            tokens_per_word: Some(slope),
+            template_tokens: Some(template.round() as u32),
+            ..Self::default()
+        }
     }
 
     pub fn is_exact(&self) -> bool {
-        self.verified.is_some()
+        self.exact
     }
 
     /// `None` where nothing was learned.
@@ -83,7 +104,7 @@ impl Sizing {
     }
 
     pub(crate) fn corpus(&self) -> &Corpus {
-        self.verified.as_deref().unwrap_or_else(|| &COMMON)
+        self.corpus.as_deref().unwrap_or_else(|| &COMMON)
     }
 
     pub(crate) fn words(&self, tokens: u32) -> usize {

@@ -31,6 +31,17 @@ fn two_trials_size_prompts_within_five_percent_however_the_server_counts() {
 }
 
 #[test]
+fn a_server_that_splits_at_spaces_gets_exact_prompts() {
+    let count = |text: &str| text.split_whitespace().count() as u32;
+    let sizing = Sizing::learn(&[16, 150].map(|words| (words, Some(5 + count(&Sizing::sample(words, 9))))));
+    assert_eq!(sizing.template_tokens(), Some(5));
+    let workload = open(Spec { prefix_tokens: 13, ..sized("1..50+51..5000", "1") });
+    for turn in requests(&workload, Settings { sizing, ..closed(500) }) {
+        assert_eq!(Some(count(text(&turn))), turn.input_tokens);
+    }
+}
+
+#[test]
 fn the_template_is_told_apart_from_the_words() {
     let sizing = Sizing::learn(&[(16, Some(62)), (150, Some(330))]);
     assert_eq!((sizing.tokens_per_word(), sizing.template_tokens()), (Some(2.0), Some(30)));
