@@ -44,7 +44,6 @@ impl Records {
         let fetch = |name: &str| {
             Object::at(&location.join(name))?.map_or(Ok(()), |file| file.download(&local.join(name)))
         };
-        // While a journal is there, the Parquet files may be incomplete.
         let journal = listing
             .has(JOURNAL)
             .then(|| fetch(JOURNAL).and_then(|()| journal::Reader::open(&local.join(JOURNAL))));
@@ -53,12 +52,16 @@ impl Records {
             return Err(Error::new(location, "is not a run folder: it holds no run.json"));
         }
         let (info, checksums) = info::read(location)?;
-        let source = match journal {
-            Some(journal) => Source::Journal(journal),
-            None => {
-                records::FILES.into_iter().try_for_each(fetch)?;
-                Source::Parquet(Box::new(records::Reader::open(&local, location, &checksums)?))
-            }
+        let parquet = || {
+            records::FILES.into_iter().try_for_each(fetch)?;
+            records::Reader::open(&local, location, &checksums).map(Box::new).map(Source::Parquet)
+        };
+        // Checksums mean that the Parquet files are whole. They then hold even what a full disk kept out of
+        // the journal.
+        let source = match journal.map(Source::Journal) {
+            Some(journal) if checksums.is_empty() => journal,
+            Some(journal) => parquet().unwrap_or(journal),
+            None => parquet()?,
         };
         Ok(Self::new(info, &local, source, staging))
     }
@@ -138,17 +141,26 @@ impl Records {
     /// Once all entries are read, keeps the Parquet files and `run.json`, then calls `results` to write the
     /// files that derive from them. The journal goes only when all of that is on the disk.
     pub fn seal(&mut self, results: impl FnOnce() -> Result<()>) -> Result<()> {
-        let Some(parquet) = self.parquet.take() else { return results() };
-        let checksums = parquet.and_then(records::Writer::commit);
-        let saved = checksums.and_then(|checksums| info::write(&self.local, &self.info, &checksums));
+        let journal = self.local.join(JOURNAL);
+        let saved = match self.parquet.take() {
+            Some(parquet) => parquet.and_then(|parquet| self.commit(parquet)),
+            None if self.staging.is_none() && matches!(self.source, Source::Parquet(_)) => Ok(()),
+            None => return results(),
+        };
         saved.and(results())?;
+        if !journal.exists() {
+            return Ok(());
+        }
         // Makes the new names durable. Not every system can sync a folder.
         fs::File::open(&self.local).and_then(|folder| folder.sync_all()).ok();
-        let journal = self.local.join(JOURNAL);
-        match self.loss() {
-            Some(Loss { torn: false, .. }) => fs::rename(&journal, self.local.join(DAMAGED_JOURNAL)),
-            _ => fs::remove_file(&journal),
+        fs::remove_file(&journal).at(&journal, "cannot be removed")
+    }
+
+    fn commit(&self, parquet: records::Writer) -> Result<()> {
+        if self.loss().is_some_and(|loss| !loss.torn) {
+            let kept = self.local.join(DAMAGED_JOURNAL);
+            fs::copy(self.local.join(JOURNAL), &kept).at(&kept, "cannot be written")?;
         }
-        .at(&journal, "cannot be removed")
+        info::write(&self.local, &self.info, &parquet.commit()?)
     }
 }

@@ -45,7 +45,7 @@ impl Outcome {
 }
 
 pub fn gather(locations: &[PathBuf], job: Job) -> Result<(Vec<Run>, Outcome)> {
-    let found = collect::find(locations)?;
+    let found = collect::find_named(locations)?;
     found.notices.iter().for_each(output::note);
     let mut outcome = Outcome { readable: true, saved: true, whole: true };
     let (mut runs, mut errors) = (Vec::new(), found.damaged);

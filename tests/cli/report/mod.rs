@@ -23,6 +23,7 @@ fn parquet_files_give_the_same_summary_and_report_as_the_journal_did() {
     let files = ["run/summary.json", "run/report.html"];
     let first = files.map(|file| scratch.read(file));
     files.iter().for_each(|file| fs::remove_file(scratch.path(file)).unwrap());
+    scratch.write("run/notes.json", "not a result");
     scratch.call("report run").exits(0).says("run/report.html");
     assert!(files.map(|file| scratch.read(file)) == first);
     assert_near(&scratch.stage("run")["ttft_ms"]["mean"], 200.0);

@@ -10,7 +10,7 @@ use analysis::summary::Gate;
 use analysis::{StageSummary, Summary};
 use record::{RunInfo, words};
 use serde_json::Value;
-pub use walk::{Found, Input, find};
+pub use walk::{Found, Input, find, find_named};
 
 use crate::error::{Error, Result};
 use crate::folder::{JOURNAL, REPORT, SUMMARY, is_run_file};

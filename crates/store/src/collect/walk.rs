@@ -39,9 +39,19 @@ struct Walk {
 ///
 /// A table is read only where it is named, as a folder often holds the one that is about to be replaced.
 pub fn find(locations: &[PathBuf]) -> Result<Found> {
+    search(locations, true)
+}
+
+/// Like `find`, but a run folder that is named stands for itself, whatever else lies in it.
+pub fn find_named(locations: &[PathBuf]) -> Result<Found> {
+    search(locations, false)
+}
+
+fn search(locations: &[PathBuf], inside_named_runs: bool) -> Result<Found> {
     let (mut walk, mut tables) = (Walk::default(), Vec::new());
     for location in locations {
-        if let Some(listing) = place::list(location)? {
+        let enter = |listing: &Listing| inside_named_runs || RunLocation::of(location, listing).is_none();
+        if let Some(listing) = place::list(location)?.filter(enter) {
             walk.folder(location, &listing);
         } else if let Some(run) = RunLocation::find(location)? {
             if walk.first_visit(&run.folder) {

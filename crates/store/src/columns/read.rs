@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -65,6 +66,16 @@ impl Reader {
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let builder =
             ParquetRecordBatchReaderBuilder::try_new_with_options(file, options).at(location, DAMAGED)?;
+        let mut chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());
+        if chunks.any(|chunk| {
+            chunk
+                .data_page_offset()
+                .min(chunk.compressed_size())
+                .min(chunk.dictionary_page_offset().unwrap_or(0))
+                < 0
+        }) {
+            return Err(Error::new(location, DAMAGED));
+        }
         let reader = Self {
             location: location.to_owned(),
             notes: builder.metadata().file_metadata().key_value_metadata().cloned().unwrap_or_default(),
@@ -93,7 +104,10 @@ impl Reader {
     /// The current row, until `advance`; `None` at the end.
     pub fn peek(&mut self) -> Result<Option<Row<'_>>> {
         while self.row >= self.rows {
-            let Some(batch) = self.batches.next().transpose().at(&self.location, DAMAGED)? else {
+            // The decoder asserts on some damage, which must not end a walk over many files.
+            let next =
+                catch_unwind(AssertUnwindSafe(|| self.batches.next())).map_err(|_| self.error(DAMAGED))?;
+            let Some(batch) = next.transpose().at(&self.location, DAMAGED)? else {
                 return Ok(None);
             };
             self.columns = batch.columns().iter().map(Column::of).collect();

@@ -107,6 +107,18 @@ fn the_journal_stays_until_everything_is_saved() {
 }
 
 #[test]
+fn whole_parquet_files_outrank_a_journal_that_a_full_disk_cut_short() {
+    let (folder, short) = (tempdir().unwrap(), tempdir().unwrap());
+    crashed(folder.path(), &entries());
+    seal(folder.path());
+    crashed(short.path(), &entries()[..3]);
+    fs::copy(short.path().join("journal.bin"), folder.path().join("journal.bin")).unwrap();
+    seal(folder.path());
+    assert_eq!(read(folder.path()), entries());
+    assert!(!folder.path().join("journal.bin").exists());
+}
+
+#[test]
 fn a_journal_that_is_damaged_inside_is_kept() {
     let folder = tempdir().unwrap();
     crashed(folder.path(), &entries());
