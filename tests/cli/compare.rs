@@ -1,1 +1,68 @@
-//! Tests of compare.
+//! `compare` on runs against the simulator.
+
+use serde_json::Value;
+
+use crate::support::Scratch;
+
+const LOAD: &str = "--concurrency 4 --requests 24 --input-tokens 16 --output-tokens 4";
+
+/// Saves runs against a simulator whose first token takes `ttft`.
+fn save(scratch: &Scratch, ttft: &str, flags: &str, names: &[&str]) {
+    let sim = scratch.sim(&format!("--ttft {ttft} --itl 5ms"));
+    for name in names {
+        scratch.call(&format!("run {} {flags} --out {name}", sim.url)).exits(0);
+    }
+}
+
+#[test]
+fn a_slower_server_fails_and_a_faster_or_equal_one_passes() {
+    let scratch = Scratch::new();
+    save(&scratch, "10ms", LOAD, &["fast"]);
+    save(&scratch, "300ms", LOAD, &["slow"]);
+    scratch.call("compare fast slow").exits(1).says("REGRESSION").says("run-to-run noise");
+    scratch.call("compare slow fast --gate ttft,e2e,throughput").exits(0).says("better");
+    scratch.call("compare fast fast").exits(0).says("no clear change");
+    scratch.call("compare fast slow --gate error_rate").exits(0).says("worse");
+    scratch.call("compare fast slow --gate ttft.p50 --threshold 10000%").exits(0);
+    scratch.call("compare fast slow --format markdown").exits(1).says("| TTFT p50 |");
+
+    let output = scratch.call("compare fast slow --format json").exits(1);
+    let comparison: Value = serde_json::from_str(&output.stdout).unwrap();
+    let ttft = &comparison["stages"][0]["changes"][0];
+    assert_eq!((&ttft["figure"], &ttft["regression"]), (&"ttft_ms.p50".into(), &true.into()));
+    assert_eq!(ttft["new"], scratch.stage("slow")["ttft_ms"]["p50"]);
+}
+
+#[test]
+fn repeats_come_as_a_folder_a_list_flags_or_stages_and_count_once() {
+    let scratch = Scratch::new();
+    let load = "--concurrency 2 --requests 2 --input-tokens 16 --output-tokens 2";
+    save(&scratch, "5ms", load, &["base/a", "base/b"]);
+    save(&scratch, "5ms", &format!("{load} --repeat 3"), &["new"]);
+    std::fs::create_dir(scratch.path("copy")).unwrap();
+    for file in std::fs::read_dir(scratch.path("base/a")).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), scratch.path("copy").join(file.file_name())).unwrap();
+    }
+    for sides in ["base new", "base/a,base/b new", "--base base/a base/b copy --new new"] {
+        let output = scratch.call(&format!("compare {sides} --gate error_rate --format json")).exits(0);
+        let stage = serde_json::from_str::<Value>(&output.stdout).unwrap()["stages"][0].take();
+        let counts = ["base_runs", "new_runs", "noise"].map(|key| stage[key].to_string());
+        assert_eq!(counts, ["2", "3", "\"between_runs\""], "{sides}");
+    }
+}
+
+#[test]
+fn what_cannot_be_compared_is_named() {
+    let scratch = Scratch::new();
+    save(&scratch, "1ms", "--concurrency 1 --requests 2 --input-tokens 16 --output-tokens 2", &["one"]);
+    save(&scratch, "1ms", "--concurrency 2 --requests 2 --input-tokens 16 --output-tokens 2", &["two"]);
+    save(&scratch, "1ms", "--concurrency 1 --requests 2 --input-tokens 64 --output-tokens 2", &["long"]);
+    std::fs::create_dir(scratch.path("empty")).unwrap();
+    scratch.call("compare one long").exits(0).says("workloads differ");
+    scratch.call("compare one two").exits(2).says("no stage in common").says("concurrency 2");
+    scratch.call("compare one nowhere").exits(2).says("nowhere");
+    scratch.call("compare one empty").exits(2).says("empty: holds no run folder");
+    scratch.call("compare one").exits(2).says("<NEW>");
+    scratch.call("compare one two --gate speed").exits(2).says("ttft");
+    scratch.call("compare one two --threshold 5").exits(2).says("5%");
+}

@@ -13,6 +13,8 @@ use crate::{Interval, percentile, stat};
 /// More waves give narrower intervals, but the faster ones miss a queue's slow swings.
 const WAVES: usize = 8;
 const FEWEST_VALUES: usize = 5;
+/// A run that has been in a tail fewer separate times has not seen how far the tail goes.
+const FEWEST_TAIL_SPELLS: f64 = 3.0;
 /// Values are summed in this many blocks first, which the slow waves cannot tell from the whole series.
 const BLOCKS: usize = 128;
 /// The two-sided error rate of one interval.
@@ -111,8 +113,11 @@ fn worth(count: f64, share: f64, variance: f64) -> f64 {
 pub(crate) struct Sample<'a> {
     in_order: &'a [f64],
     sorted: &'a [f64],
-    /// How many independent values it is worth, going by how it crosses its median.
+    /// How many independent values it is worth, going by its slow swings about the median.
     worth: f64,
+    /// The same from how often neighbours cross the median, taking it for a random walk between crossings.
+    /// This is rougher, but unlike eight waves it is never calm by chance.
+    spells: f64,
 }
 
 /// What a sample says of one of its statistics.
@@ -125,9 +130,12 @@ pub(crate) struct Spread {
 
 impl<'a> Sample<'a> {
     pub fn new(in_order: &'a [f64], sorted: &'a [f64]) -> Self {
-        let mut sample = Self { in_order, sorted, worth: in_order.len() as f64 };
-        sample.worth =
-            sample.exceedances(50.0).map_or(0.0, |swings| worth(sample.worth, 0.5, swings.variance()));
+        let (count, median) = (in_order.len() as f64, percentile(sorted, 50.0));
+        let above = |value: f64| Some(value) > median;
+        let crossings = in_order.windows(2).filter(|pair| above(pair[0]) != above(pair[1])).count() as f64;
+        let mixing = if crossings > 0.0 { (crossings / (count - crossings)).min(1.0) } else { 1.0 };
+        let mut sample = Self { in_order, sorted, worth: count, spells: count * mixing * mixing };
+        sample.worth = sample.exceedances(50.0).map_or(count, |swings| worth(count, 0.5, swings.variance()));
         sample
     }
 
@@ -137,32 +145,41 @@ impl<'a> Sample<'a> {
         Swings::of(self.in_order.iter().map(|&value| f64::from(value > level)))
     }
 
+    /// How much further an interval reaches upwards. A short run of a queue often misses its worst spells, and
+    /// then shows both a low figure and little noise. The allowance fades with `doubt`, the relative half-width
+    /// of the interval, and is nothing for independent values. It was fitted to simulated M/M/1 queues.
+    fn stretch(&self, doubt: f64, trials: f64) -> f64 {
+        1.0 + 2.0 * doubt * (1.0 - (trials / self.sorted.len() as f64).sqrt())
+    }
+
     pub fn mean(&self) -> Option<Spread> {
         let mean = stat::moments(self.sorted).map(|(mean, _)| mean).filter(|&mean| mean > 0.0)?;
         let swings = Swings::of(self.in_order.iter().map(|value| value / mean))?;
-        // A run that missed the queue's worst spells has both a low mean and little visible noise.
         let half = student(swings.freedom(), ALPHA) * swings.variance().sqrt();
-        let interval = (half < 1.0).then(|| Interval { low: mean / (1.0 + half), high: mean / (1.0 - half) });
+        // The noise of a wait is in proportion to its true mean, so each bound is a division.
+        let rise = half / (1.0 - half) * self.stretch(half, self.worth);
+        let interval =
+            (half < 1.0).then_some(Interval { low: mean / (1.0 + half), high: mean * (1.0 + rise) });
         Some(Spread { interval, swings: Some(swings) })
     }
 
     /// Bounds the share of values below the true percentile, and reads the bounds off the sample (Woodruff).
     pub fn percentile(&self, percent: f64) -> Option<Spread> {
         let (swings, share) = (self.exceedances(percent)?, percent / 100.0);
+        let (count, tail) = (self.sorted.len() as f64, share.min(1.0 - share));
         // A tail is visited too seldom to show its own correlation, so the median's is the least assumed.
-        let trials = worth(self.sorted.len() as f64, share, swings.variance()).min(self.worth);
+        let trials = worth(count, share, swings.variance()).min(self.worth);
         let error = (share * (1.0 - share) / trials).sqrt();
         let half = student(swings.freedom(), ALPHA) * error;
         let at = |share: f64| percentile(self.sorted, share * 100.0);
-        let bounded = half < share.min(1.0 - share);
-        let interval = at(share - half).zip(at(share + half)).map(|(low, high)| Interval { low, high });
+        let (low, value, high) = (at(share - half)?, at(share)?, at(share + half)?);
+        let rise = (high - value).max(value - low) * self.stretch(half / tail, trials);
+        let interval = (half < tail && self.spells * tail >= FEWEST_TAIL_SPELLS)
+            .then_some(Interval { low, high: value + rise });
 
-        let reach = (2.0 * error).min(share.min(1.0 - share) * 0.8);
+        let reach = (2.0 * error).min(tail * 0.8);
         let slope = libm::log(at(share + reach)? / at(share - reach)?) / (2.0 * reach);
-        let supported = self.sorted.len() as f64 * share.min(1.0 - share) >= 2.0 && slope.is_finite();
-        Some(Spread {
-            interval: interval.filter(|_| bounded),
-            swings: supported.then(|| swings.scaled(slope)),
-        })
+        let supported = count * tail >= 2.0 && slope.is_finite();
+        Some(Spread { interval, swings: supported.then(|| swings.scaled(slope)) })
     }
 }

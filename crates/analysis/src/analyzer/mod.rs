@@ -2,6 +2,8 @@
 
 mod figures;
 mod gates;
+#[cfg(test)]
+mod queue_tests;
 pub(crate) mod row;
 pub(crate) mod stage;
 mod stream;

@@ -60,29 +60,39 @@ impl StageFold {
         // Neighbours in this order are neighbours in time, whatever order workers and shards reported in.
         self.rows.sort_unstable_by_key(|row| (row.due, row.index));
         self.listed.sort_by_key(|row| row.index);
-        let closed_loop = matches!(record.plan.load, Load::Concurrency(_));
-        let mut stage = self.totals(record, info);
+        let slo = info.slo.as_deref().and_then(|text| text.parse::<Slo>().ok());
+        let slo = slo.as_ref();
         let mut detail = detail::over_time(&self.rows, record, self.listed.clone());
-        detail.estimates = Estimates::new(info.seed, self.rows.len());
-        self.distributions(&mut stage, &mut detail);
+        let mut stage = self.measure(record, info, slo, Metric::ALL, &mut detail);
         if record.plan.max_in_flight.is_none() {
             stage.slot_wait_ms = None;
         }
         self.parts(&mut stage, record.started);
+        stage.cost = cost(&stage, info.prices);
+        stage.warnings = warning::judge(&Evidence { stage: &stage, fold: self, record, info, slo });
+        (stage, detail)
+    }
 
-        let slo = info.slo.as_deref().and_then(|text| text.parse::<Slo>().ok());
-        let good = slo.as_ref().map(|slo| move |row: &Row| slo.is_good(row, closed_loop));
-        if let (Some(slo), Some(good)) = (&slo, good) {
-            stage.slo = Some(slo.judge(&self.rows, &self.gaps, closed_loop));
-            let count = self.rows.iter().filter(|row| good(row)).count() as u64;
-            stage.goodput_per_s = per_second(Some(count), stage.duration_s);
-        }
+    /// The figures of the whole stage, with their noise.
+    pub(super) fn measure(
+        &self,
+        record: &StageRecord,
+        info: &RunInfo,
+        slo: Option<&Slo>,
+        metrics: &[Metric],
+        detail: &mut StageDetail,
+    ) -> StageSummary {
+        let closed_loop = matches!(record.plan.load, Load::Concurrency(_));
+        let mut stage = self.totals(record, info);
+        detail.estimates = Estimates::new(info.seed, self.rows.len());
+        metrics.iter().for_each(|&metric| self.distribution(metric, &mut stage, detail));
+        let good = slo.map(|slo| move |row: &Row| slo.is_good(row, closed_loop));
+        let good_count = good.map(|good| self.rows.iter().filter(|row| good(row)).count() as u64);
+        stage.goodput_per_s = per_second(good_count, stage.duration_s);
+        stage.slo = slo.map(|slo| slo.judge(&self.rows, &self.gaps, closed_loop));
         detail.estimates.add_rates(&self.rows, &stage, closed_loop, good);
         stage.intervals.extend(detail.estimates.rate_intervals());
-        stage.cost = cost(&stage, info.prices);
-        stage.warnings =
-            warning::judge(&Evidence { stage: &stage, fold: self, record, info, slo: slo.as_ref() });
-        (stage, detail)
+        stage
     }
 
     fn totals(&self, record: &StageRecord, info: &RunInfo) -> StageSummary {
@@ -143,18 +153,18 @@ impl StageFold {
     }
 
     /// One metric at a time, so that only one list of values exists beside the rows.
-    fn distributions(&self, stage: &mut StageSummary, detail: &mut StageDetail) {
-        stage.itl_ms = self.gaps.stat();
-        detail.distributions.extend(detail::pooled(&self.gaps).map(|found| (Metric::Itl, found)));
-        detail.estimates.add_pooled(&self.gaps);
-        for &metric in Metric::ALL.iter().filter(|&&metric| metric != Metric::Itl) {
-            let values: Vec<f64> = self.rows.iter().filter_map(|row| row.value(metric)).collect();
-            let sorted = stat::sorted(values.iter().copied());
-            stage.set_stat(metric, Stat::of_sorted(&sorted));
-            detail.distributions.extend(detail::distribution(metric, &sorted).map(|found| (metric, found)));
-            if metric.is_latency() {
-                stage.intervals.extend(detail.estimates.add_latency(metric, &values, &sorted));
-            }
+    fn distribution(&self, metric: Metric, stage: &mut StageSummary, detail: &mut StageDetail) {
+        if metric == Metric::Itl {
+            stage.itl_ms = self.gaps.stat();
+            detail.distributions.extend(detail::pooled(&self.gaps).map(|found| (metric, found)));
+            return detail.estimates.add_pooled(&self.gaps);
+        }
+        let values: Vec<f64> = self.rows.iter().filter_map(|row| row.value(metric)).collect();
+        let sorted = stat::sorted(values.iter().copied());
+        stage.set_stat(metric, Stat::of_sorted(&sorted));
+        detail.distributions.extend(detail::distribution(metric, &sorted).map(|found| (metric, found)));
+        if metric.is_latency() {
+            stage.intervals.extend(detail.estimates.add_latency(metric, &values, &sorted));
         }
     }
 

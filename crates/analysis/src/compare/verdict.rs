@@ -77,8 +77,8 @@ pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Compariso
     }
 
     let gates: Vec<Vec<Figure>> = paired.iter().map(|found| gates(found, options)).collect();
-    // Bonferroni: all the gated intervals hold together 95 times in 100.
-    let alpha = ALPHA / gates.iter().map(Vec::len).sum::<usize>().max(1) as f64;
+    // Bonferroni. Only one end of each interval can raise an alarm, so that end gets the whole share.
+    let alpha = 2.0 * ALPHA / gates.iter().map(Vec::len).sum::<usize>().max(1) as f64;
     let stages: Vec<_> =
         paired.iter().zip(&gates).map(|(found, gates)| stage(found, gates, options, alpha)).collect();
     notes.extend(limits(&paired, &stages));

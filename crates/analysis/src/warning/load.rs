@@ -1,11 +1,11 @@
 //! Warnings that the load was not the one asked for, or was too little to judge by.
 
-use record::{Load, Stop};
+use record::{ErrorKind, Load, Stop};
 
 use super::{Evidence, Warning, WarningCode};
-use crate::analyzer::row::Row;
+use crate::analyzer::row::{Fate, Row};
 use crate::wording::{ms, number, percent};
-use crate::{Metric, percentile, stat};
+use crate::{Metric, Stat, percentile, stat};
 
 /// A trend is looked for in the medians of this many parts of a stage, each of at least five requests.
 const PARTS: usize = 8;
@@ -24,21 +24,22 @@ impl Trend {
     fn of<'a>(rows: impl Iterator<Item = &'a Row>, metric: Metric) -> Option<Self> {
         // Later turns have longer prompts by design.
         let openings = rows.filter(|row| row.turn == 0);
-        let points: Vec<_> = openings.filter_map(|row| Some((row.due, row.value(metric)?))).collect();
+        let points: Vec<_> = openings.filter_map(|row| Some((row.due.ms(), row.value(metric)?))).collect();
         if points.len() < FEWEST_FOR_TREND {
             return None;
         }
         let mut parts = Vec::new();
         for part in 0..PARTS {
             let points = &points[part * points.len() / PARTS..(part + 1) * points.len() / PARTS];
-            let median = percentile(&stat::sorted(points.iter().map(|point| point.1)), 50.0)?;
-            parts.push((points[points.len() / 2].0, median));
+            let median =
+                |read: fn(&(f64, f64)) -> f64| percentile(&stat::sorted(points.iter().map(read)), 50.0);
+            parts.push((median(|point| point.0)?, median(|point| point.1)?));
         }
         let (first, last) = (parts[0], parts[PARTS - 1]);
         let pairs = (0..PARTS).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
         let against =
             pairs.filter(|&(earlier, later)| (parts[later].1 - parts[earlier].1) * (last.1 - first.1) <= 0.0);
-        let slope = (last.1 - first.1) / (last.0 - first.0).ms();
+        let slope = (last.1 - first.1) / (last.0 - first.0);
         (against.count() <= 1).then_some(Self { from_ms: first.1, to_ms: last.1, slope })
     }
 }
@@ -80,7 +81,7 @@ fn sends_fell_behind(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning>
 }
 
 fn timed_out(row: &Row) -> bool {
-    row.fate == crate::analyzer::row::Fate::Failed(record::ErrorKind::Timeout)
+    row.fate == Fate::Failed(ErrorKind::Timeout)
 }
 
 fn replies_fell_behind(evidence: &Evidence) -> Option<Warning> {
@@ -105,6 +106,10 @@ fn replies_fell_behind(evidence: &Evidence) -> Option<Warning> {
 pub(super) fn not_steady(evidence: &Evidence) -> Option<Warning> {
     // A ramp and a trace change their load on purpose.
     if matches!(evidence.record.plan.load, Load::Replay | Load::Rate { ramp_to: Some(_), .. }) {
+        return None;
+    }
+    // A growing queue has its own warning.
+    if rate_not_reached(evidence).is_some() {
         return None;
     }
     drift(evidence).or_else(|| mostly_edges(evidence))
@@ -180,7 +185,7 @@ pub(super) fn stopped_early(Evidence { stage, .. }: &Evidence) -> Option<Warning
 }
 
 pub(super) fn model_reloaded(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
-    let loads = crate::Stat::of(fold.rows.iter().filter_map(|row| row.model_load.ms()))?;
+    let loads = Stat::of(fold.rows.iter().filter_map(|row| row.model_load.ms()))?;
     Some(Warning::new(
         WarningCode::ModelReloaded,
         format!(

@@ -1,0 +1,13 @@
+//! The analysis of made-up records whose figures are known.
+
+#![allow(clippy::unwrap_used)]
+
+mod compare;
+mod definitions;
+mod detail;
+mod metrics;
+mod robustness;
+mod schema;
+mod support;
+mod targets;
+mod warnings;
