@@ -1,1 +1,219 @@
-//! Tests of faults.
+//! Servers that misbehave, and machines that run out of something.
+
+use std::net::{Shutdown, TcpListener};
+use std::process::{Child, Command};
+use std::thread::sleep;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use crate::scripted::{STREAM_HEAD, Scripted, chunk, ending, good, reply, word, write};
+use crate::support::{BINARY, Output, Scratch, warnings};
+
+fn run(server: &Scripted, flags: &str) -> (Output, Value) {
+    let scratch = Scratch::new();
+    let output = scratch
+        .call(&format!("run {} --model m --input-tokens 8 --output-tokens 1 --out r {flags}", server.url));
+    (output, scratch.stage("r"))
+}
+
+fn signal(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+fn wait_for(condition: impl Fn() -> bool) {
+    assert!((0..3000).any(|_| {
+        sleep(Duration::from_millis(10));
+        condition()
+    }));
+}
+
+#[test]
+fn a_connection_closed_between_requests_is_replaced_and_nothing_is_sent_twice() {
+    let server = Scripted::measuring(|_, socket| {
+        good(socket);
+        // The close lags the reply, so that the next request is already on its way.
+        sleep(Duration::from_millis(30));
+        socket.shutdown(Shutdown::Write).ok();
+        false
+    });
+    let (_, stage) = run(&server, "--concurrency 1 --requests 6");
+    assert_eq!(
+        (&stage["requests"]["ok"], server.measured().len()),
+        (&json!(6), 6),
+        "{}",
+        stage["error_groups"]
+    );
+}
+
+#[test]
+fn a_request_that_was_read_and_dropped_fails_and_is_not_retried() {
+    let server = Scripted::measuring(|number, socket| number % 2 == 0 && good(socket));
+    let (_, stage) = run(&server, "--concurrency 1 --requests 6");
+    assert_eq!((&stage["errors"], server.measured().len()), (&json!({"incomplete": 3}), 6));
+}
+
+#[test]
+fn each_bad_reply_fails_only_its_own_request() {
+    let server = Scripted::measuring(|number, socket| match number {
+        0 => write(socket, "\x00\x01 not http\r\n\r\n"),
+        1 => write(socket, &format!("{STREAM_HEAD}xyz\r\n")),
+        2 => {
+            write(socket, &format!("{STREAM_HEAD}ffffffff\r\ndata: "))
+                && (0..64).all(|_| write(socket, &"x".repeat(1 << 20)))
+        }
+        3 => write(socket, "HTTP/1.1 307 X\r\nlocation: /elsewhere\r\ncontent-length: 0\r\n\r\n"),
+        4 => reply(socket, 500, &"endless \x1b[2J ".repeat(100_000)),
+        _ => good(socket),
+    });
+    let (output, stage) = run(&server, "--concurrency 1 --requests 6");
+    assert_eq!(stage["errors"], json!({"malformed": 3, "http_307": 1, "http_500": 1}));
+    let output = output.exits(0).says("16 MiB").says("/elsewhere");
+    assert!(!output.stdout.contains('\x1b'));
+}
+
+#[test]
+fn keep_alive_comments_do_not_hold_off_the_idle_timeout() {
+    let server = Scripted::measuring(|_, socket| {
+        write(socket, STREAM_HEAD);
+        (0..600).all(|_| {
+            sleep(Duration::from_millis(50));
+            write(socket, &chunk(":\n\n"))
+        })
+    });
+    let (output, stage) = run(&server, "--requests 1 --idle-timeout 300ms");
+    assert_eq!(stage["errors"], json!({"timeout": 1}));
+    output.exits(1).says("--idle-timeout");
+}
+
+#[test]
+fn a_body_left_open_after_done_is_a_success() {
+    let server = Scripted::measuring(|_, socket| {
+        write(socket, &format!("{STREAM_HEAD}{}", chunk(&(word() + &ending()))))
+    });
+    assert_eq!(run(&server, "--requests 1").1["requests"]["ok"], 1);
+}
+
+#[test]
+fn what_is_unsent_or_unfinished_after_the_drain_is_a_timeout() {
+    let server = Scripted::measuring(|_, socket| write(socket, STREAM_HEAD));
+    let (_, stage) = run(&server, "--rate 50 --requests 5 --max-in-flight 2 --drain 300ms");
+    assert_eq!((&stage["errors"], server.measured().len()), (&json!({"timeout": 5}), 2));
+}
+
+#[test]
+fn a_server_that_dies_gives_connect_errors() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --ttft 20ms --log truth.jsonl");
+    let child = scratch
+        .command(&format!("run {} -c 2 --duration 4s --output-tokens 9 --out r", sim.url))
+        .spawn()
+        .unwrap();
+    wait_for(|| scratch.read("truth.jsonl").lines().count() > 6);
+    drop(sim);
+    Output::of(child).exits(0);
+    let refused = scratch.stage("r")["errors"]["connect"].as_u64().unwrap();
+    assert!(
+        (1..=400).contains(&refused),
+        "two streams that pause 20 ms fail at most 400 times in 4 s: {refused}"
+    );
+}
+
+#[test]
+fn a_dead_port_or_a_refused_trial_is_exit_3_and_leaves_no_folder() {
+    let scratch = Scratch::new();
+    let dead = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    scratch.call(&format!("run {dead} --out r")).exits(3).says("Check that the server is running");
+    let server = Scripted::start(|_, socket| reply(socket, 401, r#"{"error":"bad key sk-0123456789"}"#));
+    let output = scratch.call(&format!("run {} --model m --api-key sk-0123456789 --out r", server.url));
+    output.exits(3).says("bad key [hidden]").says("Check the key in --api-key");
+    assert!(!scratch.path("r").exists());
+}
+
+#[test]
+fn a_stalled_client_says_so_and_does_not_blame_the_server() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --ttft 100ms --itl 20ms --log truth.jsonl");
+    let child =
+        scratch.command(&format!("run {} -c 8 -n 48 --output-tokens 12 --out r", sim.url)).spawn().unwrap();
+    wait_for(|| scratch.read("truth.jsonl").lines().count() >= 10);
+    signal(&child, Signal::SIGSTOP);
+    sleep(Duration::from_secs(1));
+    signal(&child, Signal::SIGCONT);
+    Output::of(child).exits(0);
+    let stage = scratch.stage("r");
+    assert!(
+        warnings(&stage).contains(&"client_overloaded") && !warnings(&stage).contains(&"buffered_stream"),
+        "{stage:#}"
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_token_that_is_read_late_keeps_its_time_of_arrival() {
+    let server = Scripted::measuring(|_, socket| {
+        sleep(Duration::from_secs(1));
+        good(socket)
+    });
+    let scratch = Scratch::new();
+    let child = scratch
+        .command(&format!("run {} --model m -n 1 --output-tokens 1 --out r", server.url))
+        .spawn()
+        .unwrap();
+    wait_for(|| !server.measured().is_empty());
+    signal(&child, Signal::SIGSTOP);
+    sleep(Duration::from_secs(4));
+    signal(&child, Signal::SIGCONT);
+    Output::of(child).exits(0);
+    let stage = scratch.stage("r");
+    assert!(stage["ttft_ms"]["max"].as_f64().unwrap() < 2500.0, "{stage:#}");
+    assert!(stage["read_lag_ms"]["max"].as_f64().unwrap() > 1500.0, "{stage:#}");
+}
+
+#[test]
+fn an_interrupt_cancels_what_is_in_flight_and_saves_the_rest() {
+    let server = Scripted::measuring(
+        |number, socket| if number < 3 { good(socket) } else { write(socket, STREAM_HEAD) },
+    );
+    let scratch = Scratch::new();
+    let child =
+        scratch.command(&format!("run {} --model m -c 2,4 -n 100 --out r", server.url)).spawn().unwrap();
+    wait_for(|| server.measured().len() == 5);
+    signal(&child, Signal::SIGINT);
+    Output::of(child).exits(130);
+    assert_eq!(scratch.stage("r")["requests"], json!({"planned": 5, "ok": 3, "failed": 0, "cancelled": 2}));
+    assert_eq!(scratch.json("r/summary.json")["stages"].as_array().unwrap().len(), 1);
+}
+
+/// Runs the binary under a shell's `ulimit`.
+fn limited(scratch: &Scratch, limit: &str, line: &str) -> Output {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("ulimit {limit} && exec '{BINARY}' {line}")]).current_dir(scratch.path(""));
+    Output::of(
+        shell.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()).spawn().unwrap(),
+    )
+}
+
+#[test]
+fn the_open_file_limit_is_raised_or_named() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --ttft 500ms");
+    let line =
+        |load, out| format!("run {} {load} -n 150 --input-tokens 8 --output-tokens 1 --out {out}", sim.url);
+    limited(&scratch, "-Sn 64", &line("-c 150", "raised")).exits(0);
+    assert_eq!(scratch.stage("raised")["requests"]["ok"], 150);
+    limited(&scratch, "-n 64", &line("-c 150", "closed")).exits(2).says("hard limit of 64");
+    limited(&scratch, "-n 64", &line("--rate 1000", "open")).exits(0).says("open files");
+    assert!(scratch.stage("open")["errors"]["client"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn a_full_disk_stops_the_load_and_report_recovers_what_was_saved() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --itl 1ms");
+    limited(&scratch, "-f 200", &format!("run {} -c 8 --duration 60s --out r", sim.url)).exits(1);
+    scratch.call("report r").exits(0);
+    assert!(scratch.stage("r")["requests"]["ok"].as_u64().unwrap() > 0);
+}

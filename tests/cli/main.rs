@@ -15,6 +15,7 @@ mod report;
 mod run;
 mod s3;
 mod scenario;
+mod scripted;
 mod server_metrics;
 mod shards;
 mod sim;

@@ -1,1 +1,209 @@
-//! Tests of run.
+//! `run` as a whole: its stages, its load, its requests and its gates.
+
+use serde_json::{Value, json};
+
+use crate::scripted::{Scripted, good, reply};
+use crate::support::{Scratch, warnings};
+
+fn stages(scratch: &Scratch, run: &str) -> Vec<Value> {
+    scratch.json(&format!("{run}/summary.json"))["stages"].as_array().unwrap().clone()
+}
+
+#[test]
+fn a_url_is_enough() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant");
+    scratch
+        .call(&format!("run {} --out r", sim.url.trim_start_matches("http://")))
+        .exits(0)
+        .says("SIMULATED");
+    let stage = scratch.stage("r");
+    assert_eq!((&stage["model"], &stage["output_tokens"]["mean"]), (&json!("sim-8b"), &json!(128.0)));
+    for file in ["run.json", "requests.parquet", "chunks.parquet", "server.parquet", "report.html"] {
+        assert!(scratch.path("r").join(file).is_file(), "{file}");
+    }
+}
+
+#[test]
+fn lists_make_a_grid_of_stages_and_warm_up_stays_out_of_it() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant");
+    let flags = "-c 1,3 --output-tokens 9,12 --input-tokens 40 -n 5 --warmup 2 --repeat 2 --out r";
+    scratch.call(&format!("run {} {flags}", sim.url)).exits(0);
+    let row =
+        |stage: &Value| json!([stage["load"]["concurrency"], stage["total_output_tokens"], stage["repeat"]]);
+    let rows: Vec<_> = stages(&scratch, "r").iter().map(row).collect();
+    let wanted = json!([
+        [1, 45, 0],
+        [3, 45, 0],
+        [1, 60, 0],
+        [3, 60, 0],
+        [1, 45, 1],
+        [3, 45, 1],
+        [1, 60, 1],
+        [3, 60, 1]
+    ]);
+    assert_eq!(json!(rows), wanted);
+    assert!(stages(&scratch, "r").iter().all(|stage| stage["cached_tokens"]["max"] == 0.0));
+}
+
+#[test]
+fn an_open_loop_sends_what_its_rate_and_duration_plan_on_any_number_of_threads() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --ttft 300ms");
+    for workers in [1, 5] {
+        let flags =
+            format!("--rate 40 --arrival constant --duration 1s --workers {workers} --out r{workers}");
+        scratch.call(&format!("run {} --output-tokens 2 {flags}", sim.url)).exits(0);
+        assert_eq!(scratch.stage(&format!("r{workers}"))["requests"]["ok"], 40);
+    }
+}
+
+#[test]
+fn the_gates_set_the_exit_code_and_results_are_saved() {
+    let server = Scripted::measuring(
+        |number, socket| if number % 4 == 0 { reply(socket, 429, "") } else { good(socket) },
+    );
+    let scratch = Scratch::new();
+    let run = |flags: &str| scratch.call(&format!("run {} --model m -n 4 {flags}", server.url));
+    run("--max-error-rate 25% --out held").exits(0);
+    run("--max-error-rate 0.2 --out failed").exits(1);
+    run("--slo 'ttft.p50<1m' --out met").exits(0);
+    run("--slo 'ttft.p99<1m' --out missed").exits(1);
+    assert_eq!(scratch.stage("failed")["errors"], json!({"http_429": 1}));
+}
+
+#[test]
+fn an_existing_run_is_never_overwritten() {
+    let (scratch, server) = (Scratch::new(), Scripted::measuring(|_, socket| good(socket)));
+    let line = format!("run {} --model m -n 1 --out r", server.url);
+    scratch.call(&line).exits(0);
+    let before = scratch.read("r/summary.json");
+    scratch.call(&line).exits(2);
+    assert_eq!((scratch.read("r/summary.json"), server.measured().len()), (before, 1));
+}
+
+#[test]
+fn a_refusal_that_names_no_field_costs_only_the_refused_one() {
+    let server = Scripted::start(|request, socket| match request.body.get("ignore_eos") {
+        Some(_) => reply(socket, 400, "bad request"),
+        None => good(socket),
+    });
+    let scratch = Scratch::new();
+    scratch.call(&format!("run {} --model m -n 1 --out r", server.url)).exits(0);
+    let body = &server.measured()[0].body;
+    assert_eq!((&body["temperature"], &body["stream_options"]["include_usage"]), (&json!(0.0), &json!(true)));
+    assert_eq!(scratch.json("r/run.json")["trials"]["m"]["refused_fields"], json!(["ignore_eos"]));
+}
+
+#[test]
+fn headers_fields_and_keys_are_sent_and_no_secret_is_saved() {
+    let server = Scripted::measuring(|_, socket| {
+        reply(socket, 403, "denied: envkey-1234 q-secret-99 0123456789abcdef0")
+    });
+    let scratch = Scratch::new();
+    let url = format!("{}/gateway/v1/chat/completions?api-key=q-secret-99", server.url);
+    let flags =
+        r#"-H 'X-Team: perf' -H X-Pass=0123456789abcdef0 --extra-body '{"top_k":3,"api_key":"body-secret"}'"#;
+    let mut command = scratch.command(&format!("run '{url}' --model m -n 1 --out r {flags}"));
+    let output =
+        crate::support::Output::of(command.env("OPENAI_API_KEY", "envkey-1234").spawn().unwrap()).exits(1);
+
+    let request = &server.measured()[0];
+    assert!(request.head.starts_with("post /gateway/v1/chat/completions?api-key=q-secret-99 "));
+    assert!(
+        request.head.contains("x-team: perf\r\n")
+            && request.head.contains("authorization: bearer envkey-1234\r\n")
+    );
+    assert_eq!(request.body["top_k"], 3);
+    let files = std::fs::read_dir(scratch.path("r"))
+        .unwrap()
+        .map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    let all = String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned()
+        + &output.stdout
+        + &output.stderr;
+    for secret in ["envkey-1234", "q-secret-99", "0123456789abcdef0", "body-secret"] {
+        assert!(!all.contains(secret), "{secret}");
+    }
+}
+
+#[test]
+fn a_workload_that_cannot_fit_is_refused_with_the_numbers() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --context 1000 --log truth.jsonl");
+    scratch.call(&format!("run {} -n 1 --input-tokens 100,2000 --out r", sim.url)).exits(2).says("1000");
+    assert!(scratch.read("truth.jsonl").lines().all(|line| line.contains("-trial-")));
+}
+
+#[test]
+fn several_models_share_one_table_and_a_missing_one_gets_its_row() {
+    let scratch = Scratch::new();
+    let sim = scratch
+        .sim("--instant --ollama --itl 1ms --stop-after 12 --load-time 1500ms --model Big:cloud,small");
+    scratch.call(&format!("run {} -n 1", sim.url)).exits(2).says("Big:cloud").says("small");
+    let line = format!("run {} --model '*CLOUD,sma,nope' --prompt 'Why?' --requests 3 --out r", sim.url);
+    scratch.call(&line).exits(1).says("no such model");
+    let stages = stages(&scratch, "r");
+    assert_eq!(stages.len(), 3);
+    for stage in &stages[..2] {
+        assert_eq!((&stage["api"], &stage["finish_reasons"]), (&json!("ollama-chat"), &json!({"stop": 3})));
+        assert!(
+            stage["model_load_ms"].as_f64().unwrap() >= 1500.0
+                && stage["ttft_ms"]["max"].as_f64().unwrap() < 1400.0
+        );
+        assert!(warnings(stage).contains(&"repeated_prompts") && !warnings(stage).contains(&"short_outputs"));
+    }
+}
+
+#[test]
+fn a_token_budget_is_not_passed() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant");
+    let flags = "-c 4,8 --duration 1m --input-tokens 80 --output-tokens 20 --token-budget 2k --out r";
+    scratch.call(&format!("run {} {flags}", sim.url)).exits(0).says("token budget");
+    let [stage] = &stages(&scratch, "r")[..] else { panic!("the second stage ran") };
+    let used = stage["total_input_tokens"].as_u64().unwrap() + stage["total_output_tokens"].as_u64().unwrap();
+    assert!((1800..=2000).contains(&used) && stage["stop"] == "token_budget", "{used}");
+}
+
+#[test]
+fn a_dry_run_adds_up_tokens_and_cost_without_a_server() {
+    let flags = "-c 1,2 -n 500 --input-tokens 1000 --output-tokens 100 --price-input 2 --price-output 10";
+    let scratch = Scratch::new();
+    scratch
+        .call(&format!("run localhost:1 --dry-run {flags}"))
+        .exits(0)
+        .says("1100000 in all")
+        .says("3.0000");
+    assert!(!scratch.path("runs").exists());
+}
+
+#[test]
+fn wrong_flags_are_named_and_other_tools_flags_are_understood() {
+    let scratch = Scratch::new();
+    for (flags, words) in [
+        ("--duration 30", "30s"),
+        ("--concurrency 0", "--concurrency"),
+        ("--rate inf", "use --concurrency"),
+        ("--rate 1 --concurrency 1", "cannot be used with"),
+        ("--arrival constant", "needs --rate"),
+        ("--burstiness 2", "--arrival gamma:SHAPE"),
+        ("--extra-body [1]", "JSON object"),
+        ("--ca-file nowhere.pem", "nowhere.pem"),
+        ("--batch-size 4 --api chat", "--api embeddings"),
+    ] {
+        scratch.call(&format!("run localhost:1 {flags}")).exits(2).says(words);
+    }
+    let theirs = "--base-url localhost:1 --max-concurrency 3 --request-count 2 --isl 7 --osl 5 --ignore-eos --streaming";
+    scratch
+        .call(&format!("run --dry-run {theirs}"))
+        .exits(0)
+        .says("concurrency 3: 2 requests, 14 input and 10 output");
+}
+
+#[test]
+fn completions_and_the_manual_cover_the_flags() {
+    let scratch = Scratch::new();
+    scratch.call("completions bash").exits(0).says("--max-in-flight");
+    scratch.call("man run").exits(0).says(r"max\-in\-flight");
+}
