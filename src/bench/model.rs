@@ -16,8 +16,12 @@ use super::trial::{Trials, advice};
 use super::{Level, Session};
 use crate::exit::{Exit, OrExit, Result};
 
-/// The words in the two trial prompts, and in the text that a tokenize route counts.
-pub const SAMPLES: [u32; 3] = [16, 150, 2000];
+/// The words in the first trial prompt, and in the text that a tokenize route counts.
+const SHORT: u32 = 16;
+const COUNTED: u32 = 2000;
+/// A longer second trial sizes prompts more closely, and only a quick server gets one.
+const LONG: std::ops::RangeInclusive<u32> = 150..=800;
+const QUICK: Nanos = Nanos::from_millis(400);
 /// The cap on an answer that is left to end by itself.
 const FREE_ANSWER_CAP: u32 = 4096;
 
@@ -47,7 +51,7 @@ impl Session<'_> {
             config.salt.hash(&mut hasher);
             hasher.finish()
         };
-        let [short, long, counted] = SAMPLES.map(|words| Sizing::sample(words, nonce));
+        let [short, counted] = [SHORT, COUNTED].map(|words| Sizing::sample(words, nonce));
 
         let notice = |text: String| self.notice(format_args!("note: {text}"));
         let wait = config.flags.server.wait.unwrap_or_default();
@@ -83,13 +87,21 @@ impl Session<'_> {
             let sent = trials.send(&Prompt::text(&short), replica);
             sent.map_err(|failure| refused(replica, failure)).or_exit(Exit::Unreachable)?;
         }
-        let second = trials.send(&Prompt::text(&long), 0).ok();
+        let mut target = self.info.target.clone();
+        refresh_context(&config.access.remote, &mut target, model);
+        let served =
+            target.models.iter().find(|listed| listed.id == model).and_then(|model| model.context_tokens);
+        let served = served.map(|tokens| u32::try_from(tokens).unwrap_or(u32::MAX));
+        let quick = first.record.ended - first.record.due < QUICK;
+        let long = if quick { *LONG.end() } else { *LONG.start() }
+            .min(served.map_or(*LONG.end() / 2, |tokens| tokens / 2));
+        let second = trials.send(&Prompt::text(Sizing::sample(long, nonce)), 0).ok();
 
         let reported = [Some(&first), second.as_ref()].map(|trial| trial?.reply.usage.input);
-        let by_trials = Sizing::learn(&[(SAMPLES[0], reported[0]), (SAMPLES[1], reported[1])]);
+        let by_trials = Sizing::learn(&[(SHORT, reported[0]), (long, reported[1])]);
         let by_route = || {
             let count = |text| count_tokens(&config.access.remote, engine, model, text);
-            let learned = Sizing::learn(&[(SAMPLES[0], Some(count(&short)?)), (SAMPLES[2], count(&counted))]);
+            let learned = Sizing::learn(&[(SHORT, Some(count(&short)?)), (COUNTED, count(&counted))]);
             learned.tokens_per_word().map(|_| learned)
         };
         let template_tokens = by_trials.template_tokens();
@@ -124,22 +136,14 @@ impl Session<'_> {
         };
         self.info.trials.insert(model.to_owned(), findings);
 
-        refresh_context(&config.access.remote, &mut self.info.target, model);
+        self.info.target = target;
         let template_tokens = template_tokens.unwrap_or(0);
-        let served = self
-            .info
-            .target
-            .models
-            .iter()
-            .find(|listed| listed.id == model)
-            .and_then(|model| model.context_tokens);
-        let context =
-            served.map(|tokens| Context { tokens: tokens.try_into().unwrap_or(u32::MAX), template_tokens });
+        let context = served.map(|tokens| Context { tokens, template_tokens });
         if config.answers_freely() {
             stage.encoder.default_cap =
                 Some(context.map_or(u32::MAX, |context| context.tokens / 2).clamp(1, FREE_ANSWER_CAP));
         }
-        let pace = pace(second.as_ref().unwrap_or(&first));
+        let pace = second.map_or_else(|| pace(&first, SHORT), |second| pace(&second, long));
         Ok(Subject {
             stage,
             sizing,
@@ -257,9 +261,9 @@ fn lacks_chat(failure: &Failure) -> bool {
         || failure.message.to_lowercase().contains("template")
 }
 
-fn pace(trial: &Finished) -> (Nanos, Nanos) {
+fn pace(trial: &Finished, words: u32) -> (Nanos, Nanos) {
     let (record, chunks) = (&trial.record, &trial.reply.chunks);
     let first = chunks.first().map_or(record.ended, |chunk| chunk.at);
-    let prefill = (first - record.sent.unwrap_or(first)).0 / i64::from(SAMPLES[1]);
+    let prefill = (first - record.sent.unwrap_or(first)).0 / i64::from(words.max(1));
     (Nanos(prefill), Nanos((record.ended - first).0 / (chunks.len().max(2) - 1) as i64))
 }

@@ -38,10 +38,11 @@ fn a_batch_of_embeddings_counts_all_of_its_inputs() {
     let scratch = Scratch::new();
     let sim = scratch.sim("--instant");
     scratch
-        .call(&format!("run {}/v1/embeddings -n 3 --batch-size 5 --input-tokens 20 --out r", sim.url))
+        .call(&format!("run {}/v1/embeddings -n 3 --batch-size 5 --input-tokens 200 --out r", sim.url))
         .exits(0);
     let stage = scratch.stage("r");
-    assert_eq!((&stage["total_input_tokens"], &stage["output_tokens"]), (&json!(300), &json!(null)));
+    assert!((2850..=3150).contains(&stage["total_input_tokens"].as_u64().unwrap()), "{stage:#}");
+    assert_eq!(stage["output_tokens"], json!(null));
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn flags_override_the_file_and_the_saved_run_repeats_with_a_new_salt() {
 
     let [first, second] = ["first", "second"].map(|run| scratch.stage(run));
     assert_eq!((&first["load"]["rate"], &first["total_output_tokens"]), (&json!(100.0), &json!(54)));
-    assert_eq!((&second["load"], &second["input_tokens"]), (&first["load"], &first["input_tokens"]));
+    assert_eq!((&second["load"], &second["requests"]), (&first["load"], &first["requests"]));
     let [first, second] = ["first", "second"].map(|run| scratch.json(&format!("{run}/run.json")));
     assert_eq!(second["tags"], json!({"team": "a", "version": "2"}));
     assert_ne!(first["salt"], second["salt"]);

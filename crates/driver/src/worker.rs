@@ -152,8 +152,10 @@ impl<'a> Worker<'a> {
             let woke = self.shared.now();
             waited = waited + (woke - now).min(woke - start).max(Nanos::ZERO);
             // Data may have lain unread since the last poll, but for the time spent blocked in this one.
-            self.away_since = polled + (woke.min(deadline) - now - rest).max(Nanos::ZERO);
-            polled = woke;
+            let on_time = woke.min(deadline.max(now));
+            self.away_since = polled + (on_time - now - rest).max(Nanos::ZERO);
+            // A thread loses its core most often just as the poll returns, when its list is already made.
+            polled = on_time;
             self.handle(events);
         }
     }
