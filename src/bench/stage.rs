@@ -112,10 +112,9 @@ impl Session<'_> {
         let sink = Arc::clone(&recorder);
         let sink: Arc<dyn Fn(Entry) + Send + Sync> = Arc::new(move |entry| sink.record(&entry));
         recorder.record(&Entry::Stage(record.clone()));
-        let watches: Vec<_> =
-            self.watchers.iter().map(|watcher| watcher.begin(stage.index, Arc::clone(&sink))).collect();
+        let watches = side_by_side(&self.watchers, |watcher| watcher.begin(stage.index, Arc::clone(&sink)));
         let end = self.send(subject, &stage, settings, Some(&mut record), judge);
-        watches.into_iter().for_each(|watch| watch.finish());
+        side_by_side(watches, |watch| watch.finish());
 
         record.end = end.as_ref().ok().copied();
         let entry = Entry::Stage(record.clone());
@@ -201,6 +200,18 @@ impl Session<'_> {
         }
         Ok(end)
     }
+}
+
+/// So that replicas whose pages hang cost one wait, not one each.
+fn side_by_side<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    let work = &work;
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(move || work(item))).collect();
+        threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
+    })
 }
 
 /// The most tokens that a conversation is expected to use, with the history that each turn carries.

@@ -17,9 +17,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let server = sim::start(sim::Config::default()).or_exit(Exit::Failed)?;
-    let url = server.url();
     let mut arguments: Vec<_> =
-        ["tokometer", "run", &url].into_iter().chain(FLAGS.split(' ')).map(Into::into).collect();
+        ["tokometer", "run", server.url()].into_iter().chain(FLAGS.split(' ')).map(Into::into).collect();
     arguments.extend(args.out.into_iter().flat_map(|out| ["--out".into(), out.into_os_string()]));
     super::dispatch(arguments)
 }

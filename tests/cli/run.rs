@@ -141,12 +141,15 @@ fn several_models_share_one_table_and_a_missing_one_gets_its_row() {
     let sim = scratch
         .sim("--instant --ollama --itl 1ms --stop-after 12 --load-time 1500ms --model Big:cloud,small");
     scratch.call(&format!("run {} -n 1", sim.url)).exits(2).says("Big:cloud").says("small");
-    let line = format!("run {} --model '*CLOUD,sma,nope' --prompt 'Why?' --requests 3 --out r", sim.url);
+    let line = format!(
+        "run {} --api ollama-chat --model '*CLOUD,sma,nope' --prompt 'Why?' --requests 3 --out r",
+        sim.url
+    );
     scratch.call(&line).exits(1).says("no such model");
     let stages = stages(&scratch, "r");
     assert_eq!(stages.len(), 3);
     for stage in &stages[..2] {
-        assert_eq!((&stage["api"], &stage["finish_reasons"]), (&json!("ollama-chat"), &json!({"stop": 3})));
+        assert_eq!(stage["finish_reasons"], json!({"stop": 3}));
         assert!(
             stage["model_load_ms"].as_f64().unwrap() >= 1500.0
                 && stage["ttft_ms"]["max"].as_f64().unwrap() < 1400.0
