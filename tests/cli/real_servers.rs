@@ -201,10 +201,11 @@ fn llama_cpp_caches_a_shared_prefix_and_otherwise_only_its_template() {
         server.ask("/tokenize", json!({"content": opening}))["tokens"].as_array().unwrap().len() as f64;
 
     let flags = format!("--input-tokens 16 --output-tokens 2 {}", tokenizer());
-    let cold = server.run(4, &flags);
+    // Under a random salt, a prompt would now and then share its first word with a trial request.
+    let cold = server.run(4, &format!("{flags} --salt cold"));
     assert!(number(&cold, "/cached_tokens/max") <= template, "{} of {template}", cold["cached_tokens"]);
     assert!(!warnings(&cold).contains(&"unplanned_cache_hits"));
-    let shared = server.run(4, &format!("{flags} --prefix-tokens 64"));
+    let shared = server.run(4, &format!("{flags} --salt shared --prefix-tokens 64"));
     assert_eq!(number(&shared, "/cached_tokens/p50"), template + 64.0);
     assert_eq!(number(&shared, "/input_tokens/mean"), number(&cold, "/input_tokens/mean") + 64.0);
 }
