@@ -48,7 +48,7 @@ fn a_run_writes_one_file_that_names_no_other() {
 #[ignore = "needs Chromium, Node.js, and `npm ci` in crates/report/web"]
 fn overlaid_runs_are_charted_and_can_be_filtered() {
     let scratch = Scratch::new();
-    let sim = scratch.sim("--model small,large --ttft 20ms --itl 5ms --slots 2 --reasoning-tokens 3");
+    let sim = scratch.sim("--model small,large --ttft 20ms --itl 25ms --slots 2 --reasoning-tokens 3");
     for (model, device) in [("small", "L4"), ("large", "H100")] {
         let flags = format!("--model {model} --tag device={device} --concurrency 2,8 {QUICK}");
         scratch.call(&format!("run {} {flags} --out {model}", sim.url)).exits(0);

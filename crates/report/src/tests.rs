@@ -310,7 +310,7 @@ fn page_size(requests: u64) -> usize {
 }
 
 #[test]
-#[ignore = "needs half a minute"]
+#[ignore = "needs about a minute"]
 fn a_million_requests_make_a_report_under_5_mb() {
     let size = page_size(1_000_000);
     println!("{size} bytes");

@@ -71,6 +71,8 @@ pub fn comparison(comparison: &Comparison) -> Vec<Block> {
     let threshold = percent(comparison.threshold);
     blocks
         .push(Block::aside(format!("A regression is worse beyond both the noise and {threshold}.{ungated}")));
-    blocks.extend(comparison.notes.iter().map(|note| Block::item(Tone::Warn.of("Note:"), note)));
+    blocks.extend(
+        super::distinct(&comparison.notes).into_iter().map(|note| Block::item(Tone::Warn.of("Note:"), note)),
+    );
     blocks
 }

@@ -115,6 +115,7 @@ pub fn stage_phases(stage: &Staged) -> Vec<Block> {
     [
         parts::time_seen(stage.stage),
         server::time_spent(stage.stage, true),
+        server::diagnosis(only),
         parts::model_loading(only),
         parts::thinking(only),
     ]

@@ -30,6 +30,7 @@ struct Run {
     tags: BTreeMap<String, String>,
     /// Failed gates, and the answer of a search.
     verdicts: Vec<Block>,
+    diagnosis: Vec<Block>,
     warnings: Vec<Block>,
     errors: Vec<Block>,
     command: Option<String>,
@@ -54,7 +55,7 @@ struct Stage<'a> {
     figures: BTreeMap<String, f64>,
     steady_s: Option<[f64; 2]>,
     tiles: Vec<Tile>,
-    diagnosis: Vec<Block>,
+
     phases: Vec<Block>,
     tables: Vec<Block>,
     detail: Option<Charted<'a>>,
@@ -89,7 +90,7 @@ impl<'a> Report<'a> {
 
 impl Run {
     fn of(run: &RunView) -> Self {
-        let (summary, info) = (run.summary, run.info);
+        let (summary, info, stages) = (run.summary, run.info, content::staged(&[*run]));
         let facts = [
             ("Server", run.server()),
             ("URL", info.map(|info| info.urls.join(", "))),
@@ -115,7 +116,8 @@ impl Run {
             tags: summary.tags.iter().map(|(key, value)| (printable(key), printable(value))).collect(),
             verdicts: content::result(summary),
             warnings: content::warnings(summary, ""),
-            errors: content::errors(&content::staged(&[*run])),
+            diagnosis: content::diagnosis(&stages),
+            errors: content::errors(&stages),
             command: info.map(|info| info.command.clone()).filter(|command| !command.is_empty()),
             facts: facts.filter(|(_, value)| !value.is_empty()).collect(),
         }
@@ -156,7 +158,7 @@ impl<'a> Stage<'a> {
             figures: figures(stage),
             steady_s: stage.steady.as_ref().map(|steady| [steady.from_s, steady.to_s]),
             tiles: content::tiles(stage),
-            diagnosis: content::diagnosis(std::slice::from_ref(staged)),
+
             phases: content::stage_phases(staged),
             tables: content::stage_tables(staged),
             detail: staged.run.detail_of(stage).map(Charted::of),

@@ -179,7 +179,8 @@ export function lineChart({
   keyed = true,
   ...rest
 }) {
-  const drawn = lines.filter((line) => line.y.some((value) => value !== null));
+  const inRange = (x = NaN) => x >= xRange[0] && x <= xRange[1];
+  const drawn = lines.filter((line) => line.y.some((value, at) => value !== null && inRange(line.x[at])));
   if (drawn.length === 0) return undefined;
   /** @type {uPlot.Series[]} */
   const series = drawn.map((line) => ({

@@ -56,7 +56,7 @@ function paintCurves(plot, points, colourOf, chosen) {
     }
     ctx.stroke();
   }
-  for (const { stage, x, y } of placed) {
+  for (const { stage, x, y } of [...placed, ...placed.filter((point) => point.stage === chosen)]) {
     ctx.beginPath();
     ctx.arc(x, y, (stage === chosen ? 6.5 : 4) * px, 0, 2 * Math.PI);
     ctx.fillStyle = stage.met === false ? colour("card") : colourOf(stage);

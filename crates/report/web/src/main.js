@@ -117,7 +117,7 @@ function masthead(dark) {
 }
 
 /** @param {Stage} stage */
-function headline({ tiles, error, diagnosis }) {
+function headline({ tiles, error }) {
   const tile = (/** @type {Stage["tiles"][number]} */ { label, value, notes }) =>
     el(
       "div",
@@ -126,12 +126,9 @@ function headline({ tiles, error, diagnosis }) {
       el("b", "", toned(value)),
       ...notes.map((note) => el("small", "faint", note)),
     );
-  return [
-    error
-      ? el("p", "item is-bad", el("span", "bad", "Could not run: "), error)
-      : el("div", "tiles", tiles.map(tile)),
-    diagnosis.map(blockOf),
-  ];
+  return error
+    ? el("p", "item is-bad", el("span", "bad", "Could not run: "), error)
+    : el("div", "tiles", tiles.map(tile));
 }
 
 /**
@@ -183,8 +180,12 @@ function results(stages, chosen, runs) {
   const errorsFirst = stages.some((stage) => (stage.figures.error_rate ?? 0) >= MOSTLY_FAILED);
   return [
     report.stages.length > 1 && el("div", "filters", stagePicker("headline-stage")),
-    ...headline(chosen),
+    headline(chosen),
     errorsFirst && errors,
+    section(
+      "Diagnosis",
+      perRun(runs, (run) => run.diagnosis.map(blockOf)),
+    ),
     section(
       "Warnings",
       perRun(runs, (run) => run.warnings.map(blockOf)),

@@ -36,6 +36,7 @@ export interface Run {
   started_ms: number | null;
   tags: Record<string, string>;
   verdicts: Block[];
+  diagnosis: Block[];
   warnings: Block[];
   errors: Block[];
   command: string | null;
@@ -56,7 +57,7 @@ export interface Stage {
   figures: Record<string, number>;
   steady_s: [from: number, to: number] | null;
   tiles: { label: string; value: Span; notes: string[] }[];
-  diagnosis: Block[];
+
   phases: Block[];
   tables: Block[];
   detail: Detail | null;
