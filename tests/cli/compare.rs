@@ -1,4 +1,7 @@
-//! `compare` on runs against the simulator.
+//! `compare` and `summary.json`, on runs against the simulator.
+
+#[path = "../../crates/analysis/tests/analysis/conform.rs"]
+mod conform;
 
 use serde_json::Value;
 
@@ -65,4 +68,17 @@ fn what_cannot_be_compared_is_named() {
     scratch.call("compare one").exits(2).says("<NEW>");
     scratch.call("compare one two --gate speed").exits(2).says("ttft");
     scratch.call("compare one two --threshold 5").exits(2).says("5%");
+}
+
+#[test]
+fn real_summaries_conform_to_the_published_schema() {
+    let scratch = Scratch::new();
+    for (name, server) in [("plain", "--fault http_503=20% --fault-after 8"), ("split", "--disaggregated")] {
+        let sim = scratch.sim(&format!("--instant {server}"));
+        let flags = "--turns 2 --slo e2e.p50<20s --price-per-hour 2 --tag gpu=none";
+        scratch.call(&format!("run {} {LOAD} {flags} --out {name}", sim.url)).exits(0);
+        conform::validate(&scratch.json(&format!("{name}/summary.json")));
+        let stage = scratch.stage(name);
+        assert!(["server", "slo", "cost"].iter().all(|key| stage[key].is_object()), "{stage:#}");
+    }
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod compare;
+mod conform;
 mod definitions;
 mod detail;
 mod metrics;

@@ -72,7 +72,7 @@ proptest! {
     fn any_records_give_a_summary_that_reads_back(run in any_run(), other in any_run()) {
         let analysis = run.analyse();
         let json = serde_json::to_value(&analysis.summary).unwrap();
-        crate::schema::validate(&json);
+        crate::conform::validate(&json);
         prop_assert_eq!(&serde_json::from_value::<Summary>(json).unwrap(), &analysis.summary);
         compared(&[analysis], &[other.analyse()], &[]).ok();
         for &tool in Tool::ALL {
