@@ -32,9 +32,7 @@ def started(command: list[str], folder: Path) -> Iterator[subprocess.Popen[str]]
     """A process that is interrupted, and waited for, on leaving."""
     with (
         tempfile.TemporaryFile(dir=folder) as errors,
-        subprocess.Popen(
-            command, cwd=folder, stdout=subprocess.PIPE, stderr=errors, text=True
-        ) as process,
+        subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=errors, text=True) as process,
     ):
         try:
             yield process
@@ -45,9 +43,7 @@ def started(command: list[str], folder: Path) -> Iterator[subprocess.Popen[str]]
 
 @contextmanager
 def simulator(binary: str, folder: Path, *flags: str) -> Iterator[str]:
-    with started(
-        [binary, "sim", "--port", "0", "--instant", *flags], folder
-    ) as process:
+    with started([binary, "sim", "--port", "0", "--instant", *flags], folder) as process:
         assert process.stdout is not None
         yield process.stdout.readline().strip()
 
@@ -61,9 +57,7 @@ def measure(command: list[str], folder: Path) -> tuple[float, float]:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-2000:]}")
-    return time.monotonic() - start, usage.ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
-    )
+    return time.monotonic() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def first_request(binary: str, folder: Path) -> bool:
@@ -108,9 +102,7 @@ def growth(binary: str, folder: Path, rows: int) -> bool:
             for row in range(count):
                 lengths = {"input_length": 600 + row % 400, "output_length": 4}
                 print(
-                    json.dumps(
-                        {"timestamp": row, **lengths, "hash_ids": [row % 50, 50 + row]}
-                    ),
+                    json.dumps({"timestamp": row, **lengths, "hash_ids": [row % 50, 50 + row]}),
                     file=file,
                 )
         costs["describe"].append(measure([binary, "workload", str(trace)], folder))
@@ -131,9 +123,7 @@ def growth(binary: str, folder: Path, rows: int) -> bool:
             f"{seconds:.2f} to {more_seconds:.2f} s, {slower:.1f} times (limit 15); "
             f"{megabytes:.0f} to {more_megabytes:.0f} MB, {larger:.1f} times (limit 10)"
         )
-        held &= check(
-            f"{job} {rows} and {10 * rows} rows", figure, slower <= 15 and larger <= 10
-        )
+        held &= check(f"{job} {rows} and {10 * rows} rows", figure, slower <= 15 and larger <= 10)
     return held
 
 
@@ -141,10 +131,7 @@ def read_trace(path: Path) -> list[tuple[int, int, int]]:
     """Each row's input, output and repeated tokens, worked out here and not by Tokometer."""
     with path.open(newline="") as file:
         if path.suffix == ".csv":
-            return [
-                (int(row["ContextTokens"]), int(row["GeneratedTokens"]), 0)
-                for row in csv.DictReader(file)
-            ]
+            return [(int(row["ContextTokens"]), int(row["GeneratedTokens"]), 0) for row in csv.DictReader(file)]
         rows = []
         seen: set[int] = set()
         for row in map(json.loads, file):
@@ -153,9 +140,7 @@ def read_trace(path: Path) -> list[tuple[int, int, int]]:
                 (place for place, block in enumerate(ids) if block not in seen),
                 len(ids),
             )
-            rows.append(
-                (length, row["output_length"], min(length, known * MOONCAKE_BLOCK))
-            )
+            rows.append((length, row["output_length"], min(length, known * MOONCAKE_BLOCK)))
             seen.update(ids)
         return rows
 
@@ -185,15 +170,9 @@ def replay(binary: str, folder: Path, trace: Path, speed: float) -> bool:
         stage["total_output_tokens"],
     )
     wanted = (len(rows), inputs, outputs)
-    figure = (
-        f"{totals} for the file's {wanted}, in {seconds:.0f} s and {megabytes:.0f} MB"
-    )
-    held = check(
-        f"{trace.name} requests, input and output tokens", figure, totals == wanted
-    )
-    planned, reported = (
-        100 * stage["prefix_hit_rate"][key] for key in ("planned", "reported")
-    )
+    figure = f"{totals} for the file's {wanted}, in {seconds:.0f} s and {megabytes:.0f} MB"
+    held = check(f"{trace.name} requests, input and output tokens", figure, totals == wanted)
+    planned, reported = (100 * stage["prefix_hit_rate"][key] for key in ("planned", "reported"))
     best = 100 * repeated / inputs
     figure = f"{reported:.2f}% by the simulator, {planned:.2f}% planned, {best:.2f}% in the file (limit 2 points)"
     return held & check(
@@ -204,9 +183,7 @@ def replay(binary: str, folder: Path, trace: Path, speed: float) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
     parser.add_argument(
         "traces",
@@ -214,9 +191,7 @@ def main() -> None:
         nargs="*",
         help="Mooncake JSONL or Azure CSV files to replay whole",
     )
-    parser.add_argument(
-        "--rows", type=int, default=20_000, help="the smaller of the two made-up traces"
-    )
+    parser.add_argument("--rows", type=int, default=20_000, help="the smaller of the two made-up traces")
     parser.add_argument(
         "--speed",
         type=float,
@@ -228,9 +203,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         results = [first_request(binary, folder), growth(binary, folder, args.rows)]
-        results += [
-            replay(binary, folder, trace.resolve(), args.speed) for trace in args.traces
-        ]
+        results += [replay(binary, folder, trace.resolve(), args.speed) for trace in args.traces]
     sys.exit(not all(results))
 
 

@@ -1,5 +1,9 @@
 //! Parquet, as dataset hubs and dataframes write it. A row's number stands for its line.
 
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, downcast_integer_array, types};
 use arrow_schema::{DataType, TimeUnit};
@@ -13,14 +17,40 @@ use super::fields::{self, Key};
 use super::rows::Rows;
 use super::{Fault, Format};
 
+/// The decoder asserts on some kinds of damage. To the user that is a bad file, not a crash with a backtrace.
 pub fn read(bytes: Vec<u8>, rows: &mut Rows) -> Result<(), Fault> {
-    let damaged =
-        |error: &dyn std::fmt::Display| Fault(0, format!("this Parquet file cannot be read: {error}"));
+    thread_local!(static DECODING: Cell<bool> = const { Cell::new(false) });
+    static QUIET: Once = Once::new();
+    QUIET.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !DECODING.get() {
+                report(info);
+            }
+        }));
+    });
+    DECODING.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(|| decode(bytes, rows)));
+    DECODING.set(false);
+    result.unwrap_or_else(|_| Err(unreadable("it is damaged")))
+}
+
+fn unreadable(cause: impl ToString) -> Fault {
+    let cause = cause.to_string();
+    let cause = if cause.contains("Disabled feature") {
+        "save it with Snappy, zstd or no compression"
+    } else {
+        &cause
+    };
+    Fault(0, format!("this Parquet file cannot be read: {cause}"))
+}
+
+fn decode(bytes: Vec<u8>, rows: &mut Rows) -> Result<(), Fault> {
     rows.container = Format::Parquet;
     // Without the writer's Arrow schema, dictionaries, views and large types all come as the plain ones.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes::Bytes::from(bytes), options);
-    let builder = builder.map_err(|error| damaged(&error))?;
+    let builder = builder.map_err(unreadable)?;
 
     let names: Vec<_> = builder.schema().fields().iter().map(|field| field.name().as_str()).collect();
     if !names.iter().filter_map(|name| Key::of(name)).any(|key| key.field.gives_prompt()) {
@@ -30,20 +60,12 @@ pub fn read(bytes: Vec<u8>, rows: &mut Rows) -> Result<(), Fault> {
             format!("expected a column named one of {}; found {found}", fields::PROMPT_NAMES),
         ));
     }
-    let mut chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());
-    if chunks.any(|it| {
-        it.compressed_size().min(it.data_page_offset()).min(it.dictionary_page_offset().unwrap_or(0)) < 0
-    }) {
-        return Err(damaged(&"a column has a negative size or place"));
-    }
     let known = (0..names.len()).filter(|&place| Key::of(names[place]).is_some());
     let mask = ProjectionMask::roots(builder.parquet_schema(), known);
 
     let mut line = 0;
-    for batch in
-        builder.with_projection(mask).with_batch_size(256).build().map_err(|error| damaged(&error))?
-    {
-        let batch = arrow_array::StructArray::from(batch.map_err(|error| damaged(&error))?);
+    for batch in builder.with_projection(mask).with_batch_size(256).build().map_err(unreadable)? {
+        let batch = arrow_array::StructArray::from(batch.map_err(unreadable)?);
         for row in 0..batch.len() {
             line += 1;
             rows.add_value(line, &value(&batch, row))?;

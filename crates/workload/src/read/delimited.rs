@@ -27,6 +27,7 @@ fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
 /// The first line that names a column to make prompts from; `None` for plain text.
 pub fn header(text: &str, extension: &str) -> Result<Option<Header>, Fault> {
     let named = ["csv", "tsv"].contains(&extension);
+    let prose = extension == "txt";
     let mut offset = 0;
     let mut looks_tabular = named;
     let mut seen = 0;
@@ -37,14 +38,15 @@ pub fn header(text: &str, extension: &str) -> Result<Option<Header>, Fault> {
         });
         if let Some((keys, cells, delimiter)) = splits.max_by_key(|(keys, cells, _)| (keys.len(), *cells)) {
             // Further down, a lone word such as "question" is more likely a prompt or a title than a header.
-            let likely = keys.len() > 1 || seen == 0 || named;
+            let likely = keys.len() > 1 || named || (seen == 0 && (cells == 1 || !prose));
             if likely && keys.iter().any(|key| key.field.gives_prompt()) {
                 return Ok(Some(Header {
                     offset,
                     delimiter: if cells > 1 { delimiter } else { NO_DELIMITER },
                 }));
             }
-            looks_tabular |= keys.len() > 1 || (cells > 1 && keys.iter().any(|key| key.field == Field::Time));
+            looks_tabular |=
+                keys.len() > 1 || (cells > 1 && !prose && keys.iter().any(|key| key.field == Field::Time));
         }
         offset += line.len();
         seen += usize::from(!line.trim().is_empty());

@@ -38,6 +38,9 @@ fn is_comment(line: &str) -> bool {
 
 pub fn read(text: &str, mut offset: usize, rows: &mut Rows) -> Result<(), Fault> {
     let mut lines = Lines::new(text);
+    if let Some(title) = text[..offset].lines().find(|line| !line.trim().is_empty() && !is_comment(line)) {
+        rows.notices.push(format!("{:?} is taken for a title.", record::excerpt(title, 60)));
+    }
     let mut first = true;
     loop {
         let rest = text[offset..].trim_start_matches(|c: char| c.is_whitespace() || c == ',');

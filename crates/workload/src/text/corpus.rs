@@ -48,6 +48,8 @@ impl Passage {
     }
 }
 
+type Count<'a> = &'a dyn Fn(&str) -> Option<u32>;
+
 #[derive(Clone)]
 pub struct Corpus {
     text: String,
@@ -65,7 +67,7 @@ pub struct Corpus {
 
 impl Corpus {
     /// Builds it from the words that `count` makes one token of; `None` if too few are.
-    pub fn new(count: Option<&dyn Fn(&str) -> Option<u32>>) -> Option<Self> {
+    pub fn new(count: Option<Count>) -> Option<Self> {
         let base = count.and_then(|count| count("the"));
         let adds = |text: &str, tokens: usize| {
             count.is_none_or(|count| count(&format!("the{text}")) == base.map(|base| base + tokens as u32))

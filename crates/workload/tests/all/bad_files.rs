@@ -73,6 +73,16 @@ fn what_is_not_a_workload_is_named() {
     }
 }
 
+#[test]
+fn damage_that_trips_the_parquet_decoder_is_a_bad_file() {
+    let clean = flat_parquet([3, 4]);
+    // A dictionary page's header starts with these two bytes, and the edit makes it an index page.
+    let errors = (1..clean.len()).filter(|&at| clean[at - 1..=at] == [0x15, 4]).filter_map(|at| {
+        try_file("d", [&clean[..at], &[2], &clean[at + 1..]].concat(), Spec::default()).err()
+    });
+    says(&errors.collect::<String>(), &["d: this Parquet file cannot be read: it is damaged"]);
+}
+
 proptest! {
     #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 

@@ -131,6 +131,12 @@ fn any_table_with_a_prompt_column_will_do() {
 }
 
 #[test]
+fn prose_that_opens_like_a_header_is_still_prose() {
+    let lines = ["Question, if I may: why?", "Time, what is it?"];
+    assert_eq!(texts(&file("p.txt", lines.join("\n")), closed(2)), lines);
+}
+
+#[test]
 fn gzip_is_undone_also_in_several_members() {
     let member = |text: &str| {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
