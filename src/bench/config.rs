@@ -170,7 +170,7 @@ impl Config {
     /// The workload's settings for `level`, as far as they do not depend on the server.
     pub fn settings_for(&self, level: &Level) -> workload::Settings {
         workload::Settings {
-            seed: self.flags.prompts.seed.unwrap_or(0),
+            seed: self.flags.prompts.seed.unwrap_or(0).wrapping_add(level.trial),
             salt: self.salt.clone(),
             requests: level.requests,
             duration: level.duration,

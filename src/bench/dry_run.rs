@@ -2,14 +2,13 @@
 
 use std::fmt::Write;
 
-use record::{Load, printable};
+use record::{Load, Nanos, printable};
 
 use super::{Config, Level};
 use crate::exit::{Exit, Result};
 use crate::output;
 
-/// Prints the plan of `levels`, which every model gets.
-pub fn dry_run(config: &Config, levels: &[Level]) -> Result {
+fn heading(config: &Config) -> Result<String> {
     let (models, secrets) = (&config.flags.request.model, &config.access.secrets);
     let urls: Vec<_> = config.endpoints.iter().map(|url| secrets.hidden(url)).collect();
     let mut text = format!("Server    {}\n", urls.join(", "));
@@ -19,7 +18,25 @@ pub fn dry_run(config: &Config, levels: &[Level]) -> Result {
         if models.is_empty() { "the server's own".into() } else { printable(&models.join(", ")) }
     )?;
     writeln!(text, "Workload  {}\n", printable(&config.workload.description()))?;
+    Ok(text)
+}
 
+/// Prints what is known of a search, whose stages depend on the server. It takes at most `time`.
+pub fn dry_run_of_search(config: &Config, plan: &str, time: Option<Nanos>) -> Result {
+    let mut text = format!("{}Search    {plan}\n", heading(config)?);
+    match config.flags.gates.token_budget {
+        Some(budget) => writeln!(text, "Tokens    at most {budget}")?,
+        None => writeln!(text, "Tokens    depend on the server's speed; bound them with --token-budget")?,
+    }
+    if let Some((price, time)) = config.prices().per_hour.zip(time) {
+        writeln!(text, "Cost      at most {:.4} for the server's time", price * time.secs() / 3600.0)?;
+    }
+    output::result(text + "\nNothing was sent.").map(|()| Exit::Success)
+}
+
+/// Prints the plan of `levels`, which every model gets.
+pub fn dry_run(config: &Config, levels: &[Level]) -> Result {
+    let (models, mut text) = (&config.flags.request.model, heading(config)?);
     let (mut input, mut output, mut seconds, mut open_ended) = (0u64, 0u64, Some(0.0), false);
     for (place, level) in levels.iter().enumerate() {
         let totals = config.workload.totals(&config.settings_for(level));

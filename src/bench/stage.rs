@@ -29,13 +29,15 @@ pub struct Level {
     pub repeat: u32,
     /// How long after `--start-at` it starts.
     pub offset: Nanos,
+    /// Its place in a search. A later trial draws its own arrivals and lengths, and needs no warm-up.
+    pub trial: u64,
 }
 
 impl Level {
     /// A level that nothing ends yet.
     pub fn new(load: Load) -> Self {
-        let (max_in_flight, requests, duration, cell, repeat, offset) = Default::default();
-        Self { load, max_in_flight, requests, duration, cell, repeat, offset }
+        let (max_in_flight, requests, duration, cell, repeat, offset, trial) = Default::default();
+        Self { load, max_in_flight, requests, duration, cell, repeat, offset, trial }
     }
 
     pub(super) fn plan(&self, index: usize, model: &str, api: Api, streamed: bool) -> StagePlan {
@@ -95,7 +97,7 @@ impl Session<'_> {
             recorder.live.expect_requests(stage.index, settings.shard.share(rows.requests));
         }
 
-        if let Some((requests, duration)) = self.warmup() {
+        if let Some((requests, duration)) = self.warmup().filter(|_| level.trial == 0) {
             recorder.record(&Entry::Stage(record.clone()));
             let stage = Stage { warmup: true, duration, not_before: Nanos::ZERO, ..stage.clone() };
             self.send(

@@ -60,7 +60,7 @@ fn dispatch(arguments: Vec<OsString>) -> Result {
         Command::Demo(args) => demo::run(*args),
         Command::Probe(args) => probe::run(*args),
         Command::Run(args) => run::run(*args, &settings),
-        Command::Capacity(args) => capacity::run(*args),
+        Command::Capacity(args) => capacity::run(*args, &settings),
         Command::Workload(args) => workload::run(*args),
         Command::Report(args) => report::run(*args),
         Command::Compare(args) => compare::run(*args),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use record::{Load, Nanos};
 
-use crate::bench::{Config, Level, Session, dry_run, quick_levels, quick_look};
+use crate::bench::{Config, Level, Session, dry_run, quick_levels, quick_look, sweep};
 use crate::exit::Result;
 use crate::flags::bench::{BenchFlags, Warmup};
 use crate::flags::load::LoadFlags;
@@ -24,6 +24,7 @@ const EXAMPLES: &str = "\
 Examples:
   tokometer run localhost:8000
   tokometer run localhost:8000 --concurrency 1,8,64 --input-tokens 1024 --output-tokens 256
+  tokometer run localhost:8000 --sweep
   tokometer run localhost:8000 --rate 20 --duration 2m --slo 'ttft.p99<500ms'
   tokometer run localhost:11434 --model qwen,gemma --prompt 'Why is the sky blue?' --requests 3
   tokometer run localhost:8000 --workload trace.jsonl --speed 2
@@ -43,6 +44,9 @@ pub struct Args {
 
 pub fn run(args: Args, settings: &Settings) -> Result {
     let mut config = Config::new("run", args.bench, &args.shards, settings)?;
+    if args.load.sweep {
+        return sweep(&config, &args.load);
+    }
     let Some(mut levels) = levels(&config, &args.load)? else {
         if config.flags.dry_run {
             return dry_run(&config, &quick_levels().collect::<Vec<_>>());

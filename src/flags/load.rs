@@ -9,7 +9,7 @@ use record::{Arrival, Load};
 use super::values;
 
 pub const MAX_STREAMS: i64 = 1_000_000;
-const RATES: std::ops::RangeInclusive<f64> = 1e-4..=1e7;
+pub const RATES: std::ops::RangeInclusive<f64> = 1e-4..=1e7;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Load")]
@@ -24,6 +24,10 @@ pub struct LoadFlags {
     #[arg(long, short, value_name = "RATE", value_delimiter = ',', value_parser = rate)]
     #[arg(aliases = ["request-rate", "rates", "target-qps"], allow_negative_numbers = true)]
     pub rate: Vec<(f64, Option<f64>)>,
+
+    /// Choose the levels: double the concurrency until past saturation, and mark the knee of the curve
+    #[arg(long, conflicts_with_all = ["concurrency", "rate", "max_in_flight", "repeat"])]
+    pub sweep: bool,
 
     /// The most requests in flight in an open loop. Waiting for a slot shows in the from_due figures
     #[arg(long, value_name = "N", conflicts_with = "concurrency")]

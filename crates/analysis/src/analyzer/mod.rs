@@ -6,7 +6,7 @@ mod gates;
 mod queue_tests;
 pub(crate) mod row;
 pub(crate) mod stage;
-mod stream;
+pub(crate) mod stream;
 pub(crate) mod tally;
 
 use std::collections::BTreeMap;
@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use record::{Entry, FORMAT, Nanos, RunInfo, StageRecord};
 
 use self::stage::StageFold;
+use crate::search::Conclusion;
 use crate::server::{ClientView, ServerAnalyzer};
 use crate::{Analysis, Detail, StageDetail, StageSummary, Summary};
 
@@ -69,9 +70,10 @@ impl Analyzer {
                 *known = Some(record.clone());
             }
         }
+        let mut conclusion = Conclusion::new(info);
         let (stages, details): (Vec<_>, _) =
-            self.stages.into_values().filter_map(|stage| stage.finish(info)).unzip();
-        let summary = Summary {
+            self.stages.into_values().filter_map(|stage| stage.finish(info, &mut conclusion)).unzip();
+        let mut summary = Summary {
             format: FORMAT,
             run_id: info.id.clone(),
             version: info.version.clone(),
@@ -83,14 +85,16 @@ impl Analyzer {
             stages,
             ..Summary::default()
         };
+        conclusion.fill(&mut summary, info);
         Analysis { summary, detail: Detail { stages: details } }
     }
 }
 
 impl Stage {
-    fn finish(mut self, info: &RunInfo) -> Option<(StageSummary, StageDetail)> {
+    fn finish(mut self, info: &RunInfo, conclusion: &mut Conclusion) -> Option<(StageSummary, StageDetail)> {
         let record = self.record?;
         let (mut summary, mut detail) = self.client.finish(&record, info);
+        conclusion.add(&record, &self.client);
         drop(self.client);
         let partial = info.shard.is_some_and(|shard| shard.count > 1);
         let view = ClientView { ttft_ms: summary.ttft_ms, span_s: summary.duration_s, partial };

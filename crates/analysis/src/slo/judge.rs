@@ -32,7 +32,7 @@ impl Slo {
 }
 
 impl SloTarget {
-    fn judged(&self, closed_loop: bool) -> Figure {
+    pub(crate) fn judged(&self, closed_loop: bool) -> Figure {
         match self.figure {
             Figure::Latency(metric, statistic) if !closed_loop => {
                 Figure::Latency(metric.since_due(), statistic)
@@ -76,7 +76,7 @@ fn ended(rows: &[Row]) -> impl Iterator<Item = &Row> {
 }
 
 /// A request's value for a target; `None` where the target does not apply to it.
-fn wait(row: &Row, metric: Metric, statistic: Statistic) -> Option<f64> {
+pub(crate) fn wait(row: &Row, metric: Metric, statistic: Statistic) -> Option<f64> {
     let unanswered = matches!(metric, Metric::Ttfo | Metric::TtfoFromDue) && row.ok() && row.chunks > 0;
     let value = match (metric, statistic) {
         (Metric::Itl, Statistic::Percentile(100.0)) => row.value(Metric::LongestStall),
@@ -97,7 +97,7 @@ fn measure(waits: &[f64], statistic: Statistic) -> (Option<f64>, Option<Interval
 }
 
 /// Failed requests take up their share of the pooled gaps, at the slow end.
-fn pooled(gaps: &Gaps, statistic: Statistic, waits: &[f64]) -> Option<f64> {
+pub(crate) fn pooled(gaps: &Gaps, statistic: Statistic, waits: &[f64]) -> Option<f64> {
     let served = waits.iter().filter(|ms| ms.is_finite()).count() as f64 / waits.len() as f64;
     match statistic {
         Statistic::Mean => gaps.stat().map(|stat| stat.mean).filter(|_| served == 1.0),

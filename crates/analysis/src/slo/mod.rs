@@ -5,6 +5,8 @@ mod judge;
 use std::fmt;
 use std::str::FromStr;
 
+pub(crate) use judge::{pooled, wait};
+
 use crate::{Figure, Statistic};
 
 const EXAMPLE: &str = "such as ttft.p99<500ms";
@@ -30,7 +32,7 @@ pub struct SloTarget {
 }
 
 impl SloTarget {
-    fn admits(&self, value: f64) -> bool {
+    pub(crate) fn admits(&self, value: f64) -> bool {
         value < self.limit || (self.inclusive && value == self.limit)
     }
 

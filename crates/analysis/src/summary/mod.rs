@@ -33,6 +33,9 @@ pub struct Summary {
     /// Only from `run --sweep`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub knee: Option<Knee>,
+    /// Where a sweep has a curve for each of several models or lengths, the knees after the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub further_knees: Vec<Knee>,
     /// The gates that did not hold. With any, the exit code is 1.
     pub failures: Vec<GateFailure>,
     /// Warnings about the run as a whole. Each stage has its own too.
@@ -44,6 +47,11 @@ impl Summary {
     /// Whether every gate held.
     pub fn passed(&self) -> bool {
         self.failures.is_empty()
+    }
+
+    /// The knee of each curve of a sweep.
+    pub fn knees(&self) -> impl Iterator<Item = &Knee> {
+        self.knee.iter().chain(&self.further_knees)
     }
 
     /// Why it did not pass, a sentence for each gate that failed.

@@ -36,7 +36,7 @@ impl Staged<'_> {
     }
 
     pub fn is_knee(&self) -> bool {
-        self.run.summary.knee.as_ref().is_some_and(|knee| knee.stage == self.stage.index)
+        self.run.summary.knees().any(|knee| knee.stage == self.stage.index)
     }
 
     /// Why it has no figures, where it has none.
@@ -83,8 +83,11 @@ pub fn staged<'a>(runs: &[RunView<'a>]) -> Vec<Staged<'a>> {
         let mut stages: Vec<_> = run.summary.stages.iter().collect();
         // A search jumps between loads, and is easier to read from the lightest up.
         if run.summary.capacity.is_some() {
-            let level = |stage: &StageSummary| stage.load.rate.or(stage.load.concurrency.map(f64::from));
-            stages.sort_by(|a, b| level(a).unwrap_or(0.0).total_cmp(&level(b).unwrap_or(0.0)));
+            let level = |stage: &StageSummary| (stage.load.rate, stage.load.concurrency);
+            stages.sort_by(|a, b| level(a).partial_cmp(&level(b)).unwrap_or(std::cmp::Ordering::Equal));
+        } else if run.summary.knee.is_some() {
+            let curves = stages.chunk_by_mut(|a, b| a.model == b.model && lengths(a) == lengths(b));
+            curves.for_each(|curve| curve.sort_by_key(|stage| stage.load.concurrency));
         }
         let is_grid = distinct(stages.iter().map(|stage| lengths(stage))).len() > 1;
         let mark = if run.simulated() { " (simulated)" } else { "" };

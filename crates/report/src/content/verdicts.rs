@@ -89,12 +89,15 @@ pub fn result(summary: &Summary) -> Vec<Block> {
 }
 
 fn answer(summary: &Summary) -> Vec<Block> {
-    let knee = summary.knee.as_ref().map(|knee| {
-        let stage = summary.stages.iter().find(|stage| stage.index == knee.stage);
-        let rate = stage.and_then(|stage| stage.output_tokens_per_s);
+    let stages = staged(&[RunView { name: "", summary, detail: None, info: None }]);
+    let knee = summary.knees().map(|knee| {
+        let stage = stages.iter().find(|staged| staged.stage.index == knee.stage);
+        let rate = stage.and_then(|staged| staged.stage.output_tokens_per_s);
+        let curve = stage.map(Staged::curve).filter(|curve| !curve.is_empty());
+        let curve = curve.map(|curve| format!(" ({curve})")).unwrap_or_default();
         let gives =
             rate.map(|rate| format!("It gives {} output tokens/s. ", number(rate))).unwrap_or_default();
-        let lead = Tone::Strong.of(format!("Knee: {}.", load(knee.by, knee.value)));
+        let lead = Tone::Strong.of(format!("Knee{curve}: {}.", load(knee.by, knee.value)));
         Block::item(lead, format!("{gives}More load buys little throughput for much latency."))
     });
     summary.capacity.iter().flat_map(capacity).chain(knee).collect()

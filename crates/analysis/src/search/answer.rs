@@ -1,0 +1,211 @@
+//! The answer of a capacity search, in figures and in words.
+
+use record::By;
+
+use super::findings::{Cause, Findings};
+use super::seeker::rounded;
+use super::trial::Trial;
+use super::{Capacity, level};
+use crate::summary::Gate;
+use crate::wording::{ms, number, percent};
+use crate::{StageSummary, Summary, WarningCode};
+
+/// An interval that reaches further than this from the answer gets a note.
+const WIDE: f64 = 0.1;
+
+pub(super) fn conclude(summary: &mut Summary, found: &Findings, demand: Option<f64>) {
+    let mut capacity = Capacity {
+        by: found.by,
+        value: None,
+        low: None,
+        high: None,
+        binding: None,
+        evidence: Vec::new(),
+        demand,
+        replicas: None,
+        note: None,
+    };
+    let failure = match found.hopeless() {
+        Some((target, trial)) => {
+            let target = found.targets[target].to_string();
+            let measured = stage(summary, trial).and_then(|stage| measured(stage, &target));
+            capacity.binding = Some(target.clone());
+            capacity.evidence = stage(summary, trial).map(diagnosis).unwrap_or_default();
+            Some(format!(
+                "{target} is missed even at the lowest load, one request at a time{}",
+                measured.map(|measured| format!(": {measured}")).unwrap_or_default()
+            ))
+        }
+        None => locate(&mut capacity, summary, found),
+    };
+    // A fleet that is sized at the estimate would fall short half of the time.
+    capacity.replicas = demand.zip(capacity.low).map(|(demand, low)| (demand / low).ceil().max(1.0) as u64);
+
+    if let Some(trial) = found.fatal() {
+        let words = summary.stages.last().and_then(|stage| stage.error_groups.first());
+        let words =
+            words.map_or("no reply came".into(), |group| format!("{}: {}", group.kind, group.message));
+        capacity.note = Some(
+            "The search ended early. These are the findings from before the server stopped answering.".into(),
+        );
+        summary.fail(
+            Gate::Capacity,
+            format!("the server stopped answering during the trial at {} ({words})", trial.load),
+        );
+    } else if let Some(failure) = failure {
+        summary.fail(Gate::Capacity, failure);
+    }
+    tidy_stages(&mut summary.stages, found);
+    summary.capacity = Some(capacity);
+}
+
+/// Fills in the figures; without any, says why.
+fn locate(capacity: &mut Capacity, summary: &Summary, found: &Findings) -> Option<String> {
+    let limit = found.limit();
+    let unit = |load: f64| if found.by == By::Rate { rounded(load) } else { load.floor().max(1.0) };
+    if let Some((Cause::Target(target), _)) = limit {
+        capacity.binding = Some(found.targets[target].to_string());
+    }
+    let Some(best) = found
+        .best()
+        .filter(|_| limit.is_none_or(|(cause, limit)| cause == Cause::Client || limit.value > 0.0))
+    else {
+        let lowest = found.evidence().min_by(|a, b| a.offered.total_cmp(&b.offered));
+        return Some(match (lowest, limit) {
+            (Some(lowest), Some((Cause::Client, _))) => {
+                format!(
+                    "the client could not deliver even {}, so the server's capacity is unknown",
+                    lowest.load
+                )
+            }
+            (Some(lowest), Some(_)) => {
+                format!("the targets were missed down to the lowest load tried, {}", lowest.load)
+            }
+            _ => "no trial came to a verdict in the time; raise --budget, or shorten the requests".into(),
+        });
+    };
+    match limit {
+        None | Some((Cause::Client, _)) => {
+            capacity.value = Some(unit(best.offered.min(level(best.load))));
+            capacity.low = capacity.value;
+            let beyond = found.evidence().filter(|trial| trial.client_bound && limit.is_some());
+            capacity.note = Some(match beyond.max_by(|a, b| a.offered.total_cmp(&b.offered)) {
+                Some(trial) => format!(
+                    "The client is the limit, not the server: it could not deliver {}. The server's capacity is \
+                     unknown, and at least this. Give Tokometer more idle cores, or more open files.",
+                    trial.load
+                ),
+                None => {
+                    "The search ended before it found the limit. Raise --budget, or any --max-load.".into()
+                }
+            });
+        }
+        Some((cause, limit)) => {
+            let value = unit(limit.value);
+            let high =
+                if found.by == By::Rate { rounded(limit.high) } else { limit.high.ceil().max(value + 1.0) };
+            let low = unit(limit.low);
+            (capacity.value, capacity.low, capacity.high) = (Some(value), Some(low), Some(high));
+            capacity.evidence = evidence(summary, found, cause, limit.value);
+            capacity.note = (high - low > (2.0 * WIDE * value).max(f64::from(found.by == By::Concurrency)))
+                .then(|| "The interval is wide. A larger --budget narrows it.".into());
+        }
+    }
+    None
+}
+
+/// What the server's figures say just above the limit, where the cause shows, and the most that it served.
+fn evidence(summary: &Summary, found: &Findings, cause: Cause, limit: f64) -> Vec<String> {
+    let mut above: Vec<_> = found.evidence().filter(|trial| !trial.held() && !trial.client_bound).collect();
+    above.sort_by(|a, b| (a.offered - limit).abs().total_cmp(&(b.offered - limit).abs()));
+    let stages = || above.iter().filter_map(|trial| stage(summary, trial));
+    let mut lines = stages().map(diagnosis).find(|lines| !lines.is_empty()).unwrap_or_default();
+    if lines.is_empty() {
+        lines.extend(stages().find_map(gauges));
+    }
+    if let Some((stage, group)) =
+        stages().take(1).find_map(|stage| Some((stage, stage.error_groups.first()?)))
+    {
+        let share = percent(stage.error_rate.unwrap_or(0.0));
+        lines.push(format!(
+            "At {}, {share} of requests failed ({}: {}).",
+            stage.load.label, group.kind, group.message
+        ));
+    }
+    let saturated = above.iter().filter_map(|trial| Some((trial, trial.saturated_at()?)));
+    if let Some((trial, served)) = saturated.max_by_key(|(trial, _)| trial.requests) {
+        let binds = if cause == Cause::Queue { " That sets the limit, before any target does." } else { "" };
+        lines.push(format!(
+            "At {}, the queue grew without bound: the server took up about {} req/s.{binds}",
+            trial.load,
+            number(served)
+        ));
+    }
+    lines
+}
+
+fn stage<'a>(summary: &'a Summary, trial: &Trial) -> Option<&'a StageSummary> {
+    summary.stages.iter().find(|stage| stage.index == trial.stage)
+}
+
+fn diagnosis(stage: &StageSummary) -> Vec<String> {
+    let findings = stage.server.iter().flat_map(|server| &server.diagnosis);
+    findings.map(|finding| format!("At {}: {}", stage.load.label, finding.message)).collect()
+}
+
+fn gauges(stage: &StageSummary) -> Option<String> {
+    let gauges = stage.server.as_ref()?.gauges;
+    let (running, queued) = (number(gauges.running?.max), number(gauges.queued?.max));
+    let cache =
+        gauges.kv_cache_use.map(|used| format!(", and its KV cache was up to {} full", percent(used.max)));
+    let (load, cache) = (&stage.load.label, cache.unwrap_or_default());
+    Some(format!("At {load}, the server had up to {running} requests running and {queued} waiting{cache}."))
+}
+
+fn measured(stage: &StageSummary, target: &str) -> Option<String> {
+    let verdict = stage.slo.as_ref()?.targets.iter().find(|verdict| verdict.target == target)?;
+    Some(match (verdict.value, stage.error_rate) {
+        (Some(value), _) if verdict.unit == "ms" => format!("{} is {}", verdict.figure, ms(value)),
+        (_, Some(rate)) if rate > 0.0 => format!("{} of requests failed", percent(rate)),
+        _ => format!("{} was not measured", verdict.figure),
+    })
+}
+
+/// Counts the requests that were cut off when already late, and drops the warnings that a search earns by design.
+fn tidy_stages(stages: &mut [StageSummary], found: &Findings) {
+    let longest = stages.iter().max_by_key(|stage| stage.requests.ok).map(|stage| stage.index);
+    for stage in stages {
+        let Some(trial) = found.trials.iter().find(|trial| trial.stage == stage.index) else { continue };
+        if let Some(slo) = &mut stage.slo {
+            slo.targets
+                .iter_mut()
+                .zip(&trial.margins)
+                .for_each(|(verdict, margin)| verdict.met &= !margin.missed());
+            slo.met &= !trial.missed() && trial.saturated_at().is_none();
+        }
+        stage.warnings.retain(|warning| match warning.code {
+            WarningCode::RateNotReached | WarningCode::NotSteady => {
+                trial.held() && longest == Some(trial.stage)
+            }
+            WarningCode::TooFewSamples => longest == Some(trial.stage),
+            _ => true,
+        });
+    }
+}
+
+pub(super) fn progress(found: &Findings) -> Option<String> {
+    let trial = found.trials.last().filter(|trial| !trial.check)?;
+    let missed = found.targets.iter().zip(&trial.margins).filter(|(_, margin)| margin.missed());
+    let missed: Vec<_> = missed.map(|(target, _)| target.to_string()).collect();
+    let verdict = match trial.saturated_at() {
+        _ if trial.client_bound => "the client could not keep up".into(),
+        Some(_) => "the queue grew without bound".into(),
+        None if !missed.is_empty() => format!("missed {}", missed.join(" and ")),
+        None if trial.ok == 0 => "no request finished".into(),
+        None => "met".into(),
+    };
+    let bracket = found.limit().filter(|(_, limit)| limit.low > 0.0 && found.best().is_some());
+    let bracket = bracket
+        .map(|(_, limit)| format!("; the limit is between {} and {}", number(limit.low), number(limit.high)));
+    Some(format!("{}: {verdict}{}", trial.load, bracket.unwrap_or_default()))
+}
