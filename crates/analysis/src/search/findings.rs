@@ -9,7 +9,7 @@ use crate::{Figure, Slo, SloTarget};
 /// `n` random arrivals place a rate only within this many times `1 / √n` of itself.
 const BLUR: f64 = 1.5;
 /// A server is gone after this many failed checks in a row; one that asks for a pause gets the second number.
-const CHECKS: [usize; 2] = [2, 7];
+const CHECKS: [usize; 2] = [3, 7];
 /// A check that waited this long, and this many times as long as a request takes, was not answered.
 const SILENCE: (f64, f64) = (5.0, 10.0);
 
@@ -54,13 +54,12 @@ impl Findings {
 
     /// The target that is missed beyond doubt with nothing else on the server, and the trial that shows it.
     pub fn hopeless(&self) -> Option<(usize, &Trial)> {
-        let (last, earlier) = self.baselines().split_last()?;
-        let alone = earlier.is_empty() && self.trials.len() > 1;
+        let last = self.baselines().last()?;
         let target = last
             .margins
             .iter()
             .position(|margin| margin.missed() && (margin.is_sure() || margin.late == margin.requests));
-        target.filter(|_| !alone && self.evidence().all(|trial| !trial.held())).map(|target| (target, last))
+        target.filter(|_| self.evidence().all(|trial| !trial.held())).map(|target| (target, last))
     }
 
     /// The checks at the end that no request survived.

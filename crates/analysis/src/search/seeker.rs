@@ -83,15 +83,13 @@ impl Seeker {
         let (found, left_s) = (&self.findings, left.secs());
         let Some(last) = found.trials.last() else { return Some(self.baseline(1.0, left)) };
         let request_s = found.request_s();
-        if last.ok == 0 && last.check || !last.check && (last.failed > 0 || last.cut) && request_s.is_some() {
-            return self.check(left).filter(|_| found.may_check_again());
+        // The first requests may have met a cold server.
+        if found.trials.len() == 1 && last.missed() && left_s > request_s.unwrap_or(0.0) * 2.0 {
+            return Some(self.baseline(3.0, left));
         }
-        let opening = found.trials.iter().filter(|trial| !trial.check).count() == 1;
-        if opening && found.trials[0].missed() && left_s > request_s.unwrap_or(0.0) * 2.0 {
-            // The first requests may have met a cold server.
-            return Some(self.baseline(3.0, left))
-                .filter(|_| found.trials.len() == 1)
-                .or_else(|| self.load(left_s));
+        let in_doubt = if last.check { last.ok == 0 } else { last.failed > 0 || last.cut };
+        if in_doubt && request_s.is_some() {
+            return self.check(left).filter(|_| found.may_check_again());
         }
         if found.hopeless().is_some() || found.trials.len() >= MOST_TRIALS {
             return None;
@@ -127,7 +125,7 @@ impl Seeker {
             }
             None => (self.further(idle_s)?, BRACKET_REQUESTS, budget_s / 20.0),
         };
-        let load = rounded(load.min(self.bounds.most));
+        let load = rounded(load).min(self.bounds.most);
 
         let narrowing = narrowing.is_some();
         let plan = self.timed(load, requests, narrowing, (share_s, left_s), request_s)?;
@@ -169,7 +167,8 @@ impl Seeker {
         } else {
             wanted_s.min(room_s)
         };
-        if room_s < if self.findings.evidence().count() == 0 { SHORTEST_S } else { shortest_s } {
+        let needed_s = if self.findings.evidence().count() == 0 { SHORTEST_S } else { shortest_s };
+        if room_s < needed_s {
             return None;
         }
         let earliest_s = if narrowing { (seconds / 3.0).max(least_s) } else { seconds };
@@ -194,7 +193,7 @@ impl Seeker {
                 ..2.0 => 3.0,
                 _ => 2.0,
             };
-            let at_most = found.evidence().any(|trial| super::level(trial.load) >= rounded(self.bounds.most));
+            let at_most = found.evidence().any(|trial| super::level(trial.load) >= self.bounds.most);
             return (!at_most).then_some(tried * (step + f64::from(by == By::Concurrency)));
         }
         let lowest = found
