@@ -126,7 +126,7 @@ def simulated(binary: str, settings: list[Setting], jobs: int) -> bool:
 
 
 def real(binary: str, url: str, slo: str, budget: str, duration: str) -> bool:
-    flags = f"{url} --slo '{slo}' --input-tokens 8 --output-tokens 4"
+    flags = f"{url} --slo '{slo}' --api completions {SMALL}"
     capacity = summary(binary, f"capacity {flags} --budget {budget}")["capacity"]
     print(json.dumps(capacity, indent=2))
     if capacity["high"] is None:
@@ -145,7 +145,9 @@ def main() -> None:
     parser.add_argument("binary")
     parser.add_argument("--only", choices=[setting.name for setting in SETTINGS], action="append")
     parser.add_argument("--jobs", type=int, default=len(SETTINGS), help="settings that run at once")
-    parser.add_argument("--real", metavar="URL", help="such as that of `scripts/real-servers.sh serve llama PORT`")
+    parser.add_argument(
+        "--real", metavar="URL", help="such as that of `scripts/real-servers.sh serve llama PORT`"
+    )
     parser.add_argument("--slo", default="ttft.p90<1s", help="with --real")
     parser.add_argument("--budget", default="2m", help="with --real")
     parser.add_argument("--duration", default="40s", help="of each `run`, with --real")

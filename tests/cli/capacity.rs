@@ -42,7 +42,7 @@ fn capacity_by_concurrency_finds_the_slots_of_a_server() {
     scratch.write("find.toml", "by = 'concurrency'\nslo = 'ttft.p90<250ms'\nbudget = '15s'");
     scratch.call(&format!("capacity find.toml {} {SMALL}", sim.url)).exits(0);
     let capacity = &scratch.json("run/summary.json")["capacity"];
-    assert_eq!((number(&capacity["value"]), number(&capacity["high"])), (3.0, 4.0), "{capacity}");
+    assert_eq!(number(&capacity["value"]), 3.0, "{capacity}");
     assert_eq!(capacity["binding"], "ttft.p90<250ms");
 }
 

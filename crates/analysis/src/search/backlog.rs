@@ -9,7 +9,7 @@ const FEWEST: usize = 6;
 /// A queue at its limit wanders by about the square root of its arrivals. Growth must exceed this many times that.
 const WANDER: f64 = 1.5;
 /// Ending a trial on a spell of slow service would understate the server, so that takes more.
-const RUNAWAY: f64 = 3.5;
+const RUNAWAY: f64 = 2.5;
 /// Whole replies also slow down while a batch fills, so their growth counts only over this many of them.
 const REPLIES: f64 = 8.0;
 
@@ -50,8 +50,9 @@ impl Backlog {
         let gained = (fourth - first) * count as f64 / span;
         let rising =
             third > first * 1.5 && fourth > second * 1.3 && fourth > first * 2.0 && fourth > third * 0.95;
-        let [growing, runaway] = [WANDER, RUNAWAY]
-            .map(|times| rising && gained > times * (count as f64).sqrt() && span >= least_waits * first);
+        let wander = (count as f64).sqrt();
+        let growing = rising && gained > WANDER * wander && span >= least_waits * first;
+        let runaway = growing && (fourth - first) * served > RUNAWAY * wander;
         (served.is_finite() && served > 0.0).then_some(Self { served, growing, runaway, requests: count })
     }
 }

@@ -165,8 +165,13 @@ impl Findings {
         let shown = steady.map(|(trial, backlog)| {
             backlog.served.min(trial.offered) / (1.0 + 1.0 / (backlog.requests as f64).sqrt())
         });
-        let (most, doubt) = (shown.fold(measured, f64::max), 1.0 + BLUR / requests.sqrt());
-        Some(Crossing { value: most / doubt.sqrt(), low: most / doubt, high: most * doubt })
+        // A longer trial that was served in full outweighs a short spell of slow service.
+        let (shown, doubt) = (shown.fold(0.0, f64::max), 1.0 + BLUR / requests.sqrt());
+        Some(Crossing {
+            value: (measured / doubt.sqrt()).max(shown * doubt.sqrt()),
+            low: (measured / doubt).max(shown),
+            high: measured.max(shown) * doubt,
+        })
     }
 
     fn client_limit(&self) -> Option<Crossing> {

@@ -49,7 +49,8 @@ pub(super) fn crossing(mut points: Vec<Point>, blur: f64) -> Option<Crossing> {
     let (least, most) = (points.first()?.load, points.last()?.load);
     let bounds = Crossing { value: rough, low: least.min(rough), high: most.max(rough) };
 
-    let fall = slope(points.iter().map(|point| (point.load, point.margin, point.weight)));
+    // The long trials lie close together, so the slope has to come more from the short ones around them.
+    let fall = slope(points.iter().map(|point| (point.load, point.margin, point.weight.sqrt())));
     points.retain(|point| low < point.load && point.load < high);
     let (Some(fall), Some(centre)) = (fall.filter(|&fall| fall < 0.0), points.iter().copied().reduce(merged))
     else {

@@ -8,9 +8,9 @@ use super::trial::Trial;
 use super::watch::Watch;
 
 /// The search ends once its interval is within this share of the answer, to each side.
-const PRECISE: f64 = 0.02;
+const PRECISE: f64 = 0.015;
 /// After this many requests the second figure is good enough.
-const ENOUGH: (usize, f64) = (25_000, 0.1);
+const ENOUGH: (usize, f64) = (24_000, 0.15);
 /// The client's own limit is only worth finding roughly.
 const PRECISE_FOR_CLIENT: f64 = 0.15;
 /// So many trials must lie in or next to the final interval, and twice as many if they are short.
