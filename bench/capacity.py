@@ -145,9 +145,7 @@ def main() -> None:
     parser.add_argument("binary")
     parser.add_argument("--only", choices=[setting.name for setting in SETTINGS], action="append")
     parser.add_argument("--jobs", type=int, default=len(SETTINGS), help="settings that run at once")
-    parser.add_argument(
-        "--real", metavar="URL", help="such as that of `scripts/real-servers.sh serve llama PORT`"
-    )
+    parser.add_argument("--real", metavar="URL", help="such as that of `scripts/real-servers.sh serve llama PORT`")
     parser.add_argument("--slo", default="ttft.p90<1s", help="with --real")
     parser.add_argument("--budget", default="2m", help="with --real")
     parser.add_argument("--duration", default="40s", help="of each `run`, with --real")
