@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::anyhow;
 use driver::{Finished, Link, Pace, Stage};
-use inspect::discovery::{count_tokens, is_embedding, refresh_context};
+use inspect::discovery::{count_tokens, input_limit, is_embedding, refresh_context};
 use inspect::engines::{Profile, Support, profile};
 use net::HeaderValue;
 use protocol::{Encoder, Field, Route, Think};
@@ -138,7 +138,9 @@ impl Session<'_> {
 
         self.info.target = target;
         let template_tokens = template_tokens.unwrap_or(0);
-        let context = served.map(|tokens| Context { tokens, template_tokens });
+        let listed = self.info.target.models.iter().find(|listed| listed.id == model);
+        let prompt_tokens = listed.and_then(input_limit).and_then(|limit| limit.try_into().ok());
+        let context = served.map(|tokens| Context { tokens, template_tokens, prompt_tokens });
         if config.answers_freely() {
             stage.encoder.default_cap =
                 Some(context.map_or(u32::MAX, |context| context.tokens / 2).clamp(1, FREE_ANSWER_CAP));
@@ -225,6 +227,7 @@ impl Session<'_> {
         let workload = &self.config.workload;
         let mut settings = workload::Settings {
             stage: self.info.stages.len() as u32,
+            sent_before: self.info.stages.iter().any(|stage| stage.plan.model == subject.stage.model),
             replies: subject.stage.encoder.api != Api::Embeddings,
             ids_as_text: subject.ids_as_text,
             sizing: subject.sizing.clone(),

@@ -53,6 +53,12 @@ impl<'a> Session<'a> {
 
         let interrupted = signals::watch().or_exit(Exit::Failed)?;
         let folder = RunFolder::create(&config.out)?;
+        if folder.local() != folder.location() {
+            output::note(format_args!(
+                "note: until they are uploaded, the records are in {}",
+                folder.local().display()
+            ));
+        }
         let clock = Clock::start();
         let target = discover(config, &interrupted)?;
         let watchers =

@@ -107,7 +107,7 @@ impl File {
         let size = std::fs::metadata(path).with_context(|| name.to_string())?.len();
         ensure!(size <= MAX_BYTES, "{name}: a scenario is at most 64 MiB");
         let bytes = std::fs::read(path).with_context(|| name.to_string())?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        let text = record::decode_text(bytes);
         let keys = if text.trim_start().starts_with('{') {
             let mut run: Value =
                 serde_json::from_str(&text).map_err(|error| anyhow!("{name}:{}: {error}", error.line()))?;

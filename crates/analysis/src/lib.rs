@@ -17,7 +17,7 @@ pub mod summary;
 mod warning;
 mod wording;
 
-pub use analyzer::Analyzer;
+pub use analyzer::{Analyzer, measures};
 pub use compare::Comparison;
 pub use detail::{Detail, StageDetail};
 pub use estimates::Estimates;

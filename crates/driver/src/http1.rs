@@ -105,7 +105,10 @@ impl Http1 {
                 return Err(malformed("the reply's headers pass the limit of 256 lines or 256 KiB"));
             }
             Err(_) => {
-                return Err(malformed(&format!("not HTTP: {}", excerpt(&String::from_utf8_lossy(&head), 60))));
+                return Err(malformed(&format!(
+                    "not HTTP: {}",
+                    excerpt(&String::from_utf8_lossy(&head), 60)
+                )));
             }
         };
         let status = reply.code.unwrap_or_default();

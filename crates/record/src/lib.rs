@@ -18,7 +18,7 @@ pub use request::*;
 pub use run::*;
 pub use server::*;
 pub use target::*;
-pub use text::{excerpt, printable};
+pub use text::{decode_text, excerpt, printable};
 pub use time::Nanos;
 pub use word::UnknownWord;
 

@@ -174,6 +174,8 @@ pub struct Context {
     pub tokens: u32,
     /// What the chat template adds to a prompt.
     pub template_tokens: u32,
+    /// A lower limit on the prompt alone, which some engines have.
+    pub prompt_tokens: Option<u32>,
 }
 
 /// One stage of a workload. Lengths, arrivals and sharing follow from `seed` alone, so they are the same in
@@ -185,6 +187,8 @@ pub struct Settings {
     pub stage: u32,
     /// Send synthetic stand-ins of the same lengths, which share nothing with any measured prompt.
     pub warmup: bool,
+    /// An earlier stage has sent the user's own prompts to this model.
+    pub sent_before: bool,
     pub load: Load,
     /// Turns over all shards. The last conversation is cut to it.
     pub requests: Option<u64>,
@@ -214,6 +218,7 @@ impl Settings {
             salt: String::new(),
             stage: 0,
             warmup: false,
+            sent_before: false,
             load,
             requests: None,
             duration: None,

@@ -11,12 +11,18 @@ pub(crate) mod tally;
 
 use std::collections::BTreeMap;
 
-use record::{Entry, FORMAT, Nanos, RunInfo, StageRecord};
+use record::{Entry, Exchange, FORMAT, Nanos, RunInfo, StageRecord};
 
 use self::stage::StageFold;
 use crate::search::Conclusion;
 use crate::server::{ClientView, ServerAnalyzer};
-use crate::{Analysis, Detail, StageDetail, StageSummary, Summary};
+use crate::{Analysis, Detail, Metric, StageDetail, StageSummary, Summary};
+
+/// One request's value of each metric, as the summary counts it.
+pub fn measures(exchange: &Exchange) -> impl Fn(Metric) -> Option<f64> + use<> {
+    let row = row::Row::new(exchange, &stream::Stream::of(exchange), 0);
+    move |metric| row.value(metric)
+}
 
 /// Takes a run's entries one by one. It keeps 128 bytes for each request and nothing for a chunk.
 pub struct Analyzer {

@@ -36,14 +36,11 @@ pub struct Profile {
     /// The field that caps the output of a chat request.
     pub chat_cap_field: &'static str,
     pub ignore_eos: Support,
-    pub min_tokens: Support,
     pub continuous_usage_stats: Support,
     /// Whether the completions API takes token ids as its prompt.
     pub token_id_prompts: Support,
     /// Thinking is switched on and off through the chat template's arguments.
     pub thinks_by_template: bool,
-    /// It cuts a prompt that is too long, and answers as if nothing had happened.
-    pub truncates_silently: bool,
     /// Headers to add to every inference request, with names in lower case.
     pub request_headers: &'static [(&'static str, &'static str)],
     pub tokenize: Option<Tokenize>,

@@ -13,11 +13,9 @@ pub(super) const UNKNOWN: Profile = Profile {
     api: Api::Chat,
     chat_cap_field: "max_tokens",
     ignore_eos: Unknown,
-    min_tokens: Unknown,
     continuous_usage_stats: Unknown,
     token_id_prompts: Unknown,
     thinks_by_template: true,
-    truncates_silently: false,
     request_headers: &[],
     tokenize: None,
     habits: &[],
@@ -33,16 +31,11 @@ pub(super) const UNKNOWN: Profile = Profile {
     meta: &[],
 };
 
-const EVERY_EXTRA: Profile = Profile {
-    ignore_eos: Yes,
-    min_tokens: Yes,
-    continuous_usage_stats: Yes,
-    token_id_prompts: Yes,
-    ..UNKNOWN
-};
+const EVERY_EXTRA: Profile =
+    Profile { ignore_eos: Yes, continuous_usage_stats: Yes, token_id_prompts: Yes, ..UNKNOWN };
 
 const NO_EXTRAS: Profile =
-    Profile { ignore_eos: No, min_tokens: No, continuous_usage_stats: No, token_id_prompts: No, ..UNKNOWN };
+    Profile { ignore_eos: No, continuous_usage_stats: No, token_id_prompts: No, ..UNKNOWN };
 
 const VLLM_TOKENIZE: Tokenize = Tokenize {
     route: "/tokenize",
@@ -205,7 +198,6 @@ pub(crate) static PROFILES: &[Profile] = &[
         engine: Engine::Ollama,
         api: Api::OllamaChat,
         thinks_by_template: false,
-        truncates_silently: true,
         habits: &[
             "Ollama states a model's served context only once it is loaded, and cuts a longer prompt silently.",
             "Ollama works on one request at a time unless OLLAMA_NUM_PARALLEL says more; the rest queue.",

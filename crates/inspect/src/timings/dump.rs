@@ -1,6 +1,5 @@
 //! Reads timing records in bulk: a reply of `/perf_metrics`, or a file of JSON or JSON Lines.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use record::{ServerTiming, excerpt};
@@ -24,7 +23,7 @@ pub fn read_dump(
     tolerance: Duration,
     mut each: impl FnMut(usize, ServerTiming),
 ) -> Result<(), DumpError> {
-    let text = decode(bytes);
+    let text = record::decode_text(bytes.to_vec());
     let mut lines = Lines { text: &text, offset: 0, line: 1 };
     let mut rest = skip_filler(&text);
     while !rest.is_empty() {
@@ -45,16 +44,6 @@ pub fn read_dump(
 
 const NO_RECORD: &str = "this is not a timing record; expected an item of TensorRT-LLM's /perf_metrics, or the \
                          last event of a reply from llama.cpp, Ollama or vLLM";
-
-/// UTF-8, or the UTF-16 that a redirection in Windows PowerShell writes.
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let encoding = match bytes {
-        [0, 1..=u8::MAX, ..] => encoding_rs::UTF_16BE,
-        [1..=u8::MAX, 0, ..] => encoding_rs::UTF_16LE,
-        _ => encoding_rs::UTF_8,
-    };
-    encoding.decode(bytes).0
-}
 
 /// Skips what editors and joined files leave between records.
 fn skip_filler(mut text: &str) -> &str {

@@ -84,12 +84,11 @@ fn parts_images_and_ids_are_counted() {
 #[test]
 fn a_repeated_prompt_reports_its_cached_blocks_unless_salted() {
     let sim = Sim::new(Config::instant());
-    let cached =
-        [json!({}), json!({}), json!({"cache_salt": "x"})].map(|more| {
-            events(&sim.post(CHAT, with(chat(100, 1), more))).pop().unwrap()["usage"]["prompt_tokens_details"]
+    let cached = [json!({}), json!({}), json!({"cache_salt": "x"})].map(|more| {
+        events(&sim.post(CHAT, with(chat(100, 1), more))).pop().unwrap()["usage"]["prompt_tokens_details"]
                 ["cached_tokens"]
                 .take()
-        });
+    });
     assert_eq!(cached, [0, 96, 0]);
     assert_eq!(
         [sim.metric("prefix_cache_hits_total"), sim.metric("prefix_cache_queries_total")],

@@ -1,5 +1,6 @@
 //! The columns of `requests.parquet`.
 
+use analysis::Metric;
 use record::{Count, Exchange, Failure, Nanos, Outcome, Planned, RequestRecord, ServerTiming};
 
 use super::timing::{get_timing, put_timing};
@@ -89,13 +90,15 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
 }
 
 /// These spare the commonest queries a join with the chunks. They are never read back.
-fn put_latencies(row: &mut Cells, Exchange { request, chunks }: &Exchange) {
-    let (first, last) = (chunks.first().map(|chunk| chunk.at), chunks.last().map(|chunk| chunk.at));
-    let sent = request.sent.filter(|_| request.outcome == Outcome::Ok);
-    row.put("ttft_ms", sent.zip(first).map(|(sent, first)| (first - sent).ms()));
-    row.put("e2e_ms", sent.map(|sent| (last.unwrap_or(request.ended) - sent).ms()));
-    row.put("first_token_ns", first);
-    row.put("last_token_ns", last);
+fn put_latencies(row: &mut Cells, exchange: &Exchange) {
+    let measure = analysis::measures(exchange);
+    row.put("ttft_ms", measure(Metric::Ttft));
+    row.put("ttfo_ms", measure(Metric::Ttfo));
+    row.put("tpot_ms", measure(Metric::Tpot));
+    row.put("e2e_ms", measure(Metric::E2e));
+    row.put("longest_stall_ms", measure(Metric::LongestStall));
+    row.put("first_token_ns", exchange.chunks.first().map(|chunk| chunk.at));
+    row.put("last_token_ns", exchange.chunks.last().map(|chunk| chunk.at));
 }
 
 fn put_plan(row: &mut Cells, plan: &Planned) {

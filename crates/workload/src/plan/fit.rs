@@ -14,8 +14,13 @@ fn needs(draft: &Draft, context: Context) -> impl Iterator<Item = u64> {
         let need = *before + u64::from(longest) + u64::from(turn.output.unwrap_or(0));
         // The template's marks around one more exchange; the rest of it, such as a system prompt, comes once.
         *before = need + u64::from(context.template_tokens.min(12));
-        Some(need)
+        Some(need + u64::from(kept_for_reply(context).saturating_sub(turn.output.unwrap_or(0))))
     })
+}
+
+/// The part of the context that no prompt may use.
+fn kept_for_reply(context: Context) -> u32 {
+    context.prompt_tokens.map_or(0, |limit| context.tokens.saturating_sub(limit))
 }
 
 pub fn fits(draft: &Draft, context: Context) -> bool {
@@ -30,7 +35,11 @@ pub fn clip(draft: &mut Draft, context: Context, tokenizer: Option<&Tokenizer>) 
     let kept = first.tokens().min(room / 2);
     first.output = first.output.map(|output| output.min(room - kept));
     for item in &mut first.items {
-        clip_item(item, room - first.output.unwrap_or(0), tokenizer);
+        clip_item(
+            item,
+            room.saturating_sub(first.output.unwrap_or(0).max(kept_for_reply(context))).max(1),
+            tokenizer,
+        );
     }
     let fitting = needs(draft, context).take_while(|&need| need <= context.tokens.into()).count();
     draft.turns.truncate(fitting.max(1));
@@ -110,9 +119,15 @@ pub fn check(workload: &Workload, settings: &Settings) -> Result<Vec<String>, Er
             Source::File(path) => ("rows", format!(" ({}:{line})", path.display()), "Pass"),
             _ => ("requests", String::new(), "Lower --input-tokens or --output-tokens, or pass"),
         };
+        let kept = match (kept_for_reply(context), context.prompt_tokens) {
+            (kept @ 1.., Some(limit)) => {
+                format!(", for which the server keeps at least {kept}: it limits a prompt to {limit}")
+            }
+            _ => String::new(),
+        };
         let facts = format!(
             "{}{too_long} of {seen} {things} are too long for the model's context of {} tokens. The longest{place} \
-             needs {}{longest} with its reply",
+             needs {}{longest} with its reply{kept}",
             class.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default(),
             context.tokens,
             if guessed { "about " } else { "" },

@@ -56,7 +56,7 @@ impl Plan {
             drafters: classes.map(|(place, class)| Drafter::new(class, place, settings.clone())).collect(),
             classes: Random::new(settings.seed, Purpose::Class, 0),
             arrivals,
-            ledger: Ledger::new(workload.classes.len(), settings.stage > 0),
+            ledger: Ledger::new(workload.classes.len(), settings.sent_before),
             once: settings.requests.is_none() && settings.duration.is_none() && workload.rows().is_some(),
             most_skips: SURVEYED + workload.classes.iter().map(|class| class.rows.len()).sum::<usize>(),
             ordinal: 0,

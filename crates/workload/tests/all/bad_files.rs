@@ -105,7 +105,7 @@ proptest! {
         match try_file("w", bytes, Spec { too_long: Some(TooLong::Clip), ..Spec::default() }) {
             Err(error) => prop_assert!(error.starts_with("w:"), "{error}"),
             Ok(workload) => {
-                let context = Some(Context { tokens: 20, template_tokens: 3 });
+                let context = Some(Context { tokens: 20, template_tokens: 3, prompt_tokens: None });
                 let turns = requests(&workload, Settings { context, ..closed(5) });
                 prop_assert!(turns.len() == 5 && turns.iter().all(|turn| turn.input_tokens <= Some(17)));
             }

@@ -8,7 +8,11 @@ use crate::support::*;
 const ROWS: &str = "input_tokens,output_tokens\n70,20\n71,20\n500,30\n10,400\n";
 
 fn within(workload: &Workload, requests: Option<u64>) -> Settings {
-    Settings { context: Some(Context { tokens: 100, template_tokens: 10 }), requests, ..once(workload) }
+    Settings {
+        context: Some(Context { tokens: 100, template_tokens: 10, prompt_tokens: None }),
+        requests,
+        ..once(workload)
+    }
 }
 
 fn choosing(too_long: TooLong) -> Spec {
@@ -67,4 +71,12 @@ fn the_users_text_and_ids_are_clipped_at_their_end() {
     let turns = requests(&workload, within(&workload, None));
     assert!(text(&turns[0]).starts_with("世界") && (50..=80).contains(&text(&turns[0]).chars().count()));
     assert_eq!(turns[1].prompt, Prompt::Ids((0..80).collect()));
+}
+
+#[test]
+fn a_lower_limit_on_the_prompt_alone_counts_too() {
+    let context = Some(Context { tokens: 100, template_tokens: 10, prompt_tokens: Some(60) });
+    let workload = file("t.csv", "input_tokens,output_tokens\n50,5\n51,5\n");
+    let error = workload.fit(&Settings { context, ..once(&workload) }).unwrap_err().to_string();
+    says(&error, &["1 of 2 rows", "t.csv:3", "limits a prompt to 60"]);
 }

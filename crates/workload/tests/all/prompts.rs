@@ -133,7 +133,7 @@ fn a_fixed_prompt_repeats_unless_it_is_cold() {
         warm.iter().map(|turn| (text(turn), turn.repeated, turn.shared_tokens)).collect::<Vec<_>>(),
         [("Hello", false, None), ("Hello", true, None)]
     );
-    assert!(requests(&open(spec.clone()), Settings { stage: 1, ..closed(1) })[0].repeated);
+    assert!(requests(&open(spec.clone()), Settings { sent_before: true, ..closed(1) })[0].repeated);
     assert!(!texts(&open(spec.clone()), Settings { warmup: true, ..closed(1) })[0].contains("Hello"));
 
     let cold = requests(&open(Spec { cold: true, ..spec }), closed(2));
