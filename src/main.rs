@@ -4,6 +4,7 @@ mod bench;
 mod commands;
 mod exit;
 mod flags;
+mod job;
 mod output;
 mod results;
 mod secrets;

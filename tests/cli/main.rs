@@ -9,6 +9,7 @@ mod compare;
 mod docs;
 mod faults;
 mod html;
+mod job;
 mod probe;
 mod real_servers;
 mod report;
