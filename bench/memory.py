@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet  # type: ignore[import-untyped, unused-ignore]
+import pyarrow.parquet
 from processes import Simulator, Usage, conclude, watch
 
 MOST_BYTES = 400e6
@@ -37,9 +37,7 @@ def slow_streams(binary: Path, folder: Path, streams: int, seconds: int) -> dict
         usage = run(binary, simulator.url, out, f"{load} --arrival constant", every=0.05)
     prefix = json.loads((out / "run.json").read_text())["id"] + "-0-"
     lines = (json.loads(line) for line in log.read_text().splitlines())
-    served = [
-        it for it in lines if it["outcome"] == "ok" and (it["request_id"] or "").startswith(prefix)
-    ]
+    served = [it for it in lines if it["outcome"] == "ok" and (it["request_id"] or "").startswith(prefix)]
     steps = [(it["arrival_ns"], 1) for it in served] + [(it["last_token_ns"], -1) for it in served]
     rows = pyarrow.parquet.read_table(out / "requests.parquet", columns=["outcome", "chunks"])
     return {
@@ -52,9 +50,7 @@ def slow_streams(binary: Path, folder: Path, streams: int, seconds: int) -> dict
 
 def sized_run(binary: Path, url: str, folder: Path, requests: int, tokens: int) -> dict[str, Any]:
     out = folder / f"{requests}x{tokens}"
-    usage = run(
-        binary, url, out, f"--concurrency 32 --requests {requests} --output-tokens {tokens}"
-    )
+    usage = run(binary, url, out, f"--concurrency 32 --requests {requests} --output-tokens {tokens}")
     chunks = pyarrow.parquet.read_metadata(out / "chunks.parquet").num_rows
     if chunks != requests * tokens:
         sys.exit(f"{chunks} chunks were saved of {requests * tokens}")

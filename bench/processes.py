@@ -20,9 +20,7 @@ class Simulator:
 
     def start(self, *flags: str) -> None:
         command = [*self.command, *flags, "--port", self.url.rpartition(":")[2]]
-        self.process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-        )
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         assert self.process.stdout
         self.url = self.process.stdout.readline().strip()
         if not self.url:

@@ -17,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet  # type: ignore[import-untyped, unused-ignore]
+import pyarrow.parquet
 from processes import Sample, Simulator, conclude, watch
 
 Row = dict[str, Any]

@@ -6,10 +6,11 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet  # type: ignore[import-untyped, unused-ignore]
+import pyarrow.parquet
 
 PLAN = [
     "stage",
@@ -96,12 +97,5 @@ def run_pods() -> None:
 
 
 if __name__ == "__main__":
-    match sys.argv[1:]:
-        case ["same-requests", whole, sharded]:
-            same_requests(whole, sharded)
-        case ["complete", whole]:
-            complete(whole)
-        case ["run-pods"]:
-            run_pods()
-        case _:
-            sys.exit("run cluster-test.sh, which calls this")
+    steps: dict[str, Callable[..., None]] = {"same-requests": same_requests, "complete": complete, "run-pods": run_pods}
+    steps[sys.argv[1]](*sys.argv[2:])
