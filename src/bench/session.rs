@@ -34,6 +34,8 @@ pub struct Session<'a> {
     recorder: OnceLock<Arc<Recorder>>,
     /// Why no further stage may run.
     pub(super) halted: Option<Stop>,
+    /// The model being measured, and those after it.
+    models_left: usize,
 }
 
 impl<'a> Session<'a> {
@@ -119,6 +121,7 @@ impl<'a> Session<'a> {
             watchers,
             recorder,
             halted: None,
+            models_left: 0,
         })
     }
 
@@ -140,7 +143,8 @@ impl<'a> Session<'a> {
             self.notice(format_args!("--model {} means {}", patterns.join(","), models.join(", ")));
         }
         let (several, mut measured) = (models.len() + unmatched.len() > 1, false);
-        for model in &models {
+        for (place, model) in models.iter().enumerate() {
+            self.models_left = models.len() - place;
             if self.is_over() {
                 break;
             }
@@ -202,9 +206,9 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Tells the display how many stages the run has.
+    /// Tells the display that each remaining model gets this many stages.
     pub fn expect_stages(&self, stages: usize) {
-        self.recorder().live.expect_stages(stages as u32);
+        self.recorder().live.expect_stages((self.info.stages.len() + stages * self.models_left) as u32);
     }
 
     pub(super) fn recorder(&self) -> &Arc<Recorder> {

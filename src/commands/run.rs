@@ -61,7 +61,7 @@ pub fn run(args: Args, settings: &Settings) -> Result {
     }
     Session::open(&config, None)?.each_model(&levels[0], |session, subject| {
         levels.iter().filter(|level| level.repeat == 0).try_for_each(|level| session.fit(subject, level))?;
-        session.expect_stages(session.info.stages.len() + levels.len());
+        session.expect_stages(levels.len());
         for level in &levels {
             if !session.is_over() {
                 session.stage(subject, level, &mut ())?;

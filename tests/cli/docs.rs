@@ -21,7 +21,7 @@ fn follow(page: &str) {
             let short = match words[at - 1].as_str() {
                 "--duration" => "1s",
                 "--warmup" => "100ms",
-                "--budget" => "20s",
+                "--budget" => "8s",
                 _ => continue,
             };
             let rest = words[at].find('\n').map_or("", |end| &words[at][end..]);
@@ -81,5 +81,6 @@ pages! {
     the_guide_to_gating_a_release_works: "docs/ci-gate.md",
     the_guide_to_replaying_production_works: "docs/replay.md",
     the_guide_for_other_tools_users_works: "docs/other-tools.md",
+    the_guide_to_capacity_works: "docs/capacity.md",
     the_reference_of_run_works: "docs/run.md",
 }

@@ -28,8 +28,8 @@ pub fn comparison(comparison: &Comparison) -> String {
 }
 
 /// A run under another tool's formulas.
-pub fn restatement(restatement: &Restatement) -> String {
-    render(&content::restatement(restatement))
+pub fn restatement(runs: &[(&str, &Restatement)]) -> String {
+    render(&content::restatement(runs))
 }
 
 /// `text` with nothing that Markdown would obey.

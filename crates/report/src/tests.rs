@@ -222,8 +222,8 @@ fn a_restatement_has_the_other_tools_names_and_formulas() {
     restater.push(&record::Entry::Stage(fixtures::stage(0, "m", Load::Concurrency(1))));
     restater.push(&record::Entry::Request(fixtures::reply(0, 0, 0, 200, 20, 41)));
     let restated = restater.finish(&RunInfo::default());
-    assert!(markdown::restatement(&restated).contains("| e2el | 1.00 s | 1.00 s |"));
-    let text = terminal::restatement(&restated, PLAIN);
+    assert!(markdown::restatement(&[("a", &restated)]).contains("| e2el | 1.00 s | 1.00 s |"));
+    let text = terminal::restatement(&[("a", &restated)], PLAIN);
     assert!(text.contains("41.0 output tokens/s") && text.contains("ttft: first token − send"), "{text}");
 }
 

@@ -1,7 +1,6 @@
 //! The `report` command: every output of saved runs, made again from their records.
 
 mod gather;
-mod restated;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -158,10 +157,14 @@ pub fn run(args: Args) -> Result {
         _ if args.definitions.is_some() => {
             let restated: Vec<_> = names.iter().map(String::as_str).zip(restatements(&runs)?).collect();
             let text = match format {
-                Format::Json => one_or_list(restated.iter().map(|(name, run)| restated::json(name, run))),
+                Format::Json => one_or_list(restated.iter().map(|(name, run)| {
+                    json!({"run": name, "definitions": run.tool, "stages": run.stages, "notes": run.notes})
+                })),
                 Format::Csv => Table::restated(&restated).csv(),
-                _ if args.format.is_none() && args.out.is_none() => restated::text(&restated),
-                _ => restated::markdown(&restated),
+                _ if args.format.is_none() && args.out.is_none() => {
+                    report::terminal::restatement(&restated, results::style(&io::stdout()))
+                }
+                _ => report::markdown::restatement(&restated),
             };
             args.deliver(format, &text)?;
         }

@@ -118,7 +118,7 @@ fn definitions_restate_a_run_under_the_tools_own_names() {
     let stage = &printed(&scratch, "report run --definitions guidellm --format json")["stages"][0];
     let tpot = stage["measures"].as_array().unwrap().iter().find(|it| it["name"] == "time_per_output_token");
     assert_near(&tpot.unwrap()["ms"]["mean"], 600.0 / 22.0);
-    scratch.call("report run --definitions guidellm").exits(0).says("27.27");
+    scratch.call("report run --definitions guidellm").exits(0).says("27.3 ms");
     scratch.call("report run --definitions vllm --format csv").exits(0).says("e2el_ms_p99");
     scratch.call("report run --definitions vllm --out a.html").exits(2).says("--format");
     scratch.write("v.json", crate::collect::samples::vllm().to_string());

@@ -6,7 +6,7 @@ use analysis::definitions::{Measure, RestatedStage, Restatement};
 use crate::document::{Block, Column, TableOf, Tone, section};
 use crate::figure::{count, ms, number};
 
-fn stage(stage: &RestatedStage) -> Vec<Block> {
+fn stage(run: &str, stage: &RestatedStage) -> Vec<Block> {
     let cell = |pick: fn(Stat) -> f64| move |measure: &Measure| measure.ms.map(pick).map(ms);
     let table = TableOf::new(&stage.measures)
         .column(Column::label(""), |measure| Some(measure.name))
@@ -24,17 +24,19 @@ fn stage(stage: &RestatedStage) -> Vec<Block> {
     let outcomes = format!("{} of {} succeeded", count(stage.requests.ok), count(stage.requests.planned));
     let totals = Block::text(rates.chain([outcomes]).collect::<Vec<_>>().join(" · "));
     let table = (stage.requests.ok > 0).then(|| table.block());
-    section(format!("{} · {}", stage.model, stage.load.label), table.into_iter().chain([totals]))
+    section(format!("{run} · {} · {}", stage.model, stage.load.label), table.into_iter().chain([totals]))
 }
 
-pub fn restatement(restatement: &Restatement) -> Vec<Block> {
+/// Named runs, all under the formulas of one tool.
+pub fn restatement(runs: &[(&str, &Restatement)]) -> Vec<Block> {
+    let Some((_, restatement)) = runs.first() else { return Vec::new() };
     let measures = restatement.stages.first().into_iter().flat_map(|stage| &stage.measures);
     let formulas =
         measures.map(|measure| Block::item(format!("{}:", measure.name), Tone::Faint.of(measure.formula)));
     let notes = restatement.notes.iter().map(|note| Block::item(Tone::Warn.of("Note:"), note));
     let mut blocks = vec![Block::heading(format!("Restated under the formulas of {}", restatement.tool))];
     blocks.extend(formulas);
-    blocks.extend(restatement.stages.iter().flat_map(stage));
+    blocks.extend(runs.iter().flat_map(|(name, run)| run.stages.iter().flat_map(|one| stage(name, one))));
     blocks.extend(notes);
     blocks
 }

@@ -128,6 +128,6 @@ pub fn comparison(comparison: &Comparison, style: Style) -> String {
 }
 
 /// A run under another tool's formulas.
-pub fn restatement(restatement: &Restatement, style: Style) -> String {
-    style.render(&content::restatement(restatement))
+pub fn restatement(runs: &[(&str, &Restatement)], style: Style) -> String {
+    style.render(&content::restatement(runs))
 }
