@@ -60,7 +60,7 @@ pub struct Args {
     duration: Option<Duration>,
 
     /// Give it times: conversations a second, or a ramp such as 1..50 [default: the file's times, or none]
-    #[arg(long, value_name = "RATE", help_heading = "Plan", value_parser = ramp)]
+    #[arg(long, value_name = "RATE", help_heading = "Plan", value_parser = crate::flags::load::rate)]
     rate: Option<(f64, Option<f64>)>,
 
     /// The gaps between them: poisson (exponential), constant or gamma:SHAPE [default: poisson]
@@ -158,9 +158,4 @@ fn settings(args: &Args, workload: &Workload) -> anyhow::Result<Settings> {
         settings.tokenizer = Some(Arc::new(tokenizer));
     }
     Ok(settings)
-}
-
-fn ramp(text: &str) -> std::result::Result<(f64, Option<f64>), String> {
-    let mut ends = text.splitn(2, "..").map(values::positive);
-    Ok((ends.next().transpose()?.unwrap_or_default(), ends.next().transpose()?))
 }

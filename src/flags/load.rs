@@ -58,7 +58,7 @@ impl LoadFlags {
     }
 }
 
-fn rate(text: &str) -> Result<(f64, Option<f64>), String> {
+pub fn rate(text: &str) -> Result<(f64, Option<f64>), String> {
     let one = |text: &str| match text.trim().parse::<f64>() {
         Ok(rate) if RATES.contains(&rate) => Ok(rate),
         Ok(f64::INFINITY) => Err("for a load without pauses, use --concurrency".to_owned()),

@@ -1,6 +1,7 @@
 //! The shared vocabulary: plans, request and chunk records, and outcomes. No I/O.
 
 mod entry;
+mod guard;
 mod plan;
 mod prompt;
 mod request;
@@ -12,6 +13,7 @@ mod time;
 mod word;
 
 pub use entry::*;
+pub use guard::guarded;
 pub use plan::*;
 pub use prompt::*;
 pub use request::*;

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -105,8 +104,7 @@ impl Reader {
     pub fn peek(&mut self) -> Result<Option<Row<'_>>> {
         while self.row >= self.rows {
             // The decoder asserts on some damage, which must not end a walk over many files.
-            let next =
-                catch_unwind(AssertUnwindSafe(|| self.batches.next())).map_err(|_| self.error(DAMAGED))?;
+            let next = record::guarded(|| self.batches.next()).ok_or_else(|| self.error(DAMAGED))?;
             let Some(batch) = next.transpose().at(&self.location, DAMAGED)? else {
                 return Ok(None);
             };

@@ -1,9 +1,5 @@
 //! Parquet, as dataset hubs and dataframes write it. A row's number stands for its line.
 
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
-
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, downcast_integer_array, types};
 use arrow_schema::{DataType, TimeUnit};
@@ -17,28 +13,15 @@ use super::fields::{self, Key};
 use super::rows::Rows;
 use super::{Fault, Format};
 
-/// The decoder asserts on some kinds of damage. To the user that is a bad file, not a crash with a backtrace.
+/// The decoder asserts on some kinds of damage.
 pub fn read(bytes: Vec<u8>, rows: &mut Rows) -> Result<(), Fault> {
-    thread_local!(static DECODING: Cell<bool> = const { Cell::new(false) });
-    static QUIET: Once = Once::new();
-    QUIET.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !DECODING.get() {
-                report(info);
-            }
-        }));
-    });
-    DECODING.set(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(|| decode(bytes, rows)));
-    DECODING.set(false);
-    result.unwrap_or_else(|_| Err(unreadable("it is damaged")))
+    record::guarded(|| decode(bytes, rows)).unwrap_or_else(|| Err(unreadable("it is damaged")))
 }
 
 fn unreadable(cause: impl ToString) -> Fault {
     let cause = cause.to_string();
     let cause = if cause.contains("Disabled feature") {
-        "save it with Snappy, zstd or no compression"
+        "save it with Snappy, zstd, gzip or no compression"
     } else {
         &cause
     };
