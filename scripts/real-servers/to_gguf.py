@@ -38,10 +38,7 @@ def pair_rotary_rows(weights: Tensor, head_size: int) -> Tensor:
     """Transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
     half = head_size // 2
     order = [
-        head + row + side
-        for head in range(0, len(weights), head_size)
-        for row in range(half)
-        for side in (0, half)
+        head + row + side for head in range(0, len(weights), head_size) for row in range(half) for side in (0, half)
     ]
     return weights[order]
 

@@ -42,6 +42,8 @@ pub(crate) struct Flight {
     pub client_stall: Nanos,
     /// Any part of a reply has come.
     pub answered: bool,
+    /// It was first written to a connection that the server had already closed.
+    pub resent: bool,
 }
 
 impl Flight {
@@ -64,6 +66,7 @@ impl Flight {
             last_token: None,
             client_stall: Nanos::ZERO,
             answered: false,
+            resent: false,
         })
     }
 

@@ -167,7 +167,7 @@ impl<'a> Worker<'a> {
             match self.ready.pop_front() {
                 Some(job) => {
                     self.in_flight += 1;
-                    self.launch(Flight::new(job, self.stage, now), false);
+                    self.launch(Flight::new(job, self.stage, now));
                 }
                 None => match self.take_due(start, cutoff, now) {
                     Ok(job) => {
@@ -229,10 +229,10 @@ impl<'a> Worker<'a> {
         self.pool.open_ahead(wanted, now);
     }
 
-    /// Puts a flight on a connection, which is a new one if `fresh`.
-    fn launch(&mut self, flight: Box<Flight>, fresh: bool) {
+    /// Puts a flight on a connection. One that an idle connection let down gets a new one.
+    fn launch(&mut self, flight: Box<Flight>) {
         let (replica, now) = (flight.job.plan.replica as usize, self.shared.now());
-        match if fresh { self.pool.open(replica, now) } else { self.pool.take(replica, now) } {
+        match if flight.resent { self.pool.open(replica, now) } else { self.pool.take(replica, now) } {
             Ok(place) => {
                 if let Some(connection) = self.pool.get(place) {
                     connection.flight = Some(flight);
@@ -245,10 +245,8 @@ impl<'a> Worker<'a> {
 
     fn send(&mut self, place: usize) {
         let Some(connection) = self.pool.get(place) else { return };
-        let announced = connection.flight.as_ref().is_some_and(|flight| flight.sent.is_some());
         let step = connection.send(&self.stage.links[connection.replica], &self.shared.clock);
-        if let Some(Flight { job, sent: Some(at), .. }) = connection.flight.as_deref().filter(|_| !announced)
-        {
+        if let Some(Flight { job, sent: Some(at), resent: false, .. }) = connection.flight.as_deref() {
             self.events.send(Event::Sent { plan: job.plan.clone(), due: job.due, at: *at }).ok();
         }
         self.apply(place, step);
@@ -323,8 +321,9 @@ impl<'a> Worker<'a> {
             Step::Unread => {
                 let flight = connection.flight.take();
                 self.pool.close(place, now);
-                if let Some(flight) = flight {
-                    self.launch(flight, true);
+                if let Some(mut flight) = flight {
+                    (flight.sent, flight.connect, flight.resent) = (None, None, true);
+                    self.launch(flight);
                 }
             }
         }

@@ -44,8 +44,9 @@ impl Tokenizer {
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
         let fault = |error| format!("this is not a Hugging Face {} ({error})", hub::FILE);
         // The general loader holds the vocabulary twice more while it finds the kind of model.
-        let direct = Bpe::from_bytes(bytes).map(tokenizers::Tokenizer::from);
-        let mut inner = direct.or_else(|_| tokenizers::Tokenizer::from_bytes(bytes)).map_err(fault)?;
+        let direct = || Bpe::from_bytes(bytes).map(tokenizers::Tokenizer::from);
+        let parsed = record::guarded(|| direct().or_else(|_| tokenizers::Tokenizer::from_bytes(bytes)));
+        let mut inner = parsed.unwrap_or_else(|| Err("it is damaged".into())).map_err(fault)?;
         inner.with_padding(None).with_truncation(None).map_err(fault)?;
         Ok(Self(inner))
     }
