@@ -62,7 +62,7 @@ impl Decoder {
         Self { expected, framer, started: false, events }
     }
 
-    /// Reads more of the body. After an error, only `abandon` is of use.
+    /// Reads more of the body. An error cuts it: pass that to `finish`.
     pub fn feed(&mut self, bytes: &[u8], arrival: Arrival) -> Result<(), Failure> {
         if !self.started
             && let Some(&first) = bytes.trim_ascii_start().first()

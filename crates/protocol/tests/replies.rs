@@ -34,7 +34,7 @@ fn decode<'a>(api: Api, pieces: impl IntoIterator<Item = &'a [u8]>) -> Decoded {
     let mut decoder = Decoder::new(expected, None);
     for piece in pieces {
         if let Err(failure) = decoder.feed(piece, Arrival::default()) {
-            return (decoder.abandon(), Err(failure));
+            return decoder.finish(Ending::Cut(failure));
         }
     }
     decoder.finish(Ending::Whole)
@@ -119,6 +119,12 @@ fn a_stream_that_stops_before_its_end_never_succeeds() {
     }
 }
 
+const CANCELLED_RESPONSE: &str = r#"data: {"type":"response.output_text.delta","delta":"a"}
+
+data: {"type":"response.incomplete","response":{"status":"cancelled"}}
+
+"#;
+
 #[test]
 fn each_fault_has_its_kind() {
     let word = said(&["a"]);
@@ -139,6 +145,12 @@ fn each_fault_has_its_kind() {
         (Api::Responses, "data: {\"type\":\"response.failed\"}\n\n".into(), ErrorKind::StreamError),
         (Api::OllamaChat, "{\"error\":\"x\"}\n".into(), ErrorKind::StreamError),
         (Api::OllamaGenerate, "{\"response\":\"a\"}\n".into(), ErrorKind::Incomplete),
+        (
+            Api::OllamaGenerate,
+            "{\"response\":\"a\",\"done\":true,\"done_reason\":\"error\"}\n".into(),
+            ErrorKind::StreamError,
+        ),
+        (Api::Responses, CANCELLED_RESPONSE.into(), ErrorKind::StreamError),
         (Api::Embeddings, r#"{"data":[]}"#.into(), ErrorKind::Empty),
     ] {
         assert_eq!(decode(api, [body.as_bytes()]).1.map_err(|failure| failure.kind), Err(kind), "{body}");

@@ -104,8 +104,8 @@ fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
     if line.done {
         reply.usage(Usage { input: line.prompt_eval_count.0, output: line.eval_count.0, ..Usage::default() });
         reply.timings(data);
-        reply.close();
         reply.finish_reason(&line.done_reason)?;
+        reply.close();
     }
     Ok(())
 }

@@ -117,6 +117,7 @@ fn end(data: &[u8], response: Response<'_>, reply: &mut Collector) -> Result<(),
         cached: counts.input_tokens_details.and_then(|details| details.cached_tokens.0),
     });
     reply.id(&response.id);
+    reply.finish_reason(response.incomplete_details["reason"].as_str().unwrap_or(&response.status))?;
     reply.close();
-    reply.finish_reason(response.incomplete_details["reason"].as_str().unwrap_or(&response.status))
+    Ok(())
 }
