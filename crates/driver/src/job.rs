@@ -5,6 +5,7 @@ use record::{ChunkKind, Conversation, Message, Nanos, Planned, Prompt, Role, Tur
 
 use crate::stage::Stage;
 
+#[derive(Default)]
 pub(crate) struct Job {
     pub plan: Planned,
     /// From the stage's start until a worker takes the job, then from the run's origin.

@@ -13,7 +13,7 @@ use record::{ClientHealth, Conversation, Nanos, Planned, RequestRecord, StageEnd
 
 use crate::feed::Feed;
 use crate::link::Link;
-use crate::slots::Slots;
+use crate::slots::{MAX_WAITING_BYTES, Slots};
 use crate::worker::Worker;
 
 /// Time for every worker to learn of the start before it comes.
@@ -171,7 +171,7 @@ pub fn drive(
         Pace::Open { max_in_flight } => (max_in_flight.unwrap_or(usize::MAX), max_in_flight),
     };
     let workers = stage.workers.min(most_streams).max(1);
-    let (feed, slots) = (Feed::new(stage.pace, workers), Slots::new(limit));
+    let (feed, slots) = (Feed::new(stage.pace, workers), Slots::new(limit, MAX_WAITING_BYTES));
     let (ready_workers, start, last_due, http2) = Default::default();
     let shared =
         &Shared { stage, control, clock, workers, feed, slots, ready_workers, start, last_due, http2 };

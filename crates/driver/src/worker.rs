@@ -14,6 +14,7 @@ use crate::flight::{End, Flight};
 use crate::job::Job;
 use crate::pool::Pool;
 use crate::rest::Rest;
+use crate::slots::Claim;
 use crate::stage::{Event, Order, Pace, Shared, Stage};
 use crate::transport::Reader;
 
@@ -33,6 +34,8 @@ const LOOK_AHEAD: Nanos = Nanos::from_millis(100);
 const OPENING_LIMIT: Nanos = Nanos::from_millis(20_000);
 /// A closed loop waits this long after a connection failed, or it would spin on a dead server.
 const AFTER_NO_CONNECTION: Nanos = Nanos::from_millis(20);
+
+const LINE_FULL: &str = "1 GiB of requests already wait for a --max-in-flight slot; lower the rate";
 
 pub(crate) struct Worker<'a> {
     index: usize,
@@ -172,7 +175,15 @@ impl<'a> Worker<'a> {
                 None => match self.take_due(start, cutoff, now) {
                     Ok(job) => {
                         self.shared.last_due.fetch_max(job.due.0, SeqCst);
-                        self.ready.extend(self.shared.slots.claim(job));
+                        match self.shared.slots.claim(job) {
+                            Claim::Granted(job) => self.ready.push_back(job),
+                            Claim::Waiting => {}
+                            Claim::LineFull(job) => self.give_up(
+                                job,
+                                End::Failed(Failure::new(ErrorKind::Client, LINE_FULL)),
+                                now,
+                            ),
+                        }
                     }
                     Err(later) => return later,
                 },
@@ -355,8 +366,13 @@ impl<'a> Worker<'a> {
             self.apply(place, Step::Over { end: end.clone(), reusable: false });
         }
         for job in waiting.into_iter().chain(std::mem::take(&mut self.ready)) {
-            let (finished, _) = Flight::new(job, self.stage, now).finish(end.clone(), self.stage, now);
-            self.events.send(Event::Finished(Box::new(finished))).ok();
+            self.give_up(job, end.clone(), now);
         }
+    }
+
+    /// Ends a request that was never sent.
+    fn give_up(&self, job: Job, end: End, now: Nanos) {
+        let (finished, _) = Flight::new(job, self.stage, now).finish(end, self.stage, now);
+        self.events.send(Event::Finished(Box::new(finished))).ok();
     }
 }
