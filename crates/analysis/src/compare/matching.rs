@@ -45,17 +45,20 @@ fn stages<'a>(runs: &[Run<'a>]) -> Vec<Stage<'a>> {
 }
 
 /// Stages match by load, and by each trait that varies within a side. A trait that only differs between the
-/// sides may be the very change under test, so it is noted instead.
+/// sides may be the very change under test, so it is noted instead. A model that the new side could not measure
+/// has failed every stage that the base has of it.
 pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<String>) -> Vec<Match<'a>> {
     let sides = [stages(base), stages(new)];
     let mut naming = Vec::new();
     for (name, read) in TRAITS {
+        // A model that could not be measured has only its name.
+        let has = |stage: &&Stage| name == "model" || stage.summary.error.is_none();
         let [ours, theirs] = sides
             .each_ref()
-            .map(|side| side.iter().map(|stage| read(stage.summary)).collect::<BTreeSet<_>>());
+            .map(|side| side.iter().filter(has).map(|stage| read(stage.summary)).collect::<BTreeSet<_>>());
         if ours.len() > 1 || theirs.len() > 1 || (name == "model" && ours == theirs) {
             naming.push(read);
-        } else if ours != theirs {
+        } else if ours != theirs && !ours.is_empty() && !theirs.is_empty() {
             notes.push(format!("The sides differ in {name}: {} against {}.", joined(ours), joined(theirs)));
         }
     }
@@ -63,6 +66,16 @@ pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<Str
     for (is_new, stage) in
         sides.iter().enumerate().flat_map(|(at, side)| side.iter().map(move |it| (at == 1, it)))
     {
+        let same_model =
+            |known: &&mut Match| known.base.iter().any(|base| base.summary.model == stage.summary.model);
+        if is_new && stage.summary.error.is_some() {
+            let mut open =
+                found.iter_mut().filter(same_model).filter(|known| known.new.is_empty()).peekable();
+            if open.peek().is_some() {
+                open.for_each(|known| known.new.push(*stage));
+                continue;
+            }
+        }
         let names = naming.iter().map(|read| read(stage.summary)).chain([stage.summary.load.label.clone()]);
         let label = names.collect::<Vec<_>>().join(", ");
         let place = found.iter().position(|known| known.label == label).unwrap_or(found.len());

@@ -108,6 +108,14 @@ fn a_new_side_that_serves_nothing_is_a_regression() {
 }
 
 #[test]
+fn one_model_of_several_that_stops_working_is_a_regression() {
+    let base = run(100.0).then("b", Load::Concurrency(2), replies(44, 100.0));
+    let base = base.set(|info| info.stages[1].plan.input_tokens = Some("512".into()));
+    let new = run(100.0).then("b", ONE_STREAM, []).set(|info| info.stages[1].error = Some("gone".into()));
+    assert!(against(&base, &new).regressed);
+}
+
+#[test]
 fn too_few_requests_give_no_verdict() {
     let comparison =
         against(&TestRun::of(ONE_STREAM, replies(3, 100.0)), &TestRun::of(ONE_STREAM, replies(3, 200.0)));

@@ -102,11 +102,11 @@ fn each_gate_fails_for_its_own_cause() {
 }
 
 #[test]
-fn a_search_may_miss_its_targets_on_the_way() {
+fn a_search_is_judged_by_its_answer_and_not_by_each_trial() {
     let run = one_in_ten_fails().set(|info| info.slo = Some("ttft.p99<1s".into()));
     assert_eq!(gates(run.clone()), [Gate::Slo]);
     assert_eq!(
         gates(run.set(|info| info.search = Some(Search::Capacity { by: By::Rate, demand: None }))),
-        []
+        [Gate::Capacity]
     );
 }
