@@ -1,6 +1,7 @@
 //! The plan for a bare URL: a few levels of concurrency, sized so that the answer comes in about a minute.
 
-use record::{Engine, Entry, Load, Nanos, Outcome};
+use inspect::engines::profile;
+use record::{Entry, Load, Nanos, Outcome};
 
 use super::{Judge, Level, Session, Subject};
 use crate::exit::Result;
@@ -45,8 +46,7 @@ pub fn quick_look(session: &mut Session<'_>, subject: &mut Subject) -> Result<()
     };
     subject.default_lengths =
         (!quick(&LENGTHS[0])).then(|| LENGTHS.into_iter().find(quick).unwrap_or(LENGTHS[2]));
-    // Every token of a hosted API is paid for.
-    let hosted = matches!(session.info.target.engine, Engine::Openai | Engine::Anthropic);
+    let hosted = profile(session.info.target.engine).hosted;
     let levels: Vec<_> = quick_levels().take(LEVELS.len() - usize::from(hosted)).collect();
     session.fit(subject, &levels[0])?;
     session

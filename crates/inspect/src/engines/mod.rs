@@ -46,7 +46,11 @@ pub struct Profile {
     pub tokenize: Option<Tokenize>,
     /// What a person should know before measuring it.
     pub habits: &'static [&'static str],
+    /// Every token is paid for.
+    pub hosted: bool,
 
+    /// Where it publishes metrics and per-request timings.
+    pub(crate) metrics_routes: &'static [&'static str],
     /// It is this engine if all the marks of any one set hold.
     pub(crate) marks: &'static [&'static [Mark]],
     /// Pages that are safe or useful to ask for only once the engine is known.

@@ -19,6 +19,8 @@ pub(super) const UNKNOWN: Profile = Profile {
     request_headers: &[],
     tokenize: None,
     habits: &[],
+    hosted: false,
+    metrics_routes: &["/metrics"],
     marks: &[],
     follow_ups: &[],
     loading: &[],
@@ -69,6 +71,8 @@ const SGLANG_ARGUMENTS: &[&str] = &[
 pub(crate) static PROFILES: &[Profile] = &[
     Profile {
         engine: Engine::Openai,
+        hosted: true,
+        metrics_routes: &[],
         chat_cap_field: "max_completion_tokens",
         token_id_prompts: Yes,
         thinks_by_template: false,
@@ -77,6 +81,8 @@ pub(crate) static PROFILES: &[Profile] = &[
     },
     Profile {
         engine: Engine::Anthropic,
+        hosted: true,
+        metrics_routes: &[],
         api: Api::Messages,
         thinks_by_template: false,
         marks: &[
@@ -126,6 +132,8 @@ pub(crate) static PROFILES: &[Profile] = &[
         engine: Engine::TensorrtLlm,
         request_headers: &[("x-trtllm-return-metrics", "1")],
         tokenize: Some(Tokenize { route: "/_internal/tokenize", ..BARE_TOKENIZE }),
+        // Its /metrics is no Prometheus page, and a GET empties it.
+        metrics_routes: &["/prometheus/metrics", "/perf_metrics"],
         // A disaggregated front end may have no model list.
         marks: &[&[Owner("tensorrt_llm")], &[Has(ClusterInfo, ""), Has(Version, "/version")]],
         version: &[(Version, "/version")],
@@ -196,6 +204,7 @@ pub(crate) static PROFILES: &[Profile] = &[
     // Last, as other engines copy parts of its API.
     Profile {
         engine: Engine::Ollama,
+        metrics_routes: &[],
         api: Api::OllamaChat,
         thinks_by_template: false,
         habits: &[

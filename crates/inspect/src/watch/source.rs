@@ -7,6 +7,7 @@ use net::{Call, Endpoint, HeaderValue, Remote};
 use record::{Engine, Target};
 
 use super::lock;
+use crate::engines::profile;
 
 const TIMINGS_ROUTE: &str = "/perf_metrics";
 const MAX_PAGE_BYTES: u64 = 32 << 20;
@@ -55,11 +56,8 @@ pub(super) fn all(
 ) -> Vec<Source> {
     let (routes, state): (&[&str], _) = match target.engine {
         _ if target.simulated => (&["/metrics", TIMINGS_ROUTE], State::Expected),
-        // Its /metrics is no Prometheus page, and a GET empties it.
-        Engine::TensorrtLlm => (&["/prometheus/metrics", TIMINGS_ROUTE], State::Expected),
-        Engine::Ollama | Engine::Openai | Engine::Anthropic => (&[], State::Absent),
-        Engine::Unknown => (&["/metrics"], State::Guessed),
-        _ => (&["/metrics"], State::Expected),
+        Engine::Unknown => (profile(Engine::Unknown).metrics_routes, State::Guessed),
+        engine => (profile(engine).metrics_routes, State::Expected),
     };
     let named = extra.iter().map(|at| {
         let url = match (at.to_string() == at.origin(), routes.first()) {
