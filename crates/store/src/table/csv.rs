@@ -1,7 +1,8 @@
 //! A table as CSV: written so that no spreadsheet runs a cell, and read as spreadsheets save it.
 
-use std::borrow::Cow;
 use std::path::Path;
+
+use record::printable;
 
 use super::{Row, Table, is_header};
 use crate::columns::Value;
@@ -9,14 +10,21 @@ use crate::error::{At, Error, Result};
 
 /// How far down the header may be, under a title or notes.
 const HEADER_WITHIN: usize = 20;
+const BREAKS: [char; 3] = ['\n', '\r', '\t'];
 
 /// Whether a spreadsheet would take `text` for a formula, or `text` already looks like a guarded one.
 fn needs_guard(text: &str) -> bool {
     text.trim_start_matches(['\'', ' ', '\n']).starts_with(['=', '+', '-', '@', '\t', '\r'])
 }
 
-fn guard(text: &str) -> Cow<'_, str> {
-    if needs_guard(text) { format!("'{text}").into() } else { text.into() }
+/// Control characters, but for line breaks and tabs, are spelled out, as CSV is often printed.
+fn guard(text: &str) -> String {
+    let mut cell = String::from(if needs_guard(text) { "'" } else { "" });
+    for piece in text.split_inclusive(BREAKS) {
+        let plain = piece.trim_end_matches(BREAKS);
+        cell.extend([&printable(plain), &piece[plain.len()..]]);
+    }
+    cell
 }
 
 fn unguard(text: &str) -> &str {
@@ -29,7 +37,7 @@ pub fn write(table: &Table) -> String {
     writer.write_record(table.columns.iter().map(|(name, _)| name)).ok();
     for row in &table.rows {
         let cells = table.columns.iter().zip(row).map(|((_, kind), value)| match kind.cell(value) {
-            Value::Text(text) => text.map(|text| guard(text).into_owned()),
+            Value::Text(text) => text.map(guard),
             Value::Int(count) => count.map(|count| count.to_string()),
             Value::Float(number) => number.map(|number| format!("{number:?}")),
             Value::Bool(truth) => truth.map(|truth| truth.to_string()),
@@ -99,5 +107,10 @@ mod tests {
         for text in ["a=b", "'quoted'", ""] {
             assert_eq!((&*guard(text), unguard(text)), (text, text));
         }
+    }
+
+    #[test]
+    fn a_cell_cannot_steer_a_terminal() {
+        assert_eq!(guard("a\x1b[2J\r\nb"), "a\\u{1b}[2J\r\nb");
     }
 }
