@@ -1,6 +1,7 @@
 //! Keeps keys out of results and messages, also where a server repeats them.
 
 use net::Endpoint;
+use record::{Engine, Target};
 use serde_json::{Map, Value};
 
 pub const HIDDEN: &str = "[hidden]";
@@ -13,7 +14,8 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn add(&mut self, secret: &str) {
-        if secret.len() >= SHORTEST {
+        // Ollama's own guide sets the key `ollama`, which its server ignores.
+        if secret.len() >= SHORTEST && !Engine::WORDS.contains(&secret) {
             self.0.push(secret.to_owned());
             self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         }
@@ -50,12 +52,28 @@ impl Secrets {
         text
     }
 
-    /// Hides the secrets in every string of `value`.
+    /// Hides the secrets in all that a server said of itself.
+    pub fn hide_in_target(&self, target: &mut Target) {
+        target.version.iter_mut().for_each(|version| self.hide(version));
+        for model in &mut target.models {
+            self.hide(&mut model.id);
+            self.hide_in_fields(&mut model.meta);
+        }
+    }
+
+    fn hide_in_fields(&self, fields: &mut Map<String, Value>) {
+        for (name, mut field) in std::mem::take(fields) {
+            self.hide_within(&mut field);
+            fields.insert(self.hidden(name), field);
+        }
+    }
+
+    /// Hides the secrets in every string and field name of `value`.
     pub fn hide_within(&self, value: &mut Value) {
         match value {
             Value::String(text) => self.hide(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.hide_within(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.hide_within(field)),
+            Value::Object(fields) => self.hide_in_fields(fields),
             _ => {}
         }
     }
@@ -78,7 +96,7 @@ pub fn is_secret(name: &str, value: &str) -> bool {
         .any(|part| name.contains(part))
         || name.ends_with("token")
         || matches!(name.as_str(), "sig" | "code")
-        || (value.split(' ').any(random) && !name.ends_with("version"))
+        || (value.split(' ').any(random) && !name.ends_with("version") && !name.contains("model"))
 }
 
 #[cfg(test)]
@@ -93,5 +111,14 @@ mod tests {
         let mut text = String::from("bad keys sk-123456 and abcdef12 for 2025-01");
         secrets.hide(&mut text);
         assert_eq!(text, "bad keys [hidden] and [hidden] for 2025-01");
+    }
+
+    #[test]
+    fn a_placeholder_key_or_a_models_name_is_no_secret() {
+        let mut secrets = Secrets::default();
+        secrets.add("ollama");
+        secrets.add_named("x-model", "Qwen/Qwen2.5-7B-Instruct");
+        let text = "ollama-chat Qwen/Qwen2.5-7B-Instruct";
+        assert_eq!(secrets.hidden(text), text);
     }
 }

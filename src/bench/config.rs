@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use driver::Timeouts;
-use net::Endpoint;
+use net::{Endpoint, Remote};
 use record::{Api, Load, Prices, Shard};
 use workload::Workload;
 
@@ -26,8 +26,8 @@ pub struct Config {
     /// What `run.json` saves of the flags, and the command that they belong to.
     pub settings: Settings,
     pub command: &'static str,
-    /// One for each replica; the first is the one that `access` leads to.
-    pub endpoints: Vec<Endpoint>,
+    /// Each with its own credentials; the first is the one that `access` leads to.
+    pub replicas: Vec<Remote>,
     pub metrics_urls: Vec<Endpoint>,
     pub access: Access,
     /// The API that a flag, the URL's route or the workload demands.
@@ -69,7 +69,12 @@ impl Config {
         api.map_or(Ok(()), |api| check_api(api, &workload, &flags))?;
 
         let mut access = flags.access.check(endpoints[0].clone(), api)?;
-        endpoints.iter().chain(&metrics_urls).for_each(|endpoint| access.secrets.add_from(endpoint));
+        let replica = |endpoint| {
+            let (headers, _) = flags.access.headers(&endpoint, api, &mut access.secrets)?;
+            anyhow::Ok(Remote { endpoint, headers, client: access.remote.client.clone() })
+        };
+        let replicas = endpoints.into_iter().map(replica).collect::<Result<_, _>>()?;
+        metrics_urls.iter().for_each(|endpoint| access.secrets.add_from(endpoint));
         flags.request.extra_body.iter().for_each(|fields| access.secrets.add_fields(fields));
 
         let shard = shards.shard(|name| std::env::var(name).ok())?;
@@ -102,7 +107,7 @@ impl Config {
         Ok(Self {
             settings: settings.for_saving(&access.secrets),
             command,
-            endpoints,
+            replicas,
             metrics_urls,
             access,
             api,
@@ -117,6 +122,11 @@ impl Config {
             open_files: net::raise_open_files(),
             flags,
         })
+    }
+
+    /// The replicas' URLs, as they may be shown and saved.
+    pub fn urls(&self) -> Vec<String> {
+        self.replicas.iter().map(|replica| self.access.secrets.hidden(&replica.endpoint)).collect()
     }
 
     pub fn workers(&self) -> usize {

@@ -9,9 +9,8 @@ use crate::exit::{Exit, Result};
 use crate::output;
 
 fn heading(config: &Config) -> Result<String> {
-    let (models, secrets) = (&config.flags.request.model, &config.access.secrets);
-    let urls: Vec<_> = config.endpoints.iter().map(|url| secrets.hidden(url)).collect();
-    let mut text = format!("Server    {}\n", urls.join(", "));
+    let models = &config.flags.request.model;
+    let mut text = format!("Server    {}\n", config.urls().join(", "));
     writeln!(
         text,
         "Model     {}",

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use driver::{Finished, Link, Pace, Stage};
 use inspect::discovery::{count_tokens, input_limit, is_embedding, refresh_context};
 use inspect::engines::{Profile, Support, profile};
-use net::HeaderValue;
+use net::{HeaderValue, Remote};
 use protocol::{Encoder, Field, Route, Think};
 use record::{Api, ErrorKind, Failure, Nanos, Phase, Prompt, TrialFindings};
 use workload::{Context, Lengths, Sizing};
@@ -75,7 +75,8 @@ impl Session<'_> {
         }
         let api = trials.stage.encoder.api;
         let refused = |replica: usize, failure: Failure| {
-            let (url, advice) = (&config.endpoints[replica], advice(&failure, config.access.key_source));
+            let (url, advice) =
+                (&config.replicas[replica].endpoint, advice(&failure, config.access.key_source));
             let words = config.access.secrets.hidden(&failure.message);
             anyhow!(
                 "a trial request for {model} to {url} failed ({api} API, {}): {words}\n{advice}",
@@ -83,7 +84,7 @@ impl Session<'_> {
             )
         };
         let first = first.map_err(|failure| refused(0, failure)).or_exit(Exit::Unreachable)?;
-        for replica in 1..config.endpoints.len() {
+        for replica in 1..config.replicas.len() {
             let sent = trials.send(&Prompt::text(&short), replica);
             sent.map_err(|failure| refused(replica, failure)).or_exit(Exit::Unreachable)?;
         }
@@ -189,12 +190,12 @@ impl Session<'_> {
         };
         encoder.fields = encoder.possible_fields().filter(wanted).collect();
 
-        let mut headers = config.access.remote.headers.clone();
         let version = (api == Api::Messages).then_some(("anthropic-version", "2023-06-01"));
-        for (name, value) in profile.request_headers.iter().copied().chain(version) {
-            headers.entry(name).or_insert(HeaderValue::from_static(value));
-        }
-        let link = |endpoint: &net::Endpoint| {
+        let link = |Remote { endpoint, headers, .. }: &Remote| {
+            let mut headers = headers.clone();
+            for (name, value) in profile.request_headers.iter().copied().chain(version) {
+                headers.entry(name).or_insert(HeaderValue::from_static(value));
+            }
             let path = match protocol::route(api) {
                 Route::Versioned(route) => endpoint.api_path(route),
                 Route::Root(route) => endpoint.root_path(route),
@@ -210,7 +211,7 @@ impl Session<'_> {
             warmup: false,
             model: model.to_owned(),
             encoder,
-            links: config.endpoints.iter().map(link).collect::<Result<_>>()?,
+            links: config.replicas.iter().map(link).collect::<Result<_>>()?,
             pace: Pace::Closed { streams: 1 },
             duration: None,
             timeouts: config.timeouts,

@@ -66,7 +66,7 @@ impl<'a> Session<'a> {
         let watchers =
             if flags.server.no_server_metrics { Vec::new() } else { watchers(config, &target, clock) };
         let proxy =
-            access.proxies.before(&config.endpoints[0].origin()).map_err(|message| anyhow!(message))?;
+            access.proxies.before(&access.remote.endpoint.origin()).map_err(|message| anyhow!(message))?;
         if let Some(proxy) = &proxy {
             output::note(format_args!(
                 "note: requests go through the proxy {}, whose delay is in the figures",
@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
             id: config.run_id.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             origin_unix_ns,
-            urls: config.endpoints.iter().map(|url| access.secrets.hidden(url)).collect(),
+            urls: config.urls(),
             seed: flags.prompts.seed.unwrap_or(0),
             salt: config.salt.clone(),
             shard: config.shard,
@@ -254,9 +254,9 @@ fn discover(config: &Config, interrupted: &AtomicBool) -> Result<Target> {
     for note in findings.notes {
         output::note(format_args!("note: {}", access.secrets.hidden(note)));
     }
-    let mut target = serde_json::to_value(findings.target)?;
-    access.secrets.hide_within(&mut target);
-    Ok(serde_json::from_value(target)?)
+    let mut target = findings.target;
+    access.secrets.hide_in_target(&mut target);
+    Ok(target)
 }
 
 /// One for each replica. The first also reads the pages that the user named.
@@ -267,11 +267,10 @@ fn watchers(config: &Config, target: &Target, clock: Clock) -> Vec<Watcher> {
         clock_tolerance: server.clock_tolerance.unwrap_or(usual.clock_tolerance),
     };
     let (mut management, mut pages) = (config.access.management.clone(), config.metrics_urls.clone());
-    let watcher = |endpoint: &net::Endpoint| {
-        let remote = Remote { endpoint: endpoint.clone(), ..config.access.remote.clone() };
-        Watcher::new(remote, management.take(), target, std::mem::take(&mut pages), clock, options)
+    let watcher = |replica: &Remote| {
+        Watcher::new(replica.clone(), management.take(), target, std::mem::take(&mut pages), clock, options)
     };
     // Every shard would read the same counters, and drain the same timings.
     let reads = config.shard.is_none_or(|shard| shard.index == 0);
-    config.endpoints.iter().filter(|_| reads).map(watcher).collect()
+    config.replicas.iter().filter(|_| reads).map(watcher).collect()
 }

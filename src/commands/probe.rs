@@ -14,7 +14,6 @@ use crate::exit::{Exit, OrExit, Result};
 use crate::flags::access::{self, AccessFlags};
 use crate::flags::values;
 use crate::output;
-use crate::secrets::Secrets;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,10 +46,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let access = args.access.check(access::endpoint(args.url.as_deref())?, None)?;
-    let hidden = |mut text: String| {
-        access.secrets.hide(&mut text);
-        text
-    };
+    let hidden = |text: String| access.secrets.hidden(text);
     // Nothing needs saving, so Ctrl-C keeps its usual effect.
     let never = AtomicBool::new(false);
     let findings =
@@ -59,29 +55,14 @@ pub fn run(args: Args) -> Result {
             .or_exit(Exit::Unreachable)?;
     findings.notes.into_iter().for_each(|note| output::note(format_args!("note: {}", hidden(note))));
 
-    let mut json = serde_json::to_value(findings.target)?;
-    hide_within(&mut json, &access.secrets);
+    let mut target = findings.target;
+    access.secrets.hide_in_target(&mut target);
     if args.json {
-        output::result(format_args!("{json:#}"))?;
+        output::result(serde_json::to_string_pretty(&target)?)?;
     } else {
-        output::result(describe(&serde_json::from_value(json)?, &access.remote.endpoint.to_string()))?;
+        output::result(describe(&target, &access.remote.endpoint.to_string()))?;
     }
     Ok(Exit::Success)
-}
-
-fn hide_within(value: &mut Value, secrets: &Secrets) {
-    match value {
-        Value::String(text) => secrets.hide(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| hide_within(item, secrets)),
-        Value::Object(fields) => {
-            for (mut name, mut field) in std::mem::take(fields) {
-                secrets.hide(&mut name);
-                hide_within(&mut field, secrets);
-                fields.insert(name, field);
-            }
-        }
-        _ => {}
-    }
 }
 
 fn describe(target: &Target, url: &str) -> String {

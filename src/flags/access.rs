@@ -48,16 +48,33 @@ impl AccessFlags {
     /// `api` is the API that the user named, if any, which decides whose key variable applies.
     pub fn check(&self, endpoint: Endpoint, api: Option<Api>) -> anyhow::Result<Access> {
         let mut secrets = Secrets::default();
-        secrets.add_from(&endpoint);
+        let (headers, key_source) = self.headers(&endpoint, api, &mut secrets)?;
+        let management =
+            self.management_url.as_deref().map(Endpoint::parse).transpose().context("--management-url")?;
+        management.iter().for_each(|management| secrets.add_from(management));
+        let (tls, proxies) = (Tls::new(self.ca_file.as_deref(), self.insecure)?, Proxies::from_env());
+        let client = SideClient::new(&tls, proxies.clone())?;
+        let remote = Remote { endpoint, headers, client };
+        Ok(Access { remote, management, tls, proxies, key_source, secrets })
+    }
+
+    /// The headers for `endpoint`, and the flag or variable that its key came from. `secrets` learns of them.
+    pub fn headers(
+        &self,
+        endpoint: &Endpoint,
+        api: Option<Api>,
+        secrets: &mut Secrets,
+    ) -> anyhow::Result<(HeaderMap, Option<&'static str>)> {
+        secrets.add_from(endpoint);
         let anthropic = api == Some(Api::Messages)
             || endpoint.route() == Some("/messages")
-            || is_at(&endpoint, "anthropic.com");
+            || is_at(endpoint, "anthropic.com");
         let from_env =
             |name| std::env::var(name).ok().filter(|key| !key.trim().is_empty()).map(|key| (name, key));
         let key = match &self.api_key {
             Some(key) => Some(("--api-key", key.clone())),
             None if endpoint.basic_auth().is_some() => None,
-            None => key_variables(&endpoint, api, anthropic).into_iter().find_map(from_env),
+            None => key_variables(endpoint, api, anthropic).into_iter().find_map(from_env),
         };
 
         let mut headers = HeaderMap::new();
@@ -71,7 +88,7 @@ impl AccessFlags {
             if anthropic {
                 headers.insert("x-api-key", key.parse().map_err(bad)?);
             }
-            if !is_at(&endpoint, "anthropic.com") {
+            if !is_at(endpoint, "anthropic.com") {
                 headers.insert("authorization", format!("Bearer {key}").parse().map_err(bad)?);
             }
         }
@@ -85,14 +102,7 @@ impl AccessFlags {
             own.append(name, value);
         }
         headers.extend(own);
-
-        let management =
-            self.management_url.as_deref().map(Endpoint::parse).transpose().context("--management-url")?;
-        management.iter().for_each(|management| secrets.add_from(management));
-        let (tls, proxies) = (Tls::new(self.ca_file.as_deref(), self.insecure)?, Proxies::from_env());
-        let client = SideClient::new(&tls, proxies.clone())?;
-        let remote = Remote { endpoint, headers, client };
-        Ok(Access { remote, management, tls, proxies, key_source: key.map(|(source, _)| source), secrets })
+        Ok((headers, key.map(|(source, _)| source)))
     }
 }
 
@@ -156,6 +166,20 @@ mod tests {
         assert_eq!(variables("api.anthropic.com"), ["TOKOMETER_API_KEY", "ANTHROPIC_API_KEY"]);
         assert_eq!(variables("ollama.com"), ["TOKOMETER_API_KEY", "OLLAMA_API_KEY"]);
         assert!(!variables("not-anthropic.com").contains(&"ANTHROPIC_API_KEY"));
+    }
+
+    #[test]
+    fn a_url_may_end_in_the_route_of_any_api() {
+        for &api in Api::ALL {
+            let path = match protocol::route(api) {
+                protocol::Route::Versioned(route) => format!("/v1{route}"),
+                protocol::Route::Root(route) => route.into(),
+            };
+            assert_eq!(
+                Endpoint::parse(&format!("gpu{path}")).unwrap().route().and_then(protocol::api_at),
+                Some(api)
+            );
+        }
     }
 
     #[test]

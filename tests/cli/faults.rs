@@ -97,6 +97,27 @@ fn a_body_left_open_after_done_is_a_success() {
 }
 
 #[test]
+fn plain_json_in_place_of_a_stream_has_no_ttft_and_says_why() {
+    let body = json!({"choices": [{"message": {"content": "word"}, "finish_reason": "length"}]}).to_string();
+    let (_, stage) = run(&Scripted::start(move |_, socket| reply(socket, 200, &body)), "--requests 2");
+    assert_eq!((&stage["requests"]["ok"], &stage["ttft_ms"]), (&json!(2), &Value::Null));
+    assert!(warnings(&stage).contains(&"buffered_stream"), "{stage:#}");
+}
+
+#[test]
+fn each_replica_gets_its_own_credentials() {
+    let servers = [(); 2].map(|()| Scripted::start(|_, socket| good(socket)));
+    let [first, second] =
+        [(0, "a:b"), (1, "c:d")].map(|(at, user)| servers[at].url.replace("://", &format!("://{user}@")));
+    Scratch::new().call(&format!("run {first} {second} --model m --requests 2")).exits(0);
+    // Base64 of each pair, in the lower case that the head is kept in.
+    for (server, basic) in servers.iter().zip(["ytpi", "yzpk"]) {
+        let head = &server.measured()[0].head;
+        assert!(head.contains(&format!("authorization: basic {basic}")), "{head}");
+    }
+}
+
+#[test]
 fn what_is_unsent_or_unfinished_after_the_drain_is_a_timeout() {
     let server = Scripted::measuring(|_, socket| write(socket, STREAM_HEAD));
     let (_, stage) = run(&server, "--rate 50 --requests 5 --max-in-flight 2 --drain 300ms");

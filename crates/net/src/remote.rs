@@ -15,10 +15,11 @@ pub struct Remote {
 
 impl Remote {
     /// Sends `call`. The server's headers go with it only to the server's own host, on any port,
-    /// and never from HTTPS down to HTTP.
+    /// and never from HTTPS down to HTTP. The call's own headers win.
     pub fn send(&self, mut call: Call) -> Result<Reply, SideError> {
         if Endpoint::parse(&call.url).is_ok_and(|to| trusts(&self.endpoint, &to)) {
-            call.headers.extend(self.headers.clone());
+            let own = std::mem::replace(&mut call.headers, self.headers.clone());
+            call.headers.extend(own);
         }
         self.client.send(call)
     }

@@ -47,6 +47,8 @@ pub(crate) struct Tally {
     pub shared_reads: Share,
     /// Successful replies that were buffered, of those with several chunks.
     pub buffered: Share,
+    /// Successful replies that came as one body, of all successful ones.
+    pub whole_bodies: Share,
     /// Chunks that the client's stalls merged, of all chunks.
     pub merged: Share,
     /// Requests whose first chunk was merged so, and the sum of their stalls.
@@ -85,6 +87,7 @@ impl Tally {
         self.stamped.add(stream.stamped, count);
         self.shared_reads.add(stream.shared_reads, count);
         self.buffered.add(stream.delivery == Delivery::Buffered, count > 1);
+        self.whole_bodies.add(count == 0, 1u8);
         self.merged.add(if stream.blurred { stream.shared_reads } else { 0 }, count);
         if count > 0 && stream.stamped == 0 {
             self.unstamped_stalls.add((request.client_stall.ms() * 1e3) as u32, 1u8);

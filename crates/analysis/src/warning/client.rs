@@ -77,6 +77,20 @@ fn own_limits(Evidence { fold, .. }: &Evidence) -> Option<String> {
     Some(format!("{count} of its requests failed on its own limits, such as open files (see ulimit -n)"))
 }
 
+pub(super) fn unstreamed(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
+    let whole = fold.tally.whole_bodies;
+    (stage.streamed && whole.exceeds(0.1)).then(|| {
+        Warning::new(
+            WarningCode::BufferedStream,
+            format!(
+                "{} of {} replies came as one JSON body, not as a stream, so they have no TTFT or TPOT.",
+                whole.part, whole.whole
+            ),
+            "Turn on streaming in the server or its gateway, or pass --no-stream.",
+        )
+    })
+}
+
 pub(super) fn buffered_stream(Evidence { fold, .. }: &Evidence) -> Option<Warning> {
     let buffered = fold.tally.buffered;
     buffered.exceeds(0.1).then(|| {

@@ -16,6 +16,7 @@ use crate::{Slo, StageSummary};
 const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     client::overloaded,
     client::buffered_stream,
+    client::unstreamed,
     tokens::prompt_truncated,
     load::rate_not_reached,
     load::stopped_early,
