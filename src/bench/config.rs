@@ -1,8 +1,9 @@
 //! A benchmark's flags, checked once and before any network use.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use analysis::{Figure, Metric};
 use anyhow::{Context, bail, ensure};
 use driver::Timeouts;
 use net::{Endpoint, Remote};
@@ -17,6 +18,8 @@ use crate::flags::settings::Settings;
 use crate::flags::shard::ShardFlags;
 use crate::output;
 
+/// The cap on an answer that is left to end by itself.
+pub(super) const FREE_ANSWER_CAP: u32 = 4096;
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// Files that are kept free for results, scrapes and the runtime, beside three for each worker.
 const OWN_FILES: u64 = 24;
@@ -51,7 +54,8 @@ impl Config {
         settings: &Settings,
     ) -> anyhow::Result<Self> {
         let urls = flags.url.iter().chain(&flags.url_flag);
-        let mut endpoints = urls.map(|url| Endpoint::parse(url)).collect::<Result<Vec<_>, _>>()?;
+        let mut endpoints =
+            urls.enumerate().map(|(place, url)| server(url, place > 0)).collect::<Result<Vec<_>, _>>()?;
         if endpoints.is_empty() {
             endpoints.push(access::endpoint(None)?);
         }
@@ -67,6 +71,7 @@ impl Config {
         let named = flags.request.api.or(endpoints[0].route().and_then(protocol::api_at));
         let api = named.or(workload.has_batches().then_some(Api::Embeddings));
         api.map_or(Ok(()), |api| check_api(api, &workload, &flags))?;
+        ensure_measurable(&flags, !flags.request.no_stream && api != Some(Api::Embeddings))?;
 
         let mut access = flags.access.check(endpoints[0].clone(), api)?;
         let replica = |endpoint| {
@@ -190,6 +195,33 @@ impl Config {
             ..workload::Settings::new(level.load)
         }
     }
+}
+
+/// A word that strayed from its flag would pass for a host, and get load and a key.
+fn server(text: &str, is_replica: bool) -> anyhow::Result<Endpoint> {
+    let word = !text.contains(':');
+    ensure!(
+        !(word && Path::new(text).is_file()),
+        "{text} is a file, not a URL; give it with --workload or --scenario"
+    );
+    ensure!(
+        !(word && is_replica),
+        "{text:?} stands where a URL should. Join a flag's values with commas, and quote a text with spaces; \
+         a further replica needs a port or a scheme"
+    );
+    Ok(Endpoint::parse(text)?)
+}
+
+fn ensure_measurable(flags: &BenchFlags, streamed: bool) -> anyhow::Result<()> {
+    for target in flags.gates.slo.iter().flat_map(|slo| &slo.targets) {
+        if let Figure::Latency(metric, _) = target.figure {
+            ensure!(
+                streamed || matches!(metric, Metric::E2e | Metric::E2eFromDue),
+                "--slo {target}: a reply that is not streamed has only e2e"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Refuses what the API has no way to send, which would otherwise be left out in silence.

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use record::{Load, Nanos, printable};
 
+use super::config::FREE_ANSWER_CAP;
 use super::{Config, Level};
 use crate::exit::{Exit, Result};
 use crate::output;
@@ -37,6 +38,7 @@ pub fn dry_run_of_search(config: &Config, plan: &str, time: Option<Nanos>) -> Re
 pub fn dry_run(config: &Config, levels: &[Level]) -> Result {
     let (models, mut text) = (&config.flags.request.model, heading(config)?);
     let (mut input, mut output, mut seconds, mut open_ended) = (0u64, 0u64, Some(0.0), false);
+    let free = config.answers_freely();
     for (place, level) in levels.iter().enumerate() {
         let totals = config.workload.totals(&config.settings_for(level));
         let closed = matches!(level.load, Load::Concurrency(_));
@@ -50,7 +52,9 @@ pub fn dry_run(config: &Config, levels: &[Level]) -> Result {
         match totals {
             Some(totals) => {
                 let bound = if closed && level.duration.is_some() { "at most " } else { "" };
-                let (requests, sent, asked) = (totals.requests, totals.input_tokens, totals.output_tokens);
+                let (requests, sent) = (totals.requests, totals.input_tokens);
+                let asked =
+                    if free { requests.saturating_mul(FREE_ANSWER_CAP.into()) } else { totals.output_tokens };
                 writeln!(text, ": {bound}{requests} requests, {sent} input and {asked} output tokens")?;
                 (input, output) = (input.saturating_add(sent), output.saturating_add(asked));
             }
@@ -90,6 +94,9 @@ pub fn dry_run(config: &Config, levels: &[Level]) -> Result {
         .gates
         .token_budget
         .map_or(Ok(()), |budget| writeln!(text, "Budget    the run stops before {budget} tokens"))?;
+    if free {
+        text += "Replies end by themselves, so their tokens are an upper bound; --output-tokens sets them.\n";
+    }
     text += "\nNothing was sent. The totals leave out the chat template, the trial requests and any warm-up.";
     output::result(text).map(|()| Exit::Success)
 }

@@ -11,7 +11,7 @@ use protocol::{Encoder, Field, Route, Think};
 use record::{Api, ErrorKind, Failure, Nanos, Phase, Prompt, TrialFindings};
 use workload::{Context, Lengths, Sizing};
 
-use super::config::check_api;
+use super::config::{FREE_ANSWER_CAP, check_api};
 use super::trial::{Trials, advice};
 use super::{Level, Session};
 use crate::exit::{Exit, OrExit, Result};
@@ -22,8 +22,6 @@ const COUNTED: u32 = 2000;
 /// A longer second trial sizes prompts more closely, and only a quick server gets one.
 const LONG: std::ops::RangeInclusive<u32> = 150..=800;
 const QUICK: Nanos = Nanos::from_millis(400);
-/// The cap on an answer that is left to end by itself.
-const FREE_ANSWER_CAP: u32 = 4096;
 
 /// A model that has answered the trial requests.
 pub struct Subject {
@@ -90,8 +88,11 @@ impl Session<'_> {
         }
         let mut target = self.info.target.clone();
         refresh_context(&config.access.remote, &mut target, model);
-        let served =
-            target.models.iter().find(|listed| listed.id == model).and_then(|model| model.context_tokens);
+        // Ollama's native API takes the context from each request.
+        let asked = trials.stage.encoder.extra.get("options").and_then(|options| options["num_ctx"].as_u64());
+        let served = asked
+            .filter(|_| matches!(api, Api::OllamaChat | Api::OllamaGenerate))
+            .or_else(|| target.models.iter().find(|listed| listed.id == model)?.context_tokens);
         let served = served.map(|tokens| u32::try_from(tokens).unwrap_or(u32::MAX));
         let quick = first.record.ended - first.record.due < QUICK;
         let long = if quick { *LONG.end() } else { *LONG.start() }

@@ -94,9 +94,11 @@ fn parse(arguments: Vec<OsString>) -> Result<(Command, Settings)> {
 
 /// Prints clap's help or complaint and exits. Another tool's flag gets a pointer to ours.
 fn refuse(mut error: clap::Error) -> ! {
-    if let Some(advice) =
-        error.get(ContextKind::InvalidArg).and_then(|flag| foreign::pointer(&flag.to_string()))
-    {
+    let flags = [ContextKind::InvalidArg, ContextKind::PriorArg]
+        .map(|kind| error.get(kind).map(ToString::to_string).unwrap_or_default());
+    // Clap's line of usage holds its guesses at the flag, and misleads.
+    error.remove(ContextKind::Usage);
+    if let Some(advice) = foreign::pointer(&flags[0]).or_else(|| foreign::on_conflict(&flags)) {
         error.remove(ContextKind::SuggestedArg);
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
     }

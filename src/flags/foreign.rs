@@ -47,3 +47,10 @@ pub fn pointer(flag: &str) -> Option<&'static str> {
     let name = flag.trim_start_matches('-').split('=').next()?.replace('_', "-");
     POINTERS.iter().find(|(names, _)| names.contains(&name.as_str())).map(|(_, advice)| *advice)
 }
+
+/// Other tools cap an open loop with the flag that here makes a closed one.
+pub fn on_conflict(flags: &[String; 2]) -> Option<&'static str> {
+    let named = |name: &str| flags.iter().any(|flag| flag.starts_with(name));
+    (named("--rate ") && named("--concurrency "))
+        .then_some("to cap the requests in flight at a rate, use --max-in-flight")
+}

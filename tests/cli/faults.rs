@@ -208,6 +208,19 @@ fn an_interrupt_cancels_what_is_in_flight_and_saves_the_rest() {
     assert_eq!(scratch.json("r/summary.json")["stages"].as_array().unwrap().len(), 1);
 }
 
+#[test]
+fn a_killed_run_is_recovered_and_says_that_it_is_not_whole() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --ttft 100ms --log truth.jsonl");
+    let child =
+        scratch.command(&format!("run {} -c 1 -d 60s --output-tokens 9 --out r", sim.url)).spawn().unwrap();
+    wait_for(|| scratch.read("truth.jsonl").lines().count() > 25);
+    signal(&child, Signal::SIGKILL);
+    Output::of(child);
+    scratch.call("report r").exits(0).says("was killed");
+    assert!(scratch.stage("r")["requests"]["ok"].as_u64().unwrap() > 0);
+}
+
 /// Runs the binary under a shell's `ulimit`.
 fn limited(scratch: &Scratch, limit: &str, line: &str) -> Output {
     let mut shell = Command::new("sh");

@@ -210,3 +210,51 @@ fn completions_and_the_manual_cover_the_flags() {
     scratch.call("completions bash").exits(0).says("--max-in-flight");
     scratch.call("man run").exits(0).says(r"max\-in\-flight");
 }
+
+#[test]
+fn a_slip_on_the_command_line_is_named_and_never_taken_for_something_else() {
+    let scratch = Scratch::new();
+    scratch.write("p.csv", "prompt\nhi\n");
+    for (flags, advice) in [
+        ("p.csv", "--workload"),
+        ("-c 1 8", "commas"),
+        ("--prompt Why is it", "quote"),
+        ("--input-tokens 1,024", "a comma starts a list"),
+        ("--request-rate 5 --max-concurrency 4", "--max-in-flight"),
+        ("--no-stream --slo 'ttft.p99<1s'", "only e2e"),
+    ] {
+        scratch.call(&format!("run localhost:1 --dry-run {flags}")).exits(2).says(advice);
+    }
+}
+
+#[test]
+fn the_plan_for_free_answers_counts_their_cap() {
+    Scratch::new()
+        .call("run localhost:1 --prompt hi --dry-run")
+        .exits(0)
+        .says("12288 output")
+        .says("upper bound");
+}
+
+#[test]
+fn a_context_asked_of_ollama_is_the_one_that_counts() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--ollama --instant");
+    let run = format!("run {} --api ollama-chat --input-tokens 6000 --output-tokens 2 -n 1 --out r", sim.url);
+    scratch.call(&run).exits(2).says("4096");
+    scratch.call(&format!(r#"{run} --extra-body '{{"options":{{"num_ctx":8192}}}}'"#)).exits(0);
+    let stage = scratch.stage("r");
+    assert!(stage["input_tokens"]["min"].as_f64().unwrap() > 5000.0, "{stage:#}");
+    assert!(!crate::support::warnings(&stage).contains(&"prompt_truncated"), "{stage:#}");
+}
+
+#[test]
+fn an_export_of_a_simulated_run_stays_labelled() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant");
+    scratch.call(&format!("run {} -n 2 --output-tokens 2 --out r", sim.url)).exits(0);
+    for format in ["vllm", "inference-benchmarker"] {
+        scratch.call(&format!("report r --format {format} --out {format}.json")).exits(0);
+        scratch.call(&format!("report {format}.json --format markdown")).exits(0).says("SIMULATED");
+    }
+}

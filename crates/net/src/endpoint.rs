@@ -44,6 +44,12 @@ impl Endpoint {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(UrlError(format!("the scheme {:?} is not http or https", url.scheme())));
         }
+        if matches!(url.host_str(), Some("http" | "https")) && !text.contains("://") {
+            return Err(UrlError("the scheme must end in ://".into()));
+        }
+        if text.parse::<u64>().is_ok() {
+            return Err(UrlError(format!("{text} is a number with no host")));
+        }
         let path = url.path().trim_end_matches('/');
         let route = ROUTES.into_iter().find(|route| path.ends_with(route));
         let base = &path[..path.len() - route.map_or(0, str::len)];
@@ -260,7 +266,8 @@ mod tests {
 
     #[test]
     fn what_is_no_http_url_is_refused() {
-        for bad in ["", "ftp://gpu", "gpu:port", "http://", "gpu:99999"] {
+        for bad in ["", "ftp://gpu", "gpu:port", "http://", "gpu:99999", "8000", "http:/gpu:1", "https//gpu"]
+        {
             assert!(Endpoint::parse(bad).is_err(), "{bad}");
         }
     }

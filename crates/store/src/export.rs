@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use crate::collect::Collected;
 
+/// The tag by which an export of a simulated run stays labelled.
+pub(crate) const SIMULATED: &str = "simulated";
 pub(crate) const BENCHMARKER_LATENCIES: [&str; 3] =
     ["time_to_first_token_ms", "inter_token_latency_ms", "e2e_latency_ms"];
 
@@ -33,7 +35,8 @@ fn wall_clock(info: &RunInfo, moment: Nanos) -> Timestamp {
 
 fn tags(run: &Collected) -> impl Iterator<Item = (&str, &str)> {
     let names = run.summary.tags.keys().map(String::as_str).chain(["engine", "version"]);
-    names.filter_map(|name| Some((name, run.tag(name)?)))
+    let simulated = run.summary.simulated.then_some((SIMULATED, "true"));
+    names.filter_map(|name| Some((name, run.tag(name)?))).chain(simulated)
 }
 
 fn vllm(run: &Collected, info: &RunInfo, stage: &RestatedStage) -> Value {

@@ -119,7 +119,11 @@ impl SavedRun {
             restater.iter_mut().for_each(|restater| restater.push(&entry));
         }
         let info = self.info();
-        let mut analysis = analyzer.finish(&info);
+        let shard = match &self.0 {
+            Source::One(_) => info.shard,
+            Source::Shards(merged) => merged.incomplete(),
+        };
+        let mut analysis = analyzer.finish(&RunInfo { shard, ..info.clone() });
         if let Source::Shards(merged) = &self.0 {
             merged.judge(&mut analysis.summary);
         }

@@ -115,6 +115,9 @@ fn length(text: &str) -> Result<u32, String> {
     if let Some(Ok(count @ 1..=16_384)) = text.strip_suffix('k').map(str::parse::<u32>) {
         return Err(format!("{text} may mean {} or {}: write the number out", count * 1000, count * 1024));
     }
+    if text.len() == 3 && text.starts_with('0') {
+        return Err(format!("a comma starts a list, so write a length without one before {text}"));
+    }
     match (text.parse(), text.parse::<f64>()) {
         (Ok(length @ 1..=MAX_TOKENS), _) => Ok(length),
         (_, Ok(_)) => Err(format!("expected a whole number from 1 to {MAX_TOKENS}, not {text}")),

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use record::Stop;
+
 use super::Run;
 use crate::{Estimates, StageSummary, WarningCode};
 
@@ -108,6 +110,9 @@ pub(super) fn caveats(base: &[Run], new: &[Run]) -> Vec<String> {
     }
     for run in base.iter().chain(new) {
         let summary = &run.analysis.summary;
+        if summary.stages.iter().any(|stage| stage.stop == Some(Stop::Interrupted)) {
+            notes.push(format!("{} was interrupted.", run.name));
+        }
         let warnings = summary.stages.iter().flat_map(|stage| &stage.warnings).chain(&summary.warnings);
         let codes = warnings.map(|warning| warning.code).filter(|&code| code != WarningCode::TooFewSamples);
         let codes: Vec<_> = codes.collect::<BTreeSet<_>>().into_iter().map(WarningCode::as_str).collect();

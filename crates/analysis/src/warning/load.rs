@@ -175,10 +175,17 @@ pub(super) fn too_few_samples(Evidence { stage, slo, .. }: &Evidence) -> Option<
 }
 
 pub(super) fn stopped_early(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
-    let (cause, remedy) = match stage.stop? {
-        Stop::TokenBudget => ("its token budget was spent", "Raise the budget to run the whole plan."),
-        Stop::StorageFailed => ("records could no longer be saved", "Free some disk space and run it again."),
-        Stop::Done | Stop::Decided | Stop::Interrupted => return None,
+    let (cause, remedy) = match stage.stop {
+        None if stage.error.is_some() => return None,
+        None => (
+            "the run was killed or is still going",
+            "Later stages are missing too; run it again for whole results.",
+        ),
+        Some(Stop::TokenBudget) => ("its token budget was spent", "Raise the budget to run the whole plan."),
+        Some(Stop::StorageFailed) => {
+            ("records could no longer be saved", "Free some disk space and run it again.")
+        }
+        Some(Stop::Done | Stop::Decided | Stop::Interrupted) => return None,
     };
     let message = format!("The stage stopped after {} requests, as {cause}.", stage.requests.planned);
     Some(Warning::new(WarningCode::StoppedEarly, message, remedy))

@@ -11,7 +11,7 @@ const MOST_LISTED: usize = 40;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum SelectError {
-    #[error("the server lists no models; name one with --model")]
+    #[error("the server lists no models; check the URL's path, or name one with --model")]
     NoneListed,
     #[error("the server has {} models; choose with --model NAME, a part of a name, or '*' for all:{}", .0.len(), list(.0))]
     Several(Vec<String>),

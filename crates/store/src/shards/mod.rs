@@ -93,6 +93,11 @@ impl Merged {
         self.parts.iter().map(|part| &part.records)
     }
 
+    /// One of its shards if others are missing, whose requests the server counted all the same.
+    pub fn incomplete(&self) -> Option<Shard> {
+        self.parts.first().map(|part| part.shard).filter(|shard| shard.count as usize > self.parts.len())
+    }
+
     /// The description of the whole run.
     pub fn info(&self) -> RunInfo {
         let Some(first) = self.parts.first() else { return RunInfo::default() };

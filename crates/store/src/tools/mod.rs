@@ -24,7 +24,12 @@ const READERS: [fn(&Value) -> Option<Reading>; 4] =
     [inference_benchmarker::read, guidellm::read, aiperf::read, vllm::read];
 
 pub fn read(document: &Value) -> Option<Reading> {
-    READERS.iter().find_map(|read| read(document))
+    let mut reading = READERS.iter().find_map(|read| read(document))?;
+    if let Ok(Collected { summary, .. }) = &mut reading {
+        summary.simulated =
+            summary.tags.remove(crate::export::SIMULATED).is_some_and(|value| value == "true");
+    }
+    Some(reading)
 }
 
 /// Whether this is a line of AIPerf's per-request file, whose run is read from the summary beside it.
