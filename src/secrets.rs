@@ -35,14 +35,15 @@ impl Secrets {
 
     /// Adds the credentials among a request's extra body fields.
     pub fn add_fields(&mut self, fields: &Map<String, Value>) {
-        for (name, value) in fields {
-            let name = name.to_ascii_lowercase().replace(['_', '-'], "");
-            let credential = ["apikey", "secret", "password", "authorization", "accesstoken", "authtoken"];
-            match value {
-                Value::String(text) if credential.iter().any(|part| name.contains(part)) => self.add(text),
-                Value::Object(inner) => self.add_fields(inner),
-                _ => {}
-            }
+        fields.iter().for_each(|(name, value)| self.add_field(name, value));
+    }
+
+    fn add_field(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::String(text) if is_credential(name) => self.add(text),
+            Value::Array(items) => items.iter().for_each(|item| self.add_field(name, item)),
+            Value::Object(inner) => self.add_fields(inner),
+            _ => {}
         }
     }
 
@@ -87,6 +88,15 @@ impl Secrets {
     }
 }
 
+/// Whether a body field of this name holds a credential. Many hold a token of the model's vocabulary instead.
+fn is_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace(['_', '-'], "");
+    let vocabulary = ["bos", "eos", "pad", "unk", "stop", "start", "end", "think"];
+    ["apikey", "accesskey", "secret", "password", "authorization"].iter().any(|part| name.contains(part))
+        || name == "key"
+        || name.strip_suffix("token").is_some_and(|kind| !vocabulary.iter().any(|word| kind.ends_with(word)))
+}
+
 /// Whether a header or query parameter is likely to hold a secret.
 pub fn is_secret(name: &str, value: &str) -> bool {
     let random = |word: &str| word.len() >= 16 && word.contains(|c: char| c.is_ascii_digit());
@@ -111,6 +121,18 @@ mod tests {
         let mut text = String::from("bad keys sk-123456 and abcdef12 for 2025-01");
         secrets.hide(&mut text);
         assert_eq!(text, "bad keys [hidden] and [hidden] for 2025-01");
+    }
+
+    #[test]
+    fn a_credential_is_found_at_any_depth_of_a_body() {
+        let body = serde_json::json!({
+            "data_sources": [{"authentication": {"key": "first-key"}}],
+            "hf_token": "second-key",
+            "eos_token": "<|im_end|>",
+        });
+        let mut secrets = Secrets::default();
+        secrets.add_fields(body.as_object().unwrap());
+        assert_eq!(secrets.hidden("first-key second-key <|im_end|>"), "[hidden] [hidden] <|im_end|>");
     }
 
     #[test]

@@ -85,7 +85,11 @@ pub fn run(args: Args) -> Result {
         Format::Markdown => report::markdown::comparison(&comparison),
         Format::Json => serde_json::to_string_pretty(&comparison)?,
     })?;
-    Ok(if comparison.regressed { Exit::Failed } else { Exit::Success })
+    match comparison.undecided {
+        _ if comparison.regressed => Ok(Exit::Failed),
+        Some(reason) => Err(anyhow!("the gate could not be checked: {reason}").into()),
+        None => Ok(Exit::Success),
+    }
 }
 
 /// The runs of one side, by name. A run counts once, as a copy of it would pass for a repeat without noise.

@@ -36,6 +36,18 @@ fn shards_together_send_exactly_the_requests_of_one_run() {
 }
 
 #[test]
+fn a_shard_that_sends_other_requests_is_left_out() {
+    let scratch = Scratch::new();
+    let server = Scripted::measuring(|_, socket| good(socket));
+    for shard in ["0/3", "1/3", r#"2/3 --extra-body '{"top_k":1}'"#] {
+        scratch
+            .call(&format!("run {} --model m -n 6 --salt s --out parts --shard {shard}", server.url))
+            .exits(0);
+    }
+    scratch.call("report parts").exits(1).says("another request body");
+}
+
+#[test]
 fn each_conversation_stays_on_one_replica() {
     let scratch = Scratch::new();
     let replicas = [(); 2].map(|()| Scripted::measuring(|_, socket| good(socket)));

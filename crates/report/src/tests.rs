@@ -204,6 +204,7 @@ fn a_comparison_opens_with_its_verdict() {
     ];
     let label = "llama-8b, concurrency 8".into();
     let comparison = Comparison {
+        undecided: None,
         base: vec!["main".into()],
         new: vec!["branch".into()],
         threshold: 0.05,

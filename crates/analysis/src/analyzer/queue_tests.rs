@@ -8,8 +8,8 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, Exp1, LogNormal};
 use record::{
-    Api, Arrival, Chunk, ChunkKind, Count, Exchange, Load, Nanos, Outcome, Planned, RequestRecord, RunInfo,
-    StagePlan, StageRecord, TokenSource,
+    Api, Arrival, Chunk, ChunkKind, ClientHealth, Count, Exchange, Load, Nanos, Outcome, Planned,
+    RequestRecord, RunInfo, StageEnd, StagePlan, StageRecord, Stop, TokenSource,
 };
 
 use super::stage::StageFold;
@@ -77,7 +77,8 @@ fn record() -> StageRecord {
         output_tokens: None,
         repeat: 0,
     };
-    StageRecord { plan, started: Nanos::ZERO, end: None, error: None }
+    let end = StageEnd { at: Nanos::ZERO, stop: Stop::Done, client: ClientHealth::default() };
+    StageRecord { plan, started: Nanos::ZERO, end: Some(end), error: None }
 }
 
 /// Only the figures that are gated by default, as all of them would take minutes in a debug build.

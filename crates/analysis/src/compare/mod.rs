@@ -19,6 +19,8 @@ pub struct Comparison {
     pub threshold: f64,
     /// A gated figure is worse beyond both the noise and the threshold.
     pub regressed: bool,
+    /// Why a gate could not be checked at all, so that the lack of a regression proves nothing.
+    pub undecided: Option<String>,
     pub stages: Vec<StageComparison>,
     /// What limits the verdict, as sentences: differing workloads, unmatched stages, noise left out.
     pub notes: Vec<String>,

@@ -1,5 +1,7 @@
 //! From two sides' runs to a verdict for each figure.
 
+use record::Stop;
+
 use super::difference::{Difference, difference, noise};
 use super::matching::{Match, Stage, caveats, joined, matches};
 use super::{Change, Comparison, Noise, StageComparison, Verdict};
@@ -70,6 +72,7 @@ pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Compariso
     if paired.is_empty() {
         return Err(NoMatch { base: only_base, new: only_new });
     }
+    let cut_short = !only_base.is_empty() && new.iter().any(is_unfinished);
     for (side, labels) in [("base", only_base), ("new", only_new)] {
         notes.extend(
             (!labels.is_empty()).then(|| format!("Only on the {side} side, and not compared: {labels}.")),
@@ -82,12 +85,23 @@ pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Compariso
     let stages: Vec<_> =
         paired.iter().zip(&gates).map(|(found, gates)| stage(found, gates, options, alpha)).collect();
     notes.extend(limits(&paired, &stages));
+    let measured = |gate: &&Figure| {
+        let has = |side: &[Stage]| {
+            side.iter().any(|stage| **gate == Figure::ErrorRate || stage.estimates.get(**gate).is_some())
+        };
+        paired.iter().any(|found| has(&found.base) && has(&found.new))
+    };
+    let undecided = match options.gates.iter().find(|gate| !measured(gate)) {
+        Some(gate) => Some(format!("{} was not measured on both sides", gate.label())),
+        None => cut_short.then(|| "the new run ended before some of the base's stages".into()),
+    };
     let names = |side: &[Run]| side.iter().map(|run| run.name.to_owned()).collect();
     Ok(Comparison {
         base: names(base),
         new: names(new),
         threshold: options.threshold,
         regressed: stages.iter().flat_map(|stage| &stage.changes).any(|change| change.regression),
+        undecided,
         stages,
         notes,
     })
@@ -105,6 +119,11 @@ fn gates(found: &Match, options: &Options) -> Vec<Figure> {
         gates.extend(fitted.into_iter().filter(|&figure| figure == Figure::ErrorRate || has(figure)));
     }
     gates
+}
+
+fn is_unfinished(run: &Run) -> bool {
+    let ran_its_course = |stop| matches!(stop, Some(Stop::Done | Stop::Decided));
+    run.analysis.summary.stages.iter().any(|stage| stage.error.is_none() && !ran_its_course(stage.stop))
 }
 
 fn served(side: &[Stage]) -> bool {

@@ -116,6 +116,17 @@ fn one_model_of_several_that_stops_working_is_a_regression() {
 }
 
 #[test]
+fn a_gate_that_cannot_be_checked_does_not_pass() {
+    let base = run(100.0).then("m", Load::Concurrency(2), replies(44, 100.0));
+    assert_eq!(against(&base, &run(100.0)).undecided, None);
+    let killed = run(100.0)
+        .set(|info| info.stages[0].end.iter_mut().for_each(|end| end.stop = record::Stop::Interrupted));
+    assert!(against(&base, &killed).undecided.unwrap().contains("ended before"));
+    let sides = [run(100.0).analyse()];
+    assert!(compared(&sides, &sides, &["goodput"]).unwrap().undecided.unwrap().contains("Goodput"));
+}
+
+#[test]
 fn too_few_requests_give_no_verdict() {
     let comparison =
         against(&TestRun::of(ONE_STREAM, replies(3, 100.0)), &TestRun::of(ONE_STREAM, replies(3, 200.0)));

@@ -70,10 +70,17 @@ pub(super) fn all(
     let home = management.unwrap_or(server);
     let own = routes.iter().map(|route| Source::new(home, home.root_url(route), state));
     let mut sources: Vec<Source> = Vec::new();
-    for source in named.chain(own) {
-        if sources.iter().all(|known| !known.is_same(&source)) {
-            sources.push(source);
+    for mut source in named.chain(own) {
+        let twins: Vec<_> = sources.iter().filter(|known| known.page() == source.page()).collect();
+        // An exporter of several targets tells them apart by the query, which names leave out.
+        let another_target = source.is_named() && twins.iter().all(|twin| twin.query() != source.query());
+        if !twins.is_empty() {
+            if !another_target {
+                continue;
+            }
+            source.name = format!("{}#{}", source.name, twins.len() + 1).into();
         }
+        sources.push(source);
     }
     sources
 }
@@ -91,9 +98,16 @@ impl Source {
     }
 
     /// Reading one page under two names would double its counters.
-    fn is_same(&self, other: &Self) -> bool {
-        let plain = |source: &Self| source.name.replacen("://localhost", "://127.0.0.1", 1);
-        plain(self) == plain(other)
+    fn page(&self) -> String {
+        self.name.split('#').next().unwrap_or_default().replacen("://localhost", "://127.0.0.1", 1)
+    }
+
+    fn query(&self) -> Option<&str> {
+        Some(self.url.split_once('?')?.1)
+    }
+
+    fn is_named(&self) -> bool {
+        *lock(&self.state) == State::Needed
     }
 
     pub fn may_exist(&self) -> bool {
@@ -135,5 +149,19 @@ impl Source {
             (Err(_), _) => {}
         }
         Some(reading.map_err(|miss| miss.why))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_that_differ_in_their_query_are_each_read_once() {
+        let at = |url| Endpoint::parse(url).unwrap();
+        let named = ["gpu:1/metrics?target=a", "gpu:1/metrics?target=b", "gpu:1/metrics?target=a"].map(at);
+        let sources = all(&at("gpu:1"), None, &Target::default(), &named);
+        let names: Vec<_> = sources.iter().map(|source| &*source.name).collect();
+        assert_eq!(names, ["http://gpu:1/metrics", "http://gpu:1/metrics#2"]);
     }
 }

@@ -39,6 +39,8 @@ fn headline(comparison: &Comparison) -> String {
     let worse = super::distinct(all().filter(|change| change.regression).map(|change| change.label.as_str()));
     if comparison.regressed {
         format!("Regression{}{}", if worse.is_empty() { "" } else { " in " }, worse.join(", "))
+    } else if let Some(reason) = &comparison.undecided {
+        format!("No verdict: {reason}")
     } else if all().any(|change| change.gated && change.verdict != Verdict::Unknown) {
         "No regression".into()
     } else {

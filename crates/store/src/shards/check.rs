@@ -17,6 +17,8 @@ pub struct LeftOut {
     pub unreadable: Vec<(Shard, Error)>,
 }
 
+const REQUEST_SETTINGS: [&str; 4] = ["extra-body", "temperature", "think", "no-ignore-eos"];
+
 /// The first thing in which two shards' plans differ.
 fn difference(one: &Part, other: &Part) -> Option<&'static str> {
     let (a, b) = (&one.records.info, &other.records.info);
@@ -25,6 +27,8 @@ fn difference(one: &Part, other: &Part) -> Option<&'static str> {
         (a.seed != b.seed, "seed"),
         (a.salt != b.salt, "salt"),
         (a.workload != b.workload, "workload"),
+        (REQUEST_SETTINGS.iter().any(|&key| a.settings.get(key) != b.settings.get(key)), "request body"),
+        ((&a.slo, a.max_error_rate) != (&b.slo, b.max_error_rate), "set of targets"),
         (a.stages.iter().zip(&b.stages).any(|(a, b)| a.plan != b.plan), "plan of stages"),
     ];
     differences.into_iter().find_map(|(differs, what)| differs.then_some(what))

@@ -93,9 +93,12 @@ impl Merged {
         self.parts.iter().map(|part| &part.records)
     }
 
-    /// One of its shards if others are missing, whose requests the server counted all the same.
+    /// One of its shards, if the server's counters cannot be held against the merged requests: a shard is
+    /// missing, or went to another server.
     pub fn incomplete(&self) -> Option<Shard> {
-        self.parts.first().map(|part| part.shard).filter(|shard| shard.count as usize > self.parts.len())
+        let first = self.parts.first()?;
+        let one_server = self.records().all(|records| records.info.urls == first.records.info.urls);
+        (first.shard.count as usize > self.parts.len() || !one_server).then_some(first.shard)
     }
 
     /// The description of the whole run.

@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use super::{Fault, MAX_ROW_BYTES};
 
 /// After decompression.
-const MAX_FILE_BYTES: u64 = 2 << 30;
+pub const MAX_FILE_BYTES: u64 = 2 << 30;
 const STEP: u64 = 1 << 20;
 
 /// Files that people mistake for workloads, by their first bytes.

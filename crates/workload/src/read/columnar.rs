@@ -9,6 +9,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use serde_json::{Value, json};
 
+use super::bytes::MAX_FILE_BYTES;
 use super::fields::{self, Key};
 use super::rows::Rows;
 use super::{Fault, Format};
@@ -46,9 +47,16 @@ fn decode(bytes: Vec<u8>, rows: &mut Rows) -> Result<(), Fault> {
     let known = (0..names.len()).filter(|&place| Key::of(names[place]).is_some());
     let mask = ProjectionMask::roots(builder.parquet_schema(), known);
 
-    let mut line = 0;
-    for batch in builder.with_projection(mask).with_batch_size(256).build().map_err(unreadable)? {
+    let (mut line, mut decoded) = (0, 0);
+    for batch in builder.with_projection(mask).with_batch_size(32).build().map_err(unreadable)? {
         let batch = arrow_array::StructArray::from(batch.map_err(unreadable)?);
+        decoded += batch.to_data().get_slice_memory_size().map_err(unreadable)? as u64;
+        if decoded > MAX_FILE_BYTES {
+            return Err(Fault(
+                0,
+                format!("unpacked, a workload file may hold at most {} GiB", MAX_FILE_BYTES >> 30),
+            ));
+        }
         for row in 0..batch.len() {
             line += 1;
             rows.add_value(line, &value(&batch, row))?;

@@ -78,11 +78,11 @@ pub fn read(text: &str, Header { offset, delimiter }: Header, rows: &mut Rows) -
         if raw.trim().contains('\n') && raw.matches('"').count() % 2 == 1 {
             return Err(Fault(line, "a quote opens here and is never closed".into()));
         }
-        Ok(more.then_some(line))
+        Ok(more.then_some((line, raw)))
     };
 
     let (mut names, mut cells) = (StringRecord::new(), StringRecord::new());
-    let header_line = next(&mut names)?.unwrap_or(1);
+    let header_line = next(&mut names)?.map_or(1, |(line, _)| line);
     let columns: Vec<_> = names
         .iter()
         .enumerate()
@@ -101,7 +101,7 @@ pub fn read(text: &str, Header { offset, delimiter }: Header, rows: &mut Rows) -
         let sample = self::reader(&text[offset..], delimiter).into_records().take(SAMPLED_ROWS);
         rows.numbers = Numbers::like(sample.flatten().flat_map(counts));
     }
-    while let Some(line) = next(&mut cells)? {
+    while let Some((line, raw)) = next(&mut cells)? {
         let is_blank = |cell: &str| cell.trim().is_empty() || cell == FENCE;
         // Files that were joined repeat their header.
         if cells.iter().all(is_blank) || cells == names {
@@ -113,10 +113,20 @@ pub fn read(text: &str, Header { offset, delimiter }: Header, rows: &mut Rows) -
                 format!("{found} cells under a header of {wanted}; put quotes around a value with {mark:?}");
             return Err(Fault(line, what));
         }
-        let values: Vec<Value> =
-            columns.iter().map(|column| cells.get(column.0).map(str::trim).into()).collect();
+        let values: Vec<Value> = columns
+            .iter()
+            .map(|column| cells.get(column.0).map(|cell| content(cell, column.1.field, raw)).into())
+            .collect();
         let entries = columns.iter().zip(&values).map(|(&(_, key, name), value)| (key, name, value));
         rows.add(line, &Record::new(entries))?;
     }
     Ok(())
+}
+
+/// Space around a cell is padding, unless it is inside the quotes of a text, as in indented code.
+fn content<'a>(cell: &'a str, field: Field, row: &str) -> &'a str {
+    let is_text = matches!(field, Field::Prompt | Field::System | Field::Answer);
+    let is_quoted = || row.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+    let trimmed = cell.trim();
+    if is_text && !trimmed.is_empty() && trimmed != cell && is_quoted() { cell } else { trimmed }
 }

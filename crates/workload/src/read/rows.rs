@@ -30,6 +30,8 @@ pub struct Rows<'a> {
     /// The sum of TensorRT-LLM's delays so far.
     delayed: Nanos,
     sessions: HashMap<String, usize>,
+    /// A later turn of a session gave a time, and no delay.
+    timed_turns: bool,
     /// The lines that hold no request.
     empty: Vec<u32>,
 }
@@ -49,6 +51,7 @@ impl<'a> Rows<'a> {
             time_name: None,
             delayed: Nanos::ZERO,
             sessions: HashMap::new(),
+            timed_turns: false,
             empty: Vec::new(),
         }
     }
@@ -102,6 +105,7 @@ impl<'a> Rows<'a> {
             if let Some(row) = self.rows.get_mut(place) {
                 turns[0].think_time =
                     record.get(Field::Delay).map(|it| numbers.pause(it, 1e-3)).transpose()?;
+                self.timed_turns |= turns[0].think_time.is_none() && record.get(Field::Time).is_some();
                 row.turns.append(&mut turns);
                 return check_turns(&row.turns);
             }
@@ -196,6 +200,10 @@ impl<'a> Rows<'a> {
         let turns = || rows.iter().flat_map(|row| &row.turns);
         let indexed = rows.iter().any(|row| matches!(row.adapter, Some(Adapter::Index(_))));
         let remarks = [
+            (
+                self.timed_turns,
+                "a session's later turns follow its replies, so their times are not used; give `delay` or --think-time.",
+            ),
             (
                 indexed && spec.adapters.is_empty(),
                 "its rows pick adapters by number; name them with --adapters, or all go to the base model.",

@@ -95,3 +95,9 @@ fn what_stays_ambiguous_is_refused_with_its_cause() {
         says(&try_file("t.csv", text, Spec::default()).err().unwrap(), &["t.csv:2", said]);
     }
 }
+
+#[test]
+fn space_inside_a_prompts_quotes_is_part_of_it() {
+    let workload = file("w.csv", "id,prompt\n1,\"    return \"\"a\"\"\n\"\n2, padded \n");
+    assert_eq!(texts(&workload, once(&workload)), ["    return \"a\"\n", "padded"]);
+}
