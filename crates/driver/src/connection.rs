@@ -110,6 +110,10 @@ impl Connection {
         matches!(self.http, Http::Two(_))
     }
 
+    pub fn warm_fields(&self) {
+        std::hint::black_box((self.closed_at, self.is_http2(), self.transport.has_unsent(), self.reset));
+    }
+
     pub fn fall_idle(&mut self, now: Nanos) {
         (self.since, self.was_idle) = (now, true);
     }

@@ -1,5 +1,7 @@
 //! One request from the moment it has a slot to its outcome.
 
+use std::hint::black_box;
+
 use protocol::{Arrival, Decoder, Ending, Expectations, Reply, error_words};
 use record::{ErrorKind, Failure, Nanos, Outcome, RequestRecord};
 
@@ -68,6 +70,21 @@ impl Flight {
             answered: false,
             resent: false,
         })
+    }
+
+    pub fn warm_fields(&self) {
+        black_box((
+            self.arrival,
+            self.last_token,
+            self.answered,
+            self.refusal.is_some(),
+            self.job.cancel_after,
+        ));
+        self.decoder.warm_fields();
+    }
+
+    pub fn warm_buffers(&self) {
+        self.decoder.warm_buffers();
     }
 
     pub fn chunks(&self) -> usize {

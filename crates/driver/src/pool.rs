@@ -6,6 +6,7 @@ use mio::{Interest, Registry, Token};
 use record::Nanos;
 
 use crate::connection::Connection;
+use crate::flight::Flight;
 use crate::link::Link;
 
 /// More handshakes at once would overflow a server's listen queue.
@@ -51,6 +52,18 @@ impl<'a> Pool<'a> {
 
     pub fn get(&mut self, place: usize) -> Option<&mut Connection> {
         self.connections.get_mut(place)?.as_mut()
+    }
+
+    /// Reads what the next reads of these connections will need, so that it is in the processor's cache.
+    ///
+    /// With many streams, a connection's state has left the cache by its next chunk. A system call between two
+    /// misses makes each wait in full, while in these short loops they overlap. Each pass follows one more pointer.
+    pub fn warm(&self, places: impl Iterator<Item = usize> + Clone) {
+        let connections = || places.clone().filter_map(|place| self.connections.get(place)?.as_ref());
+        let flights = || connections().filter_map(|connection| connection.flight.as_deref());
+        connections().for_each(Connection::warm_fields);
+        flights().for_each(Flight::warm_fields);
+        flights().for_each(Flight::warm_buffers);
     }
 
     pub fn places(&self) -> std::ops::Range<usize> {

@@ -20,6 +20,8 @@ use crate::transport::Reader;
 
 const TIMER: Token = Token(usize::MAX);
 const EVENTS_AT_ONCE: usize = 1024;
+/// Of more connections, the first reads would push the last ones' state out of the cache again.
+const WARMED_AT_ONCE: usize = 12;
 /// The longest wait. A wake-up later than this shows that the thread was kept from running.
 const TICK: Nanos = Nanos::from_millis(10);
 /// How often timeouts are checked.
@@ -53,6 +55,8 @@ pub(crate) struct Worker<'a> {
     ready: VecDeque<Job>,
     in_flight: usize,
     read_again: Vec<usize>,
+    /// The list of one poll, kept for its room.
+    to_read: Vec<(usize, Readiness)>,
     away_since: Nanos,
     /// The server closes connections, so a closed loop needs spares.
     wants_spares: bool,
@@ -80,6 +84,7 @@ impl<'a> Worker<'a> {
             ready: VecDeque::new(),
             in_flight: 0,
             read_again: Vec::new(),
+            to_read: Vec::new(),
             away_since: shared.now(),
             wants_spares: stage.links.len() > 1,
         };
@@ -264,41 +269,46 @@ impl<'a> Worker<'a> {
     }
 
     fn handle(&mut self, events: &Events) {
-        let again = std::mem::take(&mut self.read_again).into_iter().map(|place| (place, Readiness::UNKNOWN));
-        for (place, readiness) in
-            events.iter().map(|event| (event.token().0, Readiness::of(event))).chain(again)
-        {
-            if let Some(connection) = self.pool.get(place) {
-                let mut turn =
-                    Turn { reader: &mut self.reader, rest: &mut self.rest, away_since: self.away_since };
-                let step = connection.on_event(readiness, &mut turn, &self.shared.clock);
-                self.apply(place, step);
-            }
+        let mut ready = std::mem::take(&mut self.to_read);
+        ready.extend(events.iter().map(|event| (event.token().0, Readiness::of(event))));
+        ready.extend(self.read_again.drain(..).map(|place| (place, Readiness::UNKNOWN)));
+        for group in ready.chunks(WARMED_AT_ONCE) {
+            self.pool.warm(group.iter().map(|&(place, _)| place));
+            group.iter().for_each(|&(place, readiness)| self.read(place, readiness));
+        }
+        ready.clear();
+        self.to_read = ready;
+    }
+
+    fn read(&mut self, place: usize, readiness: Readiness) {
+        if let Some(connection) = self.pool.get(place) {
+            let mut turn =
+                Turn { reader: &mut self.reader, rest: &mut self.rest, away_since: self.away_since };
+            let step = connection.on_event(readiness, &mut turn, &self.shared.clock);
+            self.apply(place, step);
         }
     }
 
     fn sweep(&mut self, draining: bool, now: Nanos) {
         let timeouts = &self.stage.timeouts;
         for place in self.pool.places() {
-            let expired = |step: Step| matches!(step, Step::Over { .. });
             // What has arrived is read first, so that our own delay never times a request out.
-            if let Some(connection) = self.pool.get(place)
-                && expired(connection.on_tick(timeouts, now))
-            {
-                let mut turn =
-                    Turn { reader: &mut self.reader, rest: &mut self.rest, away_since: self.away_since };
-                let step = connection.on_event(Readiness::UNKNOWN, &mut turn, &self.shared.clock);
-                self.apply(place, step);
+            let mut step = self.tick(place, now);
+            if matches!(step, Step::Over { .. }) {
+                self.read(place, Readiness::UNKNOWN);
+                step = self.tick(place, now);
             }
-            if let Some(step) = self.pool.get(place).map(|connection| connection.on_tick(timeouts, now)) {
-                self.apply(place, step);
-            }
+            self.apply(place, step);
         }
         if draining && now - Nanos(self.shared.last_due.load(SeqCst)) > timeouts.drain {
             let message =
                 format!("not finished within the --drain period of {:?}", timeouts.drain.duration());
             self.end_all(&End::cut(ErrorKind::Timeout, message));
         }
+    }
+
+    fn tick(&mut self, place: usize, now: Nanos) -> Step {
+        self.pool.get(place).map_or(Step::Nothing, |connection| connection.on_tick(&self.stage.timeouts, now))
     }
 
     fn apply(&mut self, place: usize, step: Step) {

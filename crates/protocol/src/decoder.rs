@@ -77,6 +77,25 @@ impl Decoder {
         self.framer.feed(bytes, &mut |name, data| self.events.read(name, data))
     }
 
+    /// Brings the fields that `feed` reads into the processor's cache.
+    #[inline]
+    pub fn warm_fields(&self) {
+        std::hint::black_box((
+            self.started,
+            self.framer.framing,
+            self.framer.stray.len(),
+            self.events.arrival,
+        ));
+        self.events.collector.warm_fields();
+    }
+
+    /// Does the same for the buffers that those fields point to.
+    #[inline]
+    pub fn warm_buffers(&self) {
+        self.events.shortcut.warm();
+        self.events.collector.warm_buffers();
+    }
+
     /// The token chunks so far.
     pub fn chunks(&self) -> usize {
         self.events.collector.chunks()

@@ -1,5 +1,6 @@
 //! Gathers what one reply's events say, the same way for every API.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use record::{Chunk, ChunkKind, ErrorKind, Failure, Nanos, excerpt};
@@ -205,6 +206,22 @@ impl Collector {
         }
         chunks.push(Chunk { at, read_lag_us, tokens, kind, shared_read: false });
         Ok(())
+    }
+
+    #[inline]
+    pub fn warm_buffers(&self) {
+        black_box((self.reply.chunks.last().copied(), self.reply.texts.answer.bytes().next_back()));
+    }
+
+    #[inline]
+    pub fn warm_fields(&self) {
+        black_box((
+            self.chunks(),
+            self.reply.texts.answer.len(),
+            self.tags.reasoning_bytes(),
+            self.event.effects,
+            self.closed,
+        ));
     }
 
     pub fn chunks(&self) -> usize {

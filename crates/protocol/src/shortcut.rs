@@ -2,12 +2,14 @@
 //!
 //! Most servers repeat every other byte of a token event, so two comparisons stand in for the parser.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use crate::reply::Channel;
 
 /// Longer events carry more than text, and are not worth a copy.
 const LONGEST: usize = 1024;
+const CACHE_LINE: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Shortcut {
@@ -25,6 +27,13 @@ impl Shortcut {
             self.event.extend_from_slice(event);
             self.text = Some((channel, address.start - base..address.end - base));
         }
+    }
+
+    #[inline]
+    pub fn warm(&self) {
+        black_box(
+            self.event.iter().step_by(CACHE_LINE).chain(self.event.last()).fold(0, |all, byte| all | byte),
+        );
     }
 
     pub fn apply<'a>(&self, event: &'a [u8]) -> Option<(Channel, &'a str)> {
