@@ -65,7 +65,7 @@ def sized_run(binary: Path, url: str, folder: Path, requests: int, tokens: int) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
+    parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--streams", type=int, default=10_000)
     parser.add_argument("--stream-seconds", type=int, default=30)
     parser.add_argument("--requests", type=int, default=50_000, help="of the shorter run")

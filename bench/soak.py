@@ -5,7 +5,7 @@ Every request must have one outcome, which agrees with the simulator's log, and 
 files and memory must stay flat. Needs Linux and pyarrow. Prints JSON, and exits with 1 on a miss.
 
 A request that was sent may be absent from the log in one case: it went into a connection that the
-old simulator no longer read. It must then have failed, with no chunk, during a restart.
+old simulator no longer read. It must then have failed, with no chunk, while that simulator stopped.
 """
 
 import argparse
@@ -45,9 +45,9 @@ class Restarts:
         if (len(self.spans) + 1) * self.every <= seconds < self.until:
             began = time.time_ns()
             self.simulator.stop()
-            time.sleep(DOWN_SECONDS)
-            self.simulator.start("--seed", str(len(self.spans) + 1))
             self.spans.append((began, time.time_ns()))
+            time.sleep(DOWN_SECONDS)
+            self.simulator.start("--seed", str(len(self.spans)))
 
     def met(self, sent_ns: int, ended_ns: int) -> bool:
         return any(sent_ns <= ended and began <= ended_ns for began, ended in self.spans)
@@ -84,7 +84,7 @@ def growth(samples: list[Sample], seconds: float, field: str) -> tuple[float, fl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
+    parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--rate", type=int, default=50, help="requests a second")
     parser.add_argument("--restart-every", type=float, default=45, metavar="SECONDS")
