@@ -258,3 +258,13 @@ fn an_export_of_a_simulated_run_stays_labelled() {
         scratch.call(&format!("report {format}.json --format markdown")).exits(0).says("SIMULATED");
     }
 }
+
+#[test]
+fn lengths_that_were_left_open_are_shown() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant");
+    scratch
+        .call(&format!("run {} -n 1 --output-tokens 2", sim.url))
+        .exits(0)
+        .says("synthetic, output 2 tokens, input 512 tokens");
+}

@@ -39,8 +39,7 @@ fn stage(index: u32, model: &str, streams: u32) -> StageSummary {
 }
 
 fn run(stages: Vec<StageSummary>) -> Analysis {
-    let mut summary =
-        Summary { stages, workload: "synthetic, 500 tokens in, 128 out".into(), ..Summary::default() };
+    let mut summary = Summary { stages, workload: "synthetic".into(), ..Summary::default() };
     summary.target.engine = Engine::Vllm;
     Analysis { summary, detail: Detail::default() }
 }

@@ -55,6 +55,22 @@ impl<'a> RunView<'a> {
         if parts.is_empty() { self.name.into() } else { parts.join(" · ") }
     }
 
+    /// The workload, with the lengths that were chosen for the user where they left them open.
+    fn workload(&self) -> String {
+        let mut line = self.summary.workload.clone();
+        let loads = || self.summary.stages.iter().map(|stage| &stage.load);
+        let inputs = distinct(loads().filter_map(|load| load.input_tokens.as_deref()));
+        let outputs = distinct(loads().filter_map(|load| load.output_tokens.as_deref()));
+        for (side, lengths) in [(", input ", inputs), (", output ", outputs)] {
+            if let [only] = lengths[..]
+                && !line.contains(side)
+            {
+                line += &format!("{side}{only} tokens");
+            }
+        }
+        line
+    }
+
     pub(crate) fn detail_of(&self, stage: &StageSummary) -> Option<&'a StageDetail> {
         self.detail?.stages.iter().find(|detail| detail.index == stage.index)
     }
@@ -81,7 +97,7 @@ fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 pub fn run(run: RunView) -> Vec<Block> {
     let stages = staged(&[run]);
     let mut blocks = vec![Block::heading(run.title())];
-    blocks.extend((!run.summary.workload.is_empty()).then(|| Block::aside(&run.summary.workload)));
+    blocks.extend((!run.summary.workload.is_empty()).then(|| Block::aside(run.workload())));
     blocks.extend(run.simulated().then(|| Block::text(Tone::Warn.of(SIMULATED))));
     match stages.as_slice() {
         [] => blocks.push(Block::text("No stage ran.")),
