@@ -97,6 +97,38 @@ fn a_body_left_open_after_done_is_a_success() {
 }
 
 #[test]
+fn timings_survive_a_proxys_header_and_a_late_end() {
+    const TIMINGS: &str = "server_queue;dur=5, server_ttft;dur=20, server_e2e;dur=100";
+    let headers = Scripted::measuring(|_, socket| {
+        let body = word() + &ending();
+        let lines = format!(
+            "server-timing: {TIMINGS}\r\nserver-timing: proxy;dur=3\r\ncontent-length: {}",
+            body.len()
+        );
+        write(socket, &format!("HTTP/1.1 200 OK\r\n{lines}\r\n\r\n{body}"))
+    });
+    let afterword = Scripted::measuring(|_, socket| {
+        write(socket, &format!("{STREAM_HEAD}{}", chunk(&word())));
+        sleep(Duration::from_millis(1300));
+        write(socket, &chunk(&ending()));
+        sleep(Duration::from_millis(120));
+        let event = format!("event: trtllm.perf_metrics\ndata: {}\n\n", json!({"Server-Timing": TIMINGS}));
+        write(socket, &(chunk(&event) + &chunk("")))
+    });
+    for server in [headers, afterword] {
+        assert_eq!(run(&server, "--requests 1").1["server"]["phases_ms"]["queue"]["mean"], 5.0);
+    }
+}
+
+#[test]
+fn a_compressed_reply_is_named() {
+    let server = Scripted::measuring(|_, socket| {
+        write(socket, "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: 1\r\n\r\nx")
+    });
+    run(&server, "--requests 1").0.exits(1).says("compressed");
+}
+
+#[test]
 fn plain_json_in_place_of_a_stream_has_no_ttft_and_says_why() {
     let body = json!({"choices": [{"message": {"content": "word"}, "finish_reason": "length"}]}).to_string();
     let (_, stage) = run(&Scripted::start(move |_, socket| reply(socket, 200, &body)), "--requests 2");

@@ -13,6 +13,8 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long a body may stay open after the API's closing event, for timings that follow it.
 const AFTERWORD: Nanos = Nanos::from_millis(1000);
 
+const COMPRESSED: &str = "the reply is compressed, which was not asked for; turn that off in the proxy";
+
 /// How a flight comes to its end.
 #[derive(Clone)]
 pub(crate) enum End {
@@ -34,6 +36,9 @@ pub(crate) struct Flight {
     /// The status and body of a reply that is no success.
     refusal: Option<(u16, Vec<u8>)>,
     timing_headers: Option<Vec<u8>>,
+    compressed: bool,
+    /// When the API's closing event came.
+    closed_at: Option<Nanos>,
     /// When the worker took it up, which is before any wait for a connection.
     taken: Nanos,
     pub sent: Option<Nanos>,
@@ -61,6 +66,8 @@ impl Flight {
             job,
             refusal: None,
             timing_headers: None,
+            compressed: false,
+            closed_at: None,
             taken: now,
             sent: None,
             connect: None,
@@ -104,7 +111,7 @@ impl Flight {
     pub fn overdue(&self, timeouts: &Timeouts, now: Nanos) -> Option<End> {
         let start = self.sent.unwrap_or(self.taken);
         let progress = self.last_token.unwrap_or(start);
-        let message = if self.decoder.closed() && now - progress > AFTERWORD {
+        let message = if self.closed_at.is_some_and(|at| now - at > AFTERWORD) {
             "the body stayed open after the reply's end".into()
         } else if now - start > timeouts.request {
             format!("no whole reply within the --timeout of {:?}", timeouts.request.duration())
@@ -151,7 +158,12 @@ impl Recipient for Flight {
         for (name, value) in headers {
             let name = name.to_ascii_lowercase();
             if name == "server-timing" || (name.starts_with("x-") && name.ends_with("-time")) {
-                timings.insert(name, String::from_utf8_lossy(value).into());
+                // A proxy may add a line of its own.
+                let earlier =
+                    timings.get(&name).and_then(|earlier| earlier.as_str()).map(|text| format!("{text}, "));
+                timings.insert(name, (earlier.unwrap_or_default() + &String::from_utf8_lossy(value)).into());
+            } else if name == "content-encoding" {
+                self.compressed = !value.trim_ascii().is_empty() && !value.eq_ignore_ascii_case(b"identity");
             } else if name == "location" {
                 location = [b"redirected to ", value, b" "].concat();
             }
@@ -166,7 +178,13 @@ impl Recipient for Flight {
 
     fn body(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         match &mut self.refusal {
-            None => self.decoder.feed(bytes, self.arrival.unwrap_or_default()),
+            None if self.compressed => Err(Failure::new(ErrorKind::Malformed, COMPRESSED)),
+            None => {
+                let arrival = self.arrival.unwrap_or_default();
+                let fed = self.decoder.feed(bytes, arrival);
+                self.closed_at = self.closed_at.or(self.decoder.closed().then_some(arrival.at));
+                fed
+            }
             Some((_, body)) if body.len() < MAX_ERROR_BYTES => {
                 body.extend_from_slice(bytes);
                 Ok(())

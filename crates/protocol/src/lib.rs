@@ -9,7 +9,7 @@ mod request;
 mod shortcut;
 mod think_tags;
 
-pub use apis::{Route, api_at, route};
+pub use apis::{LEAST_THINKING_BUDGET, Route, api_at, route};
 pub use decoder::{Decoder, Ending, Expectations, MAX_EVENT_BYTES};
 pub use json::error_words;
 pub use reply::{Arrival, Reply, Texts, Usage};

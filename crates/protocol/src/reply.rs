@@ -30,6 +30,8 @@ pub struct Usage {
     pub output: Option<u32>,
     pub reasoning: Option<u32>,
     pub cached: Option<u32>,
+    /// Input that the server counts apart because it went into its cache.
+    pub stored: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -142,6 +144,7 @@ impl Collector {
                 output: output.or(old.output),
                 reasoning: usage.reasoning.or(old.reasoning),
                 cached: usage.cached.or(old.cached),
+                stored: usage.stored.or(old.stored),
             };
             self.event.output_tokens = output;
             self.event.effects += 1;

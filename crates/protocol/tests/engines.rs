@@ -55,7 +55,7 @@ fn done() -> Value {
     "data: [DONE]\n\n".into()
 }
 
-const PLAIN: Usage = Usage { input: Some(9), output: Some(2), reasoning: None, cached: None };
+const PLAIN: Usage = Usage { input: Some(9), output: Some(2), reasoning: None, cached: None, stored: None };
 
 #[test]
 fn vllm_sends_a_role_first_and_text_with_its_finish() {
@@ -186,7 +186,13 @@ fn anthropic_leaves_cached_tokens_out_of_its_input_count() {
         json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 2}}),
         json!({"type": "message_stop"}),
     ];
-    check(Api::Messages, &events, &[Reasoning, Answer], "end_turn", Usage { cached: Some(4), ..PLAIN });
+    check(
+        Api::Messages,
+        &events,
+        &[Reasoning, Answer],
+        "end_turn",
+        Usage { cached: Some(4), stored: Some(3), ..PLAIN },
+    );
     let overloaded = json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}});
     fails(Api::Messages, &[events[0].clone(), overloaded], ErrorKind::StreamError, "Overloaded");
 }

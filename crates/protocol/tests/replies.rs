@@ -224,3 +224,14 @@ fn timings_after_done_are_kept() {
         format!("{}{END}event: trtllm.perf_metrics\ndata: {{\"Server-Timing\":\"x\"}}\n\n", said(&["a"]));
     assert_eq!(decode(Api::Chat, [body.as_bytes()]).0.timings.unwrap(), br#"{"Server-Timing":"x"}"#);
 }
+
+#[test]
+fn anthropics_input_keeps_its_cached_parts_when_a_later_event_leaves_them_out() {
+    let start = r#"{"message":{"usage":{"input_tokens":4,"cache_creation_input_tokens":40,"cache_read_input_tokens":20}}}"#;
+    for fresh in [4, 0] {
+        let body = format!(
+            "data: {start}\n\ndata: {{\"usage\":{{\"input_tokens\":{fresh},\"output_tokens\":1}}}}\n\n"
+        );
+        assert_eq!(decode(Api::Messages, [body.as_bytes()]).0.usage.input, Some(64));
+    }
+}

@@ -76,15 +76,19 @@ impl Stream {
             previous = Some(chunk);
         }
         if let (Some(first), Some(last)) = (exchange.chunks.first(), exchange.chunks.last()) {
-            stream.count_tokens(&exchange.request, first);
+            let running =
+                exchange.chunks.iter().try_fold(0u32, |sum, chunk| sum.checked_add(chunk.tokens?.into()));
+            stream.count_tokens(&exchange.request, first, running);
             stream.judge_delivery(&bursts, last.at - first.at, exchange.request.client_stall);
         }
         stream
     }
 
-    fn count_tokens(&mut self, request: &RequestRecord, first: &Chunk) {
+    /// `running` is the server's count at the last chunk. Tokens without text that follow it took no time that was seen.
+    fn count_tokens(&mut self, request: &RequestRecord, first: &Chunk, running: Option<u32>) {
         let chunks = self.reasoning.chunks.saturating_add(self.answer.chunks);
-        let output = request.output_tokens.map_or(chunks, |count| count.tokens);
+        let output =
+            request.output_tokens.map_or(chunks, |count| count.tokens).min(running.unwrap_or(u32::MAX));
         let counted = request.reasoning_tokens.filter(|count| count.tokens > 0);
         let reasoning = counted.map_or(self.reasoning.chunks, |count| count.tokens).min(output);
         let answer = output - reasoning;

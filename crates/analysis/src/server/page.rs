@@ -43,8 +43,9 @@ impl Page {
                 return false;
             }
         };
-        // Each shard of a run reads the same page; an older reading would pass for a reset.
-        if self.last_read.is_some_and(|last| scrape.at < last) {
+        // An older reading would pass for a reset, and a blank first one for counters that stood at zero.
+        let is_blank = || !samples.iter().any(|sample| sample.value.is_finite());
+        if self.last_read.map_or_else(is_blank, |last| scrape.at < last) {
             return false;
         }
         let known = samples.iter().filter(|sample| sample.value.is_finite());

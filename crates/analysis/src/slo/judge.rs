@@ -48,6 +48,7 @@ impl SloTarget {
             let within: Vec<bool> = waits.iter().map(|&ms| self.admits(ms)).collect();
             let found = match metric {
                 Metric::Itl => (pooled(gaps, statistic, &waits), None),
+                _ if rows.iter().all(|row| row.value(metric).is_none()) => (None, None),
                 _ => measure(&waits, statistic),
             };
             (Proportion::of(&within), found)
@@ -80,6 +81,9 @@ pub(crate) fn wait(row: &Row, metric: Metric, statistic: Statistic) -> Option<f6
     let unanswered = matches!(metric, Metric::Ttfo | Metric::TtfoFromDue) && row.ok() && row.chunks > 0;
     let value = match (metric, statistic) {
         (Metric::Itl, Statistic::Percentile(100.0)) => row.value(Metric::LongestStall),
+        // In a reply that came as one body, the first token came with the last.
+        (Metric::Ttft | Metric::Ttfo, _) if row.chunks == 0 => row.value(Metric::E2e),
+        (Metric::TtftFromDue | Metric::TtfoFromDue, _) if row.chunks == 0 => row.value(Metric::E2eFromDue),
         _ => row.value(metric),
     };
     value.or((row.failed() || unanswered).then_some(f64::INFINITY))

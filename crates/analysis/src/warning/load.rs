@@ -40,7 +40,7 @@ impl Trend {
         let against =
             pairs.filter(|&(earlier, later)| (parts[later].1 - parts[earlier].1) * (last.1 - first.1) <= 0.0);
         let slope = (last.1 - first.1) / (last.0 - first.0);
-        (against.count() <= 1).then_some(Self { from_ms: first.1, to_ms: last.1, slope })
+        (against.count() <= 1 && slope.is_finite()).then_some(Self { from_ms: first.1, to_ms: last.1, slope })
     }
 }
 

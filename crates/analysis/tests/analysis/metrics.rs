@@ -195,3 +195,12 @@ fn a_stage_can_be_read_while_it_runs() {
     run.entries[5..].iter().for_each(|entry| analyzer.push(entry));
     assert_eq!(analyzer.finish(&run.info), run.analyse());
 }
+
+#[test]
+fn tokens_made_after_the_last_chunk_do_not_speed_up_the_pace() {
+    let exchange = with(reply(0.0, 50.0, 10, 20.0), |it| {
+        it.chunks.iter_mut().for_each(|chunk| chunk.tokens = Some(1));
+        it.request.output_tokens = usage(20);
+    });
+    near(TestRun::of(ONE_STREAM, [exchange]).stage().tpot_ms.map(|stat| stat.mean), 20.0);
+}

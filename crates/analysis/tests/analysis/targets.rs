@@ -110,3 +110,10 @@ fn a_search_is_judged_by_its_answer_and_not_by_each_trial() {
         [Gate::Capacity]
     );
 }
+
+#[test]
+fn a_reply_that_came_as_one_body_waited_for_all_of_it() {
+    let run = TestRun::of(ONE_STREAM, [reply(0.0, 10.0, 2, 10.0), reply(100.0, 400.0, 0, 0.0)]);
+    let slo = judged(&run, "ttft.max<100ms");
+    assert_eq!((slo.met, slo.targets[0].value, slo.good_share), (false, Some(400.0), Some(0.5)));
+}

@@ -207,3 +207,9 @@ fn cache_hits_beyond_the_template_and_the_plan_are_named() {
     });
     assert_eq!(repeated, [RepeatedPrompts]);
 }
+
+#[test]
+fn a_burst_has_no_rate_to_fall_behind() {
+    let burst = (0..100).map(|place| reply(0.0, f64::from(place + 1) * 50.0, 3, 10.0));
+    assert!(!TestRun::of(Load::Replay, burst).codes().contains(&RateNotReached));
+}

@@ -13,7 +13,7 @@ use crate::request::{Ask, Encoder, Field, Think};
 
 /// The API has no way to leave the cap out.
 const DEFAULT_CAP: u32 = 4096;
-const LEAST_THINKING_BUDGET: u32 = 1024;
+pub const LEAST_THINKING_BUDGET: u32 = 1024;
 
 pub(super) const MESSAGES: Dialect = Dialect {
     route: Route::Versioned("/messages"),
@@ -94,13 +94,17 @@ struct Counts {
 impl Counts {
     /// `input_tokens` leaves out what the cache supplied or stored.
     fn usage(&self, earlier: Usage) -> Usage {
-        let (read, stored) = (self.cache_read_input_tokens.0, self.cache_creation_input_tokens.0);
+        let read = self.cache_read_input_tokens.0;
+        let stored = self.cache_creation_input_tokens.0.or(earlier.stored);
         let cached = read.or(earlier.cached).unwrap_or(0).saturating_add(stored.unwrap_or(0));
+        // A later event's zero only stands for no news.
+        let fresh = self.input_tokens.0.filter(|&fresh| fresh > 0 || earlier.input.is_none());
         Usage {
-            input: self.input_tokens.0.map(|fresh| fresh.saturating_add(cached)),
+            input: fresh.map(|fresh| fresh.saturating_add(cached)),
             output: self.output_tokens.0,
             reasoning: self.output_tokens_details["thinking_tokens"].as_u64().and_then(|n| n.try_into().ok()),
             cached: read,
+            stored,
         }
     }
 }

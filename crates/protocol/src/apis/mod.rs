@@ -9,6 +9,7 @@ mod responses;
 use record::{Api, Failure, Image, Message, Prompt, Role};
 use serde_json::{Value, json};
 
+pub use self::messages::LEAST_THINKING_BUDGET;
 use crate::framing::Framing;
 use crate::reply::Collector;
 use crate::request::{Ask, Encoder, Field};

@@ -131,6 +131,7 @@ impl From<Counts> for Usage {
             output: counts.output.0,
             reasoning: reasoning.or(counts.reasoning_tokens.0),
             cached: counts.prompt_tokens_details.and_then(|details| details.cached_tokens.0),
+            stored: None,
         }
     }
 }

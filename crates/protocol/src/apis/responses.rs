@@ -115,6 +115,7 @@ fn end(data: &[u8], response: Response<'_>, reply: &mut Collector) -> Result<(),
         output: counts.output_tokens.0,
         reasoning: counts.output_tokens_details.and_then(|details| details.reasoning_tokens.0),
         cached: counts.input_tokens_details.and_then(|details| details.cached_tokens.0),
+        stored: None,
     });
     reply.id(&response.id);
     reply.finish_reason(response.incomplete_details["reason"].as_str().unwrap_or(&response.status))?;

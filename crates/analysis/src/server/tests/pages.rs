@@ -171,3 +171,12 @@ fn a_cache_is_full_when_it_holds_requests_up() {
     assert!(diagnose(0.93, 2.0, 0.0) && diagnose(0.99, 0.0, 0.0) && diagnose(0.7, 0.0, 3.0));
     assert!(!diagnose(0.93, 0.0, 0.0) && !diagnose(0.5, 2.0, 0.0));
 }
+
+#[test]
+fn a_blank_first_reading_is_no_baseline() {
+    let tokens = |value| vec![sample(OutputTokens, "", value)];
+    for first in [vec![], tokens(f64::NAN)] {
+        let (summary, _) = Stage::default().page("x", [first, tokens(5040.0), tokens(5080.0)]).finish();
+        assert_eq!(summary.counters.output_tokens, None);
+    }
+}
