@@ -25,6 +25,7 @@ fn a_slower_server_fails_and_a_faster_or_equal_one_passes() {
     scratch.call("compare fast slow").exits(1).says("REGRESSION").says("run-to-run noise");
     scratch.call("compare slow fast --gate ttft,e2e,throughput").exits(0).says("better");
     scratch.call("compare fast fast").exits(0).says("no clear change");
+    scratch.call("compare fast slow --gate ttft.p99,error_rate").exits(0).says("leaves out TTFT p99");
     scratch.call("compare fast fast --gate goodput").exits(2).says("No verdict");
     scratch.call("compare fast slow --gate error_rate").exits(0).says("worse");
     scratch.call("compare fast slow --gate ttft.p50 --threshold 10000%").exits(0);

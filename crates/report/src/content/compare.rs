@@ -42,7 +42,13 @@ fn headline(comparison: &Comparison) -> String {
     } else if let Some(reason) = &comparison.undecided {
         format!("No verdict: {reason}")
     } else if all().any(|change| change.gated && change.verdict != Verdict::Unknown) {
-        "No regression".into()
+        let open = all().filter(|change| change.gated && change.verdict == Verdict::Unknown);
+        match super::distinct(open.map(|change| change.label.as_str()))[..] {
+            [] => "No regression".into(),
+            ref open => {
+                format!("No regression in what could be judged, which leaves out {}", open.join(", "))
+            }
+        }
     } else {
         "No verdict: no gated figure could be compared".into()
     }

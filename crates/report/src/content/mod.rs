@@ -56,13 +56,14 @@ impl<'a> RunView<'a> {
     }
 
     /// The workload, with the lengths that were chosen for the user where they left them open.
-    fn workload(&self) -> String {
+    pub(crate) fn workload(&self) -> String {
         let mut line = self.summary.workload.clone();
         let loads = || self.summary.stages.iter().map(|stage| &stage.load);
         let inputs = distinct(loads().filter_map(|load| load.input_tokens.as_deref()));
         let outputs = distinct(loads().filter_map(|load| load.output_tokens.as_deref()));
         for (side, lengths) in [(", input ", inputs), (", output ", outputs)] {
             if let [only] = lengths[..]
+                && !line.is_empty()
                 && !line.contains(side)
             {
                 line += &format!("{side}{only} tokens");
@@ -166,8 +167,7 @@ pub fn overlay(runs: &[RunView]) -> Vec<Block> {
 
 /// A caution for runs that are shown together but did not do the same work.
 pub fn mixed_workloads(runs: &[RunView]) -> Option<String> {
-    let workloads =
-        distinct(runs.iter().map(|run| &run.summary.workload).filter(|line| !line.is_empty())).len();
+    let workloads = distinct(runs.iter().map(RunView::workload).filter(|line| !line.is_empty())).len();
     (workloads > 1)
         .then(|| format!("These runs have {workloads} different workloads, so compare them with care."))
 }

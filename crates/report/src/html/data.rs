@@ -95,7 +95,7 @@ impl Run {
             ("Server", run.server()),
             ("URL", info.map(|info| info.urls.join(", "))),
             ("API", summary.stages.first().and_then(|stage| stage.api).map(|api| api.to_string())),
-            ("Workload", Some(summary.workload.clone())),
+            ("Workload", Some(run.workload())),
             ("Tokenizer", info.and_then(|info| info.tokenizer.clone())),
             ("Seed", info.map(|info| info.seed.to_string())),
             ("Salt", info.map(|info| info.salt.clone())),
@@ -111,7 +111,7 @@ impl Run {
         Self {
             name: printable(run.name),
             simulated: run.simulated(),
-            workload: printable(&summary.workload),
+            workload: printable(&run.workload()),
             started_ms: info.map(|info| info.origin_unix_ns / 1_000_000).filter(|ms| *ms > 0),
             tags: summary.tags.iter().map(|(key, value)| (printable(key), printable(value))).collect(),
             verdicts: content::result(summary),

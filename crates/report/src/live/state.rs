@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
+use analysis::Metric;
 use record::{Entry, ErrorKind, Exchange, Nanos, Outcome, Planned, Quantity, Scrape, StageRecord};
 use record::{excerpt, printable};
 
@@ -175,7 +176,7 @@ impl Stage {
         }
     }
 
-    fn request_ended(&mut self, Exchange { request, chunks }: &Exchange) {
+    fn request_ended(&mut self, exchange @ Exchange { request, chunks }: &Exchange) {
         self.came_due(&request.plan, request.due);
         let (started, seen) = (self.record.started, &mut self.seen);
         let second = |at: Nanos| (at - started).secs();
@@ -196,21 +197,20 @@ impl Stage {
         if chunks.is_empty() {
             seen.throughput.add(second(request.ended), tokens);
         }
-        seen.e2e_ms.add((chunks.last().map_or(request.ended, |last| last.at) - sent).ms());
-        if let (Some(first), Some(last)) = (chunks.first(), chunks.last()) {
-            seen.ttft_ms.add((first.at - sent).ms());
-            seen.ttft.add(second(first.at), (first.at - sent).ms());
-            // Reasoning that was counted but never streamed took none of the time between chunks.
-            let hidden = request.reasoning_tokens.filter(|_| request.reasoning_chars == 0);
-            let later = tokens - f64::from(hidden.map_or(0, |count| count.tokens));
-            let later = later - f64::from(first.tokens.unwrap_or(1));
-            if last.at > first.at && later > 0.0 {
-                seen.tpot_ms.add((last.at - first.at).ms() / later);
-                seen.tpot.add(second(last.at), (last.at - first.at).ms() / later);
-            }
+        let measure = analysis::measures(exchange);
+        measure(Metric::E2e).into_iter().for_each(|ms| seen.e2e_ms.add(ms));
+        if let Some((first, ms)) = chunks.first().zip(measure(Metric::Ttft)) {
+            seen.ttft_ms.add(ms);
+            seen.ttft.add(second(first.at), ms);
+        }
+        if let Some((last, ms)) = chunks.last().zip(measure(Metric::Tpot)) {
+            seen.tpot_ms.add(ms);
+            seen.tpot.add(second(last.at), ms);
         }
         let [send_lag, read_lag, stall] = &mut seen.client_ms;
-        send_lag.add((sent - request.due - request.slot_wait).ms().max(0.0));
+        send_lag.add(
+            (sent - request.due - request.slot_wait - request.connect.unwrap_or_default()).ms().max(0.0),
+        );
         stall.add(request.client_stall.ms());
         if let Some(lag_us) = chunks.iter().filter_map(|chunk| chunk.read_lag_us).max() {
             read_lag.add(f64::from(lag_us) / 1000.0);
