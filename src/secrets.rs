@@ -24,7 +24,14 @@ impl Secrets {
     /// Adds `value` if it or its name suggests a secret. A scheme such as `Bearer` is not part of it.
     pub fn add_named(&mut self, name: &str, value: &str) {
         if is_secret(name, value) {
-            self.add(value.split_once(' ').map_or(value, |(_, rest)| rest));
+            let scheme = value.split_once(' ').filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
+            self.add(scheme.map_or(value, |(_, rest)| rest));
+            // A server may repeat one cookie alone.
+            value
+                .split(';')
+                .filter_map(|pair| pair.split_once('='))
+                .filter(|_| name == "cookie")
+                .for_each(|(_, part)| self.add(part));
         }
     }
 
@@ -99,14 +106,18 @@ fn is_credential(name: &str) -> bool {
 
 /// Whether a header or query parameter is likely to hold a secret.
 pub fn is_secret(name: &str, value: &str) -> bool {
-    let random = |word: &str| word.len() >= 16 && word.contains(|c: char| c.is_ascii_digit());
+    // A name such as `qwen2.5-7b-instruct` is made of short pieces.
+    let unbroken =
+        |word: &str| word.split(|c: char| !c.is_ascii_alphanumeric()).any(|piece| piece.len() >= 12);
+    let random =
+        |word: &str| word.len() >= 16 && word.contains(|c: char| c.is_ascii_digit()) && unbroken(word);
     let name = name.to_ascii_lowercase();
     ["key", "auth", "secret", "password", "cookie", "credential", "signature"]
         .iter()
         .any(|part| name.contains(part))
         || name.ends_with("token")
         || matches!(name.as_str(), "sig" | "code")
-        || (value.split(' ').any(random) && !name.ends_with("version") && !name.contains("model"))
+        || (value.split(' ').any(random) && !name.ends_with("version"))
 }
 
 #[cfg(test)]
@@ -121,6 +132,13 @@ mod tests {
         let mut text = String::from("bad keys sk-123456 and abcdef12 for 2025-01");
         secrets.hide(&mut text);
         assert_eq!(text, "bad keys [hidden] and [hidden] for 2025-01");
+    }
+
+    #[test]
+    fn each_cookie_is_a_secret() {
+        let mut secrets = Secrets::default();
+        secrets.add_named("cookie", "session=first-key; other=second-key");
+        assert_eq!(secrets.hidden("bad first-key"), "bad [hidden]");
     }
 
     #[test]
@@ -139,7 +157,7 @@ mod tests {
     fn a_placeholder_key_or_a_models_name_is_no_secret() {
         let mut secrets = Secrets::default();
         secrets.add("ollama");
-        secrets.add_named("x-model", "Qwen/Qwen2.5-7B-Instruct");
+        secrets.add_named("x-deployment", "Qwen/Qwen2.5-7B-Instruct");
         let text = "ollama-chat Qwen/Qwen2.5-7B-Instruct";
         assert_eq!(secrets.hidden(text), text);
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use record::{Load, Nanos, printable};
+use record::{Api, Load, Nanos, printable};
 
 use super::config::FREE_ANSWER_CAP;
 use super::{Config, Level};
@@ -38,7 +38,7 @@ pub fn dry_run_of_search(config: &Config, plan: &str, time: Option<Nanos>) -> Re
 pub fn dry_run(config: &Config, levels: &[Level]) -> Result {
     let (models, mut text) = (&config.flags.request.model, heading(config)?);
     let (mut input, mut output, mut seconds, mut open_ended) = (0u64, 0u64, Some(0.0), false);
-    let free = config.answers_freely();
+    let free = config.answers_freely() && config.api != Some(Api::Embeddings);
     for (place, level) in levels.iter().enumerate() {
         let totals = config.workload.totals(&config.settings_for(level));
         let closed = matches!(level.load, Load::Concurrency(_));

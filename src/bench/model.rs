@@ -7,8 +7,8 @@ use driver::{Finished, Link, Pace, Stage};
 use inspect::discovery::{count_tokens, input_limit, is_embedding, refresh_context};
 use inspect::engines::{Profile, Support, profile};
 use net::{HeaderValue, Remote};
-use protocol::{Encoder, Field, Route, Think};
-use record::{Api, ErrorKind, Failure, Nanos, Phase, Prompt, TrialFindings};
+use protocol::{Encoder, Field, LEAST_THINKING_BUDGET, Route, Think};
+use record::{Api, Engine, ErrorKind, Failure, Nanos, Phase, Prompt, Target, TrialFindings};
 use workload::{Context, Lengths, Sizing};
 
 use super::config::{FREE_ANSWER_CAP, check_api};
@@ -22,6 +22,7 @@ const COUNTED: u32 = 2000;
 /// A longer second trial sizes prompts more closely, and only a quick server gets one.
 const LONG: std::ops::RangeInclusive<u32> = 150..=800;
 const QUICK: Nanos = Nanos::from_millis(400);
+const ADAPTERS_TRIED: usize = 16;
 
 /// A model that has answered the trial requests.
 pub struct Subject {
@@ -86,14 +87,10 @@ impl Session<'_> {
             let sent = trials.send(&Prompt::text(&short), replica);
             sent.map_err(|failure| refused(replica, failure)).or_exit(Exit::Unreachable)?;
         }
+        self.try_adapters(&mut trials, &Prompt::text(&short))?;
         let mut target = self.info.target.clone();
         refresh_context(&config.access.remote, &mut target, model);
-        // Ollama's native API takes the context from each request.
-        let asked = trials.stage.encoder.extra.get("options").and_then(|options| options["num_ctx"].as_u64());
-        let served = asked
-            .filter(|_| matches!(api, Api::OllamaChat | Api::OllamaGenerate))
-            .or_else(|| target.models.iter().find(|listed| listed.id == model)?.context_tokens);
-        let served = served.map(|tokens| u32::try_from(tokens).unwrap_or(u32::MAX));
+        let served = served_context(&target, model, &trials.stage.encoder);
         let quick = first.record.ended - first.record.due < QUICK;
         let long = if quick { *LONG.end() } else { *LONG.start() }
             .min(served.map_or(*LONG.end() / 2, |tokens| tokens / 2));
@@ -157,6 +154,20 @@ impl Session<'_> {
             default_lengths: None,
             pace,
         })
+    }
+
+    /// A server may load an adapter that it does not list, so only a request can show that one is mistyped.
+    fn try_adapters(&self, trials: &mut Trials<'_>, prompt: &Prompt) -> Result<()> {
+        let unlisted = |name: &&str| self.info.target.models.iter().all(|model| model.id != *name);
+        for adapter in self.config.workload.adapters().into_iter().filter(unlisted).take(ADAPTERS_TRIED) {
+            let model = std::mem::replace(&mut trials.stage.model, adapter.into());
+            let sent = trials.send(prompt, 0);
+            trials.stage.model = model;
+            let words = |failure: Failure| self.config.access.secrets.hidden(failure.message);
+            sent.map_err(|failure| anyhow!("the server refuses the adapter {adapter}: {}", words(failure)))
+                .or_exit(Exit::Unreachable)?;
+        }
+        Ok(())
     }
 
     fn choose_api(&self, model: &str, profile: &Profile) -> Api {
@@ -253,11 +264,34 @@ impl Session<'_> {
 
     /// Refuses a level whose requests do not fit the model, before any of its load.
     pub fn fit(&self, subject: &Subject, level: &Level) -> Result<()> {
-        for notice in self.config.workload.fit(&self.settings_for(subject, level))? {
+        let (settings, encoder) = (self.settings_for(subject, level), &subject.stage.encoder);
+        let thinks = encoder.think.is_some_and(|think| think != Think::Off);
+        if let Some(lengths) = self.config.workload.lengths(&settings).output_tokens
+            && thinks
+            && self.info.target.engine == Engine::Anthropic
+            && lengths.mean() <= f64::from(LEAST_THINKING_BUDGET)
+        {
+            return Err(anyhow!(
+                "with --think, Anthropic needs --output-tokens above {LEAST_THINKING_BUDGET}, not {lengths}"
+            )
+            .into());
+        }
+        for notice in self.config.workload.fit(&settings)? {
             self.notice(format_args!("note: {notice}"));
         }
         Ok(())
     }
+}
+
+/// Ollama's native API takes the context from each request, up to what the model was trained on.
+fn served_context(target: &Target, model: &str, encoder: &Encoder) -> Option<u32> {
+    let listed = target.models.iter().find(|listed| listed.id == model);
+    let trained = listed.and_then(|listed| listed.meta.get("trained_context_tokens")?.as_u64());
+    let asked = encoder.extra.get("options").and_then(|options| options["num_ctx"].as_u64());
+    let asked =
+        asked.filter(|&tokens| tokens > 0 && matches!(encoder.api, Api::OllamaChat | Api::OllamaGenerate));
+    let tokens = asked.map(|asked| asked.min(trained.unwrap_or(asked))).or_else(|| listed?.context_tokens)?;
+    Some(tokens.try_into().unwrap_or(u32::MAX))
 }
 
 /// A base model has no chat template, and an old server no chat route.

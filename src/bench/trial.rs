@@ -66,21 +66,26 @@ impl<'a> Trials<'a> {
             };
             let encoder = &mut self.stage.encoder;
             let names = |name: &str| failure.message.contains(name);
-            if let Some(field) = encoder.fields.iter().copied().find(|field| names(field.name())) {
-                encoder.fields.remove(&field);
-                self.refused.push(field);
-            } else if !cap_switched && names(encoder.cap_field) {
-                cap_switched = true;
-                self.switch_cap_field();
-            } else if names("max_output_tokens") && self.cap < LEAST_RESPONSES_CAP {
-                self.cap = LEAST_RESPONSES_CAP;
-            } else {
-                return self.rebuild(prompt, cap_switched).ok_or(failure);
+            let named: Vec<_> = encoder.fields.iter().copied().filter(|field| names(field.name())).collect();
+            // A refusal that lists what it takes, or repeats the request, names the innocent too.
+            match (&named[..], !cap_switched && names(encoder.cap_field)) {
+                _ if names("max_output_tokens") && self.cap < LEAST_RESPONSES_CAP => {
+                    self.cap = LEAST_RESPONSES_CAP
+                }
+                (&[field], false) => {
+                    encoder.fields.remove(&field);
+                    self.refused.push(field);
+                }
+                ([], true) => {
+                    cap_switched = true;
+                    self.switch_cap_field();
+                }
+                _ => return self.rebuild(prompt, cap_switched).ok_or(failure),
             }
         }
     }
 
-    /// For a refusal that names nothing: starts from the barest request, and adds each field back.
+    /// For a refusal that names no one cause: starts from the barest request, and adds each field back.
     fn rebuild(&mut self, prompt: &Prompt, cap_switched: bool) -> Option<Finished> {
         let wanted = std::mem::take(&mut self.stage.encoder.fields);
         let mut best = if wanted.is_empty() { None } else { self.send(prompt, 0).ok() };

@@ -97,6 +97,30 @@ fn a_refusal_that_names_no_field_costs_only_the_refused_one() {
 }
 
 #[test]
+fn fields_that_a_refusal_lists_as_known_are_kept() {
+    let server = Scripted::start(|request, socket| match request.body.get("max_tokens") {
+        Some(_) => {
+            reply(socket, 422, "unknown field `max_tokens`, expected `stream_options` or `temperature`")
+        }
+        None => good(socket),
+    });
+    Scratch::new().call(&format!("run {} --model m -n 1", server.url)).exits(0);
+    let body = &server.measured()[0].body;
+    assert_eq!((&body["temperature"], &body["stream_options"]["include_usage"]), (&json!(0.0), &json!(true)));
+}
+
+#[test]
+fn a_mistyped_adapter_is_refused_before_the_load() {
+    let server = Scripted::start(|request, socket| match request.body["model"].as_str() {
+        Some("typo") => reply(socket, 404, "no such model"),
+        _ => good(socket),
+    });
+    let line = format!("run {} --model m --adapters a,typo -n 4", server.url);
+    Scratch::new().call(&line).exits(3).says("adapter typo");
+    assert!(server.measured().is_empty());
+}
+
+#[test]
 fn headers_fields_and_keys_are_sent_and_no_secret_is_saved() {
     let server = Scripted::measuring(|_, socket| {
         reply(socket, 403, "denied: envkey-1234 q-secret-99 0123456789abcdef0")
@@ -234,6 +258,7 @@ fn the_plan_for_free_answers_counts_their_cap() {
         .exits(0)
         .says("12288 output")
         .says("upper bound");
+    Scratch::new().call("run localhost:1 --prompt hi --api embeddings --dry-run").exits(0).says(" 0 output");
 }
 
 #[test]
@@ -242,6 +267,8 @@ fn a_context_asked_of_ollama_is_the_one_that_counts() {
     let sim = scratch.sim("--ollama --instant");
     let run = format!("run {} --api ollama-chat --input-tokens 6000 --output-tokens 2 -n 1 --out r", sim.url);
     scratch.call(&run).exits(2).says("4096");
+    let beyond_training = run.replace("6000", "200000");
+    scratch.call(&format!(r#"{beyond_training} --extra-body '{{"options":{{"num_ctx":999999}}}}'"#)).exits(2);
     scratch.call(&format!(r#"{run} --extra-body '{{"options":{{"num_ctx":8192}}}}'"#)).exits(0);
     let stage = scratch.stage("r");
     assert!(stage["input_tokens"]["min"].as_f64().unwrap() > 5000.0, "{stage:#}");
