@@ -29,7 +29,7 @@ impl Slots {
         Self(Mutex::new(State { free: limit.unwrap_or(usize::MAX), waiting: VecDeque::new(), room }))
     }
 
-    /// Gives the job back if it has a slot, and keeps it in line otherwise.
+    /// Gives the job back if it has a slot, and otherwise keeps it in line while there is room.
     pub fn claim(&self, job: Job) -> Claim {
         let mut state = self.lock();
         if state.free > 0 {
