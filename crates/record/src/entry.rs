@@ -6,7 +6,8 @@ use crate::{Exchange, Nanos, Planned, Scrape, ServerTiming, StageRecord};
 
 /// One fact of a run, in the order that it became known.
 ///
-/// The journal stores these in a positional encoding: a change to any type inside is a new format version.
+/// The journal stores fields and variants by name, in every type inside. Their order is free, a new field needs
+/// `#[serde(default)]` unless it is an `Option`, and a renamed one needs `#[serde(alias)]`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Entry {
     /// A stage began, or ended. It precedes the stage's other entries, and a later one replaces it.

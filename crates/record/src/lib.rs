@@ -24,5 +24,5 @@ pub use text::{decode_text, excerpt, printable};
 pub use time::Nanos;
 pub use word::UnknownWord;
 
-/// The version of every file in a run folder.
+/// The version of every file in a run folder but the journal, which has its own.
 pub const FORMAT: u32 = 1;

@@ -19,7 +19,7 @@ impl std::error::Error for UnknownWord {}
 
 /// Declares an enum with one spelling for serde, `Display` and `FromStr`.
 ///
-/// The journal stores a variant by its position, so new variants go last.
+/// Files store a variant as its word, so a new one can go anywhere, but a word must never change.
 #[macro_export]
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {

@@ -8,8 +8,8 @@ use record::{Entry, Exchange, Nanos, Outcome, Planned, RequestRecord, RunInfo, S
 #[derive(Default)]
 pub struct InFlight {
     requests: HashMap<(u32, bool, u64), RequestRecord>,
-    /// The last moment that the client is known to have been alive.
-    latest: Nanos,
+    /// The last known moment of each stage. Damage can take an outcome from any stage, not only from the last.
+    latest: HashMap<u32, Nanos>,
 }
 
 fn key(plan: &Planned) -> (u32, bool, u64) {
@@ -21,26 +21,34 @@ impl InFlight {
     pub fn pass(&mut self, entry: Entry) -> Option<Entry> {
         match entry {
             Entry::Sent { plan, due, at } => {
-                self.latest = self.latest.max(at);
+                self.advance(plan.stage, at);
                 let request = RequestRecord::new(plan, due, Outcome::Cancelled);
                 self.requests.insert(key(&request.plan), RequestRecord { sent: Some(at), ..request });
                 return None;
             }
             Entry::Request(ref exchange) => {
-                self.latest = self.latest.max(exchange.request.ended);
+                self.advance(exchange.request.plan.stage, exchange.request.ended);
                 self.requests.remove(&key(&exchange.request.plan));
             }
-            Entry::Scrape(ref scrape) => self.latest = self.latest.max(scrape.at),
+            Entry::Scrape(ref scrape) => self.advance(scrape.stage, scrape.at),
             Entry::Stage(_) | Entry::Timing { .. } => {}
         }
         Some(entry)
     }
 
-    /// The requests still in flight, as cancelled at the last known moment, in the plan's order.
+    fn advance(&mut self, stage: u32, to: Nanos) {
+        let latest = self.latest.entry(stage).or_default();
+        *latest = to.max(*latest);
+    }
+
+    /// The requests still in flight, as cancelled at their stage's last known moment, in the plan's order.
     pub fn cancel(&mut self) -> Vec<Entry> {
         let mut requests: Vec<_> = self.requests.drain().map(|(_, request)| request).collect();
         requests.sort_by_key(|request| key(&request.plan));
-        let end = |request| RequestRecord { ended: self.latest, ..request };
+        let end = |request: RequestRecord| {
+            let ended = self.latest.get(&request.plan.stage).copied().unwrap_or(request.ended);
+            RequestRecord { ended, ..request }
+        };
         requests
             .into_iter()
             .map(|request| Entry::Request(Exchange { request: end(request), chunks: vec![] }))

@@ -124,18 +124,14 @@ impl Records {
         }
     }
 
-    fn loss(&self) -> Option<Loss> {
-        if let Source::Journal(reader) = &self.source { reader.loss } else { None }
+    fn loss(&self) -> Loss {
+        if let Source::Journal(reader) = &self.source { reader.loss } else { Loss::default() }
     }
 
     /// What the user should know of records that were lost, once all have been read.
-    pub fn notice(&self) -> Option<String> {
-        let Loss { bytes, torn } = self.loss()?;
+    pub fn notices(&self) -> Vec<String> {
         let path = self.local.join(JOURNAL);
-        Some(match torn {
-            true => format!("{}: the last {bytes} bytes were cut short, and are left out", path.display()),
-            false => format!("{}: damaged; its last {bytes} bytes are left out", path.display()),
-        })
+        self.loss().notices().iter().map(|notice| format!("{}: {notice}", path.display())).collect()
     }
 
     /// Once all entries are read, keeps the Parquet files and `run.json`, then calls `results` to write the
@@ -143,6 +139,8 @@ impl Records {
     pub fn seal(&mut self, results: impl FnOnce() -> Result<()>) -> Result<()> {
         let journal = self.local.join(JOURNAL);
         let saved = match self.parquet.take() {
+            // Parquet files without these entries would hide them from the newer version that can read them.
+            Some(_) if self.loss().unknown_entries > 0 => return results(),
             Some(parquet) => parquet.and_then(|parquet| self.commit(parquet)),
             None if self.staging.is_none() && matches!(self.source, Source::Parquet(_)) => Ok(()),
             None => return results(),
@@ -157,7 +155,7 @@ impl Records {
     }
 
     fn commit(&self, parquet: records::Writer) -> Result<()> {
-        if self.loss().is_some_and(|loss| !loss.torn) {
+        if self.loss().damaged_places > 0 {
             let kept = self.local.join(DAMAGED_JOURNAL);
             fs::copy(self.local.join(JOURNAL), &kept).at(&kept, "cannot be written")?;
         }

@@ -152,7 +152,7 @@ impl SavedRun {
 
     /// What the user should know of records that were lost, once all have been read.
     pub fn notices(&self) -> Vec<String> {
-        self.folders().into_iter().filter_map(Records::notice).collect()
+        self.folders().into_iter().flat_map(Records::notices).collect()
     }
 
     /// See `Records::seal`.

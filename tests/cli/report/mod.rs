@@ -43,6 +43,23 @@ fn a_crash_loses_only_the_entry_that_was_cut() {
 }
 
 #[test]
+fn a_damaged_entry_is_reported_and_those_after_it_count() {
+    let scratch = Scratch::new();
+    let mut made = Made::new("a");
+    made.entries.push(Entry::Sent { plan: made::plan(0), due: ms(0), at: ms(0) });
+    made.stage.end = None;
+    made.crash(&scratch, "start");
+    let before = fs::read(scratch.path("start/journal.bin")).unwrap().len();
+    made.reply(0, 0, 100).reply(1, 300, 100).crash(&scratch, "run");
+    let mut journal = fs::read(scratch.path("run/journal.bin")).unwrap();
+    journal[before + 20] ^= 1;
+    scratch.write("run/journal.bin", &journal);
+    scratch.call("report run").exits(0).says("damaged in 1 place");
+    assert_eq!(scratch.stage("run")["requests"], json!({"planned": 2, "ok": 1, "failed": 0, "cancelled": 1}));
+    assert_eq!(fs::read(scratch.path("run/journal.damaged")).unwrap(), journal);
+}
+
+#[test]
 fn a_run_that_is_being_written_is_left_alone() {
     let scratch = Scratch::new();
     let folder = store::RunFolder::create(scratch.path("run")).unwrap();

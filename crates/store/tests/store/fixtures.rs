@@ -1,27 +1,53 @@
-//! Folders that format 1 wrote must open for ever.
+//! Folders that earlier versions wrote must open for ever.
 //!
-//! `TOKOMETER_WRITE_FIXTURES=1` writes them anew. That is for a new format, under a new name.
+//! The fixtures stand for files on users' disks, so they are never written again. A new format gets a new folder.
 
 use std::path::{Path, PathBuf};
 
+use tokometer_store::Records;
+
 use crate::sample;
 
-fn fixture(name: &str, make: fn(&Path)) -> PathBuf {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1").join(name);
-    if std::env::var_os("TOKOMETER_WRITE_FIXTURES").is_some() {
-        std::fs::remove_dir_all(&folder).ok();
-        sample::crashed(&folder, &sample::entries());
-        make(&folder);
-    }
-    folder
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
+}
+
+#[track_caller]
+fn assert_opens_whole(name: &str) {
+    let mut records = Records::open(&fixture(name)).unwrap();
+    assert_eq!(sample::drain(&mut records), sample::entries());
+    assert_eq!(records.notices(), [""; 0]);
 }
 
 #[test]
 fn a_journal_of_format_1_opens() {
-    assert_eq!(sample::read(&fixture("crashed", |_| ())), sample::entries());
+    assert_opens_whole("format-1/crashed");
 }
 
 #[test]
 fn parquet_files_of_format_1_open() {
-    assert_eq!(sample::read(&fixture("sealed", sample::seal)), sample::entries());
+    assert_opens_whole("format-1/sealed");
+}
+
+#[test]
+fn a_journal_of_format_2_opens() {
+    assert_opens_whole("format-2/crashed");
+}
+
+#[test]
+fn the_fixtures_are_unchanged() {
+    let checksums = [
+        ("format-1/crashed/journal.bin", 0xef4d38f5),
+        ("format-1/crashed/run.json", 0xbf430501),
+        ("format-1/sealed/chunks.parquet", 0x603de612),
+        ("format-1/sealed/requests.parquet", 0xa14fbe15),
+        ("format-1/sealed/run.json", 0xdde72132),
+        ("format-1/sealed/server.parquet", 0x13a9821e),
+        ("format-1/sealed/timings.parquet", 0xd9fb90e6),
+        ("format-2/crashed/journal.bin", 0xabdb27ec),
+        ("format-2/crashed/run.json", 0xbf430501),
+    ];
+    for (name, checksum) in checksums {
+        assert_eq!(crc32fast::hash(&std::fs::read(fixture(name)).unwrap()), checksum, "{name}");
+    }
 }

@@ -1,0 +1,69 @@
+//! An entry as the kind and body of a frame.
+//!
+//! A body is MessagePack in which fields and enum variants go by name. A reader ignores a field that it does not
+//! know, and gives a missing one its `#[serde(default)]`.
+
+use std::borrow::Cow;
+use std::io;
+
+use record::{Entry, Exchange, RequestRecord};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::chunks::PackedChunks;
+use super::frame;
+
+/// An `Entry` as serde writes it, so a new variant needs nothing here.
+pub const ENTRY: u8 = 1;
+/// The same, compressed with Snappy. A scrape repeats its names and labels thousands of times.
+pub const COMPRESSED_ENTRY: u8 = 2;
+/// A `PackedExchange`.
+pub const REQUEST: u8 = 3;
+
+/// Far deeper than any record. It keeps a crafted body from overflowing the stack.
+const MAX_DEPTH: usize = 32;
+
+#[derive(Serialize, Deserialize)]
+struct PackedExchange<'a> {
+    request: Cow<'a, RequestRecord>,
+    chunks: PackedChunks,
+}
+
+pub fn encode(entry: &Entry) -> io::Result<(u8, Vec<u8>)> {
+    match entry {
+        Entry::Request(Exchange { request, chunks }) => {
+            let chunks = PackedChunks::pack(chunks).map_err(io::Error::other)?;
+            Ok((REQUEST, to_named(&PackedExchange { request: Cow::Borrowed(request), chunks })?))
+        }
+        Entry::Scrape(_) => {
+            Ok((COMPRESSED_ENTRY, snap::raw::Encoder::new().compress_vec(&to_named(entry)?)?))
+        }
+        _ => Ok((ENTRY, to_named(entry)?)),
+    }
+}
+
+/// `None` for a kind, a word or a shape that this version does not know.
+pub fn decode(kind: u8, body: &[u8]) -> Option<Entry> {
+    match kind {
+        ENTRY => from_named(body),
+        COMPRESSED_ENTRY if snap::raw::decompress_len(body).ok()? <= frame::MAX_BYTES => {
+            from_named(&snap::raw::Decoder::new().decompress_vec(body).ok()?)
+        }
+        REQUEST => {
+            let PackedExchange { request, chunks } = from_named(body)?;
+            Some(Entry::Request(Exchange { request: request.into_owned(), chunks: chunks.unpack()? }))
+        }
+        _ => None,
+    }
+}
+
+pub fn to_named(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let bytes = rmp_serde::to_vec_named(value).map_err(io::Error::other)?;
+    if bytes.len() > frame::MAX_BYTES { Err(io::Error::other("it is too large")) } else { Ok(bytes) }
+}
+
+pub fn from_named<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
+    deserializer.set_max_depth(MAX_DEPTH);
+    T::deserialize(&mut deserializer).ok()
+}
