@@ -61,6 +61,32 @@ fn missing_credentials_are_named_before_any_request() {
 }
 
 #[test]
+fn a_request_is_signed_with_the_chosen_profiles_key() {
+    let scratch = Scratch::new();
+    let credentials = "[default]\naws_access_key_id = home\naws_secret_access_key = a\n\
+        [prod] # production\naws_access_key_id = work\naws_secret_access_key = b\n";
+    scratch.write("credentials", credentials);
+    for (profile, key) in [("default", "home"), ("prod", "work")] {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = format!("http://{}", listener.local_addr().unwrap());
+        let (heads, received) = std::sync::mpsc::channel::<String>();
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().flatten() {
+                let lines = BufReader::new(&socket).lines().map_while(Result::ok);
+                heads.send(lines.take_while(|line| !line.is_empty()).collect()).ok();
+                socket.write_all(b"HTTP/1.1 403 Forbidden\r\nconnection: close\r\n\r\n").ok();
+            }
+        });
+        let mut command = command(&scratch, &endpoint, "report s3://bench/run");
+        command.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+        command.env("AWS_PROFILE", profile).env("AWS_SHARED_CREDENTIALS_FILE", scratch.path("credentials"));
+        Output::of(command.spawn().unwrap()).exits(2);
+        let head = received.try_recv().unwrap();
+        assert!(head.contains(&format!("Credential={key}/")), "{head}");
+    }
+}
+
+#[test]
 fn an_endpoint_that_hangs_up_is_named() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());

@@ -1,11 +1,12 @@
 //! An S3 client's settings, from the variables and files that AWS's own tools read.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
+
+use super::profile;
 
 pub const NO_CREDENTIALS: &str = "no S3 credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
     or AWS_PROFILE, or AWS_SKIP_SIGNATURE=true for a public bucket";
@@ -30,7 +31,7 @@ pub fn builder(variables: &Variables) -> Result<AmazonS3Builder, String> {
     let set = |name: &str| variables.contains_key(name);
     let own_keys =
         set("AWS_ACCESS_KEY_ID") || set("AWS_SECRET_ACCESS_KEY") || set("AWS_WEB_IDENTITY_TOKEN_FILE");
-    for (name, value) in profile(variables) {
+    for (name, value) in profile::load(variables)? {
         let key = match name.as_str() {
             "aws_access_key_id" if !own_keys => Key::AccessKeyId,
             "aws_secret_access_key" if !own_keys => Key::SecretAccessKey,
@@ -88,26 +89,6 @@ pub fn builder(variables: &Variables) -> Result<AmazonS3Builder, String> {
 
 pub fn endpoint(builder: &AmazonS3Builder) -> Option<String> {
     builder.get_config_value(&Key::S3Endpoint).or_else(|| builder.get_config_value(&Key::Endpoint))
-}
-
-/// The chosen profile's settings: those of the config file, then those of the credentials file.
-fn profile(variables: &Variables) -> Vec<(String, String)> {
-    let name = variables.get("AWS_PROFILE").map_or("default", String::as_str);
-    let home = |file| variables.get("HOME").map(|home| PathBuf::from(home).join(".aws").join(file));
-    let mut settings = Vec::new();
-    for (variable, file) in [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")] {
-        let path = variables.get(variable).map(PathBuf::from).or_else(|| home(file));
-        let text = path.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
-        let mut chosen = false;
-        for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
-            if let Some(section) = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-                chosen = section.strip_prefix("profile ").unwrap_or(section).trim() == name;
-            } else if let Some((key, value)) = line.split_once('=').filter(|_| chosen) {
-                settings.push((key.trim().to_ascii_lowercase(), value.trim().to_owned()));
-            }
-        }
-    }
-    settings
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Objects in S3 or a compatible store, through blocking calls.
 
 mod config;
+mod profile;
 
 use std::collections::BTreeMap;
 use std::fs::File;
