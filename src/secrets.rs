@@ -60,13 +60,15 @@ impl Secrets {
         text
     }
 
-    /// Hides the secrets in all that a server said of itself.
-    pub fn hide_in_target(&self, target: &mut Target) {
-        target.version.iter_mut().for_each(|version| self.hide(version));
+    /// All that a server said of itself, with the secrets hidden.
+    pub fn hidden_target(&self, target: &Target) -> Target {
+        let mut target = target.clone();
+        target.version.iter_mut().chain(&mut target.workers).for_each(|text| self.hide(text));
         for model in &mut target.models {
             self.hide(&mut model.id);
             self.hide_in_fields(&mut model.meta);
         }
+        target
     }
 
     fn hide_in_fields(&self, fields: &mut Map<String, Value>) {

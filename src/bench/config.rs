@@ -7,8 +7,9 @@ use analysis::{Figure, Metric};
 use anyhow::{Context, bail, ensure};
 use driver::Timeouts;
 use net::{Endpoint, Remote};
+use protocol::{ExtraCap, ExtraLimits};
 use record::{Api, Load, Prices, Shard};
-use workload::Workload;
+use workload::{Cell, Lengths, Workload};
 
 use super::Level;
 use crate::flags::access::{self, Access};
@@ -36,6 +37,8 @@ pub struct Config {
     /// The API that a flag, the URL's route or the workload demands.
     pub api: Option<Api>,
     pub workload: Workload,
+    /// What `--extra-body` says of the replies' length.
+    pub limits: ExtraLimits,
     pub timeouts: Timeouts,
     pub shard: Option<Shard>,
     pub start_at: Option<jiff::Timestamp>,
@@ -72,6 +75,8 @@ impl Config {
         let api = named.or(workload.has_batches().then_some(Api::Embeddings));
         api.map_or(Ok(()), |api| check_api(api, &workload, &flags))?;
         ensure_measurable(&flags, !flags.request.no_stream && api != Some(Api::Embeddings))?;
+
+        let limits = extra_limits(&flags)?;
 
         let mut access = flags.access.check(endpoints[0].clone(), api)?;
         let replica = |endpoint| {
@@ -117,6 +122,7 @@ impl Config {
             access,
             api,
             workload,
+            limits,
             timeouts,
             shard,
             start_at: shards.start_at,
@@ -182,19 +188,40 @@ impl Config {
         flags.prompt.is_some() && flags.output_tokens.is_empty() && flags.preset.is_none()
     }
 
+    /// The cap that `--extra-body` puts in place of ours.
+    pub fn extra_cap(&self) -> Option<u32> {
+        if let ExtraCap::Tokens(tokens) = self.limits.cap { Some(tokens) } else { None }
+    }
+
     /// The workload's settings for `level`, as far as they do not depend on the server.
     pub fn settings_for(&self, level: &Level) -> workload::Settings {
+        // The plan takes on a cap from the body, so that budgets and checks go by what is really sent.
+        let capped = self.extra_cap().filter(|_| !self.answers_freely()).map(Lengths::exact);
         workload::Settings {
             seed: self.flags.prompts.seed.unwrap_or(0).wrapping_add(level.trial),
             salt: self.salt.clone(),
             requests: level.requests,
             duration: level.duration,
             shard: self.shard.unwrap_or(Shard::WHOLE),
-            cell: level.cell.clone(),
+            cell: Cell { output_tokens: capped.or(level.cell.output_tokens.clone()), ..level.cell.clone() },
             replies: self.api != Some(Api::Embeddings),
             ..workload::Settings::new(level.load)
         }
     }
+}
+
+fn extra_limits(flags: &BenchFlags) -> anyhow::Result<ExtraLimits> {
+    let limits = ExtraLimits::of(&flags.request.extra_body.clone().unwrap_or_default());
+    match limits.cap {
+        ExtraCap::Tokens(tokens) if !flags.workload.output_tokens.is_empty() => output::note(format_args!(
+            "note: --extra-body caps each reply at {tokens} tokens, which replaces --output-tokens"
+        )),
+        ExtraCap::Removed if flags.gates.token_budget.is_some() => {
+            bail!("--token-budget cannot hold, as --extra-body takes away the cap on each reply")
+        }
+        _ => {}
+    }
+    Ok(limits)
 }
 
 /// A word that strayed from its flag would pass for a host, and get load and a key.

@@ -11,13 +11,8 @@ pub fn fill(
     tokenize: impl Fn(&str) -> Option<u32>,
 ) {
     let from = |source| move |tokens| Count { tokens, source };
-    let (mut usage, texts) = (reply.usage, &reply.texts);
-    // More reasoning than output shows a server that counts the two apart.
-    if let Some((output, reasoning)) =
-        usage.output.zip(usage.reasoning).filter(|(output, reasoning)| reasoning > output)
-    {
-        usage.output = Some(output.saturating_add(reasoning));
-    }
+    let (usage, texts) = (reply.usage, &reply.texts);
+    (record.choices, record.unstreamed_tokens) = (reply.choices, reply.unstreamed_tokens);
     let counted_input = record.plan.input_tokens.filter(|_| input_counted).map(from(TokenSource::Tokenizer));
     record.input_tokens = usage.input.map(from(TokenSource::Usage)).or(counted_input);
     record.cached_tokens = usage.cached;
@@ -69,7 +64,6 @@ mod tests {
     fn each_count_comes_from_the_best_source_and_names_it() {
         let total = Usage { output: Some(12), ..Usage::default() };
         assert_eq!(counts(Usage { reasoning: Some(7), ..total }, true), [(12, Server), (7, Server)]);
-        assert_eq!(counts(Usage { reasoning: Some(100), ..total }, true), [(112, Server), (100, Server)]);
         assert_eq!(counts(total, true), [(12, Server), (5, Tokenizer)]);
         assert_eq!(counts(total, false), [(12, Server), (3, Chunks)]);
         assert_eq!(counts(Usage::default(), true), [(8, Tokenizer), (5, Tokenizer)]);

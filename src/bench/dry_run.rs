@@ -53,8 +53,9 @@ pub fn dry_run(config: &Config, levels: &[Level]) -> Result {
             Some(totals) => {
                 let bound = if closed && level.duration.is_some() { "at most " } else { "" };
                 let (requests, sent) = (totals.requests, totals.input_tokens);
-                let asked =
-                    if free { requests.saturating_mul(FREE_ANSWER_CAP.into()) } else { totals.output_tokens };
+                let cap = config.extra_cap().unwrap_or(FREE_ANSWER_CAP);
+                let asked = if free { requests.saturating_mul(cap.into()) } else { totals.output_tokens };
+                let asked = asked.saturating_mul(config.limits.choices.into());
                 writeln!(text, ": {bound}{requests} requests, {sent} input and {asked} output tokens")?;
                 (input, output) = (input.saturating_add(sent), output.saturating_add(asked));
             }

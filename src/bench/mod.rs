@@ -1,5 +1,6 @@
 //! The wiring of a benchmark: probe, try, drive, record, present. `run` and `capacity` choose its stages.
 
+mod ack_stall;
 mod config;
 mod counts;
 mod dry_run;

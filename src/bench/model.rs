@@ -13,7 +13,7 @@ use workload::{Context, Lengths, Sizing};
 
 use super::config::{FREE_ANSWER_CAP, check_api};
 use super::trial::{Trials, advice};
-use super::{Level, Session};
+use super::{Level, Session, ack_stall};
 use crate::exit::{Exit, OrExit, Result};
 
 /// The words in the first trial prompt, and in the text that a tokenize route counts.
@@ -22,6 +22,8 @@ const COUNTED: u32 = 2000;
 /// A longer second trial sizes prompts more closely, and only a quick server gets one.
 const LONG: std::ops::RangeInclusive<u32> = 150..=800;
 const QUICK: Nanos = Nanos::from_millis(400);
+/// On a slower server the stall of delayed acknowledgements cannot matter, and looking for it takes too long.
+const ACK_STALL_MATTERS: Nanos = Nanos::from_millis(2000);
 const ADAPTERS_TRIED: usize = 16;
 
 /// A model that has answered the trial requests.
@@ -36,12 +38,14 @@ pub struct Subject {
     pub(super) default_lengths: Option<(u32, u32)>,
     /// From the trials: the time for each prompt token, and for each output token.
     pub(super) pace: (Nanos, Nanos),
+    /// From the trials: the usual gap between chunks.
+    pub(super) idle_gap: Option<Nanos>,
 }
 
 impl Session<'_> {
     /// Sends the trial requests, which also load the model.
     pub(super) fn prepare(&mut self, model: &str) -> Result<Subject> {
-        let (config, engine) = (self.config, self.info.target.engine);
+        let (config, engine) = (self.config, self.target.engine);
         let profile = profile(engine);
         let api = config.api.unwrap_or_else(|| self.choose_api(model, profile));
         check_api(api, &config.workload, &config.flags)?;
@@ -88,7 +92,7 @@ impl Session<'_> {
             sent.map_err(|failure| refused(replica, failure)).or_exit(Exit::Unreachable)?;
         }
         self.try_adapters(&mut trials, &Prompt::text(&short))?;
-        let mut target = self.info.target.clone();
+        let mut target = self.target.clone();
         refresh_context(&config.access.remote, &mut target, model);
         let served = served_context(&target, model, &trials.stage.encoder);
         let quick = first.record.ended - first.record.due < QUICK;
@@ -120,6 +124,12 @@ impl Session<'_> {
             notice(format!("{model} refuses a temperature, so none is sent"));
         }
 
+        let is_fast =
+            second.as_ref().is_some_and(|trial| trial.record.ended - trial.record.due < ACK_STALL_MATTERS);
+        let delayed_ack_stall = (is_fast && !profile.hosted)
+            .then(|| ack_stall::measure(&mut trials, &Prompt::text(&short)))
+            .flatten();
+
         let Trials { mut stage, refused, http2, .. } = trials;
         stage.expect_finish_reason = first.reply.finish_reason.is_some();
         let timing = first.reply.timings.as_deref().and_then(inspect::timings::from_reply);
@@ -132,18 +142,21 @@ impl Session<'_> {
                 timing.phases_ms.get(&Phase::Load).map(|ms| Nanos::from_secs_f64(ms / 1e3))
             }),
             http: if http2 { "HTTP/2" } else { "HTTP/1.1" }.into(),
+            delayed_ack_stall,
+            thinking: stage.encoder.think.map(|think| think != Think::Off),
         };
-        self.info.trials.insert(model.to_owned(), findings);
+        self.info.trials.insert(self.shown(model), findings);
 
-        self.info.target = target;
+        self.set_target(target);
         let template_tokens = template_tokens.unwrap_or(0);
-        let listed = self.info.target.models.iter().find(|listed| listed.id == model);
+        let listed = self.target.models.iter().find(|listed| listed.id == model);
         let prompt_tokens = listed.and_then(input_limit).and_then(|limit| limit.try_into().ok());
         let context = served.map(|tokens| Context { tokens, template_tokens, prompt_tokens });
         if config.answers_freely() {
-            stage.encoder.default_cap =
-                Some(context.map_or(u32::MAX, |context| context.tokens / 2).clamp(1, FREE_ANSWER_CAP));
+            let usual = context.map_or(u32::MAX, |context| context.tokens / 2).clamp(1, FREE_ANSWER_CAP);
+            stage.encoder.default_cap = Some(config.extra_cap().unwrap_or(usual));
         }
+        let idle_gap = [Some(&first), second.as_ref()].into_iter().flatten().filter_map(median_gap).min();
         let pace = second.map_or_else(|| pace(&first, SHORT), |second| pace(&second, long));
         Ok(Subject {
             stage,
@@ -153,12 +166,13 @@ impl Session<'_> {
             template_tokens,
             default_lengths: None,
             pace,
+            idle_gap,
         })
     }
 
     /// A server may load an adapter that it does not list, so only a request can show that one is mistyped.
     fn try_adapters(&self, trials: &mut Trials<'_>, prompt: &Prompt) -> Result<()> {
-        let unlisted = |name: &&str| self.info.target.models.iter().all(|model| model.id != *name);
+        let unlisted = |name: &&str| self.target.models.iter().all(|model| model.id != *name);
         for adapter in self.config.workload.adapters().into_iter().filter(unlisted).take(ADAPTERS_TRIED) {
             let model = std::mem::replace(&mut trials.stage.model, adapter.into());
             let sent = trials.send(prompt, 0);
@@ -171,7 +185,7 @@ impl Session<'_> {
     }
 
     fn choose_api(&self, model: &str, profile: &Profile) -> Api {
-        let listed = self.info.target.models.iter().find(|listed| listed.id == model);
+        let listed = self.target.models.iter().find(|listed| listed.id == model);
         if listed.and_then(is_embedding) == Some(true) {
             Api::Embeddings
         } else if self.config.workload.has_ids() && profile.token_id_prompts.worth_trying() {
@@ -199,6 +213,7 @@ impl Session<'_> {
             Field::ContinuousUsage => profile.continuous_usage_stats.worth_trying(),
             Field::Temperature => request.temperature.is_some() || !fixed_temperature,
             Field::StreamUsage => true,
+            Field::DynamoTiming => profile.dynamo_timing,
         };
         encoder.fields = encoder.possible_fields().filter(wanted).collect();
 
@@ -240,7 +255,11 @@ impl Session<'_> {
         let workload = &self.config.workload;
         let mut settings = workload::Settings {
             stage: self.info.stages.len() as u32,
-            sent_before: self.info.stages.iter().any(|stage| stage.plan.model == subject.stage.model),
+            sent_before: self
+                .info
+                .stages
+                .iter()
+                .any(|stage| stage.plan.model == self.shown(&subject.stage.model)),
             replies: subject.stage.encoder.api != Api::Embeddings,
             ids_as_text: subject.ids_as_text,
             sizing: subject.sizing.clone(),
@@ -268,7 +287,7 @@ impl Session<'_> {
         let thinks = encoder.think.is_some_and(|think| think != Think::Off);
         if let Some(lengths) = self.config.workload.lengths(&settings).output_tokens
             && thinks
-            && self.info.target.engine == Engine::Anthropic
+            && self.target.engine == Engine::Anthropic
             && lengths.mean() <= f64::from(LEAST_THINKING_BUDGET)
         {
             return Err(anyhow!(
@@ -298,6 +317,12 @@ fn served_context(target: &Target, model: &str, encoder: &Encoder) -> Option<u32
 fn lacks_chat(failure: &Failure) -> bool {
     matches!(failure.kind, ErrorKind::Http(404 | 405 | 501))
         || failure.message.to_lowercase().contains("template")
+}
+
+fn median_gap(trial: &Finished) -> Option<Nanos> {
+    let mut gaps: Vec<Nanos> = trial.reply.chunks.windows(2).map(|pair| pair[1].at - pair[0].at).collect();
+    gaps.sort_unstable();
+    (gaps.len() >= 3).then(|| gaps[(gaps.len() - 1) / 2])
 }
 
 fn pace(trial: &Finished, words: u32) -> (Nanos, Nanos) {

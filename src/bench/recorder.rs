@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use driver::Finished;
 use net::SideClient;
-use record::{Entry, Exchange, Outcome};
+use record::{Entry, Exchange, Nanos, Outcome};
 use report::live::Live;
 use store::Journal;
 use workload::Tokenizer;
@@ -44,9 +44,10 @@ impl Recorder {
         self.live.observe(entry);
     }
 
-    pub fn complete(&self, finished: Finished) -> Entry {
-        let Finished { mut record, reply, input_counted } = finished;
+    pub fn complete(&self, finished: Finished, idle_gap: Option<Nanos>) -> Entry {
+        let Finished { mut record, reply, input_counted, .. } = finished;
         counts::fill(&mut record, &reply, input_counted, |text| self.tokenizer.get()?.count(text));
+        record.idle_gap = idle_gap;
         record.server = reply.timings.as_deref().and_then(inspect::timings::from_reply).map(Box::new);
         (record.reasoning_chars, record.answer_chars) = (reply.reasoning_chars, reply.answer_chars);
         (record.finish_reason, record.reply_id) = (reply.finish_reason, reply.id);

@@ -24,6 +24,8 @@ use crate::{output, results};
 pub struct Session<'a> {
     pub config: &'a Config,
     pub info: RunInfo,
+    /// The server as it describes itself, which requests are made from. The copy in `info` has keys hidden.
+    pub(super) target: Target,
     pub(super) clock: Clock,
     pub(super) interrupted: Arc<AtomicBool>,
     pub(super) folder: RunFolder,
@@ -96,7 +98,7 @@ impl<'a> Session<'a> {
             command: config.settings.command(config.command),
             workload: config.workload.description(),
             tokenizer: tokenizer.name.clone(),
-            target,
+            target: access.secrets.hidden_target(&target),
             client: ClientInfo {
                 os: std::env::consts::OS.into(),
                 cores: config.cores as u32,
@@ -113,6 +115,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             config,
             info,
+            target,
             clock,
             interrupted,
             folder,
@@ -135,9 +138,9 @@ impl<'a> Session<'a> {
         mut stages: impl FnMut(&mut Self, &mut Subject) -> Result<()>,
     ) -> Result {
         let patterns = &self.config.flags.request.model;
-        let (models, unmatched) = match select_models(&self.info.target, patterns) {
+        let (models, unmatched) = match select_models(&self.target, patterns) {
             Err(SelectError::NoMatch { patterns, matched, .. }) if !matched.is_empty() => (matched, patterns),
-            other => (other?, Vec::new()),
+            other => (other.map_err(|error| anyhow!(self.shown(error)))?, Vec::new()),
         };
         if !patterns.is_empty() && models.iter().any(|model| !patterns.contains(model)) {
             self.notice(format_args!("--model {} means {}", patterns.join(","), models.join(", ")));
@@ -152,7 +155,9 @@ impl<'a> Session<'a> {
             match self.prepare(model).and_then(|mut subject| stages(&mut self, &mut subject)) {
                 Ok(()) => measured = true,
                 Err(_) if self.interrupted.load(Ordering::SeqCst) => {}
-                Err(fault) if !several && self.info.stages.len() == before => return Err(fault),
+                Err(Fault { exit, error }) if !several && self.info.stages.len() == before => {
+                    return Err(Fault { exit, error: anyhow!(self.shown(format!("{error:#}"))) });
+                }
                 Err(fault) => self.failed_stage(model, example, format!("{:#}", fault.error)),
             }
         }
@@ -165,8 +170,9 @@ impl<'a> Session<'a> {
 
     fn failed_stage(&mut self, model: &str, level: &Level, error: String) {
         let api = self.config.api.unwrap_or(profile(self.info.target.engine).api);
-        let plan = level.plan(self.info.stages.len(), model, api, !self.config.flags.request.no_stream);
-        let stage = StageRecord { plan, started: self.now(), end: None, error: Some(error) };
+        let plan =
+            level.plan(self.info.stages.len(), &self.shown(model), api, !self.config.flags.request.no_stream);
+        let stage = StageRecord { plan, started: self.now(), end: None, error: Some(self.shown(error)) };
         self.recorder().record(&Entry::Stage(stage.clone()));
         self.info.stages.push(stage);
     }
@@ -198,8 +204,19 @@ impl<'a> Session<'a> {
         self.clock.now().into()
     }
 
+    /// `text` as it may be shown and saved.
+    pub(super) fn shown(&self, text: impl ToString) -> String {
+        self.config.access.secrets.hidden(text)
+    }
+
+    pub(super) fn set_target(&mut self, target: Target) {
+        self.info.target = self.config.access.secrets.hidden_target(&target);
+        self.target = target;
+    }
+
     /// Prints a line that the display leaves standing.
     pub fn notice(&self, text: impl Display) {
+        let text = self.shown(text);
         match self.recorder.get() {
             Some(recorder) => recorder.live.notice(text),
             None => output::note(text),
@@ -254,9 +271,7 @@ fn discover(config: &Config, interrupted: &AtomicBool) -> Result<Target> {
     for note in findings.notes {
         output::note(format_args!("note: {}", access.secrets.hidden(note)));
     }
-    let mut target = findings.target;
-    access.secrets.hide_in_target(&mut target);
-    Ok(target)
+    Ok(findings.target)
 }
 
 /// One for each replica. The first also reads the pages that the user named.

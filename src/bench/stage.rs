@@ -76,7 +76,8 @@ impl Session<'_> {
         let (config, settings) = (self.config, self.settings_for(subject, level));
         let encoder = &subject.stage.encoder;
         let drawn = Level { cell: config.workload.lengths(&settings), ..level.clone() };
-        let plan = drawn.plan(self.info.stages.len(), &subject.stage.model, encoder.api, encoder.stream);
+        let model = &subject.stage.model;
+        let plan = drawn.plan(self.info.stages.len(), &self.shown(model), encoder.api, encoder.stream);
         let stage = Stage {
             index: plan.index,
             pace: match level.load {
@@ -114,7 +115,8 @@ impl Session<'_> {
         let sink = Arc::clone(&recorder);
         let sink: Arc<dyn Fn(Entry) + Send + Sync> = Arc::new(move |entry| sink.record(&entry));
         recorder.record(&Entry::Stage(record.clone()));
-        let watches = side_by_side(&self.watchers, |watcher| watcher.begin(stage.index, Arc::clone(&sink)));
+        let watches =
+            side_by_side(&self.watchers, |watcher| watcher.begin(stage.index, model, Arc::clone(&sink)));
         let end = self.send(subject, &stage, settings, Some(&mut record), judge);
         side_by_side(watches, |watch| watch.finish());
 
@@ -148,7 +150,7 @@ impl Session<'_> {
         let spent = || recorder.spent.load(Ordering::Relaxed);
         let (mut left, cut) = (budget.saturating_sub(spent()), AtomicBool::new(false));
         let conversations = self.config.workload.stream(settings).take_while(|conversation| {
-            let rest = left.checked_sub(most_tokens(conversation, subject));
+            let rest = left.checked_sub(most_tokens(conversation, subject, self.config.limits.choices));
             cut.store(rest.is_none(), Ordering::Relaxed);
             rest.map(|rest| left = rest).is_some()
         });
@@ -165,7 +167,7 @@ impl Session<'_> {
                     })
                 }
                 Event::Sent { plan, due, at } => Some(Entry::Sent { plan, due, at }),
-                Event::Finished(finished) => Some(recorder.complete(*finished)),
+                Event::Finished(finished) => Some(recorder.complete(*finished, subject.idle_gap)),
                 Event::Tick => {
                     judge.tick(self.now(), &control);
                     None
@@ -217,7 +219,7 @@ fn side_by_side<T: Send, R: Send>(
 }
 
 /// The most tokens that a conversation is expected to use, with the history that each turn carries.
-fn most_tokens(conversation: &Conversation, subject: &Subject) -> u64 {
+fn most_tokens(conversation: &Conversation, subject: &Subject, choices: u32) -> u64 {
     let (mut history, mut total) = (0, 0);
     for turn in &conversation.turns {
         let estimate = || match &turn.prompt {
@@ -230,8 +232,8 @@ fn most_tokens(conversation: &Conversation, subject: &Subject) -> u64 {
         let output = turn.output_tokens.or(subject.stage.encoder.default_cap).unwrap_or(0);
         history += turn.input_tokens.map_or_else(|| estimate() as u64, u64::from)
             + u64::from(subject.template_tokens)
-            + u64::from(output);
-        total += history;
+            + u64::from(output) * u64::from(choices);
+        total = history.saturating_add(total);
     }
     total
 }

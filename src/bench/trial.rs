@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use driver::{Control, Event, Finished, Pace, Stage, drive};
 use net::Clock;
-use protocol::{Field, Think};
+use protocol::{ExtraLimits, Field, Think};
 use record::{Api, Conversation, ErrorKind, Failure, Nanos, Outcome, Prompt, Turn};
 
 pub const TRIAL_TOKENS: u32 = 8;
@@ -18,6 +18,7 @@ const SLOW: Duration = Duration::from_secs(10);
 /// A failure that may pass is tried this often in all.
 const TRIES: u32 = 4;
 const PAUSE: Duration = Duration::from_millis(150);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 const CAP_FIELDS: [&str; 2] = ["max_tokens", "max_completion_tokens"];
 
 pub struct Trials<'a> {
@@ -136,11 +137,19 @@ impl<'a> Trials<'a> {
             if self.interrupted.load(Ordering::SeqCst) || (!waiting && (lasting || named || tries >= TRIES)) {
                 return Err(failure);
             }
-            std::thread::sleep(PAUSE * tries.min(TRIES));
+            let told = finished.retry_after.map(|wait| wait.duration().min(MAX_RETRY_AFTER));
+            let until = self.clock.now() + told.unwrap_or(PAUSE * tries.min(TRIES));
+            if let Some(wait) = told.filter(|&wait| wait >= Duration::from_secs(2)) {
+                (self.notice)(format!("waiting {:.0} s, as the server asks", wait.as_secs_f64()));
+            }
+            while self.clock.now() < until && !self.interrupted.load(Ordering::SeqCst) {
+                std::thread::sleep(PAUSE.min(until.saturating_sub(self.clock.now())));
+            }
         }
     }
 
-    fn once(&mut self, prompt: &Prompt, replica: usize) -> Result<Finished, Failure> {
+    /// Sends `prompt` once, whatever comes of it.
+    pub fn once(&mut self, prompt: &Prompt, replica: usize) -> Result<Finished, Failure> {
         let mut stage = Stage {
             run_id: format!("{}-trial", self.stage.run_id),
             links: vec![self.stage.links[replica].clone()],
@@ -151,12 +160,7 @@ impl<'a> Trials<'a> {
         stage.timeouts.drain = Nanos::MAX;
         // The first token may wait for the model to load.
         stage.timeouts.idle = stage.timeouts.idle.filter(|_| self.sent > 0).map(|idle| idle.max(SLOW.into()));
-        let extra = &mut stage.encoder.extra;
-        extra.retain(|name, _| {
-            !CAP_FIELDS.contains(&name.as_str())
-                && !["max_output_tokens", "min_tokens"].contains(&name.as_str())
-        });
-        extra.get_mut("options").and_then(|options| options.as_object_mut()?.shift_remove("num_predict"));
+        ExtraLimits::remove_from(&mut stage.encoder.extra);
         // Anthropic wants a thinking budget to lie below the cap.
         stage.encoder.think.take_if(|think| stage.encoder.api == Api::Messages && *think != Think::Off);
 
@@ -185,9 +189,8 @@ impl<'a> Trials<'a> {
 
 /// Whether a different request might be accepted.
 fn is_refusal(failure: &Failure) -> bool {
-    let fields = [Field::ContinuousUsage, Field::IgnoreEos, Field::StreamUsage, Field::Temperature];
     matches!(failure.kind, ErrorKind::Http(400 | 422 | 424))
-        || fields.iter().any(|field| failure.message.contains(field.name()))
+        || Field::ALL.iter().any(|field| failure.message.contains(field.name()))
 }
 
 /// What to try after a trial request failed.

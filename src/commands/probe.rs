@@ -55,8 +55,7 @@ pub fn run(args: Args) -> Result {
             .or_exit(Exit::Unreachable)?;
     findings.notes.into_iter().for_each(|note| output::note(format_args!("note: {}", hidden(note))));
 
-    let mut target = findings.target;
-    access.secrets.hide_in_target(&mut target);
+    let target = access.secrets.hidden_target(&findings.target);
     if args.json {
         output::result(serde_json::to_string_pretty(&target)?)?;
     } else {
@@ -74,7 +73,9 @@ fn describe(target: &Target, url: &str) -> String {
         (_, engine, None) => engine.to_string(),
     };
     let head = [["Server", url], ["Engine", &engine], ["API", profile.api.as_str()]];
-    let mut parts = vec![columns(head.map(|row| row.map(str::to_owned)).to_vec(), [false; 2])];
+    let workers = target.workers.iter().map(|url| ["Worker", url.as_str()]);
+    let head = head.into_iter().chain(workers).map(|row| row.map(str::to_owned));
+    let mut parts = vec![columns(head.collect(), [false; 2])];
     if target.models.is_empty() {
         parts.push("The server lists no models. To measure it, name one with `run --model`.".into());
     } else {

@@ -25,7 +25,10 @@ fn a_slower_server_fails_and_a_faster_or_equal_one_passes() {
     scratch.call("compare fast slow").exits(1).says("REGRESSION").says("run-to-run noise");
     scratch.call("compare slow fast --gate ttft,e2e,throughput").exits(0).says("better");
     scratch.call("compare fast fast").exits(0).says("no clear change");
-    scratch.call("compare fast slow --gate ttft.p99,error_rate").exits(0).says("leaves out TTFT p99");
+    for gates in ["ttft.p99", "ttft.p99,error_rate"] {
+        let output = scratch.call(&format!("compare fast slow --gate {gates}")).exits(2);
+        output.says("No verdict").says("too little data to judge TTFT p99");
+    }
     scratch.call("compare fast fast --gate goodput").exits(2).says("No verdict");
     scratch.call("compare fast slow --gate error_rate").exits(0).says("worse");
     scratch.call("compare fast slow --gate ttft.p50 --threshold 10000%").exits(0);
@@ -64,6 +67,8 @@ fn what_cannot_be_compared_is_named() {
     save(&scratch, "1ms", "--concurrency 1 --requests 2 --input-tokens 64 --output-tokens 2", &["long"]);
     std::fs::create_dir(scratch.path("empty")).unwrap();
     scratch.call("compare one long").exits(0).says("workloads differ");
+    save(&scratch, "400ms", "--concurrency 1 --requests 2 --input-tokens 16 --output-tokens 2", &["slow"]);
+    scratch.call("compare one slow").exits(2).says("too little data to judge TTFT p50");
     scratch.call("compare one two").exits(2).says("no stage in common").says("concurrency 2");
     scratch.call("compare one nowhere").exits(2).says("nowhere");
     scratch.call("compare one empty").exits(2).says("empty: holds no run folder");

@@ -75,7 +75,7 @@ fn a_slow_link_makes_a_server_transfer_bound_and_its_timings_join_by_id() {
 #[test]
 fn a_small_kv_cache_is_named_as_the_cause_of_the_queue() {
     let stage = stage("--kv-tokens 720 --itl 10ms", "--concurrency 8 --requests 12 --output-tokens 40");
-    assert_eq!(diagnosis(&stage), ["queue_bound", "kv_cache_full"]);
+    assert_eq!(diagnosis(&stage), ["kv_cache_full", "queue_bound"]);
 }
 
 /// A server that gives `reply` to each request, after `delay`.
@@ -182,7 +182,7 @@ fn our_parser_and_percentiles_agree_with_prometheus() {
     let analyzer = Arc::new(Mutex::new(ServerAnalyzer::default()));
     let shared = analyzer.clone();
     let watcher = Watcher::new(remote, None, &Target::default(), vec![], Clock::start(), Options::default());
-    let watch = watcher.begin(0, Arc::new(move |entry| shared.lock().unwrap().push(&entry)));
+    let watch = watcher.begin(0, "m", Arc::new(move |entry| shared.lock().unwrap().push(&entry)));
     let load = "--rate 40 --requests 120 --input-tokens 300 --output-tokens 30";
     scratch.call(&format!("run {} --out run {load}", sim.url)).exits(0);
     watch.finish();

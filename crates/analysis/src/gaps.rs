@@ -1,7 +1,7 @@
 //! The pooled gaps between chunks, in a space that does not grow with their number.
 
 use hdrhistogram::Histogram;
-use record::{Chunk, Nanos};
+use record::{Chunk, Exchange, Nanos};
 
 use crate::Stat;
 
@@ -20,6 +20,13 @@ pub struct Gaps {
 }
 
 impl Gaps {
+    /// Adds the gaps of a reply, unless it has several choices, whose chunks are interleaved.
+    pub(crate) fn add_reply(&mut self, exchange: &Exchange) {
+        if exchange.request.choices.is_none() {
+            self.add_between(&exchange.chunks);
+        }
+    }
+
     pub(crate) fn add_between(&mut self, chunks: &[Chunk]) {
         for (before, after) in chunks.iter().zip(chunks.iter().skip(1)) {
             self.add(after.at - before.at);

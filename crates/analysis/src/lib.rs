@@ -27,7 +27,7 @@ pub use search::{Capacity, Knee};
 pub use slo::{Slo, SloTarget};
 pub use stat::{Interval, Stat, percentile};
 pub use summary::{StageSummary, Summary};
-pub use warning::{Warning, WarningCode};
+pub use warning::{Level, Warning, WarningCode};
 
 /// Everything that is shown of a run.
 #[derive(Debug, Clone, Default, PartialEq)]

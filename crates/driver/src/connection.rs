@@ -23,6 +23,8 @@ const IDLE_LIMIT: Nanos = Nanos::from_millis(1500);
 /// How long to wait for a reset, beyond a few round trips.
 const RESET_WAIT: Nanos = Nanos::from_millis(20);
 
+const HUNG_UP_EARLY: &str = "the server hung up before it had read the request, and gave no reply";
+
 enum Http {
     SettingUp,
     One(Http1),
@@ -135,8 +137,11 @@ impl Connection {
         flight.sent = Some(clock.now().into());
         match queued.and_then(|()| self.transport.flush()) {
             Ok(()) => Step::Nothing,
-            Err(_) if self.was_idle => Step::Unread,
-            Err(error) => closed(End::Failed(connect_failure(&error))),
+            // A server that refuses a body may close before it is all written; a read finds out what it said.
+            Err(_) => {
+                self.reset = true;
+                Step::ReadAgain
+            }
         }
     }
 
@@ -146,7 +151,6 @@ impl Connection {
                 .establish(clock)
                 .unwrap_or_else(|error| closed(End::Failed(connect_failure(&error))));
         }
-        // A server that refuses a body may close before it is all written; the read finds out what it said.
         self.reset |= self.transport.has_unsent() && self.transport.flush().is_err();
         if self.closed_at.is_some() {
             return self.after_silent_close(clock.now().into());
@@ -214,6 +218,7 @@ impl Connection {
         let before = flight.chunks();
         if !input.bytes.is_empty() {
             flight.arrival = Some(input.arrival);
+            flight.first_byte.get_or_insert(input.arrival.at);
         }
         let whole = match &mut self.http {
             Http::Two(http) => http.deliver(&mut **flight),
@@ -276,6 +281,7 @@ impl Connection {
         match self.closed_at {
             _ if self.was_idle && self.reset => Step::Unread,
             Some(at) if self.was_idle && now - at < patience => Step::Nothing,
+            _ if self.reset => closed(End::cut(ErrorKind::Incomplete, HUNG_UP_EARLY)),
             _ => closed(End::cut(ErrorKind::Incomplete, "the server hung up without a reply")),
         }
     }

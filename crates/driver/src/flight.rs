@@ -5,6 +5,7 @@ use std::hint::black_box;
 use protocol::{Arrival, Decoder, Ending, Expectations, Reply, error_words};
 use record::{ErrorKind, Failure, Nanos, Outcome, RequestRecord};
 
+use crate::backoff::RetryHeaders;
 use crate::http1::Recipient;
 use crate::job::Job;
 use crate::stage::{Finished, Stage, Timeouts};
@@ -35,6 +36,7 @@ pub(crate) struct Flight {
     decoder: Decoder,
     /// The status and body of a reply that is no success.
     refusal: Option<(u16, Vec<u8>)>,
+    retry_after: Option<Nanos>,
     timing_headers: Option<Vec<u8>>,
     compressed: bool,
     /// When the API's closing event came.
@@ -45,6 +47,7 @@ pub(crate) struct Flight {
     pub connect: Option<Nanos>,
     /// The latest read.
     pub arrival: Option<Arrival>,
+    pub first_byte: Option<Nanos>,
     pub last_token: Option<Nanos>,
     pub client_stall: Nanos,
     /// Any part of a reply has come.
@@ -65,6 +68,7 @@ impl Flight {
             decoder: Decoder::new(expected, job.plan.output_tokens),
             job,
             refusal: None,
+            retry_after: None,
             timing_headers: None,
             compressed: false,
             closed_at: None,
@@ -72,6 +76,7 @@ impl Flight {
             sent: None,
             connect: None,
             arrival: None,
+            first_byte: None,
             last_token: None,
             client_stall: Nanos::ZERO,
             answered: false,
@@ -148,15 +153,20 @@ impl Flight {
             slot_wait: job.slot_wait,
             ..RequestRecord::new(job.plan, job.due, outcome)
         };
-        (Finished { record, reply, input_counted: job.input_counted }, next)
+        let (first_byte, retry_after) = (self.first_byte, self.retry_after);
+        (Finished { record, reply, input_counted: job.input_counted, first_byte, retry_after }, next)
     }
 }
 
 impl Recipient for Flight {
     fn head(&mut self, status: u16, headers: &mut dyn Iterator<Item = (&str, &[u8])>) {
         let (mut timings, mut location) = (serde_json::Map::new(), Vec::new());
+        let (is_refusal, mut retry) = (!(200..300).contains(&status), RetryHeaders::default());
         for (name, value) in headers {
             let name = name.to_ascii_lowercase();
+            if is_refusal {
+                retry.read(&name, value);
+            }
             if name == "server-timing" || (name.starts_with("x-") && name.ends_with("-time")) {
                 // A proxy may add a line of its own.
                 let earlier =
@@ -170,7 +180,8 @@ impl Recipient for Flight {
         }
         self.timing_headers =
             (!timings.is_empty()).then(|| serde_json::Value::from(timings).to_string().into());
-        self.refusal = (!(200..300).contains(&status)).then_some((status, location));
+        self.refusal = is_refusal.then_some((status, location));
+        self.retry_after = retry.wait();
         self.answered = true;
         // It is past being sent again, and a long prompt would be held for the whole stream.
         self.job.wire = Vec::new();

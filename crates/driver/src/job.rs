@@ -3,6 +3,7 @@
 use protocol::{Ask, Reply};
 use record::{ChunkKind, Conversation, Message, Nanos, Planned, Prompt, Role, Turn};
 
+use crate::backoff::Backoff;
 use crate::stage::Stage;
 
 #[derive(Default)]
@@ -11,6 +12,8 @@ pub(crate) struct Job {
     /// From the stage's start until a worker takes the job, then from the run's origin.
     pub due: Nanos,
     pub slot_wait: Nanos,
+    /// That of the closed loop's stream which sends it.
+    pub backoff: Backoff,
     pub input_counted: bool,
     pub cancel_after: Option<u32>,
     pub id: String,
@@ -37,7 +40,7 @@ impl Job {
             turns: turns.len() as u32,
             class,
             adapter,
-            replica: (ordinal % stage.links.len() as u64) as u32,
+            replica: replica_of(ordinal, stage.links.len() as u64),
             ..Planned::default()
         };
         let mut turns = turns.into_iter();
@@ -88,6 +91,7 @@ impl Job {
             plan: Planned { input_tokens, output_tokens, shared_tokens, repeated, ..plan },
             due,
             slot_wait: Nanos::ZERO,
+            backoff: Backoff::default(),
             input_counted,
             cancel_after,
             later: (turns.len() > 0).then(|| Box::new(Later { said: prompt, turns })),
@@ -96,5 +100,39 @@ impl Job {
 
     pub fn has_later_turns(&self) -> bool {
         self.later.is_some()
+    }
+}
+
+/// Each round of `replicas` conversations gives every replica one, in an order that changes from round to round.
+///
+/// A fixed order would fall into step with whatever else repeats, such as adapters or the rows of a file, and each
+/// replica would see only some of them.
+fn replica_of(ordinal: u64, replicas: u64) -> u32 {
+    // The finalizer of SplitMix64. It maps round 0 to 0.
+    let mut shift = ordinal / replicas;
+    for (bits, factor) in [(30, 0xbf58_476d_1ce4_e5b9), (27, 0x94d0_49bb_1331_11eb), (31, 1)] {
+        shift = (shift ^ (shift >> bits)).wrapping_mul(factor);
+    }
+    ((ordinal % replicas + shift % replicas) % replicas) as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replicas_get_equal_shares_of_anything_that_repeats() {
+        for replicas in 2..=8 {
+            for round in 0..50 {
+                let mut chosen: Vec<u32> =
+                    (0..replicas).map(|at| replica_of(round * replicas + at, replicas)).collect();
+                chosen.sort_unstable();
+                assert!(chosen.into_iter().eq(0..replicas as u32));
+            }
+            for period in 2..=8 {
+                let on_first = (0..1000 * replicas).filter(|n| replica_of(n * period, replicas) == 0).count();
+                assert!((850..1150).contains(&on_first), "{on_first} of {replicas} at every {period}");
+            }
+        }
     }
 }

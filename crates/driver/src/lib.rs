@@ -3,6 +3,7 @@
 //! A feeder thread turns conversations into request bytes ahead of their time. Each worker thread runs one
 //! event loop over its own connections. The calling thread receives what they measured.
 
+mod backoff;
 mod connection;
 mod feed;
 mod flight;

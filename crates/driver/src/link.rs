@@ -27,6 +27,8 @@ pub struct Link {
     pub(crate) tls: Option<(Arc<ClientConfig>, ServerName<'static>)>,
     /// The request that asks a proxy for a tunnel.
     pub(crate) tunnel: Option<Vec<u8>>,
+    /// Acknowledge what arrives at once. Without this, it is delayed as an ordinary client's would be.
+    pub quick_acks: bool,
     pub(crate) uri: String,
     pub(crate) headers: HeaderMap,
     /// An HTTP/1.1 request up to the headers that differ each time.
@@ -74,7 +76,8 @@ impl Link {
             all.extend(credentials);
             target = endpoint.origin() + path;
         }
-        Ok(Self { address, tls, tunnel, uri, head: head("POST", &target, host, &all), headers: all })
+        let head = head("POST", &target, host, &all);
+        Ok(Self { address, tls, tunnel, quick_acks: true, uri, head, headers: all })
     }
 
     /// A whole HTTP/1.1 request.

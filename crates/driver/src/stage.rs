@@ -70,6 +70,10 @@ pub struct Finished {
     pub reply: Reply,
     /// The planned prompt size is a tokenizer's count.
     pub input_counted: bool,
+    /// When the first bytes of the reply arrived.
+    pub first_byte: Option<Nanos>,
+    /// How long a server that refused the request asked us to wait.
+    pub retry_after: Option<Nanos>,
 }
 
 #[derive(Debug)]

@@ -64,6 +64,7 @@ pub(crate) struct Transport {
     connected: bool,
     unsent: Vec<u8>,
     written: usize,
+    quick_acks: bool,
 }
 
 impl Transport {
@@ -78,6 +79,7 @@ impl Transport {
             connected: false,
             unsent: link.tunnel.clone().unwrap_or_default(),
             written: 0,
+            quick_acks: link.quick_acks,
         })
     }
 
@@ -148,6 +150,9 @@ impl Transport {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
                 Err(error) => result = Err(error),
             }
+        }
+        if self.written > 0 {
+            net::set_quick_acks(&self.socket, self.quick_acks);
         }
         (self.unsent, self.written) = (Vec::new(), 0);
         result

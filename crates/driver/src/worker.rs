@@ -7,8 +7,9 @@ use std::sync::mpsc::Sender;
 
 use mio::{Events, Poll, Token};
 use net::Timer;
-use record::{ErrorKind, Failure, Nanos, Outcome};
+use record::{ErrorKind, Failure, Nanos};
 
+use crate::backoff::Backoff;
 use crate::connection::{Readiness, Step, Turn, connect_failure};
 use crate::flight::{End, Flight};
 use crate::job::Job;
@@ -34,8 +35,6 @@ const SENDS_AT_ONCE: usize = 32;
 const LOOK_AHEAD: Nanos = Nanos::from_millis(100);
 /// The stage starts without the connections that are not open by then.
 const OPENING_LIMIT: Nanos = Nanos::from_millis(20_000);
-/// A closed loop waits this long after a connection failed, or it would spin on a dead server.
-const AFTER_NO_CONNECTION: Nanos = Nanos::from_millis(20);
 
 const LINE_FULL: &str = "1 GiB of requests already wait for a --max-in-flight slot; lower the rate";
 
@@ -47,8 +46,8 @@ pub(crate) struct Worker<'a> {
     pool: Pool<'a>,
     reader: Reader,
     rest: Rest,
-    /// In a closed loop, since when each unused stream has been free; `None` before its first request.
-    free: VecDeque<Option<Nanos>>,
+    /// In a closed loop, from when each unused stream is free, in order; `None` before its first request.
+    free: VecDeque<(Option<Nanos>, Backoff)>,
     /// Later turns of conversations, by due time and request index.
     thinking: BTreeMap<(Nanos, u64), Job>,
     /// Jobs that have a slot and are to be sent at once.
@@ -77,7 +76,7 @@ impl<'a> Worker<'a> {
             reader: Reader::new(shared.clock),
             rest: Rest::new(shared.now()),
             free: match stage.pace {
-                Pace::Closed { streams } => vec![None; own(streams)].into(),
+                Pace::Closed { streams } => vec![Default::default(); own(streams)].into(),
                 Pace::Open { .. } => VecDeque::new(),
             },
             thinking: BTreeMap::new(),
@@ -207,13 +206,13 @@ impl<'a> Worker<'a> {
         let finished = feed.is_finished();
         let first = match self.stage.pace {
             Pace::Closed { .. } if now >= cutoff || feed.is_spent() => None,
-            Pace::Closed { .. } => match self.free.front().map(|free| free.unwrap_or(now.max(start))) {
+            Pace::Closed { .. } => match self.free.front().map(|(free, _)| free.unwrap_or(now.max(start))) {
                 None => Some(cutoff.min(now + TICK)),
                 Some(due) if due > now => Some(due),
                 Some(due) => match feed.take(self.index, Nanos::MAX) {
                     Some(job) => {
-                        self.free.pop_front();
-                        return Ok(Job { due, ..job });
+                        let (_, backoff) = self.free.pop_front().unwrap_or_default();
+                        return Ok(Job { due, backoff, ..job });
                     }
                     None => Some(now + GLANCE),
                 },
@@ -235,7 +234,8 @@ impl<'a> Worker<'a> {
         let wanted = match self.stage.pace {
             Pace::Closed { .. } => {
                 let spares = if self.wants_spares { 1 + self.in_flight / 16 } else { 0 };
-                (self.free.len() + spares).min(self.shared.feed.due_by(self.index, Nanos::MAX)) + turns
+                let soon = self.free.partition_point(|&(free, _)| free <= Some(now + horizon));
+                (soon + spares).min(self.shared.feed.due_by(self.index, Nanos::MAX)) + turns
             }
             Pace::Open { max_in_flight } => {
                 let room = max_in_flight.map_or(usize::MAX, |limit| limit.saturating_sub(self.in_flight));
@@ -351,20 +351,17 @@ impl<'a> Worker<'a> {
     }
 
     fn finish(&mut self, flight: Flight, end: End) {
-        let now = self.shared.now();
+        let (now, mut backoff) = (self.shared.now(), flight.job.backoff);
         let (finished, next) = flight.finish(end, self.stage, now);
         self.in_flight -= 1;
         self.ready.extend(self.shared.slots.release().map(|job| Job { slot_wait: now - job.due, ..job }));
-        match (next, &finished.record.outcome) {
-            (Some(job), _) => drop(self.thinking.insert((job.due, job.plan.index), job)),
-            _ if matches!(self.stage.pace, Pace::Open { .. }) => {}
-            (_, Outcome::Failed(Failure { kind: ErrorKind::Connect | ErrorKind::Client, .. })) => {
-                self.free.push_back(Some(now + AFTER_NO_CONNECTION));
-            }
-            _ => {
-                let ended = Some(finished.record.ended);
-                self.free.insert(self.free.partition_point(|&free| free <= ended), ended);
-            }
+        if let Some(job) = next {
+            self.thinking.insert((job.due, job.plan.index), job);
+        } else if matches!(self.stage.pace, Pace::Closed { .. }) {
+            let record = &finished.record;
+            let wait = backoff.after(&record.outcome, finished.retry_after, record.plan.index);
+            let from = Some(record.ended + wait.min(self.stage.timeouts.request));
+            self.free.insert(self.free.partition_point(|&(free, _)| free <= from), (from, backoff));
         }
         self.events.send(Event::Finished(Box::new(finished))).ok();
     }

@@ -85,12 +85,18 @@ impl Endpoint {
 
     /// The path and query of a route beside the API, such as `/props` or `/api/chat`.
     pub fn root_path(&self, route: &str) -> String {
-        self.path(&self.root, route)
+        self.path(&self.root, &self.as_pasted(route))
     }
 
     /// The path and query of an OpenAI-style route, such as `/models`.
     pub fn api_path(&self, route: &str) -> String {
-        self.path(&self.api_base, route)
+        self.path(&self.api_base, &self.as_pasted(route))
+    }
+
+    /// The route that the URL ended in keeps its closing slash, which some servers insist on.
+    fn as_pasted(&self, route: &str) -> String {
+        let has_slash = self.route == Some(route) && self.url.path().ends_with('/');
+        format!("{route}{}", if has_slash { "/" } else { "" })
     }
 
     pub fn root_url(&self, route: &str) -> String {
@@ -228,6 +234,8 @@ mod tests {
             ("gpu/v1-openai", "http://gpu/v1-openai/chat/completions"),
             ("gpu/v1beta/openai/", "http://gpu/v1beta/openai/chat/completions"),
             ("gpu/d/m/chat/completions?api-version=1", "http://gpu/d/m/chat/completions?api-version=1"),
+            ("gpu/v1/chat/completions/", "http://gpu/v1/chat/completions/"),
+            ("gpu/v1/models/", "http://gpu/v1/chat/completions"),
             ("gpu:11434/api/generate", "http://gpu:11434/v1/chat/completions"),
         ] {
             assert_eq!(Endpoint::parse(pasted).unwrap().api_url("/chat/completions"), wanted);

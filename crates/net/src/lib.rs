@@ -17,6 +17,6 @@ pub use limits::raise_open_files;
 pub use proxy::{Proxies, Proxy};
 pub use remote::Remote;
 pub use side::{Call, Reply, SideClient, SideError};
-pub use socket::{Received, Receiver, connect, prepare};
+pub use socket::{Received, Receiver, connect, prepare, set_quick_acks};
 pub use timer::Timer;
 pub use tls::{Tls, TlsError};

@@ -50,6 +50,14 @@ impl Call {
         }
     }
 
+    /// Adds names and values to the URL's query.
+    pub fn add_query(&mut self, pairs: &[(&str, &str)]) {
+        if let Ok(mut url) = Url::parse(&self.url) {
+            url.query_pairs_mut().extend_pairs(pairs);
+            self.url = url.into();
+        }
+    }
+
     pub fn post(url: impl Into<String>, body: &serde_json::Value) -> Self {
         Self { method: Method::POST, body: Some(body.to_string().into_bytes()), ..Self::get(url) }
     }

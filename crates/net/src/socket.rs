@@ -22,6 +22,17 @@ pub fn prepare(socket: &impl AsFd) {
     socket::setsockopt(socket, sockopt::ReceiveTimestampns, &true).ok();
 }
 
+/// Chooses whether what arrives next is acknowledged at once, or after the kernel's usual delay of 40 ms.
+///
+/// A server that uses Nagle's algorithm holds its first token until its headers are acknowledged. Linux goes back to
+/// delaying whenever a write follows a read, so this is needed after each write. Other systems have no such option.
+pub fn set_quick_acks(socket: &impl AsFd, quick: bool) {
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(socket).set_tcp_quickack(quick).ok();
+    #[cfg(not(target_os = "linux"))]
+    let _ = (socket, quick);
+}
+
 /// The result of one read.
 #[derive(Debug, Clone, Copy)]
 pub struct Received {

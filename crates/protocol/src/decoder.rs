@@ -3,8 +3,8 @@
 use record::{Api, ErrorKind, Failure};
 
 use crate::apis::{Dialect, dialect};
+use crate::failure::{error_words, is_foreign_error, quote, stream_error};
 use crate::framing::{Framer, Framing, Name};
-use crate::json::{error_words, quote, stream_error};
 use crate::reply::{Arrival, Collector, Reply};
 use crate::shortcut::Shortcut;
 
@@ -130,11 +130,17 @@ impl Decoder {
             },
         }
         let (collector, stray) = (&self.events.collector, &self.framer.stray);
-        let finished = collector.has_finish_reason();
+        let finish_reason = collector.finish_reason_so_far();
+        let finished = finish_reason.is_some();
         if stray.starts_with(b"{\"error\"") && !collector.closed {
             Err(Failure::new(ErrorKind::StreamError, error_words(stray)))
         } else if !self.events.seen && !stray.is_empty() {
             Err(Failure::new(ErrorKind::Malformed, format!("not an event stream: {}", quote(stray))))
+        } else if self.framer.lost_event {
+            Err(Failure::new(
+                ErrorKind::Malformed,
+                format!("a line of the stream is no event: {}", quote(stray)),
+            ))
         } else if streamed
             && self.events.seen
             && !collector.closed
@@ -142,7 +148,9 @@ impl Decoder {
         {
             incomplete("the stream ended without its closing event")
         } else if !collector.has_result {
-            Err(Failure::new(ErrorKind::Empty, "the reply held no text"))
+            let ended =
+                finish_reason.map(|reason| format!(", and ended with {reason:?}")).unwrap_or_default();
+            Err(Failure::new(ErrorKind::Empty, format!("the reply held no text{ended}")))
         } else if streamed && self.expected.finish_reason && self.events.dialect.ends_with_done && !finished {
             incomplete("the stream ended without a finish reason")
         } else {
@@ -166,7 +174,11 @@ impl Events {
                     // The other APIs close with an event of their own, which this cannot stand in for.
                     collector.closed = self.dialect.ends_with_done;
                 } else {
-                    (self.dialect.read)(data, collector)?;
+                    let read = (self.dialect.read)(data, collector);
+                    if collector.event_is_blank() && is_foreign_error(data) {
+                        return Err(stream_error(data));
+                    }
+                    read?;
                     if let Some((channel, address)) = collector.only_text() {
                         self.shortcut.learn(data, channel, address);
                     }

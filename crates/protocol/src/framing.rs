@@ -1,6 +1,6 @@
 //! Cuts a byte stream into events: server-sent events, JSON lines, or one whole body.
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr2, memmem};
 use record::{ErrorKind, Failure};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
@@ -34,6 +34,8 @@ pub(crate) struct Framer {
     after_cr: bool,
     /// The first line that was no SSE field, to show what a server sent instead of a stream.
     pub stray: Vec<u8>,
+    /// Such a line looked like a part of the answer.
+    pub lost_event: bool,
 }
 
 type Handled = Result<(), Failure>;
@@ -41,7 +43,7 @@ type Handled = Result<(), Failure>;
 impl Framer {
     pub fn new(framing: Framing, limit: usize) -> Self {
         let (partial, data, stray) = Default::default();
-        Self { framing, limit, partial, data, name: Name::Plain, after_cr: false, stray }
+        Self { framing, limit, partial, data, name: Name::Plain, after_cr: false, stray, lost_event: false }
     }
 
     pub fn feed(&mut self, mut bytes: &[u8], event: &mut impl FnMut(Name, &[u8]) -> Handled) -> Handled {
@@ -112,6 +114,11 @@ impl Framer {
             self.data.clear();
             return handled;
         }
+        // Some gateways drop the field's name from an event.
+        let bare = line.trim_ascii();
+        if self.data.is_empty() && (bare == b"[DONE]" || (bare.starts_with(b"{") && bare.ends_with(b"}"))) {
+            return event(std::mem::take(&mut self.name), bare);
+        }
         let (field, value) = memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], &line[at + 1..]));
         match field {
             // Older llama.cpp reports a failure in a field named `error`.
@@ -131,8 +138,14 @@ impl Framer {
                 }
             }
             b"" | b"id" | b"retry" => {}
-            _ if self.stray.is_empty() => self.stray.extend(line.iter().take(STRAY_BYTES)),
-            _ => {}
+            _ => {
+                let holds = |key: &&str| memmem::find(line, key.as_bytes()).is_some();
+                let is_first_loss = !self.lost_event && ["\"choices\"", "\"delta\""].iter().any(holds);
+                if self.stray.is_empty() || is_first_loss {
+                    self.stray = line.iter().take(STRAY_BYTES).copied().collect();
+                }
+                self.lost_event |= is_first_loss;
+            }
         }
         Ok(())
     }

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 
-use record::{ErrorKind, Failure, excerpt};
+use record::{ErrorKind, Failure};
 use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, SeqAccess, Visitor};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-const MESSAGE_CHARS: usize = 500;
+use crate::failure::quote;
 
 /// A string, borrowed where it has no escapes, or a list of content parts.
 ///
@@ -75,12 +76,21 @@ impl<'de> Deserialize<'de> for Tokens {
     }
 }
 
-/// The first item of a list, read without allocating.
-pub(crate) struct First<T>(pub Option<T>);
+/// A tool call's arguments. They should be JSON in a string, but some servers send the object itself.
+pub(crate) fn arguments(raw: Option<&RawValue>) -> String {
+    let Some(json) = raw.map(RawValue::get) else { return String::new() };
+    serde_json::from_str::<Text<'_>>(json)
+        .ok()
+        .filter(|_| json.starts_with('"'))
+        .map_or_else(|| json.to_owned(), |text| text.to_string())
+}
+
+/// The first item of a list, read without allocating, and the list's length.
+pub(crate) struct First<T>(pub Option<T>, pub u32);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for First<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(First(None))
+        deserializer.deserialize_seq(First(None, 0))
     }
 }
 
@@ -93,8 +103,11 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for First<T> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
         let first = items.next_element()?;
-        while first.is_some() && items.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(Self(first))
+        let mut length = u32::from(first.is_some());
+        while length > 0 && items.next_element::<IgnoredAny>()?.is_some() {
+            length = length.saturating_add(1);
+        }
+        Ok(Self(first, length))
     }
 }
 
@@ -106,61 +119,4 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(data: &'a [u8]) -> Result<T, Failure
         _ => "not a JSON object",
     };
     Err(Failure::new(ErrorKind::Malformed, format!("{what}: {}", quote(data))))
-}
-
-/// The failure that an error inside a 200 reply stands for.
-pub(crate) fn stream_error(data: &[u8]) -> Failure {
-    Failure::new(ErrorKind::StreamError, error_words(data))
-}
-
-/// What a server says in an error body, in any of the shapes that servers use.
-pub fn error_words(body: &[u8]) -> String {
-    fn find(value: &Value) -> Option<&str> {
-        match value {
-            Value::String(text) if !text.trim().is_empty() => Some(text),
-            Value::Object(fields) => {
-                ["error", "message", "detail", "response"].iter().find_map(|key| find(fields.get(*key)?))
-            }
-            _ => None,
-        }
-    }
-    let value = serde_json::from_slice(body).unwrap_or(Value::Null);
-    quote(find(&value).map_or(body, str::as_bytes))
-}
-
-/// The start of some bytes as one line of text.
-pub(crate) fn quote(bytes: &[u8]) -> String {
-    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(8 * MESSAGE_CHARS)]);
-    let line = start.split_whitespace().collect::<Vec<_>>().join(" ");
-    let shown = excerpt(&line, MESSAGE_CHARS);
-    // Half a word could be half a key, which a search for the whole key would not hide.
-    match shown.rsplit_once(' ') {
-        Some((words, _)) if shown != line => format!("{words} …"),
-        _ => shown,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_servers_error_shape_gives_its_words() {
-        for body in [
-            r#"{"error":{"message":"no room","code":500}}"#,
-            r#"{"object":"error","message":"no room","code":"x"}"#,
-            r#"{"error":"no room","error_type":"overloaded"}"#,
-            r#"{"detail":"no room"}"#,
-            r#"{"type":"response.failed","response":{"error":{"message":"no room"}}}"#,
-            "no\n  room\n",
-        ] {
-            assert_eq!(error_words(body.as_bytes()), "no room");
-        }
-    }
-
-    #[test]
-    fn a_long_message_is_cut_between_words() {
-        let words = error_words(format!("{} sk-0123456789", "x".repeat(490)).as_bytes());
-        assert_eq!(words, format!("{} …", "x".repeat(490)));
-    }
 }

@@ -1,7 +1,9 @@
 //! Each API's requests as bytes, and its replies as token chunks. No I/O, and no clock.
 
 mod apis;
+mod counts;
 mod decoder;
+mod failure;
 mod framing;
 mod json;
 mod reply;
@@ -11,6 +13,6 @@ mod think_tags;
 
 pub use apis::{LEAST_THINKING_BUDGET, Route, api_at, route};
 pub use decoder::{Decoder, Ending, Expectations, MAX_EVENT_BYTES};
-pub use json::error_words;
+pub use failure::error_words;
 pub use reply::{Arrival, Reply, Texts, Usage};
-pub use request::{Ask, Encoder, Field, Think};
+pub use request::{Ask, Encoder, ExtraCap, ExtraLimits, Field, Think};

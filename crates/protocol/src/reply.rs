@@ -5,14 +5,13 @@ use std::ops::Range;
 
 use record::{Chunk, ChunkKind, ErrorKind, Failure, Nanos, excerpt};
 
+use crate::counts::{EmptyStep, StreamCounts};
+use crate::failure::failed_finish;
 use crate::think_tags::ThinkTags;
 
 const MAX_CHUNKS: usize = 2_000_000;
 const MAX_TEXT_BYTES: usize = 64 << 20;
 const LABEL_CHARS: usize = 200;
-
-/// Finish reasons by which an engine says that it gave up.
-const FAILED_FINISHES: [&str; 5] = ["abort", "error", "cancelled", "timeout", "not_finished"];
 
 /// When some bytes arrived.
 #[derive(Debug, Clone, Copy, Default)]
@@ -27,11 +26,31 @@ pub struct Arrival {
 pub struct Usage {
     /// Includes cached tokens.
     pub input: Option<u32>,
+    /// Includes reasoning.
     pub output: Option<u32>,
     pub reasoning: Option<u32>,
     pub cached: Option<u32>,
     /// Input that the server counts apart because it went into its cache.
     pub stored: Option<u32>,
+}
+
+impl Usage {
+    /// Adds what the server's `total` holds beyond its input and output. That is the cache's part of the prompt if
+    /// it comes to just that, and otherwise reasoning, which some APIs count apart or only there.
+    pub(crate) fn with_total(self, total: Option<u32>, stored: Option<u32>) -> Self {
+        let (Some(input), Some(output), Some(total)) = (self.input, self.output, total) else { return self };
+        let cache = self.cached.unwrap_or(0).saturating_add(stored.unwrap_or(0));
+        match total.saturating_sub(input).saturating_sub(output) {
+            0 => self,
+            rest if self.reasoning == Some(rest) => Self { output: Some(output + rest), ..self },
+            rest if rest == cache => Self { input: Some(input + rest), ..self },
+            // A difference of one is a stop token that only the total counts.
+            rest @ 2.. if input > 0 && self.reasoning.unwrap_or(0) == 0 => {
+                Self { output: Some(output + rest), reasoning: Some(rest), ..self }
+            }
+            _ => self,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -49,6 +68,10 @@ pub struct Reply {
     pub id: Option<String>,
     pub reasoning_chars: u32,
     pub answer_chars: u32,
+    /// How many answers were made side by side, if more than one.
+    pub choices: Option<u32>,
+    /// Output tokens that no chunk can have carried, so that the time they took is unknown.
+    pub unstreamed_tokens: u32,
     /// Empty unless the text was asked for.
     pub texts: Texts,
     /// The last event that held the server's own timings, as JSON.
@@ -71,6 +94,9 @@ struct Event {
     effects: u32,
     text: Option<(Channel, Range<usize>)>,
     output_tokens: Option<u32>,
+    /// It is where the API puts a token, whether or not it has text.
+    is_step: bool,
+    is_last: bool,
 }
 
 pub(crate) struct Collector {
@@ -78,8 +104,9 @@ pub(crate) struct Collector {
     keep_text: bool,
     tags: ThinkTags,
     event: Event,
-    /// The server's running count at the latest token chunk.
-    counted: u32,
+    counts: StreamCounts,
+    /// The text came in the API's field for a refusal.
+    refused: bool,
     /// The API's closing event came.
     pub closed: bool,
     /// The reply held a result that is not text, such as an embedding.
@@ -93,7 +120,8 @@ impl Collector {
             keep_text,
             tags: ThinkTags::new(),
             event: Event::default(),
-            counted: 0,
+            counts: StreamCounts::default(),
+            refused: false,
             closed: false,
             has_result: false,
         }
@@ -128,10 +156,27 @@ impl Collector {
             if channel == Channel::Reasoning { &mut texts.reasoning } else { &mut texts.answer }
                 .push_str(text);
         }
+        self.counts.text_bytes += text.len();
         let address = text.as_ptr().addr();
         self.event.kind = self.event.kind.max(Some(kind));
         self.event.text = Some((channel, address..address + text.len()));
         self.event.effects += 1;
+    }
+
+    /// Text by which the model declines to answer.
+    pub fn refusal(&mut self, text: &str) {
+        self.refused |= !text.is_empty();
+        self.text(Channel::Content, text);
+    }
+
+    /// Marks the event as one that would hold a token's text. If it holds none, it may still stand for a token.
+    pub fn step(&mut self) {
+        self.event.is_step = self.reply.finish_reason.is_none();
+    }
+
+    /// Notes that the reply has at least `count` choices.
+    pub fn choices(&mut self, count: u32) {
+        self.reply.choices = self.reply.choices.max(Some(count).filter(|&count| count > 1));
     }
 
     /// Takes the counts that are there. All zeros are a placeholder, which Ollama sends with each chunk.
@@ -156,15 +201,13 @@ impl Collector {
     }
 
     pub fn finish_reason(&mut self, reason: &str) -> Result<(), Failure> {
-        if !reason.is_empty() {
-            self.reply.finish_reason = Some(excerpt(reason, LABEL_CHARS));
-            self.event.effects += 1;
+        if reason.is_empty() {
+            return Ok(());
         }
-        if FAILED_FINISHES.contains(&reason) {
-            let message = format!("the server ended the reply with the finish reason {reason:?}");
-            return Err(Failure::new(ErrorKind::StreamError, message));
-        }
-        Ok(())
+        self.reply.finish_reason = Some(excerpt(reason, LABEL_CHARS));
+        self.event.effects += 1;
+        self.event.is_last = true;
+        failed_finish(reason).map_or(Ok(()), Err)
     }
 
     pub fn id(&mut self, id: &str) {
@@ -185,6 +228,11 @@ impl Collector {
         self.event.effects += 1;
     }
 
+    /// Whether the event so far has held nothing that the API knows.
+    pub fn event_is_blank(&self) -> bool {
+        self.event.effects == 0
+    }
+
     /// The channel and address of the event's text, if that was all it held.
     pub fn only_text(&self) -> Option<(Channel, Range<usize>)> {
         self.event.text.clone().filter(|_| self.event.effects == 1)
@@ -194,20 +242,23 @@ impl Collector {
     pub fn end_event(&mut self, arrival: Option<Arrival>) -> Result<(), Failure> {
         let event = std::mem::take(&mut self.event);
         self.has_result |= event.kind.is_some();
-        let (Some(kind), Some(Arrival { at, read_lag_us })) = (event.kind, arrival) else { return Ok(()) };
-        let Reply { chunks, texts, .. } = &mut self.reply;
-        if chunks.len() >= MAX_CHUNKS || texts.answer.len() + texts.reasoning.len() > MAX_TEXT_BYTES {
+        let Some(Arrival { at, read_lag_us }) = arrival else { return Ok(()) };
+        let (Reply { chunks, texts, .. }, counts) = (&mut self.reply, &mut self.counts);
+        if chunks.len() + counts.empty_steps.len() >= MAX_CHUNKS
+            || texts.answer.len() + texts.reasoning.len() > MAX_TEXT_BYTES
+        {
             let message = format!("the reply passed the limit of {MAX_CHUNKS} chunks or 64 MiB of text");
             return Err(Failure::new(ErrorKind::Malformed, message));
         }
-        let size = event
-            .output_tokens
-            .and_then(|total| total.checked_sub(std::mem::replace(&mut self.counted, total)));
-        let tokens = size.and_then(|size| u16::try_from(size).ok()).filter(|&size| size > 0);
-        if let Some(previous) = chunks.last_mut() {
-            previous.shared_read = previous.at == at;
+        let kind = event.kind.unwrap_or(ChunkKind::Answer);
+        let chunk = Chunk { at, read_lag_us, tokens: None, kind, shared_read: false };
+        if event.kind.is_some() {
+            chunks.push(chunk);
+            counts.at_text.extend(event.output_tokens);
+        } else if event.is_step || event.is_last {
+            let (position, count, is_last) = (chunks.len(), event.output_tokens, event.is_last);
+            counts.empty_steps.push(EmptyStep { position, chunk, count, is_last });
         }
-        chunks.push(Chunk { at, read_lag_us, tokens, kind, shared_read: false });
         Ok(())
     }
 
@@ -227,19 +278,34 @@ impl Collector {
         ));
     }
 
+    /// The chunks so far that held text.
     pub fn chunks(&self) -> usize {
         self.reply.chunks.len()
     }
 
-    pub fn has_finish_reason(&self) -> bool {
-        self.reply.finish_reason.is_some()
+    pub fn finish_reason_so_far(&self) -> Option<&str> {
+        self.reply.finish_reason.as_deref()
     }
 
     pub fn into_reply(self) -> Reply {
         let mut reply = self.reply;
-        // A count on some chunks only is a total, not a running count.
-        if reply.chunks.iter().any(|chunk| chunk.tokens.is_none()) {
-            reply.chunks.iter_mut().for_each(|chunk| chunk.tokens = None);
+        let Usage { output, reasoning, .. } = &mut reply.usage;
+        // More reasoning than output shows a server that counts the two apart.
+        if let (Some(output), Some(reasoning)) = (output.as_mut(), *reasoning)
+            && reasoning > *output
+        {
+            *output = output.saturating_add(reasoning);
+        }
+        // The chunks of several choices are interleaved, so no one count describes them.
+        if reply.choices.is_none() {
+            let settled = self.counts.settle(&mut reply.chunks, *output, *reasoning);
+            (*output, reply.unstreamed_tokens) = (settled.output_tokens, settled.unstreamed_tokens);
+        }
+        for next in 1..reply.chunks.len() {
+            reply.chunks[next - 1].shared_read = reply.chunks[next - 1].at == reply.chunks[next].at;
+        }
+        if self.refused && matches!(reply.finish_reason.as_deref(), None | Some("stop" | "completed")) {
+            reply.finish_reason = Some("refusal".into());
         }
         let (reasoning, answer) = self.tags.split_chars();
         reply.reasoning_chars =

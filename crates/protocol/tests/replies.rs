@@ -9,7 +9,7 @@ use tokometer_protocol::{Arrival, Decoder, Ending, Expectations, MAX_EVENT_BYTES
 type Decoded = (Reply, Result<(), Failure>);
 
 /// A capture, its API, and the input, output and cached counts that its text shows.
-const CAPTURES: [(&str, Api, u32, u32, Option<u32>); 12] = [
+const CAPTURES: [(&str, Api, u32, u32, Option<u32>); 20] = [
     ("llama-chat-nonstream", Api::Chat, 37, 4, Some(36)),
     ("llama-chat-stream", Api::Chat, 37, 8, Some(0)),
     ("llama-completions-multibyte", Api::Completions, 15, 9, Some(0)),
@@ -22,6 +22,14 @@ const CAPTURES: [(&str, Api, u32, u32, Option<u32>); 12] = [
     ("ollama-thinking-chat-stream", Api::Chat, 93, 17, None),
     ("ollama-thinking-messages-stream", Api::Messages, 93, 17, None),
     ("ollama-thinking-responses-stream", Api::Responses, 93, 17, Some(0)),
+    ("vllm-thinking-stream", Api::Chat, 35, 22, None),
+    ("vllm-speculative-stream", Api::Chat, 32, 7, None),
+    ("vllm-responses-stream", Api::Responses, 36, 16, Some(32)),
+    ("dynamo-messages-stream", Api::Messages, 36, 4, Some(32)),
+    ("dynamo-responses-stream", Api::Responses, 36, 16, Some(32)),
+    ("sglang-chat-stream", Api::Chat, 36, 4, None),
+    ("litellm-chat-stream", Api::Chat, 36, 4, Some(32)),
+    ("litellm-responses-stream", Api::Responses, 36, 16, Some(32)),
 ];
 
 fn capture(name: &str) -> Vec<u8> {
@@ -136,6 +144,8 @@ fn each_fault_has_its_kind() {
         (Api::Chat, format!("{word}data: {{\"choi"), ErrorKind::Incomplete),
         (Api::Chat, format!("{word}data: {{\"choi\n\n{END}"), ErrorKind::Malformed),
         (Api::Chat, format!("{word}data: []\n\n{END}"), ErrorKind::Malformed),
+        (Api::Chat, format!("{word}{}{END}", word.replace("data", "ata")), ErrorKind::Malformed),
+        (Api::Chat, r#"{"code":500,"msg":"x"}"#.into(), ErrorKind::StreamError),
         (Api::Chat, "<html>Sign in</html>".into(), ErrorKind::Malformed),
         (Api::Chat, format!("{word}error: {{\"message\":\"x\"}}\n\n"), ErrorKind::StreamError),
         (Api::Chat, format!("{word}{{\"error\":\"x\"}}"), ErrorKind::StreamError),
@@ -155,6 +165,12 @@ fn each_fault_has_its_kind() {
     ] {
         assert_eq!(decode(api, [body.as_bytes()]).1.map_err(|failure| failure.kind), Err(kind), "{body}");
     }
+}
+
+#[test]
+fn an_event_without_its_fields_name_is_read() {
+    let events = said(&["a"]) + &said(&["b", "c"]).replace("data: ", "");
+    assert_eq!(chat(&events).texts.answer, "abc");
 }
 
 #[test]

@@ -24,6 +24,13 @@ pub enum ErrorKind {
     Client,
 }
 
+impl ErrorKind {
+    /// Whether the server turned the request away because it has too many. 529 is Anthropic's status for that.
+    pub fn is_overload(self) -> bool {
+        matches!(self, Self::Http(429 | 503 | 529))
+    }
+}
+
 const NAMED_KINDS: [(ErrorKind, &str); 7] = [
     (ErrorKind::Connect, "connect"),
     (ErrorKind::Timeout, "timeout"),
@@ -100,7 +107,8 @@ words! {
     }
 }
 
-/// One event of a stream that held answer text, reasoning or tool-call content.
+/// One event of a stream that held answer text, reasoning or a tool call, or a token without text that followed
+/// them. A reply's first chunk always holds text.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Chunk {
     /// Its arrival, from the run's origin.
@@ -164,6 +172,15 @@ pub struct RequestRecord {
     pub cached_tokens: Option<u32>,
     pub reasoning_chars: u32,
     pub answer_chars: u32,
+    /// How many answers the reply held side by side, if more than one. Their chunks are interleaved.
+    #[serde(default)]
+    pub choices: Option<u32>,
+    /// Output tokens that no chunk can have carried, and that no count of hidden reasoning explains.
+    #[serde(default)]
+    pub unstreamed_tokens: u32,
+    /// The usual gap between chunks in the trial requests, when the server had nothing else to do.
+    #[serde(default)]
+    pub idle_gap: Option<Nanos>,
     pub finish_reason: Option<String>,
     /// The id that the server gave its reply.
     pub reply_id: Option<String>,
@@ -189,6 +206,9 @@ impl RequestRecord {
             cached_tokens: None,
             reasoning_chars: 0,
             answer_chars: 0,
+            choices: None,
+            unstreamed_tokens: 0,
+            idle_gap: None,
             finish_reason: None,
             reply_id: None,
             server: None,

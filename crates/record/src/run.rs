@@ -61,6 +61,10 @@ pub struct TrialFindings {
     pub model_load: Option<Nanos>,
     /// `HTTP/1.1` or `HTTP/2`.
     pub http: String,
+    /// How much later the first token comes to a client that delays its acknowledgements, if it does come later.
+    pub delayed_ack_stall: Option<Nanos>,
+    /// Whether requests ask the model to think, or not to; `None` where they leave it to the model.
+    pub thinking: Option<bool>,
 }
 
 /// The machine that sent the load.

@@ -83,6 +83,14 @@ words! {
         /// From 0 to 1.
         GpuUse = "gpu_use",
         GpuMemoryBytes = "gpu_memory_bytes",
+        /// Requests that a front end has taken and not finished, whether or not an engine works on them.
+        InFlight = "in_flight",
+        /// Cached prompt tokens that the server leaves out of its input tokens.
+        UncountedCachedTokens = "uncounted_cached_tokens",
+        KvCapacityTokens = "kv_capacity_tokens",
+        KvTransferSeconds = "kv_transfer_seconds",
+        /// When the process started, in seconds since 1970. It tells one server's page from another's.
+        StartTime = "start_time",
     }
 }
 
@@ -101,16 +109,29 @@ impl Quantity {
             Running
             | Queued
             | QueuedOrPrefilling
+            | InFlight
             | KvCacheUse
+            | KvCapacityTokens
+            | StartTime
             | PrefixHitRate
             | SpeculativeAcceptance
             | PowerWatts
             | GpuUse
             | GpuMemoryBytes => MetricKind::Gauge,
-            PrefixHits | PrefixQueries | PrefixMisses | CachedTokens | Preemptions | DraftTokens
-            | AcceptedTokens | InputTokens | OutputTokens | Requests | EnergyJoules => MetricKind::Counter,
+            PrefixHits
+            | PrefixQueries
+            | PrefixMisses
+            | CachedTokens
+            | UncountedCachedTokens
+            | Preemptions
+            | DraftTokens
+            | AcceptedTokens
+            | InputTokens
+            | OutputTokens
+            | Requests
+            | EnergyJoules => MetricKind::Counter,
             TtftSeconds | ItlSeconds | TpotSeconds | E2eSeconds | QueueSeconds | PrefillSeconds
-            | DecodeSeconds => MetricKind::Histogram,
+            | DecodeSeconds | KvTransferSeconds => MetricKind::Histogram,
         }
     }
 }

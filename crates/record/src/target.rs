@@ -23,6 +23,10 @@ words! {
         Anthropic = "anthropic",
         #[default]
         Unknown = "unknown",
+        Lmdeploy = "lmdeploy",
+        Litellm = "litellm",
+        VllmRouter = "vllm-router",
+        SglangRouter = "sglang-router",
     }
 }
 
@@ -34,6 +38,9 @@ pub struct Target {
     /// The server is Tokometer's simulator, so no figure describes real hardware.
     pub simulated: bool,
     pub models: Vec<Model>,
+    /// The URLs of a router's workers, as the router knows them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workers: Vec<String>,
 }
 
 /// A model that a server offers.
@@ -42,7 +49,7 @@ pub struct Model {
     pub id: String,
     /// The context length as served, which may be less than the trained one.
     pub context_tokens: Option<u64>,
-    /// How many requests the server works on at once.
+    /// How many requests the server works on at once, over all the workers that it is known to have.
     pub max_concurrency: Option<u64>,
     /// What else the server says of it.
     pub meta: Map<String, Value>,

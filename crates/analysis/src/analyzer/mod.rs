@@ -8,6 +8,7 @@ pub(crate) mod row;
 pub(crate) mod stage;
 pub(crate) mod stream;
 pub(crate) mod tally;
+mod view;
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,7 @@ use record::{Entry, Exchange, FORMAT, Nanos, RunInfo, StageRecord};
 
 use self::stage::StageFold;
 use crate::search::Conclusion;
-use crate::server::{ClientView, ServerAnalyzer};
+use crate::server::ServerAnalyzer;
 use crate::{Analysis, Detail, Metric, StageDetail, StageSummary, Summary};
 
 /// One request's value of each metric, as the summary counts it.
@@ -88,6 +89,7 @@ impl Analyzer {
             workload: info.workload.clone(),
             target: info.target.clone(),
             failures: gates::failures(&stages, info),
+            warnings: crate::warning::of_run(info),
             stages,
             ..Summary::default()
         };
@@ -101,9 +103,8 @@ impl Stage {
         let record = self.record?;
         let (mut summary, mut detail) = self.client.finish(&record, info);
         conclusion.add(&record, &self.client);
+        let view = view::client_view(&self.client, &summary, info);
         drop(self.client);
-        let partial = info.shard.is_some_and(|shard| shard.count > 1);
-        let view = ClientView { ttft_ms: summary.ttft_ms, span_s: summary.duration_s, partial };
         let warnings;
         (summary.server, detail.server, warnings) = self.server.finish(&view);
         summary.warnings.extend(warnings);

@@ -206,7 +206,7 @@ impl Row {
                 ms.filter(|&ms| ms > 0.0 && self.paced > 0).map(|ms| ms / f64::from(self.paced))
             }
             Metric::Itl => {
-                streamed_ms().filter(|_| self.chunks > 1).map(|ms| ms / f64::from(self.chunks - 1))
+                self.longest_stall.get().and(streamed_ms()).map(|ms| ms / f64::from(self.chunks - 1))
             }
             Metric::LongestStall => self.longest_stall.ms(),
             Metric::ReasoningTime => self.reasoning.ms(),
@@ -226,6 +226,11 @@ impl Row {
             Metric::AnswerTokens => self.answer_tokens().map(f64::from),
             Metric::CachedTokens => self.cached_tokens.float(),
         }
+    }
+
+    /// The tokens that its TPOT is measured over.
+    pub fn paced_tokens(&self) -> u32 {
+        self.paced
     }
 
     pub fn answer_tokens(&self) -> Option<u32> {

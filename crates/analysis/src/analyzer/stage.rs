@@ -26,6 +26,8 @@ pub(crate) struct StageFold {
     pub gaps: Gaps,
     pub tally: Tally,
     pub token_checks: TokenChecks,
+    /// The time that the tokens before each reply's first text took, summed.
+    pub held_back_ms: f64,
     classes: BTreeMap<Arc<str>, u16>,
     listed: Vec<RequestRow>,
 }
@@ -38,7 +40,11 @@ impl StageFold {
         self.tally.add(exchange, &stream);
         self.token_checks.add(&exchange.request);
         if row.ok() {
-            self.gaps.add_between(&exchange.chunks);
+            self.gaps.add_reply(exchange);
+            // With speculation too, a request's first step makes one token.
+            let earlier = exchange.chunks.first().and_then(|first| first.tokens?.checked_sub(1));
+            self.held_back_ms +=
+                earlier.zip(row.value(Metric::Tpot)).map_or(0.0, |(n, tpot)| f64::from(n) * tpot);
         }
         if self.rows.len() < MOST_REQUEST_ROWS {
             self.listed.push(detail::request_row(&row, &exchange.request));

@@ -9,6 +9,13 @@ const BUFFER_BURST: u32 = 8;
 /// A stall of the client can have gathered a burst if it lasted this long for each chunk.
 const FASTEST_GAP: Nanos = Nanos(1_000_000);
 
+/// A backlog is a reply's opening chunks if they come this many times faster than the server makes them when idle.
+/// The lesser factor is enough if the rest of the reply is slower by the greater one.
+const BACKLOG_FACTORS: (i64, i64) = (3, 8);
+/// A backlog spoils the pace once it is this many chunks, and one part in this many of the reply.
+const BACKLOG_CHUNKS: usize = 3;
+const BACKLOG_PARTS: usize = 5;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Delivery {
     #[default]
@@ -17,6 +24,8 @@ pub(crate) enum Delivery {
     Buffered,
     /// The chunks piled up while the client was away.
     Missed,
+    /// The chunks of several choices came mixed, so their gaps mean nothing.
+    Interleaved,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -80,6 +89,10 @@ impl Stream {
                 exchange.chunks.iter().try_fold(0u32, |sum, chunk| sum.checked_add(chunk.tokens?.into()));
             stream.count_tokens(&exchange.request, first, running);
             stream.judge_delivery(&bursts, last.at - first.at, exchange.request.client_stall);
+            stream.look_for_backlog(exchange);
+        }
+        if exchange.request.choices.is_some() {
+            (stream.delivery, stream.longest_gap) = (Delivery::Interleaved, None);
         }
         stream
     }
@@ -106,6 +119,9 @@ impl Stream {
             self.reasoning.paced = reasoning.saturating_sub(self.reasoning.first_size);
             self.paced = output.saturating_sub(size(first));
         }
+        if request.unstreamed_tokens > 0 {
+            (self.paced, self.reasoning.paced, self.answer.paced) = (0, 0, 0);
+        }
     }
 
     /// Whether the chunks and the text of the reasoning are both too few for the tokens that the server counted.
@@ -117,6 +133,25 @@ impl Stream {
         let shown =
             f64::from(self.reasoning.chunks).max(f64::from(request.reasoning_chars) / chars_per_token);
         shown < f64::from(reasoning) / 2.0
+    }
+
+    /// An overloaded proxy gets round to a stream late, and then passes on all that has piled up, one chunk after
+    /// another. They arrive apart, but far faster than any model made them.
+    fn look_for_backlog(&mut self, Exchange { request, chunks }: &Exchange) {
+        let (Delivery::Paced, Some(idle), [first, .., last]) = (self.delivery, request.idle_gap, &chunks[..])
+        else {
+            return;
+        };
+        let (gaps, (lesser, greater)) = (chunks.len() - 1, BACKLOG_FACTORS);
+        let is_backlog = |&count: &usize| {
+            let later_gap = (last.at - chunks[count].at).0.checked_div((gaps - count) as i64).unwrap_or(0);
+            let fastest = (idle.0.max(later_gap) / greater).min(idle.0 / lesser);
+            (chunks[count].at - first.at).0 / (count as i64) < fastest
+        };
+        if let Some(count) = (BACKLOG_CHUNKS.max(gaps.div_ceil(BACKLOG_PARTS))..=gaps).find(is_backlog) {
+            let is_ours = request.client_stall.0 / count as i64 >= idle.0 / 2;
+            self.delivery = if is_ours { Delivery::Missed } else { Delivery::Buffered };
+        }
     }
 
     fn judge_delivery(&mut self, bursts: &Bursts, span: Nanos, stall: Nanos) {

@@ -49,6 +49,8 @@ pub(crate) struct Tally {
     pub buffered: Share,
     /// Successful replies that came as one body, of all successful ones.
     pub whole_bodies: Share,
+    pub with_several_choices: u64,
+    pub with_unstreamed_tokens: u64,
     /// Chunks that the client's stalls merged, of all chunks.
     pub merged: Share,
     /// Requests whose first chunk was merged so, and the sum of their stalls.
@@ -87,6 +89,8 @@ impl Tally {
         self.stamped.add(stream.stamped, count);
         self.shared_reads.add(stream.shared_reads, count);
         self.buffered.add(stream.delivery == Delivery::Buffered, count > 1);
+        self.with_several_choices += u64::from(request.choices.is_some());
+        self.with_unstreamed_tokens += u64::from(request.unstreamed_tokens > 0);
         self.whole_bodies.add(count == 0, 1u8);
         self.merged.add(if stream.blurred { stream.shared_reads } else { 0 }, count);
         if count > 0 && stream.stamped == 0 {

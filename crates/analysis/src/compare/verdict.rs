@@ -12,6 +12,9 @@ use crate::{Analysis, Figure, Metric, Statistic};
 const MEDIAN: Statistic = Statistic::Percentile(50.0);
 const TAIL: Statistic = Statistic::Percentile(99.0);
 
+/// A latency that has more than doubled, and by this much, is not put down to chance without evidence.
+const FAR_SLOWER_MS: f64 = 50.0;
+
 pub const DEFAULT_GATES: [Figure; 5] = [
     Figure::Latency(Metric::Ttft, MEDIAN),
     Figure::Latency(Metric::Tpot, MEDIAN),
@@ -91,10 +94,10 @@ pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Compariso
         };
         paired.iter().any(|found| has(&found.base) && has(&found.new))
     };
-    let undecided = match options.gates.iter().find(|gate| !measured(gate)) {
-        Some(gate) => Some(format!("{} was not measured on both sides", gate.label())),
-        None => cut_short.then(|| "the new run ended before some of the base's stages".into()),
-    };
+    let unmeasured = options.gates.iter().find(|gate| !measured(gate));
+    let undecided = (unmeasured.map(|gate| format!("{} was not measured on both sides", gate.label())))
+        .or_else(|| stages.iter().find_map(|stage| unjudged_gate(stage, options)))
+        .or_else(|| cut_short.then(|| "the new run ended before some of the base's stages".into()));
     let names = |side: &[Run]| side.iter().map(|run| run.name.to_owned()).collect();
     Ok(Comparison {
         base: names(base),
@@ -104,6 +107,27 @@ pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Compariso
         undecided,
         stages,
         notes,
+    })
+}
+
+/// Why a gate of `stage` has no verdict. One that the user named always needs one. A default gate needs one only where
+/// it is likely to hide a regression, or where it leaves nothing that was judged.
+fn unjudged_gate(stage: &StageComparison, options: &Options) -> Option<String> {
+    let (mut unjudged, judged): (Vec<_>, Vec<_>) = stage
+        .changes
+        .iter()
+        .filter(|change| change.gated)
+        .partition(|change| change.verdict == Verdict::Unknown);
+    let is_needed = !options.gates.is_empty() || judged.is_empty();
+    unjudged.retain(|change| match (change.base, change.new) {
+        (Some(base), Some(new)) => is_needed || (change.unit == "ms" && new > 2.0 * base + FAR_SLOWER_MS),
+        (Some(_), None) => true,
+        (None, new) => is_needed && (new.is_some() || judged.is_empty()),
+    });
+    let change = unjudged.first()?;
+    Some(match change.base.and(change.new) {
+        Some(_) => format!("{} has too little data to judge {}", stage.label, change.label),
+        None => format!("{} was not measured on both sides of {}", change.label, stage.label),
     })
 }
 

@@ -74,7 +74,7 @@ impl Watch {
                 let row = Row::new(exchange, &Stream::of(exchange), 0);
                 self.in_flight.remove(&row.index);
                 if row.ok() {
-                    self.gaps.add_between(&exchange.chunks);
+                    self.gaps.add_reply(exchange);
                     let reply_ms = row.first_token().map_or(0.0, |first| (row.end - first).ms());
                     self.longest_reply_ms = self.longest_reply_ms.max(reply_ms);
                 }

@@ -2,7 +2,9 @@
 
 use record::Phase;
 
-use super::summary::{BucketStat, Diagnosis, Finding, Matching, Pair, ServerSummary};
+use super::client::ClientView;
+use super::summary::{BucketStat, Diagnosis, Finding, ServerSummary};
+use crate::Stat;
 
 /// A delay is a bottleneck when it is this share of the time that it belongs to, and long enough to matter.
 const SHARE: f64 = 0.4;
@@ -11,117 +13,180 @@ const FLOOR_MS: f64 = 50.0;
 /// A cache this full stops admissions if requests are waiting; at the second level it is full regardless.
 const KV_TIGHT: f64 = 0.9;
 const KV_FULL: f64 = 0.98;
+/// The slots are all taken at this share. A sample may fall between one request's end and the next one's start.
+const SLOTS_FULL: f64 = 0.9;
+/// Fewer scrapes could all have met the opening burst of a closed loop.
+const MIN_SCRAPES_FOR_STANDING_QUEUE: u64 = 3;
 
-/// Mean milliseconds for each request, from the best source that the server offers.
+/// All that a diagnosis may rest on. Times are means for a request, in milliseconds.
 pub(super) struct Evidence<'a> {
-    server: &'a ServerSummary,
-    client_ttft: Option<f64>,
-    requests_per_s: Option<f64>,
+    pub server: &'a ServerSummary,
+    pub client: &'a ClientView,
+    pub requests_per_s: Option<f64>,
+    /// The room in the KV cache that a finished request has taken, and the room that there is, in tokens.
+    pub request_tokens: Option<f64>,
+    pub kv_tokens: Option<f64>,
+    /// The part of the client's TTFT that is known to be spent outside the server.
+    pub outside_ms: Option<f64>,
 }
 
-impl<'a> Evidence<'a> {
-    pub fn new(server: &'a ServerSummary, client_ttft: Option<f64>, requests_per_s: Option<f64>) -> Self {
-        Self { server, client_ttft, requests_per_s }
-    }
-
-    fn phases(&self, phases: &[Phase]) -> Option<f64> {
-        phases.iter().filter_map(|phase| Some(self.server.timings.phase(*phase)?.mean)).reduce(|a, b| a + b)
-    }
-
-    /// Per-request timings give a TTFT only if they cover the wait as well as the work.
-    fn server_ttft(&self) -> Option<f64> {
-        let before_decode: Vec<Phase> =
-            Phase::ALL.iter().copied().filter(|phase| *phase < Phase::Decode).collect();
-        let timed =
-            self.phases(&[Phase::Queue]).and(self.phases(&[Phase::Prefill])).and(self.phases(&before_decode));
-        let histogram = mean(self.server.latencies_ms.ttft);
-        // Timings in a reply leave out the front end's share, which a histogram holds.
-        match self.server.timings_matched {
-            Some(Matching::InReply) => histogram.or(timed),
-            _ => timed.or(histogram),
-        }
-    }
-
-    pub fn ttft_pair(&self) -> Option<Pair> {
-        Some(Pair { server: self.server_ttft()?, client: self.client_ttft? })
-    }
-
-    fn ttft(&self) -> Option<f64> {
-        self.client_ttft.or_else(|| self.server_ttft())
-    }
-
-    fn timed_queue(&self) -> Option<f64> {
-        self.phases(&[Phase::Queue, Phase::DecodeQueue]).or(mean(self.server.latencies_ms.queue))
-    }
-
-    /// Failing a timed wait, Little's law gives one from the length of the queue.
-    fn queue(&self) -> Option<f64> {
-        self.timed_queue().or_else(|| {
-            let queued = self.server.gauges.queued.filter(|queued| queued.p50 >= 1.0 || queued.max == 0.0)?;
-            Some(queued.mean / self.requests_per_s? * 1e3)
-        })
-    }
-
-    /// `outside` is false where the server's figures cover other requests than the client's.
-    pub fn diagnose(&self, outside: bool) -> Vec<Finding> {
+impl Evidence<'_> {
+    /// Causes come before the queue that they make.
+    pub fn diagnose(&self) -> Vec<Finding> {
         let findings = [
-            (Diagnosis::QueueBound, self.queue_bound()),
             (Diagnosis::KvCacheFull, self.kv_cache_full()),
-            (Diagnosis::PrefillBound, self.prefill_bound()),
             (Diagnosis::TransferBound, self.transfer_bound()),
-            (Diagnosis::OutsideServer, self.outside_server().filter(|_| outside)),
+            (Diagnosis::PrefillBound, self.prefill_bound()),
+            (Diagnosis::QueueBound, self.queue_bound()),
+            (Diagnosis::OutsideServer, self.outside_server()),
         ];
         findings.into_iter().filter_map(|(kind, message)| Some(Finding { kind, message: message? })).collect()
     }
 
+    fn phase(&self, phase: Phase, histogram: Option<BucketStat>) -> Option<f64> {
+        self.server.timings.mean_of([phase]).or(mean(histogram))
+    }
+
+    fn ttft(&self) -> Option<f64> {
+        self.client.times.ttft.or(mean(self.server.latencies_ms.ttft))
+    }
+
+    fn preemptions(&self) -> Option<u64> {
+        self.server.counters.preemptions.filter(|count| *count > 0)
+    }
+
+    fn slots_are_full(&self) -> bool {
+        let running = self.server.gauges.running.zip(self.client.slots);
+        running.is_some_and(|(running, slots)| running.p90 >= SLOTS_FULL * slots)
+    }
+
+    /// Whether one more request would overflow the KV cache. SGLang sets room aside for a request's whole reply, so
+    /// its gauge can be far from full.
+    fn kv_has_no_room(&self) -> bool {
+        let Some(running) = self.server.gauges.running.map(|running| running.p90).filter(|n| *n >= 1.0)
+        else {
+            return false;
+        };
+        let by_use =
+            self.server.gauges.kv_cache_use.is_some_and(|used| used.p90 * (1.0 + 1.0 / running) >= 1.0);
+        let sizes = self.request_tokens.zip(self.kv_tokens);
+        let by_size = sizes.is_some_and(|(request, room)| (running + 1.0) * request >= KV_TIGHT * room);
+        (by_use || by_size) && !self.slots_are_full()
+    }
+
+    /// The requests that wait. Those that a front end sees without a first token may be in prefill instead, unless
+    /// the engine has no room for them.
+    fn waiting(&self) -> Option<Stat> {
+        let gauges = self.server.gauges;
+        gauges
+            .queued
+            .or(gauges.queued_or_prefilling.filter(|_| self.slots_are_full() || self.kv_has_no_room()))
+    }
+
+    fn standing_queue(&self) -> Option<Stat> {
+        self.waiting().filter(|waiting| waiting.p50 >= 1.0)
+    }
+
+    fn timed_wait(&self) -> Option<f64> {
+        self.server
+            .timings
+            .mean_of([Phase::Queue, Phase::DecodeQueue])
+            .or(mean(self.server.latencies_ms.queue))
+    }
+
+    /// The wait before the first token. Failing a timed one, Little's law gives it from the length of the queue.
+    /// That does not hold after a preemption, as the queue then has requests that are past their first token.
+    fn wait(&self) -> Option<f64> {
+        let waiting = self.waiting().filter(|_| self.preemptions().is_none());
+        self.timed_wait().or_else(|| Some(waiting?.mean / self.requests_per_s? * 1e3))
+    }
+
     fn queue_bound(&self) -> Option<String> {
-        let ttft = self.ttft()?;
-        let part = part_of_ttft(self.queue()?.min(ttft), ttft)?;
-        let how = if self.timed_queue().is_some() { "" } else { ", going by the length of the queue" };
-        let waiting = self.server.gauges.queued.filter(|queued| queued.max > 0.0);
-        let waiting = waiting.map(|queued| format!("; up to {:.0} requests were waiting", queued.max));
-        Some(format!(
-            "Queue-bound: {part} is spent in the server's queue{how}{}.",
-            waiting.unwrap_or_default()
-        ))
+        let (ttft, standing) = (self.ttft()?, self.standing_queue());
+        let wait = self.wait().filter(|wait| *wait >= FLOOR_MS)?.min(ttft);
+        let is_timed = self.timed_wait().is_some();
+        let is_large = wait >= SHARE * ttft && (is_timed || standing.is_some());
+        let stands = standing.is_some_and(|waiting| waiting.count >= MIN_SCRAPES_FOR_STANDING_QUEUE);
+        let how = if is_timed { "" } else { ", going by the length of the queue" };
+        let waiting = self.waiting().filter(|waiting| waiting.max > 0.0);
+        let waiting = waiting.map(|waiting| format!("; up to {:.0} requests were waiting", waiting.max));
+        let slots = self.client.slots.filter(|_| waiting.is_some() && self.slots_are_full());
+        (is_large || stands).then(|| {
+            format!(
+                "Queue-bound: {} is spent in the server's queue{how}{}{}.",
+                part_of_ttft(wait, ttft),
+                waiting.unwrap_or_default(),
+                slots.map(|slots| format!(" for its {slots:.0} slots")).unwrap_or_default()
+            )
+        })
     }
 
     fn kv_cache_full(&self) -> Option<String> {
         let gauges = &self.server.gauges;
-        let queued = gauges.queued.map(|queued| queued.max).filter(|most| *most > 0.0);
-        let preempted = self.server.counters.preemptions.filter(|count| *count > 0);
+        let waiting = self.waiting().map(|waiting| waiting.max).filter(|most| *most > 0.0);
         let is_full = gauges
             .kv_cache_use
-            .is_some_and(|used| used.p50 >= KV_FULL || (used.p90 >= KV_TIGHT && queued.is_some()));
+            .is_some_and(|used| used.p50 >= KV_FULL || (used.p90 >= KV_TIGHT && waiting.is_some()));
+        let blocks_queue = self.standing_queue().is_some() && self.kv_has_no_room();
+        let room = self.kv_tokens.zip(self.request_tokens).filter(|_| blocks_queue);
         let facts = [
+            room.map(|(room, each)| {
+                format!("its {room:.0} tokens hold {:.0} requests of {each:.0}", (room / each).floor())
+            }),
             gauges.kv_cache_use.map(|used| format!("its use reached {:.0}%", used.max * 100.0)),
-            queued.map(|most| format!("up to {most:.0} requests were waiting")),
-            preempted.map(|count| format!("the server counted {count} preemption(s)")),
+            waiting.map(|most| format!("up to {most:.0} requests were waiting")),
+            self.preemptions().map(|count| format!("the server counted {count} preemption(s)")),
         ];
         let facts: Vec<String> = facts.into_iter().flatten().collect();
-        (is_full || preempted.is_some()).then(|| format!("The KV cache is full: {}.", facts.join("; ")))
+        (is_full || blocks_queue || self.preemptions().is_some())
+            .then(|| format!("The KV cache is full: {}.", facts.join("; ")))
+    }
+
+    /// The time of prefill and of the KV transfer, without any wait; each `None` where it cannot be told from one.
+    fn prefill_and_transfer(&self) -> (Option<f64>, Option<f64>) {
+        let latencies = &self.server.latencies_ms;
+        let transfer = self.phase(Phase::KvTransfer, latencies.kv_transfer);
+        let timed = self.phase(Phase::Prefill, latencies.prefill);
+        let with_wait = || Some(mean(latencies.ttft)? - transfer.unwrap_or(0.0));
+        if !self.server.phases_include_waits {
+            return (timed.or_else(|| Some(with_wait()? - self.wait()?)), transfer);
+        }
+        let (prefill, gauges) = (timed.or_else(with_wait), self.server.gauges);
+        let has_room = self.client.slots.is_some() && self.waiting().is_none();
+        let few_wait = gauges
+            .queued_or_prefilling
+            .zip(gauges.running)
+            .is_none_or(|(waiting, running)| waiting.p50 <= 1.0 || running.max <= 1.0);
+        let wait = match self.wait() {
+            _ if self.preemptions().is_some() => return (None, None),
+            Some(wait) => wait,
+            None if has_room || few_wait => 0.0,
+            None => return (None, None),
+        };
+        // The wait is inside the longer of the two.
+        let less_wait =
+            |ms: Option<f64>| ms.map(|ms| (ms - wait).max(0.0)).filter(|rest| *rest >= wait / 4.0);
+        if transfer > prefill { (prefill, less_wait(transfer)) } else { (less_wait(prefill), transfer) }
     }
 
     /// Prefill is most of a healthy TTFT, so it is judged against all the work on a request.
     fn prefill_bound(&self) -> Option<String> {
-        let latencies = &self.server.latencies_ms;
-        let (ttft, e2e) = (mean(latencies.ttft), mean(latencies.e2e));
-        let prefill = self.phases(&[Phase::Prefill]).or(mean(latencies.prefill));
-        let prefill = prefill.or_else(|| Some(ttft? - self.queue()?))?;
-        let decode =
-            self.phases(&[Phase::Decode]).or(mean(latencies.decode)).or_else(|| Some(e2e? - ttft?))?;
-        let work = prefill + decode.max(0.0);
+        let (latencies, (prefill, transfer)) = (&self.server.latencies_ms, self.prefill_and_transfer());
+        let decode = self.phase(Phase::Decode, latencies.decode);
+        let decode = decode.or_else(|| Some(mean(latencies.e2e)? - mean(latencies.ttft)?))?;
+        let prefill = prefill?;
+        let work = prefill + transfer.unwrap_or(0.0) + decode.max(0.0);
         (prefill >= FLOOR_MS && prefill >= PREFILL_SHARE * work).then(|| {
             let percent = prefill / work * 100.0;
             format!(
                 "Prefill-bound: prefill takes {prefill:.0} ms ({percent:.0}%) of the {work:.0} ms that the \
-                 server computes on a request."
+                 server works on a request."
             )
         })
     }
 
     fn transfer_bound(&self) -> Option<String> {
-        let part = part_of_ttft(self.phases(&[Phase::KvTransfer])?, self.ttft()?)?;
+        let part = large_part_of_ttft(self.prefill_and_transfer().1?, self.ttft()?)?;
         let timings = &self.server.timings;
         let size = timings.kv_transfer_bytes.zip(timings.kv_transfer_gb_per_s).map(|(bytes, rate)| {
             format!(", at {:.1} MB a request and {:.3} GB/s", bytes.mean / 1e6, rate.p50)
@@ -130,10 +195,10 @@ impl<'a> Evidence<'a> {
     }
 
     fn outside_server(&self) -> Option<String> {
-        let Pair { server, client } = self.ttft_pair()?;
-        let part = part_of_ttft(client - server, client)?;
+        let ttft = self.server.cross_check.ttft_mean_ms?;
+        let (part, server) = (large_part_of_ttft(self.outside_ms?, ttft.client)?, ttft.server);
         Some(format!(
-            "Delay outside the server: it reports a mean TTFT of {server:.0} ms, so {part} is spent in the \
+            "Delay outside the server: it reports a mean TTFT of {server:.0} ms, and {part} is spent in the \
              network, a proxy, the client, or a queue that it does not time."
         ))
     }
@@ -143,9 +208,11 @@ fn mean(stat: Option<BucketStat>) -> Option<f64> {
     stat?.mean
 }
 
+fn part_of_ttft(ms: f64, ttft: f64) -> String {
+    format!("{ms:.0} ms ({:.0}%) of the mean TTFT of {ttft:.0} ms", (ms / ttft * 100.0).min(100.0))
+}
+
 /// Words for a delay, if it is a large enough part of the time to first token.
-fn part_of_ttft(ms: f64, ttft: f64) -> Option<String> {
-    (ms >= FLOOR_MS && ms >= SHARE * ttft).then(|| {
-        format!("{ms:.0} ms ({:.0}%) of the mean TTFT of {ttft:.0} ms", (ms / ttft * 100.0).min(100.0))
-    })
+fn large_part_of_ttft(ms: f64, ttft: f64) -> Option<String> {
+    (ms >= FLOOR_MS && ms >= SHARE * ttft).then(|| part_of_ttft(ms, ttft))
 }

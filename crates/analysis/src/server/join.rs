@@ -16,6 +16,8 @@ pub(super) struct Timings {
     explained: Vec<(u64, f32)>,
     /// A server stores a record after its reply has ended, so the last of the warm-up may miss the drain.
     warmup_ids: HashSet<u64>,
+    /// The sum and the number of the TPOTs that timings in replies give.
+    tpots: (f64, u64),
 }
 
 impl Timings {
@@ -32,6 +34,10 @@ impl Timings {
         if let Some(timing) = &request.server {
             let timing = &without_sampling(timing, chunks.first().map(|first| (first.at - sent).ms()));
             self.in_reply.push(timing);
+            let later_tokens = request.output_tokens.map_or(0, |count| count.tokens.saturating_sub(1));
+            if let Some(decode) = timing.phases_ms.get(&Phase::Decode).filter(|_| later_tokens > 0) {
+                self.tpots = (self.tpots.0 + decode / f64::from(later_tokens), self.tpots.1 + 1);
+            }
             if let Some(ms) = explained_ms(timing) {
                 self.in_reply.push_unexplained(latency_ms - ms);
             }
@@ -44,6 +50,11 @@ impl Timings {
             self.polled.push(timing);
             self.explained.extend(id.zip(explained_ms(timing).map(|ms| ms as f32)));
         }
+    }
+
+    pub fn mean_tpot(&self) -> Option<f64> {
+        let (sum, count) = self.tpots;
+        (count > 0).then(|| sum / count as f64)
     }
 
     /// A server that gives both kinds describes each request twice; the polled records say more.

@@ -1,8 +1,11 @@
 //! What the server says of its own work, set beside what the client saw.
 
+mod agreement;
 mod breakdown;
+mod client;
 mod diagnosis;
 mod energy;
+mod gauges;
 mod histogram;
 mod join;
 mod page;
@@ -11,26 +14,19 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod traffic;
+mod warnings;
 
-use record::{Entry, excerpt};
+use record::{Entry, Phase, Quantity};
 
+use self::agreement::{Disagreement, Received};
 pub use self::breakdown::BreakdownBuilder;
+pub use self::client::{ClientTimes, ClientView};
 use self::diagnosis::Evidence;
 use self::join::Timings;
 use self::pages::Pages;
 pub use self::summary::*;
 use self::traffic::Traffic;
-use crate::{Stat, Warning, WarningCode};
-
-/// The client's figures for a stage. The analyzer counts requests and tokens itself.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct ClientView {
-    pub ttft_ms: Option<Stat>,
-    /// Seconds from the stage's first send to its last token.
-    pub span_s: Option<f64>,
-    /// The entries are only part of a sharded run, so the server also counts the other shards' requests.
-    pub partial: bool,
-}
+use crate::Warning;
 
 /// Analyses the server's side of one stage.
 #[derive(Debug, Default)]
@@ -56,83 +52,80 @@ impl ServerAnalyzer {
 
     /// There is no summary of a server that said nothing.
     pub fn finish(self, client: &ClientView) -> (Option<ServerSummary>, ServerSeries, Vec<Warning>) {
-        let Self { pages, timings, traffic } = self;
+        let Self { mut pages, timings, traffic } = self;
+        let mixed = pages.remove_mixed(&traffic);
+        pages.remove_replaced(client, traffic.output_tokens());
+        let timed_tpot = timings.mean_tpot();
         let (timings, timings_matched) = timings.finish();
-        let counters = pages.counters();
-        let meters = pages.by_url.values().map(|page| (&page.meter, page.is_whole()));
+        let (counters, history) = (pages.counters(), pages.gauge_history());
+        let (gauges, meters) =
+            (history.summary(), pages.by_url.values().map(|page| (&page.meter, page.is_whole())));
+        let is_routed = timings.phase(Phase::Routing).is_some() && timings.phase(Phase::Queue).is_none();
+        // SGLang shows its gauge as zero when it does not speculate.
+        let shown_acceptance = history.stat(Quantity::SpeculativeAcceptance).filter(|rate| rate.mean > 0.0);
         let mut summary = ServerSummary {
             diagnosis: Vec::new(),
             counters,
             counter_resets: pages.by_url.values().map(|page| page.resets).sum(),
-            gauges: pages.gauges(),
-            prefix_hit_rate: pages.prefix_hit_rate(),
-            speculative_acceptance: pages.speculative_acceptance(),
+            gauges,
+            // Counters cover exactly the stage, so they go before the server's own running figures.
+            prefix_hit_rate: pages
+                .prefix_hit_rate()
+                .or(history.stat(Quantity::PrefixHitRate).map(|rate| rate.mean)),
+            speculative_acceptance: pages.speculative_acceptance().or(shown_acceptance.map(|rate| rate.mean)),
             latencies_ms: pages.latencies(),
+            phases_include_waits: is_routed || gauges.queued_or_prefilling.is_some(),
             timings,
             timings_matched,
             cross_check: traffic.cross_check(&counters),
             energy: energy::total(meters, if client.partial { 0 } else { traffic.output_tokens() }),
         };
 
-        // Behind a load balancer each scrape may reach another replica: counters jump, and prove nothing.
+        // After a restart the counters have lost a part of the stage.
         let is_comparable = !client.partial && summary.counter_resets == 0;
         let other_traffic = traffic.other_traffic(&counters, pages.busy_pages()).filter(|_| is_comparable);
-        let span_s = client.span_s.filter(|span| *span > 0.0 && traffic.succeeded > 0 && !client.partial);
-        let rate = span_s.map(|span| traffic.succeeded as f64 / span);
-        let evidence = Evidence::new(&summary, client.ttft_ms.map(|ttft| ttft.mean), rate);
-        (summary.cross_check.ttft_mean_ms, summary.diagnosis) =
-            (evidence.ttft_pair(), evidence.diagnose(other_traffic.is_none()));
+        let miscounts = traffic
+            .miscounts(&counters, pages.busy_pages())
+            .filter(|_| is_comparable && other_traffic.is_none());
+        let is_ours = is_comparable && other_traffic.is_none();
+        let received =
+            Received { requests: traffic.succeeded, output_tokens: traffic.output_tokens(), timed_tpot };
+        let latencies = agreement::Latencies::new(&summary, client, received);
+        (summary.cross_check.ttft_mean_ms, summary.cross_check.tpot_mean_ms) =
+            (latencies.ttft, latencies.tpot);
 
+        let span_s = client.span_s.filter(|span| *span > 0.0 && traffic.succeeded > 0 && !client.partial);
+        let evidence = Evidence {
+            server: &summary,
+            client,
+            requests_per_s: span_s.map(|span| traffic.succeeded as f64 / span),
+            request_tokens: traffic.mean_kv_tokens(summary.prefix_hit_rate),
+            kv_tokens: history.stat(Quantity::KvCapacityTokens).map(|tokens| tokens.max).or(client.kv_tokens),
+            outside_ms: latencies.outside_ms().filter(|_| other_traffic.is_none()),
+        };
+        if !(is_comparable && traffic.went_elsewhere(&counters)) {
+            summary.diagnosis = evidence.diagnose();
+        }
+
+        let disagreements = miscounts.into_iter().chain(latencies.disagreements().filter(|_| is_ours));
+        let restart = (summary.counter_resets > 0 && traffic.succeeded > 0).then(|| Disagreement {
+            sentence: "The server's counters began again during the stage, as after a restart, so they miss a part of it."
+                .into(),
+            matters: true,
+        });
         let warnings = [
+            warnings::disagrees(disagreements.chain(restart).collect()),
+            warnings::unplanned_cache_hits(pages.prefix_hit_rate(), client.expected_cache_share)
+                .filter(|_| is_ours),
             other_traffic,
-            inconsistent(&summary.timings),
-            unavailable(&pages),
-            coarse(summary.energy, &pages),
+            // The workers' own pages make up for the one in front of them.
+            warnings::mixed_metrics(&mixed, &client.workers).filter(|_| counters.output_tokens.is_none()),
+            warnings::inconsistent(&summary.timings),
+            warnings::unavailable(&pages),
+            warnings::coarse(summary.energy, &pages),
         ];
         let has_said =
             timings_matched.is_some() || pages.by_url.values().any(|page| page.failures < page.scrapes);
-        (has_said.then_some(summary), pages.series(), warnings.into_iter().flatten().collect())
+        (has_said.then_some(summary), history.series(), warnings.into_iter().flatten().collect())
     }
-}
-
-fn inconsistent(timings: &Breakdown) -> Option<Warning> {
-    let describe = |rule: &RuleCount| format!("{} in {} (such as {})", rule.rule, rule.count, rule.example);
-    let rules: Vec<String> = timings.broken_rules.iter().map(describe).collect();
-    let (broken, all) = (timings.timings_inconsistent, timings.timings_checked);
-    (broken > 0).then(|| {
-        Warning::new(
-            WarningCode::ServerTimingsInconsistent,
-            format!("{broken} of the server's {all} timing records break a rule: {}.", rules.join("; ")),
-            "Treat the phases with care. Check that the workers' clocks agree, and that \
-             perf_metrics_max_requests is large enough on each of them.",
-        )
-    })
-}
-
-fn unavailable(pages: &Pages) -> Option<Warning> {
-    let failed = pages.by_url.iter().filter_map(|(url, page)| {
-        let why = excerpt(page.first_failure.as_ref()?, 200);
-        Some(format!("{url} could not be read {} time(s): {why}", page.failures))
-    });
-    let failed: Vec<String> = failed.collect();
-    (!failed.is_empty()).then(|| {
-        Warning::new(
-            WarningCode::MetricsUnavailable,
-            format!("{}.", failed.join("; ")),
-            "The client's figures stand, but some of the server's may be missing. Check the page with curl, \
-             or name the right one with --metrics-url.",
-        )
-    })
-}
-
-fn coarse(energy: Option<Energy>, pages: &Pages) -> Option<Warning> {
-    let is_frozen = pages.by_url.values().any(|page| page.meter.is_frozen());
-    let updates = if is_frozen { 0 } else { energy.filter(|energy| energy.coarse)?.updates };
-    Some(Warning::new(
-        WarningCode::CoarseEnergySamples,
-        format!(
-            "The GPU readings changed {updates} time(s) during the stage, too seldom to give its energy."
-        ),
-        "Run for longer, or start dcgm-exporter with -c 1000: by default it refreshes every 30 s.",
-    ))
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use record::{MetricKind, Moment, Nanos, Quantity, Sample, Scrape};
 
 use super::energy::Meter;
+use super::gauges::Reading;
 
 /// A series: its quantity, its name, its labels and the bits of its bucket's bound.
 type Key = (Quantity, Arc<str>, Arc<str>, Option<u64>);
@@ -22,9 +23,11 @@ pub(super) struct Page {
     pub failures: u64,
     pub first_failure: Option<String>,
     pub resets: u64,
-    /// The latest value of each gauge's series.
-    pub gauges: Vec<(Quantity, f64)>,
+    pub readings: Vec<Reading>,
     pub meter: Meter,
+    /// How often the page seemed to come from another process than before, with no failed reading in between.
+    sudden_changes: u64,
+    last_failed: bool,
     last_read: Option<Nanos>,
     read_before: bool,
     read_after: bool,
@@ -32,39 +35,52 @@ pub(super) struct Page {
 }
 
 impl Page {
-    /// Returns whether the scrape gave a new reading.
-    pub fn push(&mut self, scrape: &Scrape) -> bool {
+    pub fn push(&mut self, scrape: &Scrape) {
         self.scrapes += 1;
         let samples = match &scrape.samples {
             Ok(samples) => samples,
             Err(why) => {
                 self.failures += 1;
                 self.first_failure.get_or_insert_with(|| why.clone());
-                return false;
+                self.last_failed = true;
+                return;
             }
         };
         // An older reading would pass for a reset, and a blank first one for counters that stood at zero.
         let is_blank = || !samples.iter().any(|sample| sample.value.is_finite());
         if self.last_read.map_or_else(is_blank, |last| scrape.at < last) {
-            return false;
+            return;
         }
         let known = samples.iter().filter(|sample| sample.value.is_finite());
         let (gauges, counters): (Vec<_>, Vec<_>) = known
             .filter_map(|sample| Some((sample.quantity?, sample)))
             .partition(|(quantity, _)| quantity.kind() == MetricKind::Gauge);
-        self.gauges = gauges.into_iter().map(|(quantity, sample)| (quantity, sample.value)).collect();
-        self.count(&counters);
+        let values = gauges.into_iter().map(|(quantity, sample)| (quantity, sample.value));
+        let reading = Reading::new(scrape.at, scrape.moment, values);
+        let started = |reading: &Reading| reading.sum(Quantity::StartTime);
+        let starts = self.readings.last().and_then(started).zip(started(&reading));
+        let has_changed = self.count(&counters) || starts.is_some_and(|(before, now)| before != now);
+        let was_down = std::mem::take(&mut self.last_failed);
+        self.sudden_changes += u64::from(has_changed && !was_down);
 
         self.read_before |= self.last_read.is_none() && scrape.moment == Moment::Before;
         self.read_after |= scrape.moment == Moment::After;
         self.last_read = Some(scrape.at);
-        let watts = self.gauges.iter().filter(|(quantity, _)| *quantity == Quantity::PowerWatts);
-        let watts = watts.map(|(_, watts)| *watts).reduce(|a, b| a + b);
-        self.meter.read(scrape.at, watts, self.change(Quantity::EnergyJoules));
-        true
+        self.meter.read(scrape.at, reading.sum(Quantity::PowerWatts), self.change(Quantity::EnergyJoules));
+        self.readings.push(reading);
     }
 
-    fn count(&mut self, samples: &[(Quantity, &Sample)]) {
+    /// Whether several servers answer the page in turn. A single change may be a restart instead, if requests
+    /// failed, or if the counters began again and came to no more than `our_tokens`.
+    pub fn is_mixed(&self, requests_failed: bool, our_tokens: Option<f64>) -> bool {
+        let counted_more =
+            self.change(Quantity::OutputTokens).zip(our_tokens).is_some_and(|(all, ours)| all > ours);
+        let may_be_restart = requests_failed || (self.resets > 0 && !counted_more);
+        self.sudden_changes > u64::from(may_be_restart)
+    }
+
+    /// Returns whether a counter of the server's work fell.
+    fn count(&mut self, samples: &[(Quantity, &Sample)]) -> bool {
         let key = |quantity, sample: &Sample| -> Key {
             (quantity, sample.name.clone(), sample.labels.clone(), sample.le.map(f64::to_bits))
         };
@@ -86,6 +102,7 @@ impl Page {
             counter.change += (sample.value - from).max(0.0);
             counter.last = sample.value;
         }
+        restarted.iter().any(|(quantity, _)| *quantity != Quantity::EnergyJoules)
     }
 
     /// Whether the readings span the whole stage.

@@ -3,69 +3,52 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use record::{Moment, Nanos, Quantity, Scrape};
+use record::{Nanos, Quantity, Scrape};
 
+use super::client::ClientView;
+use super::gauges::GaugeHistory;
 use super::histogram::Histogram;
 use super::page::Page;
-use super::summary::{BucketStat, Counters, Gauges, Latencies, ServerPoint, ServerSeries};
-use crate::Stat;
+use super::summary::{BucketStat, Counters, Latencies};
+use super::traffic::Traffic;
 
-const MAX_POINTS: usize = 600;
+/// Pages that counted this share of our output have seen all of our requests.
+const ALL_TRAFFIC: f64 = 0.95;
 
 #[derive(Debug, Default)]
 pub(super) struct Pages {
     pub by_url: BTreeMap<Arc<str>, Page>,
     /// When the first page was asked for.
     began: Option<Nanos>,
-    /// The values of each gauge while the load ran.
-    gauges: BTreeMap<Quantity, Vec<f64>>,
-    points: Vec<ServerPoint>,
 }
 
 impl Pages {
     pub fn push(&mut self, scrape: &Scrape) {
-        let began = *self.began.get_or_insert(scrape.at);
-        let page = self.by_url.entry(scrape.source.clone()).or_default();
-        if !page.push(scrape) {
-            return;
-        }
-        let mut fresh: Vec<Quantity> = page.gauges.iter().map(|(quantity, _)| *quantity).collect();
-        fresh.sort_unstable();
-        fresh.dedup();
-        let charted =
-            [Quantity::Running, Quantity::Queued, Quantity::QueuedOrPrefilling, Quantity::KvCacheUse];
-        if charted.iter().any(|quantity| fresh.contains(quantity)) {
-            self.points.push(ServerPoint {
-                at_s: (scrape.at - began).secs().max(0.0),
-                queued: self.now(Quantity::Queued).or_else(|| self.now(Quantity::QueuedOrPrefilling)),
-                running: self.now(Quantity::Running),
-                kv_cache_use: self.now(Quantity::KvCacheUse),
-            });
-        }
-        if scrape.moment == Moment::During {
-            for quantity in fresh {
-                let value = self.now(quantity);
-                self.gauges.entry(quantity).or_default().extend(value);
-            }
+        self.began.get_or_insert(scrape.at);
+        self.by_url.entry(scrape.source.clone()).or_default().push(scrape);
+    }
+
+    /// Takes out the pages that several servers answered in turn, and returns their URLs.
+    pub fn remove_mixed(&mut self, traffic: &Traffic) -> Vec<String> {
+        let mixed = self
+            .by_url
+            .extract_if(.., |_, page| page.is_mixed(traffic.has_failures(), traffic.max_output_tokens()));
+        mixed.map(|(url, _)| url.to_string()).collect()
+    }
+
+    /// Takes out the page at the load's own URL if other pages count all the same work. It is then a balancer's, and
+    /// would count one worker twice.
+    pub fn remove_replaced(&mut self, client: &ClientView, our_tokens: u64) {
+        let tokens = |page: &Page| page.change(Quantity::OutputTokens).unwrap_or(0.0);
+        let others = self.by_url.iter().filter(|(url, _)| !client.is_own_page(url));
+        let elsewhere: f64 = others.map(|(_, page)| tokens(page)).sum();
+        if our_tokens > 0 && elsewhere >= ALL_TRAFFIC * our_tokens as f64 {
+            self.by_url.retain(|url, page| !client.is_own_page(url) || tokens(page) == 0.0);
         }
     }
 
-    /// A gauge's latest value over all labels and pages.
-    fn now(&self, quantity: Quantity) -> Option<f64> {
-        let series = self.by_url.values().flat_map(|page| &page.gauges);
-        let values = series.filter(|(of, _)| *of == quantity).map(|(_, value)| *value);
-        match quantity {
-            // One full cache holds up its requests however empty the others are.
-            Quantity::KvCacheUse => values.reduce(f64::max),
-            Quantity::GpuUse | Quantity::PrefixHitRate | Quantity::SpeculativeAcceptance => {
-                Stat::of(values).map(|stat| stat.mean)
-            }
-            _ => values.reduce(|a, b| a + b),
-        }
-    }
-
-    fn gauge(&self, quantity: Quantity) -> Option<Stat> {
-        Stat::of(self.gauges.get(&quantity)?.iter().copied())
+    pub fn gauge_history(&self) -> GaugeHistory {
+        GaugeHistory::of(self.by_url.values().map(|page| &*page.readings), self.began.unwrap_or_default())
     }
 
     /// A counter's change over the stage; `None` if a page that has it missed either end.
@@ -87,7 +70,7 @@ impl Pages {
         let count = |quantity| self.change(quantity).map(|change| change.round() as u64);
         Counters {
             requests: count(Quantity::Requests),
-            input_tokens: count(Quantity::InputTokens),
+            input_tokens: self.input_tokens().map(|tokens| tokens.round() as u64),
             output_tokens: count(Quantity::OutputTokens),
             preemptions: count(Quantity::Preemptions),
             draft_tokens: count(Quantity::DraftTokens),
@@ -95,31 +78,23 @@ impl Pages {
         }
     }
 
-    pub fn gauges(&self) -> Gauges {
-        Gauges {
-            running: self.gauge(Quantity::Running),
-            queued: self.gauge(Quantity::Queued),
-            queued_or_prefilling: self.gauge(Quantity::QueuedOrPrefilling),
-            kv_cache_use: self.gauge(Quantity::KvCacheUse),
-            gpu_use: self.gauge(Quantity::GpuUse),
-            gpu_memory_bytes: self.gauge(Quantity::GpuMemoryBytes),
-        }
+    fn input_tokens(&self) -> Option<f64> {
+        Some(
+            self.change(Quantity::InputTokens)? + self.change(Quantity::UncountedCachedTokens).unwrap_or(0.0),
+        )
     }
 
-    /// Counters cover exactly the stage, so they go before the server's own running figure.
     pub fn prefix_hit_rate(&self) -> Option<f64> {
         let hits = self.change(Quantity::PrefixHits);
         let lookups = || Some(hits? + self.change(Quantity::PrefixMisses)?);
+        let cached = self.change(Quantity::CachedTokens).or(self.change(Quantity::UncountedCachedTokens));
         ratio(hits, self.change(Quantity::PrefixQueries))
-            .or_else(|| ratio(self.change(Quantity::CachedTokens), self.change(Quantity::InputTokens)))
+            .or_else(|| ratio(cached, self.input_tokens()))
             .or_else(|| ratio(hits, lookups()))
-            .or_else(|| Some(self.gauge(Quantity::PrefixHitRate)?.mean))
     }
 
     pub fn speculative_acceptance(&self) -> Option<f64> {
         ratio(self.change(Quantity::AcceptedTokens), self.change(Quantity::DraftTokens))
-            // SGLang shows this gauge as zero when it does not speculate.
-            .or_else(|| Some(self.gauge(Quantity::SpeculativeAcceptance)?.mean).filter(|rate| *rate > 0.0))
     }
 
     pub fn latencies(&self) -> Latencies {
@@ -131,6 +106,7 @@ impl Pages {
             queue: self.latency(Quantity::QueueSeconds),
             prefill: self.latency(Quantity::PrefillSeconds),
             decode: self.latency(Quantity::DecodeSeconds),
+            kv_transfer: self.latency(Quantity::KvTransferSeconds),
         }
     }
 
@@ -140,19 +116,6 @@ impl Pages {
             histogram.add(name, le, change);
         }
         histogram.stat_ms()
-    }
-
-    pub fn series(mut self) -> ServerSeries {
-        let highest = |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(f64::max);
-        let merge = |a: ServerPoint, b: ServerPoint| ServerPoint {
-            at_s: a.at_s,
-            queued: highest(a.queued, b.queued),
-            running: highest(a.running, b.running),
-            kv_cache_use: highest(a.kv_cache_use, b.kv_cache_use),
-        };
-        self.points.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
-        let groups = self.points.chunks(self.points.len().div_ceil(MAX_POINTS).max(1));
-        ServerSeries { points: groups.filter_map(|group| group.iter().copied().reduce(merge)).collect() }
     }
 }
 

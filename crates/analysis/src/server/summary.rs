@@ -26,14 +26,17 @@ pub struct ServerSummary {
     pub speculative_acceptance: Option<f64>,
     /// The server's own latency histograms, by their change over the stage.
     pub latencies_ms: Latencies,
+    /// The times come from a front end that cannot see its workers' queues, as Dynamo's. Prefill and KV transfer
+    /// then include the waits before them.
+    pub phases_include_waits: bool,
     /// Where the time of each request went, by the server's per-request timings.
     #[serde(flatten)]
     pub timings: Breakdown,
     /// How those timings were matched to the client's requests.
     pub timings_matched: Option<Matching>,
-    /// The server's counts and TTFT beside the client's.
+    /// The server's counts, TTFT and TPOT beside the client's.
     pub cross_check: CrossCheck,
-    /// What the GPUs drew, from a DCGM exporter.
+    /// What the GPUs drew, from NVIDIA's or AMD's exporter.
     pub energy: Option<Energy>,
 }
 
@@ -63,7 +66,7 @@ pub struct Finding {
 pub struct Counters {
     /// Requests.
     pub requests: Option<u64>,
-    /// Prompt tokens. llama.cpp leaves out cached ones.
+    /// Prompt tokens. Older llama.cpp leaves out cached ones.
     pub input_tokens: Option<u64>,
     /// Generated tokens.
     pub output_tokens: Option<u64>,
@@ -111,6 +114,8 @@ pub struct Latencies {
     pub prefill: Option<BucketStat>,
     /// From the first token to the last.
     pub decode: Option<BucketStat>,
+    /// Moving the KV cache from the prefill worker to the decode worker.
+    pub kv_transfer: Option<BucketStat>,
 }
 
 /// A histogram's change. The mean is exact; percentiles are as fine as the server's buckets.
@@ -128,6 +133,14 @@ pub struct BucketStat {
     pub p95: Option<f64>,
     /// The 99th percentile, in milliseconds.
     pub p99: Option<f64>,
+}
+
+impl BucketStat {
+    /// Whether the buckets are fine enough to give percentiles. Values far below the first bound are spread over
+    /// its whole bucket, which shows in a median above twice the mean: Markov's inequality rules that out.
+    pub fn is_resolved(&self) -> bool {
+        self.p50.zip(self.mean).is_none_or(|(median, mean)| median <= 2.0 * mean)
+    }
 }
 
 /// Every phase, in order, in milliseconds for each request. Null where the server does not report it.
@@ -158,6 +171,11 @@ pub struct Breakdown {
 impl Breakdown {
     pub fn phase(&self, phase: Phase) -> Option<Stat> {
         self.phases_ms.get(&phase).copied().flatten()
+    }
+
+    /// The sum of the means of those of `phases` that were reported.
+    pub(super) fn mean_of(&self, phases: impl IntoIterator<Item = Phase>) -> Option<f64> {
+        phases.into_iter().filter_map(|phase| Some(self.phase(phase)?.mean)).reduce(|a, b| a + b)
     }
 
     /// The phases that were reported, in order.
@@ -210,6 +228,9 @@ pub struct CrossCheck {
     pub output_tokens: Option<Pair>,
     /// The mean time to first token, in milliseconds.
     pub ttft_mean_ms: Option<Pair>,
+    /// The mean time for each output token, in milliseconds. If the server gives only the gaps between tokens, both
+    /// sides weight each request by its tokens.
+    pub tpot_mean_ms: Option<Pair>,
 }
 
 /// One figure from both sides, in the unit of the key that holds it.

@@ -49,6 +49,29 @@ fn first_wait(evidence: &Evidence) -> Metric {
     if evidence.stage.ttft_ms.is_some() { Metric::Ttft } else { Metric::E2e }
 }
 
+pub(super) fn rate_limited(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
+    let refusals: Vec<_> = fold.tally.errors.iter().filter(|(kind, _)| kind.is_overload()).collect();
+    let count = refusals.iter().map(|(_, count)| **count).reduce(|a, b| a + b)?;
+    let kinds: Vec<_> = refusals.iter().map(|(kind, _)| kind.to_string()).collect();
+    let effect = match stage.load.concurrency {
+        Some(_) => {
+            "Each refused stream waited before its next request, so the concurrency was lower than planned."
+        }
+        None => "The latencies are those of the lighter load that it let in.",
+    };
+    let warning = Warning::new(
+        WarningCode::RateLimited,
+        format!(
+            "The server turned away {count} of {} requests ({}). {effect}",
+            stage.requests.planned,
+            kinds.join(", ")
+        ),
+        "The throughput may be that of a quota or a limit on the queue, not of the engine. Lower the load, or raise \
+         that limit.",
+    );
+    Some(warning.note_unless(count * 100 > stage.requests.planned))
+}
+
 pub(super) fn rate_not_reached(evidence: &Evidence) -> Option<Warning> {
     if evidence.stage.load.concurrency.is_some() {
         return None;
@@ -157,21 +180,26 @@ fn mostly_edges(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
     Some(Warning::new(WarningCode::NotSteady, message, remedy))
 }
 
-/// A percentile needs at least one value beyond it.
+/// A percentile needs at least one value beyond it. That is a warning for one that has a target. The tables show p90
+/// and p99 beside the maximum and the number of requests, so there it is a note.
 pub(super) fn too_few_samples(Evidence { stage, slo, .. }: &Evidence) -> Option<Warning> {
-    let needed = |percent: f64| (100.0 / (100.0 - percent) - 1e-6).ceil() as u64;
-    let targets = slo.iter().flat_map(|slo| &slo.targets).filter_map(|target| target.percent());
-    let mut percents = stat::sorted(targets.filter(|&percent| percent < 100.0).chain([90.0, 95.0, 99.0]));
-    percents.dedup();
     let count = Some(stage.requests.ok).filter(|&count| count > 0)?;
-    percents.retain(|&percent| needed(percent) > count);
+    let needed = |percent: f64| (100.0 / (100.0 - percent) - 1e-6).ceil() as u64;
+    let unsupported = |percent: &f64| *percent < 100.0 && needed(*percent) > count;
+    let targets = slo.iter().flat_map(|slo| &slo.targets).filter_map(|target| target.percent());
+    let gated = stat::sorted(targets.filter(unsupported));
+    let is_gated = !gated.is_empty();
+    let mut percents =
+        if is_gated { gated } else { stat::sorted([90.0, 99.0].into_iter().filter(unsupported)) };
+    percents.dedup();
     let enough = needed(*percents.last()?);
     let names: Vec<_> = percents.iter().map(|percent| format!("p{percent}")).collect();
-    Some(Warning::new(
+    let warning = Warning::new(
         WarningCode::TooFewSamples,
-        format!("Too few requests succeeded ({count}) to support {}.", names.join(", ")),
+        format!("Too few requests succeeded ({count}) to support {}.", names.join(" or ")),
         format!("Go by the median, or send at least {enough} requests."),
-    ))
+    );
+    Some(warning.note_unless(is_gated))
 }
 
 pub(super) fn stopped_early(Evidence { stage, .. }: &Evidence) -> Option<Warning> {

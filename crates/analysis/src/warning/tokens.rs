@@ -16,6 +16,9 @@ const SHRUNK_SIZED: f64 = 0.85;
 const SHRUNK_GUESSED: f64 = 0.55;
 const SHRUNK_AT_LIMIT: f64 = 0.98;
 
+/// More of the prompt tokens than this may not come from a cache unplanned.
+pub(crate) const MAX_UNPLANNED_CACHE_SHARE: f64 = 0.05;
+
 /// Prompts that came back smaller than planned, and the worst as `(tokens lost, planned, reported)`.
 #[derive(Debug, Clone, Copy, Default)]
 struct Shrunk {
@@ -37,6 +40,8 @@ impl Shrunk {
 pub(crate) struct TokenChecks {
     short: Share,
     short_tokens: Share,
+    long: Share,
+    long_tokens: Share,
     repeated: u64,
     shrunk_sized: Shrunk,
     shrunk_guessed: Shrunk,
@@ -46,6 +51,8 @@ pub(crate) struct TokenChecks {
     /// Cached tokens beyond the plan and the part of the prompt that we did not write, of all input tokens.
     unplanned: Share,
     unplanned_requests: u64,
+    /// The most that the plan lets a cache supply, of all input tokens.
+    cacheable: Share,
 }
 
 impl TokenChecks {
@@ -69,6 +76,12 @@ impl TokenChecks {
         if short {
             self.short_tokens.add(got.tokens, asked);
         }
+        let asked = asked.saturating_mul(request.choices.unwrap_or(1));
+        let long = f64::from(got.tokens) > f64::from(asked) * 1.1 + 2.0;
+        self.long.add(long, 1u8);
+        if long {
+            self.long_tokens.add(got.tokens, asked);
+        }
     }
 
     fn add_input(&mut self, request: &RequestRecord) {
@@ -91,23 +104,25 @@ impl TokenChecks {
     }
 
     fn add_cache(&mut self, request: &RequestRecord) {
-        let plan = &request.plan;
-        let (Some(cached), Some(input), Some(shared)) =
-            (request.cached_tokens, request.input_tokens, plan.shared_tokens)
-        else {
-            return;
+        let (plan, Some(input)) = (&request.plan, request.input_tokens) else { return };
+        let Some(shared) = plan.shared_tokens.filter(|_| !plan.repeated && plan.turn == 0) else {
+            return self.cacheable.add(input.tokens, input.tokens);
         };
-        if plan.repeated || plan.turn > 0 {
-            return;
-        }
         let template =
             plan.input_tokens.map_or(USUAL_TEMPLATE_TOKENS, |own| input.tokens.saturating_sub(own));
         // Sizes without a tokenizer are good to a tenth, and that error passes into the template's.
         let margin = plan.input_tokens.map_or(0, |own| (own / 10).min(USUAL_TEMPLATE_TOKENS)) + shared / 10;
         let expected = [shared, template, margin, SLACK_TOKENS].into_iter().fold(0, u32::saturating_add);
+        self.cacheable.add(expected.min(input.tokens), input.tokens);
+        let Some(cached) = request.cached_tokens else { return };
         let beyond = if cached > expected { cached - shared - template } else { 0 };
         self.unplanned.add(beyond, input.tokens);
         self.unplanned_requests += u64::from(beyond > 0);
+    }
+
+    /// The most of the prompt tokens that may come from a cache, unless the replies themselves have shown more.
+    pub fn expected_cache_share(&self) -> Option<f64> {
+        self.cacheable.get().filter(|_| !self.unplanned.exceeds(MAX_UNPLANNED_CACHE_SHARE))
     }
 }
 
@@ -125,6 +140,24 @@ pub(super) fn short_outputs(Evidence { fold, .. }: &Evidence) -> Option<Warning>
             "The server ends a reply where the model does. Ask for fewer --output-tokens, use prompts that call \
              for long answers, or compare only runs with like output lengths.",
         )
+    })
+}
+
+pub(super) fn long_outputs(Evidence { fold, .. }: &Evidence) -> Option<Warning> {
+    let TokenChecks { long, long_tokens, .. } = fold.token_checks;
+    let [got, asked] = [long_tokens.part, long_tokens.whole].map(|sum| number(sum as f64 / long.part as f64));
+    (long.part > 0).then(|| {
+        Warning::new(
+            WarningCode::LongOutputs,
+            format!(
+                "{} of {} replies went past their cap, with {got} tokens for {asked} on average, so the load was \
+                 heavier than planned.",
+                long.part, long.whole
+            ),
+            "The server ignores the cap, or leaves reasoning out of it. Give the cap under the name that it takes \
+             with --extra-body, such as max_completion_tokens, or add --think off.",
+        )
+        .note_unless(long.exceeds(0.1))
     })
 }
 
@@ -155,23 +188,27 @@ pub(super) fn prompt_truncated(Evidence { stage, fold, info, .. }: &Evidence) ->
     })
 }
 
-pub(super) fn unplanned_cache_hits(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
-    let share = fold.token_checks.unplanned.get().filter(|&share| share > 0.05)?;
-    Some(Warning::new(
+pub(super) fn cached_beyond_plan(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
+    let share = fold.token_checks.unplanned.get().filter(|&share| share > MAX_UNPLANNED_CACHE_SHARE)?;
+    Some(unplanned_cache_hits(format!(
+        "The server took {} more of the prompt tokens from its cache than the workload shares, in {} of {} requests.",
+        percent(share),
+        fold.token_checks.unplanned_requests,
+        stage.requests.ok
+    )))
+}
+
+pub(crate) fn unplanned_cache_hits(evidence: String) -> Warning {
+    Warning::new(
         WarningCode::UnplannedCacheHits,
-        format!(
-            "The server took {} more of the prompt tokens from its cache than the workload shares, in {} of {} \
-             requests. TTFT is lower than for new prompts.",
-            percent(share),
-            fold.token_checks.unplanned_requests,
-            stage.requests.ok
-        ),
+        evidence + " TTFT is lower than for new prompts.",
         "Leave out --salt so that each run sends new prompts, add --cold to a dataset, or clear the server's cache.",
-    ))
+    )
 }
 
 pub(super) fn repeated_prompts(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
     let repeated = Some(fold.token_checks.repeated).filter(|&count| count > 0)?;
+    let may_be_cached = stage.prefix_hit_rate.reported.is_none_or(|share| share > MAX_UNPLANNED_CACHE_SHARE);
     Some(Warning::new(
         WarningCode::RepeatedPrompts,
         format!(
@@ -179,7 +216,8 @@ pub(super) fn repeated_prompts(Evidence { stage, fold, .. }: &Evidence) -> Optio
             stage.requests.planned
         ),
         "Add --cold to make each prompt new, or use a workload with more prompts.",
-    ))
+    )
+    .note_unless(repeated * 10 > stage.requests.planned && may_be_cached))
 }
 
 pub(super) fn estimated(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
@@ -192,5 +230,6 @@ pub(super) fn estimated(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
             stage.requests.ok
         ),
         "Pass --tokenizer with the model's tokenizer, or have the server report usage.",
-    ))
+    )
+    .note_unless(count * 10 > stage.requests.ok))
 }

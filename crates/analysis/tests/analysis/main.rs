@@ -6,6 +6,7 @@ mod compare;
 mod conform;
 mod definitions;
 mod detail;
+mod levels;
 mod metrics;
 mod robustness;
 mod schema;

@@ -23,7 +23,8 @@ fn a_percentile_needs_a_value_beyond_it() {
             TestRun::of(ONE_STREAM, back_to_back(count, |_, _| ())).set(|it| it.slo = slo.map(Into::into));
         run.stage().warnings.into_iter().map(|it| format!("{} {}", it.message, it.remedy)).collect::<String>()
     };
-    assert!(warnings(19, None).contains("(19) to support p95, p99. Go by the median, or send at least 100"));
+    assert!(warnings(9, None).contains("(9) to support p90 or p99. Go by the median, or send at least 100"));
+    assert!(warnings(19, None).contains("(19) to support p99."));
     assert!(
         warnings(100, Some("ttft.p99.9<1s"))
             .contains("support p99.9. Go by the median, or send at least 1000 ")

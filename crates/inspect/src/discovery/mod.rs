@@ -9,6 +9,7 @@ mod ollama;
 mod pages;
 mod select;
 mod tokenize;
+mod workers;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -31,7 +32,7 @@ const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(500);
 const STOP_CHECK: Duration = Duration::from_millis(25);
 
 /// The pages that tell the engines apart.
-const TELLING: [Page; 9] = [
+const TELLING: [Page; 10] = [
     Page::Models,
     Page::Version,
     Page::Info,
@@ -39,6 +40,7 @@ const TELLING: [Page; 9] = [
     Page::ServerInfo,
     Page::ClusterInfo,
     Page::Live,
+    Page::Workers,
     Page::OllamaVersion,
     Page::OllamaTags,
 ];
@@ -103,10 +105,18 @@ pub fn examine_within(
 }
 
 fn examine(remote: &Remote, management: Option<&Endpoint>) -> Result<Findings, DiscoveryError> {
-    let mut pages = Pages::new(remote, management);
+    // Several servers answer in Anthropic's manner when they see its header, and would pass for Anthropic.
+    let mut neutral = remote.clone();
+    let speaks_anthropic = neutral.headers.remove("anthropic-version").is_some();
     // A hosted API is known by its name, and is spared requests for other engines' routes.
-    let hosted = recognise(&pages).engine != Engine::Unknown;
+    let hosted = recognise(&Pages::new(remote, management)).engine != Engine::Unknown;
+    let mut pages = Pages::new(if hosted { remote } else { &neutral }, management);
     pages.fetch(if hosted { &[Page::Models] } else { &TELLING }, FIRST_ROUND);
+    let list_refused =
+        matches!(pages.reply(Page::Models), Some(Ok(reply)) if matches!(reply.status, 400..=403));
+    if speaks_anthropic && !hosted && list_refused {
+        pages.ask_again(remote, Page::Models, SECOND_ROUND);
+    }
     error::check_reached(&pages)?;
 
     let profile = recognise(&pages);
@@ -120,7 +130,8 @@ fn examine(remote: &Remote, management: Option<&Endpoint>) -> Result<Findings, D
     let target = if SIMULATOR.iter().any(|&mark| pages.shows(mark)) {
         Target { simulated: true, models, ..Target::default() }
     } else {
-        Target { engine: profile.engine, version: pages.text(profile.version), simulated: false, models }
+        let (version, workers) = (pages.text(profile.version), workers::urls(&pages));
+        Target { engine: profile.engine, version, simulated: false, models, workers }
     };
     let maybe_starting =
         target.models.is_empty() && (profile.starts_empty || pages.replies().next().is_none());

@@ -6,6 +6,7 @@ use record::Model;
 use serde_json::{Map, Value};
 
 use super::pages::{Pages, limit};
+use super::workers;
 use crate::engines::{Page, Profile};
 
 const MOST_MODELS: usize = 10_000;
@@ -121,6 +122,8 @@ pub(super) fn read(pages: &Pages, profile: &Profile) -> Vec<Model> {
         (pages.limit(profile.context_tokens), pages.limit(profile.max_concurrency));
     let (contexts, concurrencies) =
         (pages.gauge(profile.context_gauge), pages.gauge(profile.concurrency_gauge));
+    let [kv_blocks, block_tokens] = profile.kv_cache_gauges.map(|name| pages.gauge(name));
+    let workers = workers::decoding(pages, models.len());
     for model in &mut models {
         if let Some(own) = described.get(model.id.as_str()) {
             keep_all(&mut model.meta, own);
@@ -130,7 +133,11 @@ pub(super) fn read(pages: &Pages, profile: &Profile) -> Vec<Model> {
         }
         let label = model.id.to_lowercase();
         let context_tokens = contexts.get(&label).copied().or(context_tokens);
-        let max_concurrency = concurrencies.get(&label).copied().or(max_concurrency);
+        let max_concurrency =
+            concurrencies.get(&label).zip(workers).map(|(each, n)| each * n).or(max_concurrency);
+        let kv_tokens =
+            || kv_blocks.get(&label)?.checked_mul(*block_tokens.get(&label)?)?.checked_mul(workers?);
+        model.meta.extend(kv_tokens().map(|tokens| ("kv_cache_tokens".to_owned(), tokens.into())));
         model.context_tokens = first_limit(model, &CONTEXT_FIELDS).or(context_tokens);
         model.max_concurrency = first_limit(model, &["max_concurrent_requests"]).or(max_concurrency);
     }

@@ -42,6 +42,12 @@ impl<'a> Pages<'a> {
         self.answers.extend(answers);
     }
 
+    /// Asks for `page` anew, and for all later pages, with the headers of `remote`.
+    pub(super) fn ask_again(&mut self, remote: &'a Remote, page: Page, timeout: Duration) {
+        self.remote = remote;
+        self.answers.insert(page, self.ask(page, timeout));
+    }
+
     fn ask(&self, page: Page, timeout: Duration) -> Answer {
         let endpoint = self.management.filter(|_| page == Page::Info).unwrap_or(&self.remote.endpoint);
         let (url, max_bytes) = match page {
@@ -117,14 +123,16 @@ impl<'a> Pages<'a> {
     pub(super) fn shows(&self, mark: Mark) -> bool {
         let starts =
             |reply: &Reply, name, start| reply.header(name).is_some_and(|value| value.starts_with(start));
+        let every_model_has = |name: &str, value: Value| {
+            !self.listed().is_empty() && self.listed().iter().all(|model| model[name] == value)
+        };
         match mark {
             Mark::Domain(domain) => {
                 let rest = self.remote.endpoint.host().strip_suffix(domain);
                 rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
             }
-            Mark::Owner(owner) => {
-                !self.listed().is_empty() && self.listed().iter().all(|model| model["owned_by"] == owner)
-            }
+            Mark::Owner(owner) => every_model_has("owned_by", owner.into()),
+            Mark::Created(seconds) => every_model_has("created", seconds.into()),
             Mark::Header(name, start) => self.replies().any(|reply| starts(reply, name, start)),
             Mark::Has(page, pointer) => self.field((page, pointer)).is_some(),
             Mark::Is(page, pointer, text) => self.field((page, pointer)).is_some_and(|value| value == text),

@@ -37,6 +37,8 @@ pub struct Profile {
     pub chat_cap_field: &'static str,
     pub ignore_eos: Support,
     pub continuous_usage_stats: Support,
+    /// It gives its timings of a request if asked in the field `nvext`.
+    pub dynamo_timing: bool,
     /// Whether the completions API takes token ids as its prompt.
     pub token_id_prompts: Support,
     /// Thinking is switched on and off through the chat template's arguments.
@@ -66,6 +68,8 @@ pub struct Profile {
     /// Gauges on [`Page::Metrics`] with a `model` label.
     pub(crate) context_gauge: Option<&'static str>,
     pub(crate) concurrency_gauge: Option<&'static str>,
+    /// The number of KV cache blocks and the tokens in each.
+    pub(crate) kv_cache_gauges: [Option<&'static str>; 2],
     /// The top-level fields that go into each model's `meta`. They are named one by one, as a page of launch
     /// arguments also holds keys.
     pub(crate) meta: &'static [(Page, &'static [&'static str])],
@@ -95,6 +99,8 @@ pub(crate) enum Mark {
     Domain(&'static str),
     /// Every listed model has this `owned_by`.
     Owner(&'static str),
+    /// Every listed model has this time of creation.
+    Created(u64),
     /// A reply has this header, with a value that starts so.
     Header(&'static str, &'static str),
     Has(Page, &'static str),
@@ -103,8 +109,8 @@ pub(crate) enum Mark {
     NoWebPage(Page),
 }
 
-/// Every route that discovery may GET. None changes, drains or generates anything, which rules out `/health`
-/// (SGLang generates a token) and `/perf_metrics` (TensorRT-LLM empties it).
+/// Every route that discovery may GET. None changes, drains or generates anything, which rules out
+/// `/perf_metrics` (TensorRT-LLM empties it).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Page {
     Models,
@@ -119,6 +125,9 @@ pub(crate) enum Page {
     Live,
     /// Only ever a follow-up, as TensorRT-LLM empties its own.
     Metrics,
+    Workers,
+    /// Dynamo's list of its workers. Only ever a follow-up, as SGLang generates a token for this route.
+    Instances,
     OllamaVersion,
     OllamaTags,
     OllamaLoaded,
@@ -138,6 +147,8 @@ impl Page {
             Self::ClusterInfo => "/cluster_info",
             Self::Live => "/live",
             Self::Metrics => "/metrics",
+            Self::Workers => "/workers",
+            Self::Instances => "/health",
             Self::OllamaVersion => "/api/version",
             Self::OllamaTags => "/api/tags",
             Self::OllamaLoaded => "/api/ps",

@@ -2,7 +2,7 @@
 
 use record::{Api, Engine};
 
-use super::Mark::{Domain, Has, Header, Is, NoWebPage, Owner};
+use super::Mark::{Created, Domain, Has, Header, Is, NoWebPage, Owner};
 use super::Page::*;
 use super::Support::{No, Unknown, Yes};
 use super::{Profile, Tokenize};
@@ -14,6 +14,7 @@ pub(super) const UNKNOWN: Profile = Profile {
     chat_cap_field: "max_tokens",
     ignore_eos: Unknown,
     continuous_usage_stats: Unknown,
+    dynamo_timing: false,
     token_id_prompts: Unknown,
     thinks_by_template: true,
     request_headers: &[],
@@ -30,6 +31,7 @@ pub(super) const UNKNOWN: Profile = Profile {
     max_concurrency: &[],
     context_gauge: None,
     concurrency_gauge: None,
+    kv_cache_gauges: [None; 2],
     meta: &[],
 };
 
@@ -105,10 +107,48 @@ pub(crate) static PROFILES: &[Profile] = &[
         version: &[(Version, "/version")],
         ..UNKNOWN
     },
+    // The routers pass most routes on to a worker, so they come before the engines.
+    Profile {
+        engine: Engine::VllmRouter,
+        tokenize: Some(VLLM_TOKENIZE),
+        marks: &[
+            &[Has(Workers, "/stats"), Owner("vllm")],
+            &[Has(Workers, "/stats"), Owner("vllm-frontend-rs")],
+        ],
+        ..EVERY_EXTRA
+    },
+    Profile {
+        engine: Engine::SglangRouter,
+        marks: &[&[Has(Workers, "/stats/regular_count")], &[Owner("local"), Header("x-request-id", "req-")]],
+        ..UNKNOWN
+    },
+    // Its model list borrows the owner and the date of one of OpenAI's models.
+    Profile {
+        engine: Engine::Litellm,
+        marks: &[
+            &[Owner("openai"), Created(1_677_610_602), Header("content-security-policy", "frame-ancestors")],
+            &[Owner("openai"), Created(1_677_610_602), Header("server", "uvicorn")],
+            &[Header("x-litellm-version", "")],
+        ],
+        ..UNKNOWN
+    },
+    Profile {
+        engine: Engine::Lmdeploy,
+        ignore_eos: Yes,
+        tokenize: Some(Tokenize {
+            route: "/v1/encode",
+            text_field: "input",
+            special_tokens_field: Some("add_bos"),
+            answer: "/length",
+            ..BARE_TOKENIZE
+        }),
+        marks: &[&[Owner("lmdeploy")]],
+        ..NO_EXTRAS
+    },
     Profile {
         engine: Engine::Vllm,
         tokenize: Some(VLLM_TOKENIZE),
-        marks: &[&[Owner("vllm")]],
+        marks: &[&[Owner("vllm")], &[Owner("vllm-frontend-rs")], &[Has(Version, "/rust_frontend_version")]],
         version: &[(Version, "/version")],
         ..EVERY_EXTRA
     },
@@ -119,11 +159,12 @@ pub(crate) static PROFILES: &[Profile] = &[
         follow_ups: &[OldServerInfo],
         version: &[(ServerInfo, "/version"), (OldServerInfo, "/version")],
         context_tokens: &[(ServerInfo, "/context_length"), (OldServerInfo, "/context_length")],
+        // The launch argument is the limit of one data-parallel replica.
         max_concurrency: &[
-            (ServerInfo, "/max_running_requests"),
             (ServerInfo, "/internal_states/*/effective_max_running_requests_per_dp"),
-            (OldServerInfo, "/max_running_requests"),
             (OldServerInfo, "/internal_states/*/effective_max_running_requests_per_dp"),
+            (ServerInfo, "/max_running_requests"),
+            (OldServerInfo, "/max_running_requests"),
         ],
         meta: &[(ServerInfo, SGLANG_ARGUMENTS), (OldServerInfo, SGLANG_ARGUMENTS)],
         ..EVERY_EXTRA
@@ -160,7 +201,7 @@ pub(crate) static PROFILES: &[Profile] = &[
         version: &[(Props, "/build_info")],
         context_tokens: &[(Props, "/default_generation_settings/n_ctx")],
         max_concurrency: &[(Props, "/total_slots")],
-        meta: &[(Props, &["total_slots", "model_path", "modalities"])],
+        meta: &[(Props, &["total_slots", "model_path", "modalities", "role"])],
         ..NO_EXTRAS
     },
     Profile {
@@ -195,10 +236,15 @@ pub(crate) static PROFILES: &[Profile] = &[
         engine: Engine::Dynamo,
         token_id_prompts: Unknown,
         marks: &[&[Is(Live, "/status", "live")]],
-        follow_ups: &[Metrics],
+        dynamo_timing: true,
+        follow_ups: &[Metrics, Instances],
         starts_empty: true,
         context_gauge: Some("dynamo_frontend_model_context_length"),
         concurrency_gauge: Some("dynamo_frontend_model_max_num_seqs"),
+        kv_cache_gauges: [
+            Some("dynamo_frontend_model_total_kv_blocks"),
+            Some("dynamo_frontend_model_kv_cache_block_size"),
+        ],
         ..EVERY_EXTRA
     },
     // Last, as other engines copy parts of its API.

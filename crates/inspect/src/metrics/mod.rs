@@ -2,6 +2,7 @@
 
 mod dialects;
 mod parse;
+mod repeats;
 mod vocabulary;
 
 pub use parse::{MAX_SAMPLES, PageError, parse};

@@ -1,11 +1,11 @@
 //! Marks the samples of a page with the quantities that they stand for, so that nothing counts twice.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 
 use record::{MetricKind, Quantity, Sample};
 
-use super::dialects::{DCGM, DIALECTS, Dialect, Layer, dcgm_value};
+use super::dialects::{DIALECTS, Dialect, Layer};
+use super::repeats::first_of_each;
 
 /// Translates all the pages of one deployment.
 ///
@@ -25,26 +25,34 @@ impl Vocabulary {
                 if let Some(series) = first_present(dialect, quantity, names, &present) {
                     let rank = rank(dialect.layer, quantity);
                     self.best_rank.entry(quantity).and_modify(|best| *best = rank.min(*best)).or_insert(rank);
-                    found.extend(series.into_iter().map(|name| (name, quantity, rank)));
+                    found.extend(series.into_iter().map(|name| (name, quantity, rank, dialect)));
                 }
             }
         }
-        let meanings: HashMap<String, Quantity> = found
+        let meanings: HashMap<String, (Quantity, &Dialect)> = found
             .into_iter()
-            .filter(|(_, quantity, rank)| self.best_rank.get(quantity) == Some(rank))
-            .map(|(name, quantity, _)| (name, quantity))
+            .filter(|(_, quantity, rank, _)| self.best_rank.get(quantity) == Some(rank))
+            .map(|(name, quantity, _, dialect)| (name, (quantity, dialect)))
             .collect();
 
-        let mut seen = HashSet::new();
-        for sample in samples {
-            let Some(&quantity) = meanings.get(&*sample.name) else { continue };
-            let is_gpu = sample.name.starts_with(DCGM);
-            let value = if is_gpu { dcgm_value(quantity, sample.value) } else { Some(sample.value) };
-            let Some(value) = value.filter(|value| value.is_finite()) else { continue };
-            let gpu = is_gpu.then(|| gpu(quantity, &sample.labels)).flatten();
-            let series = gpu.unwrap_or_else(|| sample.labels.clone());
-            if seen.insert((sample.name.clone(), series, sample.le.map(f64::to_bits))) {
-                (sample.quantity, sample.value) = (Some(quantity), value);
+        let converted = |sample: &Sample| {
+            let &(quantity, dialect) = meanings.get(&*sample.name)?;
+            let convert = |value| (dialect.convert)(quantity, value);
+            // Of a histogram, only the sum and the buckets' bounds have a unit.
+            let is_count = quantity.kind() == MetricKind::Histogram && !sample.name.ends_with("_sum");
+            let value = if is_count { sample.value } else { convert(sample.value)? };
+            let le = sample.le.map(|bound| convert(bound).unwrap_or(bound));
+            value
+                .is_finite()
+                .then(|| (Sample { quantity: Some(quantity), value, le, ..sample.clone() }, dialect))
+        };
+        let known = samples.iter().enumerate().filter_map(|(index, sample)| {
+            let (sample, dialect) = converted(sample)?;
+            Some((index, sample.quantity?, dialect.repeats))
+        });
+        for index in first_of_each(samples, known) {
+            if let Some((sample, _)) = converted(&samples[index]) {
+                samples[index] = sample;
             }
         }
     }
@@ -77,13 +85,6 @@ fn rank(layer: Layer, quantity: Quantity) -> u8 {
     }
 }
 
-/// The exporter repeats a GPU's figures for each pod and each MIG instance on it; only memory is split.
-fn gpu(quantity: Quantity, labels: &str) -> Option<Arc<str>> {
-    let labels: BTreeMap<String, String> = serde_json::from_str(labels).ok()?;
-    let instance = labels.get("GPU_I_ID").filter(|_| quantity == Quantity::GpuMemoryBytes);
-    Some(format!("{}/{}", labels.get("UUID")?, instance.map_or("", String::as_str)).into())
-}
-
 #[cfg(test)]
 mod tests {
     use record::Quantity::*;
@@ -107,12 +108,14 @@ mod tests {
         let table: [(Quantity, &str); 7] = [
             (
                 TpotSeconds,
-                "trtllm_time_per_output_token_seconds_sum tgi_request_mean_time_per_token_duration_sum",
+                "trtllm_time_per_output_token_seconds_sum tgi_request_mean_time_per_token_duration_sum \
+                 sglang:request_time_per_output_token_seconds_sum",
             ),
             (
                 Queued,
                 "vllm:num_requests_waiting sglang:num_queue_reqs trtllm_num_requests_waiting tgi_queue_size \
-                 llamacpp:requests_deferred num_requests_waiting gpustack:num_requests_waiting",
+                 llamacpp:requests_deferred num_requests_waiting gpustack:num_requests_waiting \
+                 lmdeploy:num_requests_waiting lmdeploy:num_api_requests_waiting ray_vllm:num_requests_waiting",
             ),
             (
                 KvCacheUse,
@@ -124,7 +127,8 @@ mod tests {
                 OutputTokens,
                 "vllm:generation_tokens_total sglang:generation_tokens_total trtllm_generation_tokens_total \
                  tgi_request_generated_tokens_sum dynamo_frontend_output_tokens_total \
-                 llamacpp:tokens_predicted_total generation_tokens_total",
+                 llamacpp:tokens_predicted_total generation_tokens_total lmdeploy:generation_tokens_total \
+                 ray_vllm_generation_tokens_total litellm_output_tokens_metric_total",
             ),
             (Preemptions, "vllm:num_preemptions_total sglang:num_retracted_requests_total"),
             (Requests, "vllm:request_success_total total_requests_total dynamo_frontend_requests_total"),
@@ -163,9 +167,9 @@ mod tests {
             "vllm:kv_cache_usage_perc 0.5",
             "dynamo_component_gpu_cache_usage_percent 0.6",
         ];
-        assert_eq!(known_by(&mut vocabulary, &front), [(OutputTokens, 1.0), (Running, 2.0)]);
+        assert_eq!(known_by(&mut vocabulary, &front), [(OutputTokens, 1.0), (InFlight, 2.0)]);
         assert_eq!(known_by(&mut vocabulary, &worker), [(Running, 4.0), (KvCacheUse, 0.5)]);
-        assert_eq!(known_by(&mut vocabulary, &front), [(OutputTokens, 1.0)]);
+        assert_eq!(known_by(&mut vocabulary, &front), [(OutputTokens, 1.0), (InFlight, 2.0)]);
     }
 
     #[test]
@@ -173,6 +177,58 @@ mod tests {
         let page =
             ["gpustack:prompt_tokens_total 1", "vllm:prompt_tokens_total 2", "vllm:prompt_tokens_total 3"];
         assert_eq!(known(&page), [(InputTokens, 2.0)]);
+    }
+
+    #[test]
+    fn sglangs_ranks_count_once_for_each_replica_and_its_priorities_once_in_all() {
+        let retracted = |dp, tp| {
+            format!(r#"sglang:num_retracted_requests_total{{dp_rank="{dp}",tp_rank="{tp}"}} {}"#, 3 + dp)
+        };
+        let page: Vec<_> = (0..16).rev().map(|rank| retracted(rank / 8, rank)).collect();
+        let page: Vec<_> = page.iter().map(String::as_str).collect();
+        assert_eq!(known(&page), [(Preemptions, 4.0), (Preemptions, 3.0)]);
+
+        let page = [
+            r#"sglang:num_queue_reqs{priority="5"} 1"#,
+            r#"sglang:num_queue_reqs{priority=""} 3"#,
+            r#"sglang:num_requests_total{priority="5"} 7"#,
+            r#"sglang:num_requests_total{priority=""} 9"#,
+        ];
+        assert_eq!(known(&page), [(Queued, 3.0), (Requests, 7.0), (Requests, 9.0)]);
+    }
+
+    #[test]
+    fn a_histogram_in_milliseconds_keeps_its_counts() {
+        let page = "sglang:kv_transfer_latency_ms_bucket{le=\"50\"} 4\nsglang:kv_transfer_latency_ms_sum 120";
+        let mut samples = parse(page.as_bytes()).unwrap();
+        Vocabulary::default().translate(&mut samples);
+        assert_eq!(
+            [(samples[0].le, samples[0].value), (samples[1].le, samples[1].value)],
+            [(Some(0.05), 4.0), (None, 0.12)]
+        );
+    }
+
+    #[test]
+    fn a_negative_figure_is_no_measurement() {
+        assert_eq!(known(&["vllm:gpu_prefix_cache_hit_rate -1", "vllm:num_requests_running -1"]), []);
+    }
+
+    #[test]
+    fn amds_readings_are_converted_once_for_each_gpu() {
+        let page = [
+            r#"amd_gpu_power_usage{gpu_id="0",gpu_partition_id="0",pod="a"} 640"#,
+            r#"amd_gpu_power_usage{gpu_id="0",gpu_partition_id="0",pod="b"} 640"#,
+            r#"amd_gpu_power_usage{gpu_id="1",gpu_partition_id="1"} 640"#,
+            r#"amd_gpu_power_usage{gpu_id="8",gpu_partition_id="NA"} 65535"#,
+            r#"amd_gpu_package_power{gpu_id="0",gpu_partition_id="0"} 655"#,
+            r#"amd_gpu_energy_consumed{gpu_id="0"} 5000000"#,
+            r#"amd_gpu_gfx_activity{gpu_id="0"} 50"#,
+            r#"amd_gpu_used_vram{gpu_id="1",gpu_partition_id="1"} 2"#,
+        ];
+        assert_eq!(
+            known(&page),
+            [(PowerWatts, 640.0), (EnergyJoules, 5.0), (GpuUse, 0.5), (GpuMemoryBytes, 2097152.0)]
+        );
     }
 
     #[test]

@@ -13,7 +13,9 @@ pub fn from_reply(json: &[u8]) -> Option<ServerTiming> {
 }
 
 pub(super) fn from_event(event: &Value) -> Option<ServerTiming> {
-    [llama_cpp, vllm, ollama, headers::tensorrt, headers::tgi].into_iter().find_map(|read| read(event))
+    [llama_cpp, vllm, dynamo, ollama, headers::tensorrt, headers::tgi]
+        .into_iter()
+        .find_map(|read| read(event))
 }
 
 /// A timing of the phases that are known, if any is.
@@ -32,11 +34,26 @@ fn llama_cpp(event: &Value) -> Option<ServerTiming> {
 
 /// vLLM's time to first token starts when the request is scheduled, so it holds no queueing.
 fn vllm(event: &Value) -> Option<ServerTiming> {
-    let ms = |key| event["metrics"][key].as_f64();
+    let metrics = event.pointer("/response/metrics").unwrap_or(&event["metrics"]);
+    let ms = |key| metrics[key].as_f64();
     of_phases([
         (Phase::Queue, ms("queue_time_ms")),
         (Phase::Prefill, ms("time_to_first_token_ms")),
         (Phase::Decode, ms("generation_time_ms")),
+    ])
+}
+
+/// Dynamo's front end cannot see into its workers, so its prefill holds the wait in their queues. Its transfer is
+/// all the time from the end of the prefill to the decode worker's first token.
+fn dynamo(event: &Value) -> Option<ServerTiming> {
+    let ms = |key| event["nvext"]["timing"][key].as_f64();
+    let transfer = ms("kv_transfer_estimated_latency_ms");
+    let decode = || Some(ms("total_time_ms")? - ms("ttft_ms")? - transfer.unwrap_or(0.0));
+    of_phases([
+        (Phase::Routing, ms("prefill_wait_time_ms")),
+        (Phase::Prefill, ms("prefill_time_ms")),
+        (Phase::KvTransfer, transfer),
+        (Phase::Decode, decode()),
     ])
 }
 

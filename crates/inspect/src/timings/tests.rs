@@ -186,7 +186,18 @@ fn llama_cpp_and_vllm_give_milliseconds() {
     assert_eq!(reply(llama).unwrap(), [(Prefill, 1546.953), (Decode, 1571.556)]);
     let vllm =
         json!({"metrics": {"time_to_first_token_ms": 85.2, "generation_time_ms": null, "queue_time_ms": 12}});
-    assert_eq!(reply(vllm).unwrap(), [(Queue, 12.0), (Prefill, 85.2)]);
+    let responses = json!({"type": "response.completed", "response": vllm});
+    for event in [vllm, responses] {
+        assert_eq!(reply(event).unwrap(), [(Queue, 12.0), (Prefill, 85.2)]);
+    }
+}
+
+#[test]
+fn dynamos_transfer_comes_after_its_ttft_and_is_no_part_of_decoding() {
+    let timing = json!({"prefill_wait_time_ms": 2, "prefill_time_ms": 48, "ttft_ms": 50,
+        "kv_transfer_estimated_latency_ms": 350, "total_time_ms": 500});
+    let phases = [(Routing, 2.0), (Prefill, 48.0), (KvTransfer, 350.0), (Decode, 100.0)];
+    assert_eq!(reply(json!({"nvext": {"timing": timing}})).unwrap(), phases);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use std::time::Duration;
 use net::{Clock, Endpoint, Remote};
 use record::{Entry, Moment, Scrape, Target};
 
-use self::source::{Kind, Source};
+use self::source::{Kind, Miss, Source};
 use crate::metrics::Vocabulary;
 use crate::timings::CLOCK_TOLERANCE;
 
@@ -76,7 +76,7 @@ impl Watcher {
     /// Reads every page, discards old timings, and goes on reading in the background.
     ///
     /// It returns within about a second whatever the server does.
-    pub fn begin(&self, stage: u32, sink: Arc<dyn Fn(Entry) + Send + Sync>) -> StageWatch {
+    pub fn begin(&self, stage: u32, model: &str, sink: Arc<dyn Fn(Entry) + Send + Sync>) -> StageWatch {
         let outlet = Outlet(Arc::new(Mutex::new(Some(sink))));
         let (starting, started) = mpsc::channel::<Infallible>();
         let mut threads = Vec::new();
@@ -88,6 +88,7 @@ impl Watcher {
                 shared: self.shared.clone(),
                 source: source.clone(),
                 stage,
+                model: model.to_owned(),
                 outlet: outlet.clone(),
                 stopped,
             };
@@ -170,11 +171,16 @@ struct Job {
     shared: Arc<Shared>,
     source: Arc<Source>,
     stage: u32,
+    model: String,
     outlet: Outlet,
     stopped: Receiver<()>,
 }
 
 impl Job {
+    fn fetch(&self, limit: Duration) -> Result<Vec<u8>, Miss> {
+        self.source.fetch(&self.shared.remote, &self.model, limit)
+    }
+
     /// Calls `read` after `first`, and then `gap` after each call, or less often while it returns false.
     /// Returns at the end of the stage, with whether last readings are wanted.
     fn repeat(&self, first: Duration, gap: Duration, mut read: impl FnMut() -> bool) -> bool {

@@ -36,7 +36,7 @@ fn scrape(job: &Job, moment: Moment, limit: Duration) -> Option<Scrape> {
         return None;
     }
     let asked = shared.clock.now();
-    let page = source.fetch(&shared.remote, limit);
+    let page = job.fetch(limit);
     let at = Nanos::from((asked + shared.clock.now()) / 2);
     let samples = page.and_then(|page| {
         let miss = |error: metrics::PageError| Miss {

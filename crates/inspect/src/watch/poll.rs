@@ -10,7 +10,7 @@ use crate::timings::read_dump;
 
 /// `starting` is dropped once the load may start.
 pub(super) fn watch(job: &Job, starting: impl Sized) {
-    let drained = job.source.fetch(&job.shared.remote, BEFORE_LIMIT).and_then(|old| {
+    let drained = job.fetch(BEFORE_LIMIT).and_then(|old| {
         let is_array = old.trim_ascii_start().starts_with(b"[");
         is_array
             .then_some(())
@@ -40,7 +40,7 @@ fn poll(job: &Job, moment: Moment, limit: Duration) -> Option<usize> {
         return None;
     }
     let mut count = 0;
-    let read = job.source.fetch(&job.shared.remote, limit).and_then(|body| {
+    let read = job.fetch(limit).and_then(|body| {
         let each = |_, timing| {
             count += 1;
             job.outlet.emit(Entry::Timing { stage: job.stage, timing });

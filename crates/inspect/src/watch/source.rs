@@ -43,6 +43,8 @@ pub(super) struct Source {
     /// The URL without its query or credentials.
     pub name: Arc<str>,
     url: String,
+    /// llama.cpp in router mode has a page for each model.
+    needs_model: bool,
     authorization: Option<HeaderValue>,
     state: Mutex<State>,
 }
@@ -56,6 +58,8 @@ pub(super) fn all(
 ) -> Vec<Source> {
     let (routes, state): (&[&str], _) = match target.engine {
         _ if target.simulated => (&["/metrics", TIMINGS_ROUTE], State::Expected),
+        // The router would pass each reading to another worker.
+        _ if target.workers.len() > 1 => (&[], State::Absent),
         Engine::Unknown => (profile(Engine::Unknown).metrics_routes, State::Guessed),
         engine => (profile(engine).metrics_routes, State::Expected),
     };
@@ -68,9 +72,12 @@ pub(super) fn all(
         Source::new(at, url, State::Needed)
     });
     let home = management.unwrap_or(server);
+    let is_model_router =
+        target.models.iter().any(|model| model.meta.get("role").is_some_and(|role| role == "router"));
     let own = routes.iter().map(|route| Source::new(home, home.root_url(route), state));
     let mut sources: Vec<Source> = Vec::new();
     for mut source in named.chain(own) {
+        source.needs_model = is_model_router && source.url == home.root_url("/metrics");
         let twins: Vec<_> = sources.iter().filter(|known| known.page() == source.page()).collect();
         // An exporter of several targets tells them apart by the query, which names leave out.
         let another_target = source.is_named() && twins.iter().all(|twin| twin.query() != source.query());
@@ -94,6 +101,7 @@ impl Source {
             authorization: at.basic_auth().and_then(|value| value.parse().ok()),
             state: Mutex::new(state),
             url,
+            needs_model: false,
         }
     }
 
@@ -118,9 +126,12 @@ impl Source {
         *lock(&self.state) == State::Guessed
     }
 
-    pub fn fetch(&self, remote: &Remote, timeout: Duration) -> Result<Vec<u8>, Miss> {
+    pub fn fetch(&self, remote: &Remote, model: &str, timeout: Duration) -> Result<Vec<u8>, Miss> {
         let max_bytes = if self.kind == Kind::Page { MAX_PAGE_BYTES } else { MAX_TIMINGS_BYTES };
         let mut call = Call { timeout, max_bytes, ..Call::get(&self.url) };
+        if self.needs_model {
+            call.add_query(&[("model", model), ("autoload", "false")]);
+        }
         if let Some(value) = &self.authorization {
             call.headers.insert("authorization", value.clone());
         }

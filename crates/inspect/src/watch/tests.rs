@@ -7,7 +7,7 @@ use std::thread::{sleep, spawn};
 use std::time::Instant;
 
 use net::{Proxies, SideClient, Tls};
-use record::Engine;
+use record::{Engine, Model};
 
 use super::*;
 
@@ -45,19 +45,22 @@ fn serve(answer: impl Fn(&str, usize) -> (u16, String) + Send + Sync + 'static) 
 
 impl Server {
     fn watcher(&self, engine: Engine, extra: &[&str], interval: Duration) -> Watcher {
+        self.watcher_of(&Target { engine, ..Target::default() }, extra, interval)
+    }
+
+    fn watcher_of(&self, target: &Target, extra: &[&str], interval: Duration) -> Watcher {
         let at = |path: &&str| Endpoint::parse(&format!("{}{path}", self.url)).unwrap();
         let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
         let remote = Remote { endpoint: at(&"/v1"), headers: net::HeaderMap::new(), client };
-        let (target, options) =
-            (Target { engine, ..Target::default() }, Options { interval, ..Options::default() });
-        Watcher::new(remote, None, &target, extra.iter().map(at).collect(), Clock::start(), options)
+        let options = Options { interval, ..Options::default() };
+        Watcher::new(remote, None, target, extra.iter().map(at).collect(), Clock::start(), options)
     }
 
     /// The entries of `stages` stages that are too short for a reading in the middle.
     fn watch(&self, engine: Engine, extra: &[&str], stages: u32) -> Vec<Entry> {
         let watcher = self.watcher(engine, extra, Duration::from_secs(3600));
         let (entries, sink) = collector();
-        (0..stages).for_each(|stage| watcher.begin(stage, sink.clone()).finish());
+        (0..stages).for_each(|stage| watcher.begin(stage, "m", sink.clone()).finish());
         lock(&entries).clone()
     }
 
@@ -150,7 +153,7 @@ fn a_page_that_hangs_does_not_hold_up_the_load() {
 fn scrapes_go_on_until_the_watch_is_dropped() {
     let server = serve(|_, _| (200, "vllm:num_requests_running 1".into()));
     let (entries, sink) = collector();
-    let watch = server.watcher(Engine::Vllm, &[], Duration::from_millis(5)).begin(7, sink);
+    let watch = server.watcher(Engine::Vllm, &[], Duration::from_millis(5)).begin(7, "m", sink);
     let started = Instant::now();
     while lock(&entries).len() < 4 && started.elapsed() < Duration::from_secs(30) {
         sleep(Duration::from_millis(5));
@@ -170,10 +173,34 @@ fn a_scrape_that_still_hangs_at_the_end_is_given_up_and_reported() {
         (200, "a 1".into())
     });
     let (entries, sink) = collector();
-    let watch = server.watcher(Engine::Vllm, &[], Duration::from_millis(1)).begin(0, sink);
+    let watch = server.watcher(Engine::Vllm, &[], Duration::from_millis(1)).begin(0, "m", sink);
     while server.paths().len() < 2 {
         sleep(Duration::from_millis(5));
     }
     watch.finish();
     assert_eq!(failures(&lock(&entries)), ["no answer within 4s of the stage's end"]);
+}
+
+fn paths_asked_of(target: &Target) -> Vec<String> {
+    let server = serve(|_, _| (200, "a 1".into()));
+    server.watcher_of(target, &[], Duration::from_secs(3600)).begin(0, "org/a b", collector().1).finish();
+    server.paths()
+}
+
+#[test]
+fn llama_cpps_router_is_asked_for_the_stages_model_without_loading_it() {
+    let meta = [("role".to_owned(), "router".into())].into_iter().collect();
+    let models = vec![Model { meta, ..Model::default() }];
+    let paths = paths_asked_of(&Target { engine: Engine::LlamaCpp, models, ..Target::default() });
+    assert_eq!(paths[0], "/metrics?model=org%2Fa+b&autoload=false");
+}
+
+#[test]
+fn a_router_is_scraped_only_if_it_has_one_worker() {
+    let router = |workers| Target {
+        engine: Engine::VllmRouter,
+        workers: vec!["w".into(); workers],
+        ..Target::default()
+    };
+    assert_eq!([1, 2].map(|workers| paths_asked_of(&router(workers)).is_empty()), [false, true]);
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokometer_inspect::discovery::{count_tokens, discover, input_limit, is_embedding, thinks};
 use tokometer_inspect::engines::profile;
 
-use crate::stub::{Answer, Stub, ok};
+use crate::stub::{Answer, Stub, not_found, ok, status};
 
 fn list(models: Value) -> Answer {
     ok(json!({"object": "list", "data": models}))
@@ -274,4 +274,67 @@ fn every_probe_goes_under_a_gateways_prefix_with_the_key() {
     assert!(
         stub.seen().iter().all(|seen| seen.line.starts_with("GET /team/") && seen.head.contains("bearer k"))
     );
+}
+
+#[test]
+fn the_slots_of_data_parallel_replicas_and_of_dynamos_workers_add_up() {
+    let replica = json!({"effective_max_running_requests_per_dp": 64});
+    let info = json!({"model_path": "m", "version": "1", "max_running_requests": 64, "internal_states": vec![replica; 4]});
+    let sglang =
+        Stub::routes([("GET /v1/models", list(json!([{"id": "m"}]))), ("GET /server_info", ok(info))]);
+    assert_eq!(sglang.discover().models[0].max_concurrency, Some(256));
+
+    let instance = |component| json!({"component": component, "endpoint": "generate"});
+    let instances = ["prefill", "backend", "backend", "backend", "backend"].map(instance);
+    let gauges = "dynamo_frontend_model_max_num_seqs{model=\"m\"} 64\n\
+                  dynamo_frontend_model_total_kv_blocks{model=\"m\"} 100\n\
+                  dynamo_frontend_model_kv_cache_block_size{model=\"m\"} 16\n";
+    let dynamo = Stub::routes([
+        ("GET /v1/models", list(json!([{"id": "m"}]))),
+        ("GET /live", ok(json!({"status": "live"}))),
+        ("GET /health", ok(json!({"instances": instances}))),
+        ("GET /metrics", ok(gauges)),
+    ]);
+    let model = &dynamo.discover().models[0];
+    assert_eq!((model.max_concurrency, &model.meta["kv_cache_tokens"]), (Some(256), &json!(6400)));
+}
+
+#[test]
+fn front_ends_routers_and_gateways_are_known() {
+    let owned = |owner: &str| json!({"data": [{"id": "m", "owned_by": owner, "created": 1_677_610_602}]});
+    let engine = |owner, headers| {
+        Stub::routes([("GET /v1/models", Answer::Http(200, headers, owned(owner).to_string()))])
+            .discover()
+            .engine
+    };
+    assert_eq!(engine("vllm-frontend-rs", ""), Engine::Vllm);
+    assert_eq!(engine("lmdeploy", ""), Engine::Lmdeploy);
+    assert_eq!(engine("local", "x-request-id: req-Cz\r\n"), Engine::SglangRouter);
+    assert_eq!(engine("openai", "content-security-policy: frame-ancestors 'none'\r\n"), Engine::Litellm);
+    assert_eq!([engine("local", ""), engine("openai", "")], [Engine::Unknown; 2]);
+
+    let workers = ["http://me:secret@b:1@0", "http://b:1@1", "http://a:1"].map(|url| json!({"url": url}));
+    let workers = ok(json!({"workers": workers, "stats": {"regular_count": 3}}));
+    let router = Stub::routes([("GET /v1/models", ok(owned("vllm"))), ("GET /workers", workers)]).discover();
+    assert_eq!(
+        (router.engine, router.workers),
+        (Engine::VllmRouter, vec!["http://a:1".into(), "http://b:1".into()])
+    );
+}
+
+#[test]
+fn anthropics_header_is_shown_only_to_a_server_that_demands_it() {
+    let anthropic =
+        || ok(json!({"data": [{"id": "m", "type": "model", "display_name": "M"}], "has_more": false}));
+    let engine = |otherwise: Answer| {
+        let mut stub = Stub::new(move |request| match request.line.starts_with("GET /v1/models") {
+            true if request.head.contains("anthropic-version") => anthropic(),
+            true => otherwise.clone(),
+            false => not_found(),
+        });
+        stub.remote.headers.insert("anthropic-version", "2023-06-01".parse().unwrap());
+        stub.discover().engine
+    };
+    assert_eq!(engine(list(json!([{"id": "m", "owned_by": "vllm"}]))), Engine::Vllm);
+    assert_eq!(engine(status(400, "anthropic-version: header is required")), Engine::Anthropic);
 }

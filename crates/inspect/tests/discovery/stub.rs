@@ -73,10 +73,11 @@ impl Stub {
     pub fn discover(&self) -> Target {
         let target = discover(&self.remote, None).unwrap();
         for Request { line, .. } in self.seen() {
-            let harmful = ["health", "perf_metrics", "flush", "reset", "stop", "generate", "completions"];
+            let harmful = ["perf_metrics", "flush", "reset", "stop", "generate", "completions"];
             assert!(!harmful.iter().any(|word| line.contains(word)), "{line}");
             assert!(line.starts_with("GET ") || line.ends_with("/api/show"), "{line}");
-            assert!(!line.ends_with("/metrics") || target.engine == record::Engine::Dynamo, "{line}");
+            let is_for_dynamo = line.ends_with("/metrics") || line.contains("health");
+            assert!(!is_for_dynamo || target.engine == record::Engine::Dynamo, "{line}");
         }
         target
     }

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::openai::Counts;
 use super::{Dialect, Route, flat};
+use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{parse, stream_error};
+use crate::json::parse;
 use crate::reply::{Collector, Usage};
 
 pub(super) const EMBEDDINGS: Dialect = Dialect {

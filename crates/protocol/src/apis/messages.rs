@@ -6,8 +6,9 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Dialect, Route, each_message, set, with_parts};
+use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{Text, Tokens, parse, stream_error};
+use crate::json::{Text, Tokens, parse};
 use crate::reply::{Channel, Collector, Usage};
 use crate::request::{Ask, Encoder, Field, Think};
 
@@ -18,7 +19,7 @@ pub const LEAST_THINKING_BUDGET: u32 = 1024;
 pub(super) const MESSAGES: Dialect = Dialect {
     route: Route::Versioned("/messages"),
     framing: Framing::Sse,
-    fields: &[Field::Temperature],
+    fields: &[Field::IgnoreEos, Field::Temperature],
     ends_with_done: false,
     body,
     read,
@@ -28,6 +29,7 @@ fn body(encoder: &Encoder, ask: Ask<'_>) -> Value {
     let cap = encoder.cap(ask).unwrap_or(DEFAULT_CAP);
     let mut body = json!({"stream": encoder.stream, "max_tokens": cap});
     set(&mut body, "temperature", encoder.temperature());
+    set(&mut body, "ignore_eos", encoder.ignore_eos(ask));
     set(&mut body, "thinking", encoder.think.map(|think| thinking(think, cap)));
     if let Prompt::Messages(messages) = ask.prompt {
         let system: Vec<_> =
@@ -135,8 +137,10 @@ fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
         reply.id(&message.id);
         reply.finish_reason(&message.stop_reason)?;
     }
-    if &*event.r#type == "message_stop" {
-        reply.close();
+    match &*event.r#type {
+        "content_block_delta" => reply.step(),
+        "message_stop" => reply.close(),
+        _ => {}
     }
     Ok(())
 }

@@ -7,8 +7,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Dialect, Route, each_message, flat, set};
+use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{Text, Tokens, parse, stream_error};
+use crate::json::{Text, Tokens, parse};
 use crate::reply::{Channel, Collector, Usage};
 use crate::request::{Ask, Encoder, Field, Think};
 
@@ -73,6 +74,7 @@ struct Line<'a> {
     done: bool,
     done_reason: Text<'a>,
     prompt_eval_count: Tokens,
+    prompt_eval_cached_count: Tokens,
     eval_count: Tokens,
     error: Option<IgnoredAny>,
 }
@@ -95,6 +97,7 @@ fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
         thinking: line.thinking,
         tool_calls: line.tool_calls,
     });
+    reply.step();
     reply.text(Channel::Reasoning, &said.thinking);
     reply.text(Channel::Content, &said.content);
     for call in said.tool_calls.iter().flatten() {
@@ -102,7 +105,8 @@ fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
         reply.text(Channel::Tool, &String::from(call.get()));
     }
     if line.done {
-        reply.usage(Usage { input: line.prompt_eval_count.0, output: line.eval_count.0, ..Usage::default() });
+        let (input, output) = (line.prompt_eval_count.0, line.eval_count.0);
+        reply.usage(Usage { input, output, cached: line.prompt_eval_cached_count.0, ..Usage::default() });
         reply.timings(data);
         reply.finish_reason(&line.done_reason)?;
         reply.close();

@@ -3,18 +3,26 @@
 use record::Failure;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Dialect, Route, each_message, flat, image_url, set, with_parts};
+use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{First, Text, Tokens, parse, stream_error};
+use crate::json::{First, Text, Tokens, arguments, parse};
 use crate::reply::{Channel, Collector, Usage};
 use crate::request::{Ask, Encoder, Field, Think};
 
 pub(super) const CHAT: Dialect = Dialect {
     route: Route::Versioned("/chat/completions"),
     framing: Framing::Sse,
-    fields: &[Field::ContinuousUsage, Field::IgnoreEos, Field::StreamUsage, Field::Temperature],
+    fields: &[
+        Field::ContinuousUsage,
+        Field::IgnoreEos,
+        Field::StreamUsage,
+        Field::Temperature,
+        Field::DynamoTiming,
+    ],
     ends_with_done: true,
     body: chat,
     read,
@@ -48,6 +56,7 @@ fn common(encoder: &Encoder, ask: Ask<'_>, cap_field: &str) -> Value {
     set(&mut body, cap_field, encoder.cap(ask));
     set(&mut body, "temperature", encoder.temperature());
     set(&mut body, "ignore_eos", encoder.ignore_eos(ask));
+    set(&mut body, "nvext", encoder.has(Field::DynamoTiming).then(|| json!({"extra_fields": ["timing"]})));
     if encoder.has(Field::StreamUsage) {
         body["stream_options"] = json!({"include_usage": true});
         set(
@@ -62,18 +71,25 @@ fn common(encoder: &Encoder, ask: Ask<'_>, cap_field: &str) -> Value {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Event<'a> {
-    id: Option<&'a serde_json::value::RawValue>,
+    id: Option<&'a RawValue>,
     object: Text<'a>,
     choices: Option<First<Choice<'a>>>,
     usage: Option<Counts>,
     error: Option<IgnoredAny>,
     timings: Option<IgnoredAny>,
     metrics: Option<IgnoredAny>,
+    nvext: Option<DynamoExtension>,
+}
+
+#[derive(Deserialize)]
+struct DynamoExtension {
+    timing: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Choice<'a> {
+    index: Tokens,
     delta: Option<Delta<'a>>,
     message: Option<Delta<'a>>,
     text: Text<'a>,
@@ -83,11 +99,22 @@ struct Choice<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Delta<'a> {
+    role: Option<IgnoredAny>,
     content: Text<'a>,
     refusal: Text<'a>,
     reasoning: Text<'a>,
     reasoning_content: Text<'a>,
+    reasoning_text: Text<'a>,
+    reasoning_details: Option<Vec<ReasoningDetail<'a>>>,
     tool_calls: Option<Vec<ToolCall<'a>>>,
+    function_call: Option<Function<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct ReasoningDetail<'a> {
+    text: Text<'a>,
+    summary: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -100,7 +127,7 @@ struct ToolCall<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Function<'a> {
     name: Text<'a>,
-    arguments: Text<'a>,
+    arguments: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -110,8 +137,15 @@ pub(super) struct Counts {
     input: Tokens,
     #[serde(rename = "completion_tokens")]
     output: Tokens,
+    total_tokens: Tokens,
     /// SGLang's place for it.
     reasoning_tokens: Tokens,
+    /// DeepSeek's, Moonshot's, Mistral's and Bedrock gateways' names for the cached part of the prompt.
+    prompt_cache_hit_tokens: Tokens,
+    cached_tokens: Tokens,
+    num_cached_tokens: Tokens,
+    cache_read_input_tokens: Tokens,
+    cache_creation_input_tokens: Tokens,
     prompt_tokens_details: Option<Details>,
     completion_tokens_details: Option<Details>,
 }
@@ -125,14 +159,19 @@ pub(super) struct Details {
 
 impl From<Counts> for Usage {
     fn from(counts: Counts) -> Self {
-        let reasoning = counts.completion_tokens_details.and_then(|details| details.reasoning_tokens.0);
-        Self {
-            input: counts.input.0,
-            output: counts.output.0,
-            reasoning: reasoning.or(counts.reasoning_tokens.0),
-            cached: counts.prompt_tokens_details.and_then(|details| details.cached_tokens.0),
-            stored: None,
-        }
+        let largest = |counts: &[Tokens]| counts.iter().filter_map(|count| count.0).max();
+        let [prompt, completion] =
+            [counts.prompt_tokens_details, counts.completion_tokens_details].map(Option::unwrap_or_default);
+        let cached = largest(&[
+            prompt.cached_tokens,
+            counts.prompt_cache_hit_tokens,
+            counts.cached_tokens,
+            counts.num_cached_tokens,
+            counts.cache_read_input_tokens,
+        ]);
+        let reasoning = largest(&[completion.reasoning_tokens, counts.reasoning_tokens]);
+        let usage = Self { input: counts.input.0, output: counts.output.0, reasoning, cached, stored: None };
+        usage.with_total(counts.total_tokens.0, counts.cache_creation_input_tokens.0)
     }
 }
 
@@ -142,36 +181,53 @@ fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
         return Err(stream_error(data));
     }
     reply.id(event.id.map_or("", |id| id.get().trim_matches('"')));
-    if let Some(First(Some(choice))) = &event.choices {
+    if let Some(First(Some(choice), listed)) = &event.choices {
+        reply.choices(choice.index.0.map_or(0, |index| index.saturating_add(1)).max(*listed));
         match choice.delta.as_ref().or(choice.message.as_ref()) {
             Some(delta) => read_delta(delta, reply),
-            None => reply.text(Channel::Content, &choice.text),
+            None => {
+                reply.step();
+                reply.text(Channel::Content, &choice.text);
+            }
         }
         reply.finish_reason(&choice.finish_reason)?;
     }
     if let Some(counts) = event.usage {
         reply.usage(counts.into());
     }
-    if event.timings.or(event.metrics).is_some() {
+    if event.timings.or(event.metrics).or(event.nvext.and_then(|nvext| nvext.timing)).is_some() {
         reply.timings(data);
     }
     Ok(())
 }
 
 fn read_delta(delta: &Delta<'_>, reply: &mut Collector) {
-    // During a rename, a server sends the same text under both names.
-    let reasoning = if delta.reasoning.is_empty() { &delta.reasoning_content } else { &delta.reasoning };
-    reply.text(Channel::Reasoning, reasoning);
+    // The event that opens a reply names the role. Some servers repeat it in every event.
+    if delta.role.is_none() || reply.chunks() > 0 {
+        reply.step();
+    }
+    // A server may send the same reasoning under several names.
+    let names = [&delta.reasoning, &delta.reasoning_content, &delta.reasoning_text];
+    match names.into_iter().find(|text| !text.is_empty()) {
+        Some(text) => reply.text(Channel::Reasoning, text),
+        None => {
+            for detail in delta.reasoning_details.iter().flatten() {
+                reply.text(Channel::Reasoning, &detail.text);
+                reply.text(Channel::Reasoning, &detail.summary);
+            }
+        }
+    }
     reply.text(Channel::Content, &delta.content);
-    reply.text(Channel::Content, &delta.refusal);
+    reply.refusal(&delta.refusal);
     for part in &delta.content.parts {
         for thought in part["thinking"].as_array().into_iter().flatten() {
             reply.text(Channel::Reasoning, thought["text"].as_str().unwrap_or_default());
         }
         reply.text(Channel::Content, part["text"].as_str().unwrap_or_default());
     }
-    for function in delta.tool_calls.iter().flatten().filter_map(|call| call.function.as_ref()) {
+    let calls = delta.tool_calls.iter().flatten().filter_map(|call| call.function.as_ref());
+    for function in calls.chain(&delta.function_call) {
         reply.text(Channel::Tool, &function.name);
-        reply.text(Channel::Tool, &function.arguments);
+        reply.text(Channel::Tool, &arguments(function.arguments));
     }
 }

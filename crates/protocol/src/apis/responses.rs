@@ -3,12 +3,14 @@
 use record::Failure;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::openai::Details;
 use super::{Dialect, Route, each_message, image_url, set, with_parts};
+use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{Text, Tokens, parse, stream_error};
+use crate::json::{Text, Tokens, arguments, parse};
 use crate::reply::{Channel, Collector, Usage};
 use crate::request::{Ask, Encoder, Field};
 
@@ -50,6 +52,8 @@ struct Response<'a> {
     incomplete_details: Value,
     output: Option<Vec<Item<'a>>>,
     usage: Option<Counts>,
+    /// vLLM's timings.
+    metrics: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,7 +62,7 @@ struct Item<'a> {
     r#type: Text<'a>,
     content: Text<'a>,
     summary: Text<'a>,
-    arguments: Value,
+    arguments: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,6 +70,7 @@ struct Item<'a> {
 struct Counts {
     input_tokens: Tokens,
     output_tokens: Tokens,
+    total_tokens: Tokens,
     input_tokens_details: Option<Details>,
     output_tokens_details: Option<Details>,
 }
@@ -78,8 +83,13 @@ fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
     match event.r#type.strip_prefix("response.").unwrap_or(&event.r#type) {
         "error" | "failed" => return Err(stream_error(data)),
         _ if event.error.is_some() => return Err(stream_error(data)),
-        "output_text.delta" | "refusal.delta" => reply.text(Channel::Content, &event.delta),
+        "output_text.delta" => {
+            reply.step();
+            reply.text(Channel::Content, &event.delta);
+        }
+        "refusal.delta" => reply.refusal(&event.delta),
         "reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta" => {
+            reply.step();
             reply.text(Channel::Reasoning, &event.delta);
         }
         "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
@@ -100,9 +110,10 @@ fn read_item(item: &Item<'_>, reply: &mut Collector) {
     let channel = if &*item.r#type == "reasoning" { Channel::Reasoning } else { Channel::Content };
     let parts = if item.content.parts.is_empty() { &item.summary.parts } else { &item.content.parts };
     for part in parts {
-        reply.text(channel, part["text"].as_str().or(part["refusal"].as_str()).unwrap_or_default());
+        reply.text(channel, part["text"].as_str().unwrap_or_default());
+        reply.refusal(part["refusal"].as_str().unwrap_or_default());
     }
-    reply.text(Channel::Tool, item.arguments.as_str().unwrap_or_default());
+    reply.text(Channel::Tool, &arguments(item.arguments));
 }
 
 fn end(data: &[u8], response: Response<'_>, reply: &mut Collector) -> Result<(), Failure> {
@@ -110,13 +121,17 @@ fn end(data: &[u8], response: Response<'_>, reply: &mut Collector) -> Result<(),
         return Err(stream_error(data));
     }
     let counts = response.usage.unwrap_or_default();
-    reply.usage(Usage {
+    let usage = Usage {
         input: counts.input_tokens.0,
         output: counts.output_tokens.0,
         reasoning: counts.output_tokens_details.and_then(|details| details.reasoning_tokens.0),
         cached: counts.input_tokens_details.and_then(|details| details.cached_tokens.0),
         stored: None,
-    });
+    };
+    reply.usage(usage.with_total(counts.total_tokens.0, None));
+    if response.metrics.is_some() {
+        reply.timings(data);
+    }
     reply.id(&response.id);
     reply.finish_reason(response.incomplete_details["reason"].as_str().unwrap_or(&response.status))?;
     reply.close();

@@ -33,6 +33,7 @@ fn means(server: &ServerSummary) -> Vec<(Phase, f64)> {
     let counted = [
         (Phase::Queue, latencies.queue),
         (Phase::Prefill, latencies.prefill),
+        (Phase::KvTransfer, latencies.kv_transfer),
         (Phase::Decode, latencies.decode),
     ];
     let counted: Vec<_> =
@@ -49,6 +50,11 @@ fn folded(phases: Vec<(String, f64)>) -> Vec<(String, f64)> {
     if small.len() > 2 { large } else { phases }
 }
 
+fn waits_included(server: &ServerSummary) -> Option<Block> {
+    let text = "The front end cannot see its workers' queues, so prefill and KV transfer include the waits before them.";
+    server.phases_include_waits.then(|| Block::aside(text))
+}
+
 /// The phases of one stage as bars, `all` or the main ones, and the server's state in a sentence.
 pub fn time_spent(stage: &StageSummary, all: bool) -> Vec<Block> {
     let Some(server) = stage.server.as_ref().filter(|_| stage.requests.ok > 0) else { return vec![] };
@@ -57,7 +63,9 @@ pub fn time_spent(stage: &StageSummary, all: bool) -> Vec<Block> {
     let unmatched = server.timings_matched == Some(analysis::server::Matching::Unmatched);
     let unmatched = unmatched
         .then(|| Block::aside("No id joins these timings to our requests, so they may cover others."));
-    let mut blocks = section("Time in the server (mean of a request)", bars.into_iter().chain(unmatched));
+    let asides = unmatched.into_iter().chain(waits_included(server).filter(|_| bars.is_some()));
+    let asides: Vec<_> = asides.collect();
+    let mut blocks = section("Time in the server (mean of a request)", bars.into_iter().chain(asides));
 
     let gauges = server.gauges;
     let transfer = server.timings.kv_transfer_bytes.zip(server.timings.kv_transfer_gb_per_s);
@@ -66,6 +74,8 @@ pub fn time_spent(stage: &StageSummary, all: bool) -> Vec<Block> {
     let state = [
         peak(gauges.running).map(|most| format!("up to {} running", amount(most))),
         peak(gauges.queued).map(|most| format!("up to {} queued", amount(most))),
+        peak(gauges.queued_or_prefilling.filter(|_| gauges.queued.is_none()))
+            .map(|most| format!("up to {} queued or in prefill", amount(most))),
         peak(gauges.kv_cache_use).map(|most| format!("KV cache up to {}", percent(most))),
         server.counters.preemptions.filter(|times| *times > 0).map(|times| plural(times, "preemption")),
         server.prefix_hit_rate.filter(positive).map(|share| format!("{} prefix hits", percent(share))),
@@ -115,7 +125,8 @@ pub fn time_table(stages: &[Staged]) -> Vec<Block> {
         })
         .finish();
     let has_figures = table.columns.iter().any(|column| column.numeric);
-    section("In the server", has_figures.then_some(Block::Table(table)))
+    let aside = stages.iter().find_map(|staged| waits_included(staged.stage.server.as_ref()?));
+    section("In the server", [Some(Block::Table(table)), aside].into_iter().flatten().filter(|_| has_figures))
 }
 
 /// Each kind of bottleneck once, with the evidence of the last stage that has it.
@@ -160,14 +171,19 @@ fn latencies(server: &ServerSummary) -> Vec<Block> {
         ("End to end", own.e2e),
         ("Queue", own.queue),
         ("Prefill", own.prefill),
+        ("KV transfer", own.kv_transfer),
         ("Decode", own.decode),
     ];
     let phases = server.timings.phases().map(|(phase, stat)| {
         let [mean, p50, p90, p95, p99] = [stat.mean, stat.p50, stat.p90, stat.p95, stat.p99].map(Some);
         (name(phase), "each request", BucketStat { count: stat.count, mean, p50, p90, p95, p99 })
     });
+    let resolved = |stat: BucketStat| match stat.is_resolved() {
+        true => stat,
+        false => BucketStat { count: stat.count, mean: stat.mean, ..BucketStat::default() },
+    };
     let histograms =
-        histograms.into_iter().filter_map(|(name, stat)| Some((name.into(), "histogram", stat?)));
+        histograms.into_iter().filter_map(|(name, stat)| Some((name.into(), "histogram", resolved(stat?))));
     let rows: Vec<_> = phases.chain(histograms).collect();
     let table = TableOf::new(&rows)
         .column(Column::label(""), |(name, ..)| Some(name.clone()))
@@ -192,6 +208,7 @@ fn cross_check(server: &ServerSummary) -> Vec<Block> {
         row("Input tokens", check.input_tokens, amount),
         row("Output tokens", check.output_tokens, amount),
         row("Mean time to first token", check.ttft_mean_ms, ms),
+        row("Mean time per output token", check.tpot_mean_ms, ms),
     ];
     let rows: Vec<_> = rows.into_iter().flatten().collect();
     let table = TableOf::new(&rows)

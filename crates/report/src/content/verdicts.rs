@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use analysis::summary::SloVerdict;
-use analysis::{Capacity, Summary, Warning};
+use analysis::{Capacity, Level, Summary, Warning};
 use record::{By, Stop, excerpt};
 
 use super::distinct;
@@ -136,20 +136,32 @@ pub fn errors(stages: &[Staged]) -> Vec<Block> {
     section("Errors", items.chain(left_out(groups.len(), MAX_ERROR_GROUPS)))
 }
 
-/// Each code once, with the evidence of the last stage that raised it. `prefix` goes before the code.
+/// Each code once, with the evidence of the last stage that raised it at its highest level. Notes come last, and take
+/// one line. `prefix` goes before the code of a warning.
 pub fn warnings(summary: &Summary, prefix: &str) -> Vec<Block> {
     let stages = staged(&[RunView { name: "", summary, detail: None, info: None }]);
-    let item = |warning: &Warning, place: String| Block::Item {
-        lead: Tone::Warn.of(format!("{prefix}{}{place}:", warning.code)),
-        text: (&warning.message).into(),
-        advice: (!warning.remedy.is_empty()).then(|| (&warning.remedy).into()),
-    };
     let all = || {
         stages.iter().flat_map(|staged| staged.stage.warnings.iter().map(move |warning| (staged, warning)))
     };
     let by_code = distinct(all().map(|(_, warning)| warning.code)).into_iter().filter_map(|code| {
-        let (places, warnings): (Vec<_>, Vec<_>) = all().filter(|(_, warning)| warning.code == code).unzip();
-        Some(item(warnings.last()?, place(&places)))
+        let of_code = || all().filter(|(_, warning)| warning.code == code);
+        let level = of_code().map(|(_, warning)| warning.level).max()?;
+        let (places, warnings): (Vec<_>, Vec<_>) =
+            of_code().filter(|(_, warning)| warning.level == level).unzip();
+        Some((*warnings.last()?, place(&places)))
     });
-    summary.warnings.iter().map(|warning| item(warning, String::new())).chain(by_code).collect()
+    let mut shown: Vec<_> =
+        summary.warnings.iter().map(|warning| (warning, String::new())).chain(by_code).collect();
+    shown.sort_by_key(|(warning, _)| std::cmp::Reverse(warning.level));
+    let item = |(warning, place): (&Warning, String)| match warning.level {
+        Level::Note => {
+            Block::item(Tone::Faint.of(format!("note {}{place}:", warning.code)), &warning.message)
+        }
+        Level::Warning => Block::Item {
+            lead: Tone::Warn.of(format!("{prefix}{}{place}:", warning.code)),
+            text: (&warning.message).into(),
+            advice: (!warning.remedy.is_empty()).then(|| (&warning.remedy).into()),
+        },
+    };
+    shown.into_iter().map(item).collect()
 }

@@ -47,6 +47,9 @@ pub fn put(row: &mut Cells, seq: u64, exchange: &Exchange) {
     row.put("cached_tokens", request.cached_tokens);
     row.put("reasoning_chars", request.reasoning_chars);
     row.put("answer_chars", request.answer_chars);
+    row.put("choices", request.choices);
+    row.put("unstreamed_tokens", request.unstreamed_tokens);
+    row.put("idle_gap_ns", request.idle_gap);
     row.put("finish_reason", request.finish_reason.as_deref());
     row.put("reply_id", request.reply_id.as_deref());
     row.put("server_timed", request.server.is_some());
@@ -82,6 +85,9 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
         cached_tokens: row.get("cached_tokens")?,
         reasoning_chars: row.get("reasoning_chars")?,
         answer_chars: row.get("answer_chars")?,
+        choices: row.get("choices")?,
+        unstreamed_tokens: row.get::<Option<u32>>("unstreamed_tokens")?.unwrap_or(0),
+        idle_gap: row.get("idle_gap_ns")?,
         finish_reason: row.get("finish_reason")?,
         reply_id: row.get("reply_id")?,
         server: row.get::<bool>("server_timed")?.then(|| get_timing(row).map(Box::new)).transpose()?,

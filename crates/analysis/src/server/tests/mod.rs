@@ -1,11 +1,14 @@
 //! Stages built by hand, with figures that can be worked out on paper.
 
+mod agreement;
+mod bottlenecks;
 mod pages;
 mod requests;
 
 use record::*;
 
 use super::*;
+use crate::{Stat, WarningCode};
 
 /// A stage under construction.
 #[derive(Default)]
@@ -39,6 +42,18 @@ impl Stage {
         self.page(source, (0..rows[0].1.len()).map(|place: usize| reading(place)))
     }
 
+    /// A page whose histograms each gain `count` values with a mean in milliseconds.
+    fn histograms(self, source: &str, count: f64, means: &[(Quantity, f64)]) -> Self {
+        let reading = |count: f64| {
+            let parts = |&(of, ms): &(Quantity, f64)| {
+                [("t_count", count), ("t_sum", count * ms / 1e3)]
+                    .map(|(name, value)| Sample { name: name.into(), ..sample(of, "", value) })
+            };
+            means.iter().flat_map(parts).collect()
+        };
+        self.page(source, [reading(0.0), reading(count)])
+    }
+
     fn requests(mut self, count: u64, change: impl Fn(u64, &mut RequestRecord)) -> Self {
         for index in 0..count {
             let usage = |tokens| Some(Count { tokens, source: TokenSource::Usage });
@@ -62,7 +77,7 @@ impl Stage {
     }
 
     fn client(mut self, ttft_ms: f64, span_s: f64) -> Self {
-        self.client = ClientView { ttft_ms: Stat::of([ttft_ms]), span_s: Some(span_s), partial: false };
+        (self.client.times.ttft, self.client.span_s) = (Some(ttft_ms), Some(span_s));
         self
     }
 

@@ -1,0 +1,44 @@
+//! Gathers what the analysis of the server's side needs to know of the client's.
+
+use record::{Engine, RunInfo};
+
+use super::stage::StageFold;
+use crate::server::{ClientTimes, ClientView};
+use crate::{Metric, StageSummary, Stat};
+
+pub(super) fn client_view(fold: &StageFold, stage: &StageSummary, info: &RunInfo) -> ClientView {
+    let mean = |stat: Option<Stat>| stat.map(|stat| stat.mean);
+    let paces =
+        fold.rows.iter().filter_map(|row| Some((row.value(Metric::Tpot)?, f64::from(row.paced_tokens()))));
+    let (decode_ms, tokens) = paces.fold((0.0, 0.0), |sums, (tpot, n)| (sums.0 + tpot * n, sums.1 + n));
+    // Setting up TLS takes a second round trip.
+    let round_trips = if info.urls.iter().any(|url| url.starts_with("https:")) { 2.0 } else { 1.0 };
+    let times = ClientTimes {
+        ttft: mean(stage.ttft_ms),
+        e2e: mean(stage.e2e_ms),
+        tpot: mean(stage.tpot_ms),
+        pooled_tpot: (tokens > 0.0).then(|| decode_ms / tokens),
+        held_back: fold.held_back_ms / stage.requests.ok.max(1) as f64,
+        round_trip: stage.connect_ms.map_or(0.0, |connect| connect.min / round_trips),
+    };
+    // Replicas are taken to be alike, as only the first is probed.
+    let model = info.target.models.iter().find(|model| model.id == stage.model);
+    let of_all_replicas = |each: Option<u64>| Some(each? as f64 * info.urls.len().max(1) as f64);
+    ClientView {
+        times,
+        span_s: stage.duration_s,
+        partial: info.shard.is_some_and(|shard| shard.count > 1),
+        buffered: fold.tally.buffered.exceeds(0.1),
+        model_reloaded: fold.rows.iter().any(|row| row.model_load.get().is_some()),
+        expected_cache_share: fold.token_checks.expected_cache_share(),
+        urls: info.urls.clone(),
+        workers: info.target.workers.clone(),
+        through_gateway: info.client.proxy.is_some()
+            || matches!(
+                info.target.engine,
+                Engine::Litellm | Engine::VllmRouter | Engine::SglangRouter | Engine::Gpustack
+            ),
+        slots: of_all_replicas(model.and_then(|model| model.max_concurrency)),
+        kv_tokens: of_all_replicas(model.and_then(|model| model.meta.get("kv_cache_tokens")?.as_u64())),
+    }
+}

@@ -1,0 +1,121 @@
+//! How servers say that a request failed, also inside a reply with the status 200.
+
+use memchr::memmem;
+use record::{ErrorKind, Failure, excerpt};
+use serde_json::Value;
+
+const MESSAGE_CHARS: usize = 500;
+
+/// The keys under which servers put an error's words, or an object that holds them.
+const MESSAGE_KEYS: [&str; 10] = [
+    "error",
+    "message",
+    "msg",
+    "detail",
+    "error_msg",
+    "error_message",
+    "errorMessage",
+    "base_resp",
+    "status_msg",
+    "response",
+];
+const CODE_KEYS: [&str; 4] = ["code", "error_code", "errorCode", "status_code"];
+
+/// Parts of the finish reasons by which a server says that it gave up, such as `abort`, `network_error`,
+/// `server_interrupted` and `insufficient_system_resource`.
+const GAVE_UP: [&str; 10] = [
+    "abort",
+    "cancel",
+    "error",
+    "fail",
+    "insufficient",
+    "interrupt",
+    "not_finished",
+    "overload",
+    "timeout",
+    "unavailable",
+];
+
+/// The failure that a finish reason stands for, if any.
+pub(crate) fn failed_finish(reason: &str) -> Option<Failure> {
+    let lower = reason.to_ascii_lowercase();
+    GAVE_UP.iter().any(|part| lower.contains(part)).then(|| {
+        let message = format!("the server ended the reply with the finish reason {:?}", excerpt(reason, 64));
+        Failure::new(ErrorKind::StreamError, message)
+    })
+}
+
+/// The failure that an error inside a 200 reply stands for.
+pub(crate) fn stream_error(data: &[u8]) -> Failure {
+    Failure::new(ErrorKind::StreamError, error_words(data))
+}
+
+/// Whether an event that held nothing of its API is a gateway's own error, such as `{"code": 500, "msg": "…"}`.
+pub(crate) fn is_foreign_error(data: &[u8]) -> bool {
+    fn reports_error(value: &Value) -> bool {
+        let Some(fields) = value.as_object() else { return false };
+        let is_success = |code: &Value| {
+            let code = code.as_str().map_or_else(|| code.to_string(), str::to_ascii_lowercase);
+            ["null", "", "0", "200", "ok", "success"].contains(&code.as_str())
+        };
+        let has_words = MESSAGE_KEYS.iter().any(|key| value[key].is_string());
+        let code = CODE_KEYS.iter().find_map(|key| fields.get(*key));
+        let is_error = code.map_or(fields.len() == 1 || value["success"] == false, |code| !is_success(code));
+        (has_words && is_error) || reports_error(&value["base_resp"])
+    }
+    // Most such events hold only a role, and are spared a second parse.
+    ["msg\"", "essage\"", "\"detail\""].iter().any(|key| memmem::find(data, key.as_bytes()).is_some())
+        && serde_json::from_slice(data).is_ok_and(|value| reports_error(&value))
+}
+
+/// What a server says in an error body, in any of the shapes that servers use.
+pub fn error_words(body: &[u8]) -> String {
+    fn find(value: &Value) -> Option<&str> {
+        match value {
+            Value::String(text) if !text.trim().is_empty() => Some(text),
+            Value::Object(fields) => MESSAGE_KEYS.iter().find_map(|key| find(fields.get(*key)?)),
+            _ => None,
+        }
+    }
+    let value = serde_json::from_slice(body).unwrap_or(Value::Null);
+    quote(find(&value).map_or(body, str::as_bytes))
+}
+
+/// The start of some bytes as one line of text.
+pub(crate) fn quote(bytes: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(8 * MESSAGE_CHARS)]);
+    let line = start.split_whitespace().collect::<Vec<_>>().join(" ");
+    let shown = excerpt(&line, MESSAGE_CHARS);
+    // Half a word could be half a key, which a search for the whole key would not hide.
+    match shown.rsplit_once(' ') {
+        Some((words, _)) if shown != line => format!("{words} …"),
+        _ => shown,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_servers_error_shape_gives_its_words() {
+        for body in [
+            r#"{"error":{"message":"no room","code":500}}"#,
+            r#"{"object":"error","message":"no room","code":"x"}"#,
+            r#"{"error":"no room","error_type":"overloaded"}"#,
+            r#"{"detail":"no room"}"#,
+            r#"{"code":500,"msg":"no room","success":false}"#,
+            r#"{"choices":null,"base_resp":{"status_code":1008,"status_msg":"no room"}}"#,
+            r#"{"type":"response.failed","response":{"error":{"message":"no room"}}}"#,
+            "no\n  room\n",
+        ] {
+            assert_eq!(error_words(body.as_bytes()), "no room");
+        }
+    }
+
+    #[test]
+    fn a_long_message_is_cut_between_words() {
+        let words = error_words(format!("{} sk-0123456789", "x".repeat(490)).as_bytes());
+        assert_eq!(words, format!("{} …", "x".repeat(490)));
+    }
+}
