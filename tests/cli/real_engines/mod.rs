@@ -24,7 +24,7 @@ const DYNAMO_LIMITS: &str = VLLM_LIMITS;
 const LIGHT: &str = "--concurrency 2 --requests 10 --input-tokens 50 --output-tokens 32";
 /// Four times the slots, with requests that leave the cache nearly empty.
 const MANY_SMALL: &str = "--concurrency 32 --requests 64 --input-tokens 20 --output-tokens 60";
-const LONG_PROMPTS: &str = "--concurrency 1 --requests 5 --input-tokens 3500 --output-tokens 4";
+const LONG_PROMPTS: &str = "--concurrency 1 --requests 5 --input-tokens 3500 --output-tokens 2";
 /// No more than the slots, with requests of which the cache holds four.
 const FEW_LARGE: &str = "--concurrency 8 --requests 16 --input-tokens 800 --output-tokens 150";
 

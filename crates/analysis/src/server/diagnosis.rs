@@ -75,12 +75,13 @@ impl Evidence<'_> {
     }
 
     /// The requests that wait. Those that a front end sees without a first token may be in prefill instead, unless
-    /// the engine has no room for them.
+    /// the engine has no room for them. Some engines count a request as queued until its prefill ends, so a single
+    /// one on a mostly idle engine is not waiting either.
     fn waiting(&self) -> Option<Stat> {
         let gauges = self.server.gauges;
-        gauges
-            .queued
-            .or(gauges.queued_or_prefilling.filter(|_| self.slots_are_full() || self.kv_has_no_room()))
+        let is_idle = gauges.running.is_some_and(|running| running.p50 < 1.0);
+        let queued = gauges.queued.filter(|queued| !(is_idle && queued.max == 1.0));
+        queued.or(gauges.queued_or_prefilling.filter(|_| self.slots_are_full() || self.kv_has_no_room()))
     }
 
     fn standing_queue(&self) -> Option<Stat> {
@@ -109,7 +110,7 @@ impl Evidence<'_> {
         let stands = standing.is_some_and(|waiting| waiting.count >= MIN_SCRAPES_FOR_STANDING_QUEUE);
         let how = if is_timed { "" } else { ", going by the length of the queue" };
         let waiting = self.waiting().filter(|waiting| waiting.max > 0.0);
-        let waiting = waiting.map(|waiting| format!("; up to {:.0} requests were waiting", waiting.max));
+        let waiting = waiting.map(|waiting| format!("; {}", were_waiting(waiting.max)));
         let slots = self.client.slots.filter(|_| waiting.is_some() && self.slots_are_full());
         (is_large || stands).then(|| {
             format!(
@@ -134,7 +135,7 @@ impl Evidence<'_> {
                 format!("its {room:.0} tokens hold {:.0} requests of {each:.0}", (room / each).floor())
             }),
             gauges.kv_cache_use.map(|used| format!("its use reached {:.0}%", used.max * 100.0)),
-            waiting.map(|most| format!("up to {most:.0} requests were waiting")),
+            waiting.map(were_waiting),
             self.preemptions().map(|count| format!("the server counted {count} preemption(s)")),
         ];
         let facts: Vec<String> = facts.into_iter().flatten().collect();
@@ -206,6 +207,10 @@ impl Evidence<'_> {
 
 fn mean(stat: Option<BucketStat>) -> Option<f64> {
     stat?.mean
+}
+
+fn were_waiting(most: f64) -> String {
+    if most > 1.0 { format!("up to {most:.0} requests were waiting") } else { "a request was waiting".into() }
 }
 
 fn part_of_ttft(ms: f64, ttft: f64) -> String {

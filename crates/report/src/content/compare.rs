@@ -41,7 +41,7 @@ fn headline(comparison: &Comparison) -> String {
         format!("Regression{}{}", if worse.is_empty() { "" } else { " in " }, worse.join(", "))
     } else if let Some(reason) = &comparison.undecided {
         format!("No verdict: {reason}")
-    } else {
+    } else if all().any(|change| change.gated && change.verdict != Verdict::Unknown) {
         let open = all().filter(|change| change.gated && change.verdict == Verdict::Unknown);
         match super::distinct(open.map(|change| change.label.as_str()))[..] {
             [] => "No regression".into(),
@@ -49,6 +49,8 @@ fn headline(comparison: &Comparison) -> String {
                 format!("No regression in what could be judged, which leaves out {}", open.join(", "))
             }
         }
+    } else {
+        "No verdict: no gated figure could be compared".into()
     }
 }
 

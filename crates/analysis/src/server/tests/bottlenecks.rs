@@ -88,3 +88,12 @@ fn a_standing_queue_is_named_beside_a_larger_delay() {
         [QueueBound, OutsideServer]
     );
 }
+
+#[test]
+fn a_single_request_in_prefill_is_no_queue_though_the_engine_counts_it_as_waiting() {
+    let diagnose = |running| {
+        let stage = Stage::default().series("x", &[(Queued, &standing(1.0)), (Running, &standing(running))]);
+        kinds(&stage.requests(10, |_, _| {}).client(200.0, 2.0).finish().0)
+    };
+    assert_eq!((diagnose(0.0), diagnose(1.0)), (vec![], vec![QueueBound]));
+}
