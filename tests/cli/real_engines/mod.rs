@@ -21,6 +21,8 @@ const VLLM_LIMITS: &str = "--max-num-seqs 8 --num-gpu-blocks-override 260";
 const SGLANG_LIMITS: &str = "--max-running-requests 8 --max-total-tokens 4200";
 const DYNAMO_LIMITS: &str = VLLM_LIMITS;
 
+/// Dynamo and LiteLLM answer as Anthropic does when they see its header.
+const ONE_MESSAGE: &str = "--api messages --requests 1 --input-tokens 8 --output-tokens 2";
 const LIGHT: &str = "--concurrency 2 --requests 10 --input-tokens 50 --output-tokens 32";
 /// Four times the slots, with requests that leave the cache nearly empty.
 const MANY_SMALL: &str = "--concurrency 32 --requests 64 --input-tokens 20 --output-tokens 60";
@@ -97,7 +99,7 @@ fn assert_a_warm_cache_is_named(server: &Server) {
 #[ignore = "needs scripts/real-engines.sh"]
 fn vllm_is_counted_and_diagnosed() {
     let server = Server::start("vllm", VLLM_LIMITS);
-    assert_eq!(server.probe("")["engine"], "vllm");
+    assert_eq!(server.probe()["engine"], "vllm");
     assert_counts_equal(&server, &EVERY_API, "");
     assert_each_limit_is_diagnosed(&server, "");
     assert_a_warm_cache_is_named(&server);
@@ -107,7 +109,7 @@ fn vllm_is_counted_and_diagnosed() {
 #[ignore = "needs scripts/real-engines.sh"]
 fn vllms_rust_front_end_is_counted_and_diagnosed() {
     let server = Server::start("vllm-rust", VLLM_LIMITS);
-    assert_eq!(server.probe("")["engine"], "vllm");
+    assert_eq!(server.probe()["engine"], "vllm");
     assert_counts_equal(&server, &["chat", "completions"], "");
     assert_each_limit_is_diagnosed(&server, "");
 }
@@ -135,7 +137,7 @@ fn vllm_is_measured_through_its_router_and_through_litellm() {
     let router =
         Server::start("vllm-router", &format!("--policy round_robin --worker-urls {first} {second}"));
 
-    assert_eq!(router.probe("")["engine"], "vllm-router");
+    assert_eq!(router.probe()["engine"], "vllm-router");
     let stage = router.stage(LIGHT);
     assert_eq!(stage["server"]["counters"]["requests"], Value::Null);
     let said = stage["warnings"].to_string();
@@ -144,7 +146,7 @@ fn vllm_is_measured_through_its_router_and_through_litellm() {
     assert_counts_equal(&router, &["chat", "completions", "responses"], &pages);
     assert_healthy(&router, &pages);
 
-    assert_eq!(gateway.probe("--api messages")["engine"], "litellm");
+    assert_eq!(gateway.summary(ONE_MESSAGE)["target"]["engine"], "litellm");
     assert_counts_equal(&gateway, &EVERY_API, &format!("--metrics-url {first}"));
     // LiteLLM falls behind, and then passes on whole runs of tokens. vLLM takes over 20 ms for each.
     let stage = gateway.stage("--concurrency 128 --requests 256 --input-tokens 50 --output-tokens 32");
@@ -156,14 +158,14 @@ fn vllm_is_measured_through_its_router_and_through_litellm() {
 #[ignore = "needs scripts/real-engines.sh"]
 fn sglang_is_counted_and_diagnosed_alone_and_behind_its_router() {
     let server = Server::start("sglang", SGLANG_LIMITS);
-    let target = server.probe("");
+    let target = server.probe();
     assert_eq!((&target["engine"], &target["models"][0]["max_concurrency"]), (&json!("sglang"), &json!(8)));
     assert_counts_equal(&server, &EVERY_API, "");
     assert_each_limit_is_diagnosed(&server, "");
     assert_a_warm_cache_is_named(&server);
 
     let router = Server::start("sglang-router", &format!("--worker-urls {}", server.url));
-    assert_eq!(router.probe("")["engine"], "sglang-router");
+    assert_eq!(router.probe()["engine"], "sglang-router");
     assert_counts_equal(&router, &["chat", "completions"], &format!("--metrics-url {}", server.url));
 }
 
@@ -171,7 +173,7 @@ fn sglang_is_counted_and_diagnosed_alone_and_behind_its_router() {
 #[ignore = "needs scripts/real-engines.sh"]
 fn sglangs_rust_front_end_is_counted() {
     let server = Server::start("sglang-rust", SGLANG_LIMITS);
-    assert_eq!(server.probe("")["engine"], "sglang");
+    assert_eq!(server.probe()["engine"], "sglang");
     assert_counts_equal(&server, &["chat", "completions"], "");
 }
 
@@ -179,7 +181,7 @@ fn sglangs_rust_front_end_is_counted() {
 #[ignore = "needs scripts/real-engines.sh"]
 fn dynamo_is_counted_and_diagnosed_with_and_without_its_workers_page() {
     let server = Server::start("dynamo", DYNAMO_LIMITS);
-    assert_eq!(server.probe("--api messages")["engine"], "dynamo");
+    assert_eq!(server.summary(ONE_MESSAGE)["target"]["engine"], "dynamo");
     assert_counts_equal(&server, &EVERY_API, "");
     assert_each_limit_is_diagnosed(&server, "");
     assert_each_limit_is_diagnosed(&server, &server.worker_pages(1));

@@ -64,8 +64,8 @@ impl Server {
         (1..=count).map(|worker| format!(" --metrics-url 127.0.0.1:{}", self.port + worker)).collect()
     }
 
-    pub fn probe(&self, flags: &str) -> Value {
-        let output = self.scratch.call(&format!("probe {} --json --api-key {KEY} {flags}", self.url));
+    pub fn probe(&self) -> Value {
+        let output = self.scratch.call(&format!("probe {} --json --api-key {KEY}", self.url));
         serde_json::from_str(&output.exits(0).stdout).unwrap()
     }
 
