@@ -79,7 +79,7 @@ pub struct WorkloadFlags {
     #[arg(long, value_name = "N", alias = "num-prefix-prompts", value_parser = value_parser!(u32).range(1..))]
     pub prefix_groups: Option<u32>,
 
-    /// The tokens that each of a trace's hash_ids stands for [default: 512]
+    /// The tokens that each of a trace's hash_ids stands for [default: 512; 16 for Bailian]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_TOKENS)))]
     pub block_tokens: Option<u32>,
 

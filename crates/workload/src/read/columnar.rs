@@ -10,6 +10,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use serde_json::{Value, json};
 
 use super::bytes::MAX_FILE_BYTES;
+use super::dropped::Change;
 use super::fields::{self, Key};
 use super::rows::Rows;
 use super::{Fault, Format};
@@ -43,6 +44,9 @@ fn decode(bytes: Vec<u8>, rows: &mut Rows) -> Result<(), Fault> {
             0,
             format!("expected a column named one of {}; found {found}", fields::PROMPT_NAMES),
         ));
+    }
+    for name in names.iter().filter(|name| Key::of(name).is_none()) {
+        rows.dropped.note(Change::Unused, name);
     }
     let known = (0..names.len()).filter(|&place| Key::of(names[place]).is_some());
     let mask = ProjectionMask::roots(builder.parquet_schema(), known);

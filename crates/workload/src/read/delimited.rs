@@ -3,7 +3,7 @@
 use csv::{Reader, ReaderBuilder, StringRecord};
 use serde_json::Value;
 
-use super::fields::{self, Field, Key, Record};
+use super::fields::{self, Entry, Field, Key, Record};
 use super::number::Numbers;
 use super::rows::Rows;
 use super::{FENCE, Fault, Format, Lines, check_size};
@@ -93,6 +93,7 @@ pub fn read(text: &str, Header { offset, delimiter }: Header, rows: &mut Rows) -
             return Err(Fault(header_line, format!("two columns are named {name:?}")));
         }
     }
+    let unknown: Vec<_> = names.iter().enumerate().filter(|(_, name)| Key::of(name).is_none()).collect();
     if delimiter != b',' {
         let counts =
             columns.iter().filter(|it| matches!(it.1.field, Field::InputTokens | Field::OutputTokens));
@@ -117,8 +118,9 @@ pub fn read(text: &str, Header { offset, delimiter }: Header, rows: &mut Rows) -
             .iter()
             .map(|column| cells.get(column.0).map(|cell| content(cell, column.1.field, raw)).into())
             .collect();
-        let entries = columns.iter().zip(&values).map(|(&(_, key, name), value)| (key, name, value));
-        rows.add(line, &Record::new(entries))?;
+        let entries = columns.iter().zip(&values).map(|(&(_, key, name), value)| Entry { key, name, value });
+        let filled = unknown.iter().filter(|(place, _)| !cells.get(*place).is_none_or(is_blank));
+        rows.add(line, &Record::new(entries, filled.map(|(_, name)| name.trim()).collect()))?;
     }
     Ok(())
 }

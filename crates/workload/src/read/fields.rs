@@ -1,6 +1,7 @@
 //! What the names of columns and keys mean. A new spelling is one more word in [`NAMES`].
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt::Display;
 
 use serde_json::{Map, Value};
@@ -21,6 +22,8 @@ pub enum Field {
     Delay,
     ThinkTime,
     Session,
+    /// Only tells Bailian's traces from Mooncake's.
+    Chat,
     TaskId,
     Adapter,
     Class,
@@ -29,7 +32,7 @@ pub enum Field {
 }
 
 /// In lower case, without spaces or marks. Where a row has several names of one field, the earliest wins.
-const NAMES: [(Field, &[&str]); 19] = [
+const NAMES: [(Field, &[&str]); 20] = [
     (Field::Turns, &["turns"]),
     (Field::Messages, &["messages", "conversations", "conversation"]),
     (Field::Ids, &["inputids", "prompttokenids", "tokenids", "logits"]),
@@ -47,6 +50,7 @@ const NAMES: [(Field, &[&str]); 19] = [
             "input",
             "inputs",
             "text",
+            "texts",
         ],
     ),
     (
@@ -61,6 +65,10 @@ const NAMES: [(Field, &[&str]); 19] = [
             "promptlen",
             "numprefilltokens",
             "isl",
+            "prompttokenscount",
+            "inputtokenscount",
+            "prompttokencount",
+            "inputtokencount",
         ],
     ),
     (Field::System, &["system", "systemprompt"]),
@@ -76,6 +84,9 @@ const NAMES: [(Field, &[&str]); 19] = [
             "completiontokens",
             "numdecodetokens",
             "osl",
+            "outputtokenscount",
+            "completiontokenscount",
+            "outputtokencount",
             "maxtokens",
             "maxcompletiontokens",
             "maxoutputtokens",
@@ -98,11 +109,19 @@ const NAMES: [(Field, &[&str]); 19] = [
             "timestamputc",
             "arrivaltime",
             "time",
+            "relativetimestamp",
+            "atus",
+            "atns",
+            "timestampus",
+            "timestampns",
+            "timeus",
+            "timens",
         ],
     ),
     (Field::Delay, &["delay"]),
     (Field::ThinkTime, &["thinktimems"]),
     (Field::Session, &["sessionid"]),
+    (Field::Chat, &["parentchatid", "chatid"]),
     (Field::TaskId, &["taskid"]),
     (Field::Adapter, &["adapter"]),
     (Field::Class, &["mixclass"]),
@@ -180,39 +199,69 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// The values of one row whose names mean something.
-pub struct Record<'a>(Vec<Entry<'a>>);
+/// Whether a value is neither null nor empty.
+pub fn is_filled(value: &Value) -> bool {
+    !value.is_null() && value.as_str() != Some("")
+}
+
+/// The values of one row. It remembers which of them were taken.
+#[derive(Default)]
+pub struct Record<'a> {
+    entries: Vec<(Entry<'a>, Cell<bool>)>,
+    /// The names that mean nothing to us and have a value.
+    unknown: Vec<&'a str>,
+}
 
 impl<'a> Record<'a> {
-    pub fn new(entries: impl Iterator<Item = (Key, &'a str, &'a Value)>) -> Self {
-        Self(entries.map(|(key, name, value)| Entry { key, name, value }).collect())
+    pub fn new(entries: impl Iterator<Item = Entry<'a>>, unknown: Vec<&'a str>) -> Self {
+        Self { entries: entries.map(|entry| (entry, Cell::new(false))).collect(), unknown }
     }
 
     pub fn of(object: &'a Map<String, Value>) -> Self {
-        Self::new(object.iter().filter_map(|(name, value)| Some((Key::of(name)?, name.as_str(), value))))
+        let mut record = Self::default();
+        for (name, value) in object {
+            match Key::of(name) {
+                Some(key) => record.entries.push((Entry { key, name, value }, Cell::new(false))),
+                None if is_filled(value) => record.unknown.push(name),
+                None => {}
+            }
+        }
+        record
     }
 
     /// A row that is nothing but its prompt.
     pub fn prompt(name: &'a str, value: &'a Value) -> Self {
-        Self(vec![Entry { key: Key { field: Field::Prompt, word: "prompt", rank: 0 }, name, value }])
+        let key = Key { field: Field::Prompt, word: "prompt", rank: 0 };
+        Self::new([Entry { key, name, value }].into_iter(), Vec::new())
     }
 
     /// The field, unless it is null or empty.
     pub fn get(&self, field: Field) -> Option<Entry<'a>> {
-        let filled = |entry: &Entry| !entry.value.is_null() && entry.value.as_str() != Some("");
-        self.0
-            .iter()
-            .copied()
-            .filter(|entry| entry.key.field == field)
-            .filter(filled)
-            .min_by_key(|entry| entry.key.rank)
+        let filled = self.entries().filter(|entry| entry.key.field == field && is_filled(entry.value));
+        filled.min_by_key(|entry| entry.key.rank)
+    }
+
+    /// Like [`get`](Self::get), and counts the field as used.
+    pub fn take(&self, field: Field) -> Option<Entry<'a>> {
+        self.get(field).inspect(|&entry| self.mark_used(entry))
+    }
+
+    pub fn mark_used(&self, entry: Entry) {
+        let same = self.entries.iter().filter(|(known, _)| std::ptr::eq(known.value, entry.value));
+        same.for_each(|(_, used)| used.set(true));
     }
 
     pub fn named(&self, word: &str) -> Option<Entry<'a>> {
-        self.0.iter().copied().find(|entry| entry.key.word == word)
+        self.entries().find(|entry| entry.key.word == word)
     }
 
-    pub fn entries(&self) -> &[Entry<'a>] {
-        &self.0
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
+        self.entries.iter().map(|(entry, _)| *entry)
+    }
+
+    /// The names of the values that were not taken.
+    pub fn unused(&self) -> impl Iterator<Item = &'a str> {
+        let left = self.entries.iter().filter(|(entry, used)| !used.get() && is_filled(entry.value));
+        left.map(|(entry, _)| entry.name).chain(self.unknown.iter().copied())
     }
 }

@@ -1,6 +1,7 @@
 //! Tells the formats apart by the names in a file's first row.
 
 use record::words;
+use serde_json::Value;
 
 use super::fields::{Field, Record, member};
 
@@ -13,6 +14,8 @@ words! {
         InferenceBenchmarker = "inference-benchmarker",
         OpenAi = "openai-messages",
         Mooncake = "mooncake",
+        Bailian = "bailian",
+        Aiperf = "aiperf",
         Azure = "azure",
         BurstGpt = "burstgpt",
         Jsonl = "jsonl",
@@ -30,6 +33,7 @@ impl Format {
         match () {
             () if has("contexttokens") => Self::Azure,
             () if has("requesttokens") => Self::BurstGpt,
+            () if has("parentchatid") && has("inputlength") => Self::Bailian,
             () if has("inputlength") || has("textinput") || has("outputlength") => Self::Mooncake,
             () if has("inputids") && (has("outputlen") || has("delay")) => Self::TrtllmJson,
             () if has("outputlen") && has("taskid") => Self::TrtllmJson,
@@ -37,6 +41,7 @@ impl Format {
             () if speaker.is_some() => Self::ShareGpt,
             () if has("conversations") => Self::InferenceBenchmarker,
             () if has("messages") && !has("outputtokens") => Self::OpenAi,
+            () if matches!(container, Self::Jsonl | Self::Json) && is_aiperf(first) => Self::Aiperf,
             () => container,
         }
     }
@@ -45,4 +50,15 @@ impl Format {
     pub(super) fn is_log(self) -> bool {
         matches!(self, Self::Azure | Self::BurstGpt)
     }
+}
+
+/// Many datasets have a `text`, so it takes one of AIPerf's other keys too.
+fn is_aiperf(first: &Record) -> bool {
+    let opening = first.get(Field::Turns).and_then(|turns| turns.value.get(0));
+    let is_number = |word| first.named(word).is_some_and(|entry| entry.value.is_number());
+    let has_text =
+        first.get(Field::Prompt).is_some_and(|prompt| ["text", "texts"].contains(&prompt.key.word));
+    let is_timed = |turn| member(turn, &["timestamp"]).is_some_and(Value::is_number);
+    opening.is_some_and(|turn| member(turn, &["text", "texts"]).is_some() || is_timed(turn))
+        || (has_text && (is_number("timestamp") || is_number("delay")))
 }

@@ -3,32 +3,38 @@
 use record::{Message, Role};
 use serde_json::Value;
 
-use super::fields::{Entry, member};
+use super::dropped::{Change, Dropped};
+use super::fields::{Entry, is_filled, member};
 use super::pictures::Pictures;
 
 pub fn is_message(value: &Value) -> bool {
     member(value, &["role", "from"]).is_some()
 }
 
-pub fn read(entry: Entry, pictures: &mut Pictures) -> Result<Vec<Message>, String> {
+pub fn read(entry: Entry, pictures: &mut Pictures, dropped: &mut Dropped) -> Result<Vec<Message>, String> {
     let list = entry.list().ok_or_else(|| entry.expected("a list of messages"))?;
-    list.iter().map(|value| message(entry.item(value), pictures)).collect()
+    list.iter().map(|value| message(entry.item(value), pictures, dropped)).collect()
 }
 
-fn message(entry: Entry, pictures: &mut Pictures) -> Result<Message, String> {
+fn message(entry: Entry, pictures: &mut Pictures, dropped: &mut Dropped) -> Result<Message, String> {
     let speaker =
         member(entry.value, &["role", "from"]).ok_or_else(|| entry.expected("a message with a role"))?;
     let role = match speaker.as_str().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
         "system" | "developer" => Role::System,
         // The calls that a tool answers are not replayed, so its result goes as the user's text.
-        "user" | "human" | "tool" | "function" | "observation" => Role::User,
+        "tool" | "function" | "observation" => {
+            dropped.note(Change::ToolsAsText, entry.name);
+            Role::User
+        }
+        "user" | "human" => Role::User,
         "assistant" | "gpt" | "chatgpt" | "bing" | "bard" | "model" | "bot" | "function_call" => {
             Role::Assistant
         }
         _ => return Err(entry.item(speaker).expected("the role system, user, assistant or tool")),
     };
     let mut message = Message::new(role, "");
-    match member(entry.value, &["content", "value", "text"]) {
+    let mut content = member(entry.value, &["content", "value", "text"]);
+    match content {
         Some(Value::String(text)) => message.text.clone_from(text),
         Some(Value::Array(parts)) => {
             let mut texts = Vec::new();
@@ -38,23 +44,36 @@ fn message(entry: Entry, pictures: &mut Pictures) -> Result<Message, String> {
                     (Value::String(text), None) => texts.push(text.as_str()),
                     _ => return Err(entry.item(part).expected("a part with text or an image")),
                 }
+                let used = ["type", "text", "imageurl", "image"].map(|word| member(part, &[word]));
+                note_unused(entry.item(part), &used, dropped);
             }
             message.text = texts.join("\n");
         }
         Some(other) => return Err(entry.item(other).expected("text, or a list of parts")),
         None => {
-            let calls = member(entry.value, &["toolcalls", "functioncall"]);
-            message.text = calls.ok_or_else(|| entry.expected("a message with content"))?.to_string();
+            content = member(entry.value, &["toolcalls", "functioncall"]);
+            message.text = content.ok_or_else(|| entry.expected("a message with content"))?.to_string();
+            dropped.note(Change::ToolsAsText, entry.name);
         }
     }
+    note_unused(entry, &[Some(speaker), content], dropped);
     Ok(message)
+}
+
+/// Notes the keys of a message or a part whose values are not among those `used`.
+fn note_unused(object: Entry, used: &[Option<&Value>], dropped: &mut Dropped) {
+    for (name, value) in object.value.as_object().into_iter().flatten() {
+        if is_filled(value) && !used.iter().flatten().any(|&used| std::ptr::eq(used, value)) {
+            dropped.note(Change::Unused, &format!("{}.{name}", object.name));
+        }
+    }
 }
 
 /// What one turn sends, and the stored answer to it.
 pub type Exchange = (Vec<Message>, Option<Message>);
 
-/// With `divide`, every exchange. Otherwise one: all of a logged request, which ends with the user's message, or
-/// the start of a finished conversation. None at all if the user says nothing.
+/// Every exchange; none if the user says nothing. Without `divide`, a logged request, which ends with the user's
+/// message, stays whole.
 pub fn exchanges(mut messages: Vec<Message>, divide: bool) -> Vec<Exchange> {
     messages.retain(|message| !message.text.trim().is_empty() || !message.images.is_empty());
     if !divide && messages.last().is_some_and(|last| last.role == Role::User) {
@@ -72,6 +91,5 @@ pub fn exchanges(mut messages: Vec<Message>, divide: bool) -> Vec<Exchange> {
     if has_user(&asked) {
         all.push((asked, None));
     }
-    all.truncate(if divide { usize::MAX } else { 1 });
     all
 }

@@ -2,12 +2,14 @@
 //!
 //! `bytes` undoes compression and encoding. `json`, `delimited` and `columnar` each turn one kind of container
 //! into records of named values. `fields` says what the names mean, and `rows` makes rows of the records.
+//! `dropped` keeps the names of the fields that no row took.
 
 mod bytes;
 mod clock;
 mod columnar;
 mod date;
 mod delimited;
+mod dropped;
 mod fields;
 mod format;
 mod json;
@@ -16,6 +18,7 @@ mod number;
 mod pictures;
 mod rows;
 mod turn;
+mod unit;
 
 use std::path::Path;
 

@@ -7,10 +7,12 @@ use record::Nanos;
 use serde_json::Value;
 
 use super::clock::Clock;
-use super::fields::{Field, PROMPT_NAMES, Record, member};
+use super::dropped::{Change, Dropped};
+use super::fields::{Entry, Field, PROMPT_NAMES, Record, is_filled, member};
 use super::number::Numbers;
 use super::pictures::Pictures;
 use super::turn::TurnReader;
+use super::unit::Hint;
 use super::{Fault, Format, MAX_ROWS, Table, messages};
 use crate::row::{Adapter, Given, Input, Output, Row, RowTurn};
 use crate::spec::MAX_CONVERSATION_TOKENS;
@@ -20,6 +22,7 @@ pub struct Rows<'a> {
     pub container: Format,
     pub numbers: Numbers,
     pub notices: Vec<String>,
+    pub dropped: Dropped,
     spec: &'a Spec,
     format: Option<Format>,
     pictures: Pictures,
@@ -30,8 +33,6 @@ pub struct Rows<'a> {
     /// The sum of TensorRT-LLM's delays so far.
     delayed: Nanos,
     sessions: HashMap<String, usize>,
-    /// A later turn of a session gave a time, and no delay.
-    timed_turns: bool,
     /// The lines that hold no request.
     empty: Vec<u32>,
 }
@@ -43,6 +44,7 @@ impl<'a> Rows<'a> {
             container: Format::Jsonl,
             numbers: Numbers::POINTS,
             notices: Vec::new(),
+            dropped: Dropped::default(),
             spec,
             format: None,
             pictures: Pictures::new(folder),
@@ -51,14 +53,18 @@ impl<'a> Rows<'a> {
             time_name: None,
             delayed: Nanos::ZERO,
             sessions: HashMap::new(),
-            timed_turns: false,
             empty: Vec::new(),
         }
     }
 
     pub fn add_value(&mut self, line: u32, value: &Value) -> Result<(), Fault> {
         // A line of OpenAI's batch format keeps its request under `body`.
-        let value = member(value, &["body"]).filter(|body| body.is_object()).unwrap_or(value);
+        let body = member(value, &["body"]).filter(|body| body.is_object());
+        if let (Some(body), Some(envelope)) = (body, value.as_object()) {
+            let others = envelope.iter().filter(|(_, other)| is_filled(other) && !std::ptr::eq(*other, body));
+            others.for_each(|(name, _)| self.dropped.note(Change::Unused, name));
+        }
+        let value = body.unwrap_or(value);
         let Value::Object(object) = value else {
             let bare = value.is_string()
                 || value.get(0).is_some_and(|it| it.is_number() || messages::is_message(it));
@@ -69,7 +75,7 @@ impl<'a> Rows<'a> {
             };
         };
         let record = Record::of(object);
-        if !record.entries().iter().any(|entry| entry.key.field.gives_prompt()) {
+        if !record.entries().any(|entry| entry.key.field.gives_prompt()) {
             let keys = record::excerpt(&format!("{:?}", object.keys().take(20).collect::<Vec<_>>()), 200);
             return Err(Fault(line, format!("expected one of {PROMPT_NAMES}; found the keys {keys}")));
         }
@@ -77,61 +83,85 @@ impl<'a> Rows<'a> {
     }
 
     pub fn add(&mut self, line: u32, record: &Record) -> Result<(), Fault> {
-        if let (Some(first), None, Some(time)) = (self.rows.first(), &self.time_name, record.get(Field::Time))
+        // AIPerf keeps a conversation's time in its first turn.
+        let listed = record.get(Field::Turns).and_then(Entry::list);
+        let opening = listed.as_deref().and_then(|turns| turns.first()?.as_object()).map(Record::of);
+        let time = record.get(Field::Time).or_else(|| opening?.get(Field::Time));
+        if let (Some(first), None, Some(time)) = (self.rows.first(), &self.time_name, time)
             && first.at.is_none()
         {
             let what = format!("{}: expected a time, as on line {line}, found nothing", time.name);
             return Err(Fault(first.line, what));
         }
-        self.row(line, record).map_err(|what| Fault(line, what))
+        self.dropped.line = line;
+        self.row(line, record, time).map_err(|what| Fault(line, what))
     }
 
-    fn row(&mut self, line: u32, record: &Record) -> Result<(), String> {
+    fn row(&mut self, line: u32, record: &Record, time: Option<Entry>) -> Result<(), String> {
         if (self.rows.len() + self.empty.len()) as u64 >= MAX_ROWS {
             return Err(format!("a file may hold at most {MAX_ROWS} rows"));
         }
         let format = *self.format.get_or_insert_with(|| Format::of(record, self.container));
         let (spec, numbers) = (self.spec, self.numbers);
-        let mut reader = TurnReader { spec, format, numbers, pictures: &mut self.pictures };
-        let mut turns = reader.turns(record, spec.turns.is_some())?;
+        let joins =
+            format == Format::Mooncake || (format == Format::Aiperf && record.get(Field::Turns).is_some());
+        let session = joins.then(|| record.take(Field::Session)).flatten();
+        let id = session.map(|session| session.value.to_string());
+        let earlier = id.as_ref().and_then(|id| self.sessions.get(id)).copied();
+        let mut reader =
+            TurnReader { spec, format, numbers, pictures: &mut self.pictures, dropped: &mut self.dropped };
+        let mut turns = reader.turns(record, spec.turns.is_some(), earlier.is_some())?;
         if turns.is_empty() {
             self.empty.push(line);
             return Ok(());
         }
-
-        // In Mooncake's dialect a delay is milliseconds before a turn; in TensorRT-LLM's, seconds after a request.
-        if let (Format::Mooncake, Some(session)) = (format, record.get(Field::Session)) {
-            let place = *self.sessions.entry(session.value.to_string()).or_insert(self.rows.len());
-            if let Some(row) = self.rows.get_mut(place) {
-                turns[0].think_time =
-                    record.get(Field::Delay).map(|it| numbers.pause(it, 1e-3)).transpose()?;
-                self.timed_turns |= turns[0].think_time.is_none() && record.get(Field::Time).is_some();
-                row.turns.append(&mut turns);
-                return check_turns(&row.turns);
+        if let (Some(session), Some(row)) = (session, earlier.and_then(|place| self.rows.get_mut(place))) {
+            // AIPerf sends such rows in order too, but each without the ones before it.
+            if record.get(Field::Prompt).is_some_and(|prompt| ["text", "texts"].contains(&prompt.key.word)) {
+                self.dropped.note(Change::HistoryAdded, session.name);
             }
+            self.dropped.note_rest(record);
+            row.turns.append(&mut turns);
+            return check_turns(&row.turns);
         }
+        self.sessions.extend(id.map(|id| (id, self.rows.len())));
         check_turns(&turns)?;
         let mut at = None;
         if format == Format::TrtllmJson {
             at = Some(self.delayed);
-            let delay = record.named("delay").map(|entry| numbers.pause(entry, 1.0)).transpose()?;
+            let delay = record.named("delay").inspect(|&entry| record.mark_used(entry));
+            let delay = delay.map(|entry| numbers.pause(entry, 1.0)).transpose()?;
             self.delayed = self.delayed + delay.unwrap_or_default();
         } else {
-            self.time(line, record, format)?;
+            self.time(line, record, time, format)?;
         }
-        let class = record.get(Field::Class).and_then(|entry| entry.value.as_str()).map(Into::into);
+        let class = record.get(Field::Class).filter(|entry| entry.value.is_string());
+        let class = class.inspect(|&entry| record.mark_used(entry)).and_then(|entry| entry.value.as_str());
         turns.shrink_to_fit();
-        self.rows.push(Row { line, at, adapter: self.adapter(record, format)?, class, turns });
+        self.rows.push(Row {
+            line,
+            at,
+            adapter: self.adapter(record, format)?,
+            class: class.map(Into::into),
+            turns,
+        });
+        self.dropped.note_rest(record);
         Ok(())
     }
 
-    fn time(&mut self, line: u32, record: &Record, format: Format) -> Result<(), String> {
-        let entry = record.get(Field::Time);
+    fn time(
+        &mut self,
+        line: u32,
+        record: &Record,
+        entry: Option<Entry>,
+        format: Format,
+    ) -> Result<(), String> {
+        record.take(Field::Time);
         if self.rows.is_empty() {
             self.time_name = entry.map(|entry| entry.name.to_owned());
         }
         match (entry, &self.time_name) {
-            (Some(entry), Some(_)) => self.clock.push(line, entry, format),
+            (Some(entry), Some(_)) => self.clock.push(line, entry, Hint::of(entry, format)),
             (None, Some(name)) => Err(format!("{name}: expected a time, as in the first row, found nothing")),
             (_, None) => Ok(()),
         }
@@ -139,8 +169,12 @@ impl<'a> Rows<'a> {
 
     fn adapter(&self, record: &Record, format: Format) -> Result<Option<Adapter>, String> {
         // In trtllm-bench's files, `task_id` only numbers the rows.
+        if format == Format::TrtllmBench {
+            record.take(Field::TaskId);
+        }
         let task = record.get(Field::TaskId).filter(|_| format == Format::TrtllmJson);
         let Some(entry) = record.get(Field::Adapter).or(task) else { return Ok(None) };
+        record.mark_used(entry);
         if let (Field::Adapter, Value::String(name)) = (entry.key.field, entry.value) {
             return Ok(Some(Adapter::Name(name.as_str().into())));
         }
@@ -156,7 +190,9 @@ impl<'a> Rows<'a> {
         let (Some(format), false) = (self.format, self.rows.is_empty()) else {
             return Err(Fault(0, "it holds no requests".into()));
         };
-        for (row, time) in self.rows.iter_mut().zip(std::mem::take(&mut self.clock).finish()?) {
+        let lines: Vec<u32> = self.rows.iter().map(|row| row.line).collect();
+        let times = std::mem::take(&mut self.clock).finish(&lines, &mut self.notices)?;
+        for (row, time) in self.rows.iter_mut().zip(times) {
             row.at = Some(time);
         }
         // Delays that are all zero are how TensorRT-LLM writes a workload without times.
@@ -201,10 +237,6 @@ impl<'a> Rows<'a> {
         let indexed = rows.iter().any(|row| matches!(row.adapter, Some(Adapter::Index(_))));
         let remarks = [
             (
-                self.timed_turns,
-                "a session's later turns follow its replies, so their times are not used; give `delay` or --think-time.",
-            ),
-            (
                 indexed && spec.adapters.is_empty(),
                 "its rows pick adapters by number; name them with --adapters, or all go to the base model.",
             ),
@@ -220,14 +252,9 @@ impl<'a> Rows<'a> {
                 spec.output_tokens.is_empty() && turns().any(|turn| matches!(turn.output, Output::Unset)),
                 "rows that give no reply length get the default one; --output-tokens sets it for all.",
             ),
-            (
-                format == Format::Mooncake
-                    && rows.iter().any(|row| row.at.is_some_and(|at| at.0 % 1_000_000 != 0))
-                    && self.time_name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("timestamp")),
-                "numbers under timestamp are read as milliseconds; if they are seconds, name the field at_s.",
-            ),
         ];
         self.notices.extend(remarks.iter().filter(|remark| remark.0).map(|remark| remark.1.to_owned()));
+        self.notices.extend(self.dropped.notices());
     }
 }
 

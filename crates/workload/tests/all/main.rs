@@ -5,10 +5,12 @@
 mod bad_files;
 mod context;
 mod distributions;
+mod fields;
 mod formats;
 mod plans;
 mod prompts;
 mod spreadsheets;
 mod support;
+mod times;
 mod tokenizers;
 mod writing;
