@@ -1,6 +1,6 @@
 //! Finds the results in a JSON or JSONL file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde_json::Value;
@@ -16,8 +16,12 @@ const SUMMARY_DEPTH: u32 = 3;
 const HOLDS_SUMMARIES: [&str; 4] = ["benchmarks", "metrics", "results", "stages"];
 
 pub enum Contents {
-    /// Each run in the file, or what is wrong with it.
-    Runs(Vec<Result<Collected>>),
+    Results {
+        /// Each run in the file, or what is wrong with it.
+        runs: Vec<Result<Collected>>,
+        /// The tools that also wrote to the file, and whose results are not read.
+        skipped: BTreeSet<&'static str>,
+    },
     /// Details of a run that is read from another file.
     Companion,
     Unrelated,
@@ -25,7 +29,7 @@ pub enum Contents {
 
 pub fn read(location: &Path) -> Result<Contents> {
     let text = without_non_numbers(text::read(location)?);
-    let mut runs = Vec::new();
+    let (mut runs, mut skipped) = (Vec::new(), BTreeSet::new());
     let (mut start, mut line) = (0, 1);
     while let Some(rest) = text.get(start..).filter(|rest| !rest.trim().is_empty()) {
         let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
@@ -33,6 +37,10 @@ pub fn read(location: &Path) -> Result<Contents> {
             Some(Ok(raw)) => {
                 for document in elements(raw) {
                     let document = outline(document, 0);
+                    if let Some(tool) = tools::lookalike(&document) {
+                        skipped.insert(tool);
+                        continue;
+                    }
                     match recognise(location, &document) {
                         Some(run) => runs.push(run),
                         None if !runs.is_empty() => {
@@ -77,8 +85,8 @@ pub fn read(location: &Path) -> Result<Contents> {
     }
     match start {
         0 => Err(Error::new(location, "is empty")),
-        _ if runs.is_empty() => Ok(Contents::Unrelated),
-        _ => Ok(Contents::Runs(runs)),
+        _ if runs.is_empty() && skipped.is_empty() => Ok(Contents::Unrelated),
+        _ => Ok(Contents::Results { runs, skipped }),
     }
 }
 

@@ -89,7 +89,7 @@ impl Collected {
             return Ok(None);
         }
         let (info, _) = crate::info::read(&run.folder)?;
-        let Ok(json::Contents::Runs(mut runs)) = json::read(&run.folder.join(SUMMARY)) else {
+        let Ok(json::Contents::Results { mut runs, .. }) = json::read(&run.folder.join(SUMMARY)) else {
             return Ok(None);
         };
         match runs.pop() {

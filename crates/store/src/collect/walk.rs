@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::Collected;
 use super::json::{self, Contents};
+use super::{Collected, Tool};
 use crate::error::{Error, Result};
 use crate::folder::is_run_file;
 use crate::place::{self, Listing};
@@ -23,7 +23,7 @@ pub enum Input {
 pub struct Found {
     /// Runs with records come first and tables last, so that the fullest copy of a run is met first.
     pub inputs: Vec<Input>,
-    /// A line for each JSON file that holds no results.
+    /// A line for each JSON file that is skipped, and for each run that another tool did not finish.
     pub notices: Vec<String>,
     pub damaged: Vec<Error>,
 }
@@ -107,7 +107,14 @@ impl Walk {
             return;
         }
         match json::read(location) {
-            Ok(Contents::Runs(runs)) => self.add(runs),
+            Ok(Contents::Results { runs, skipped }) => {
+                let what = if runs.is_empty() { "skipped" } else { "skipped in part" };
+                for tool in skipped {
+                    let notice = format!("{}: {what}, as results of {tool} are not read", location.display());
+                    self.found.notices.push(notice);
+                }
+                self.add(runs);
+            }
             Ok(Contents::Companion) => {
                 self.skip(location, "AIPerf's run is read from profile_export_aiperf.json")
             }
@@ -123,7 +130,18 @@ impl Walk {
     fn add(&mut self, runs: impl IntoIterator<Item = Result<Collected>>) {
         for run in runs {
             match run {
-                Ok(run) => self.found.inputs.push(Input::Figures(Box::new(run))),
+                Ok(run) => {
+                    // Not every table has a column for these.
+                    let stages = run.summary.stages.iter().filter(|_| run.tool != Tool::Tokometer);
+                    for warning in stages.flat_map(|stage| &stage.warnings) {
+                        self.found.notices.push(format!(
+                            "warning: {}: {}",
+                            run.source.display(),
+                            warning.message
+                        ));
+                    }
+                    self.found.inputs.push(Input::Figures(Box::new(run)));
+                }
                 Err(error) => self.found.damaged.push(error),
             }
         }

@@ -1,29 +1,31 @@
-//! AIPerf's summary, `profile_export_aiperf.json`.
+//! AIPerf's summary, `profile_export_aiperf.json`, from version 0.1 on.
 
 use analysis::summary::LoadSummary;
-use analysis::{StageSummary, Stat};
+use analysis::{StageSummary, Stat, Warning, WarningCode};
+use record::{Load, Stop};
 use serde_json::Value;
 
-use super::{Reading, collected, load, number, requests, stat, text, whole};
+use super::{Reading, collected, load, named_load, number, requests, stat, text, whole};
 use crate::collect::{Collected, Tool};
 
 pub fn read(document: &Value) -> Option<Reading> {
+    // Version 0.1 keeps its metrics under `records`.
+    let metrics = document.get("records").filter(|records| records.is_object()).unwrap_or(document);
+    let has = |key| document.get(key).is_some();
     let counted =
-        ["request_count", "error_request_count"].iter().any(|key| document[key].get("unit").is_some());
-    (counted
-        || document.get("aiperf_version").is_some()
-            && document.get("input_config").is_some()
-            && document.get("error_summary").is_some())
-    .then(|| {
+        ["request_count", "error_request_count"].iter().any(|key| metrics[key].get("unit").is_some());
+    let is_summary =
+        has("input_config") && has("error_summary") && (has("aiperf_version") || has("was_cancelled"));
+    (counted || is_summary).then(|| {
         let started = text(&document["start_time"]);
         let run_id = text(&document["benchmark_id"]).or_else(|| started.clone()).unwrap_or_default();
-        let mut run = collected(Tool::Aiperf, run_id, vec![stage(document)?]);
+        let mut run = collected(Tool::Aiperf, run_id, vec![stage(document, metrics)?]);
         run.summary.version = text(&document["aiperf_version"]).unwrap_or_default();
         Ok(Collected { started, ..run })
     })
 }
 
-fn stage(result: &Value) -> Result<StageSummary, String> {
+fn stage(document: &Value, result: &Value) -> Result<StageSummary, String> {
     let average = |key: &str| &result[key]["avg"];
     // A count of zero is left out of the file.
     let count = |key: &str| match average(key) {
@@ -31,27 +33,33 @@ fn stage(result: &Value) -> Result<StageSummary, String> {
         value => whole(value).ok_or_else(|| format!("`{key}` is not a count")),
     };
     let ok = count("request_count")?;
+    let errors = count("error_request_count")?.max(listed_errors(document, |_| true));
+    // Its errors include the requests that it was told to hang up on.
+    let cancelled = listed_errors(document, |details| details["type"] == "RequestCancellationError");
+    let stopped = stopped_early(document);
     let scaled = |key: &str, scale: f64| {
         stat(ok, |figure| Some(number(&result[key][if figure == "mean" { "avg" } else { figure }])? * scale))
     };
     let time = |key: &str| -> Result<Option<Stat>, String> {
         if result[key].is_null() { Ok(None) } else { Ok(scaled(key, ms_per_unit(result, key)?)) }
     };
-    let config = &result["input_config"];
+    let config = &document["input_config"];
     let model =
         text(&config["models"]["items"][0]["name"]).or_else(|| text(&config["endpoint"]["model_names"][0]));
     Ok(StageSummary {
         model: model.unwrap_or_default(),
         load: load_of(config),
         duration_s: time("benchmark_duration")?.map(|ms| ms.mean / 1000.0),
-        requests: requests(ok, count("error_request_count")?, 0),
+        requests: requests(ok, errors - cancelled, cancelled),
+        stop: stopped.is_some().then_some(Stop::Interrupted),
+        warnings: stopped.into_iter().collect(),
         requests_per_s: number(average("request_throughput")),
         input_tokens_per_s: number(average("input_token_throughput")),
         output_tokens_per_s: number(average("output_token_throughput")),
         goodput_per_s: number(average("goodput")),
         total_input_tokens: whole(average("total_isl")),
-        total_output_tokens: whole(average("total_osl")),
-        ttft_ms: time("time_to_first_token")?,
+        total_output_tokens: whole(average("total_osl")).or_else(|| whole(average("benchmark_token_count"))),
+        ttft_ms: time("time_to_first_token")?.or(time("ttft")?),
         ttfo_ms: time("time_to_first_output_token")?,
         // Its ITL is one mean gap for each request; the pooled gaps are its inter-chunk latency.
         tpot_ms: time("inter_token_latency")?,
@@ -62,6 +70,32 @@ fn stage(result: &Value) -> Result<StageSummary, String> {
         reasoning_tokens: scaled("reasoning_token_count", 1.0),
         ..StageSummary::default()
     })
+}
+
+/// How many errors of `error_summary` have details that are `wanted`.
+fn listed_errors(document: &Value, wanted: impl Fn(&Value) -> bool) -> u64 {
+    let groups = document["error_summary"].as_array().into_iter().flatten();
+    let counts =
+        groups.filter(|group| wanted(&group["error_details"])).filter_map(|group| whole(&group["count"]));
+    counts.fold(0, u64::saturating_add)
+}
+
+fn stopped_early(document: &Value) -> Option<Warning> {
+    let is = |key: &str, truth: &str| text(&document[key]).is_some_and(|it| it.eq_ignore_ascii_case(truth));
+    let what = match (is("was_cancelled", "true"), is("is_complete", "false")) {
+        (true, true) => "cancelled and incomplete",
+        (true, false) => "cancelled",
+        (false, true) => "incomplete",
+        (false, false) => return None,
+    };
+    let reason = text(&document["incomplete_reason"]);
+    let reason = reason.map(|reason| format!(" ({})", record::excerpt(&reason, 200))).unwrap_or_default();
+    let message = format!("AIPerf marks this run as {what}{reason}, so its figures cover only part of it.");
+    Some(Warning::new(
+        WarningCode::StoppedEarly,
+        message,
+        "Run it again before comparing it with whole runs.",
+    ))
 }
 
 fn ms_per_unit(result: &Value, key: &str) -> Result<f64, String> {
@@ -80,5 +114,13 @@ fn load_of(config: &Value) -> LoadSummary {
     let phase = phases
         .rfind(|phase| phase["kind"] != "warmup" && phase["name"] != "warmup")
         .unwrap_or(&config["loadgen"]);
-    load(number(&phase["rate"]).or_else(|| number(&phase["request_rate"])), whole(&phase["concurrency"]))
+    let rate = number(&phase["rate"]).or_else(|| number(&phase["request_rate"]));
+    match (rate, whole(&phase["concurrency"])) {
+        _ if phase["type"] == "fixed_schedule" || config["input"]["fixed_schedule"] == true => {
+            named_load(Load::Replay)
+        }
+        // AIPerf has no unlimited load.
+        (None, None) => named_load("unknown"),
+        (rate, concurrency) => load(rate, concurrency),
+    }
 }

@@ -5,12 +5,14 @@
 mod aiperf;
 mod guidellm;
 mod inference_benchmarker;
+mod lookalikes;
 mod vllm;
 
 use std::collections::BTreeMap;
 
 use analysis::summary::{LoadSummary, Requests};
 use analysis::{Metric, StageSummary, Stat};
+pub use lookalikes::lookalike;
 use record::Load;
 use serde_json::Value;
 
@@ -92,8 +94,13 @@ fn load(rate: Option<f64>, concurrency: Option<u64>) -> LoadSummary {
             label: Load::Concurrency(streams).to_string(),
             ..LoadSummary::default()
         },
-        (None, None) => LoadSummary { label: "unlimited".into(), ..LoadSummary::default() },
+        (None, None) => named_load("unlimited"),
     }
+}
+
+/// A load that has neither a rate nor a concurrency.
+fn named_load(label: impl ToString) -> LoadSummary {
+    LoadSummary { label: label.to_string(), ..LoadSummary::default() }
 }
 
 fn requests(ok: u64, failed: u64, cancelled: u64) -> Requests {

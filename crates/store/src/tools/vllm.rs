@@ -20,7 +20,8 @@ const OWN_STRINGS: [&str; 8] = [
 
 pub fn read(document: &Value) -> Option<Reading> {
     let has = |key| document.get(key).is_some();
-    (has("request_throughput") && (has("completed") || has("num_prompts"))).then(|| {
+    // Many scripts that descend from vLLM's have its `completed`, but not its other keys.
+    (has("request_throughput") && (has("num_prompts") || has("completed") && has("model_id"))).then(|| {
         let started = text(&document["date"]);
         let run_id = text(&document["run_id"]).or_else(|| started.clone()).unwrap_or_default();
         let mut run = collected(Tool::Vllm, run_id, vec![stage(document)?]);

@@ -5,4 +5,5 @@
 mod damage;
 mod fixtures;
 mod folder;
+mod other_tools;
 mod sample;
