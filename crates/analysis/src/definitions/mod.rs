@@ -34,7 +34,7 @@ pub struct RestatedStage {
     pub load: LoadSummary,
     /// The requests that have a recorded outcome.
     pub requests: Requests,
-    /// The window of `requests_per_s`.
+    /// The window of the rates.
     pub duration_s: Option<f64>,
     pub total_input_tokens: Option<u64>,
     pub total_output_tokens: Option<u64>,
@@ -100,7 +100,6 @@ struct Fold {
     values: BTreeMap<&'static str, Vec<(f64, f64)>>,
     gaps: Gaps,
     first_send: Option<Nanos>,
-    first_token: Option<Nanos>,
     last_token: Option<Nanos>,
     last_end: Option<Nanos>,
     /// The end and the send of the request that ended first.
@@ -127,7 +126,6 @@ impl Fold {
         if request.outcome != Outcome::Ok {
             return;
         }
-        lower(&mut self.first_token, chunks.first().map_or(sent, |chunk| chunk.at));
         self.last_token = self.last_token.max(Some(chunks.last().map_or(request.ended, |chunk| chunk.at)));
         let marks = Marks::of(exchange, sent);
         if let Some(count) = request.input_tokens {
@@ -150,16 +148,14 @@ impl Fold {
         let (from, to) = match window {
             Window::SendToEnd => (self.first_send, self.last_end),
             Window::SendToLastToken => (self.first_send, self.last_token),
-            Window::FirstToLastToken => (self.first_token, self.last_token),
             Window::FirstFinisherToEnd => (self.first_finisher.map(|(_, sent)| sent), self.last_end),
         };
         Some((to? - from?).secs()).filter(|&seconds| seconds > 0.0)
     }
 
     fn finish(mut self, plan: &StagePlan, definition: &Definition) -> RestatedStage {
-        let [duration_s, token_s] =
-            [definition.request_window, definition.token_window].map(|it| self.seconds(it));
-        let rate = |count: Option<u64>, seconds: Option<f64>| Some(count? as f64 / seconds?);
+        let duration_s = self.seconds(definition.window);
+        let rate = |count: Option<u64>| Some(count? as f64 / duration_s?);
         let all_tokens = self.input_tokens.map(|input| input + self.output_tokens.unwrap_or(0));
         let measures = definition.measures.iter().map(|&(name, words, ref formula)| {
             let values = self.values.remove(name).unwrap_or_default();
@@ -178,9 +174,9 @@ impl Fold {
             duration_s,
             total_input_tokens: self.input_tokens,
             total_output_tokens: self.output_tokens,
-            requests_per_s: rate(Some(self.requests.ok), duration_s),
-            output_tokens_per_s: rate(self.output_tokens, token_s),
-            total_tokens_per_s: rate(all_tokens, token_s),
+            requests_per_s: rate(Some(self.requests.ok)),
+            output_tokens_per_s: rate(self.output_tokens),
+            total_tokens_per_s: rate(all_tokens),
         }
     }
 }

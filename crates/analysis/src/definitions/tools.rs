@@ -68,7 +68,6 @@ pub(super) enum Formula {
 pub(super) enum Window {
     SendToEnd,
     SendToLastToken,
-    FirstToLastToken,
     /// From the send of the request that ends first.
     FirstFinisherToEnd,
 }
@@ -76,8 +75,7 @@ pub(super) enum Window {
 pub(super) struct Definition {
     /// The tool's own name for each measure, its formula in words, and in code.
     pub measures: &'static [(&'static str, &'static str, Formula)],
-    pub request_window: Window,
-    pub token_window: Window,
+    pub window: Window,
     pub tokens: fn(&Marks) -> Option<f64>,
     /// Percentiles invert the weighted distribution rather than interpolate.
     pub stepwise: bool,
@@ -99,13 +97,14 @@ const VLLM: Definition = Definition {
         ("itl", GAPS, Formula::Pooled),
         ("e2el", TO_LAST, Formula::Each(|marks| Some(marks.last))),
     ],
-    request_window: Window::SendToEnd,
-    token_window: Window::SendToEnd,
+    window: Window::SendToEnd,
     tokens: |marks| marks.tokens,
     stepwise: false,
     limits: &[
-        "vLLM also times chunks that hold only a role or a finish reason, which are not recorded. Where a server \
-         sends those apart from its tokens, vLLM's TTFT is lower, its e2el higher, and its ITL has more gaps.",
+        "These are the formulas of vLLM 0.35, which does not time a chat chunk that holds only the role. Older \
+         versions do, so their TTFT is lower where a server sends that chunk early.",
+        "vLLM also times chunks whose text is empty, as a finish chunk's often is. Those are not recorded. Where a \
+         server sends them after its tokens, vLLM's e2el and TPOT are higher, and its ITL has more gaps.",
     ],
 };
 
@@ -122,8 +121,7 @@ const AIPERF: Definition = Definition {
         ("inter_chunk_latency", GAPS, Formula::Pooled),
         ("request_latency", TO_LAST, Formula::Each(|marks| Some(marks.last))),
     ],
-    request_window: Window::SendToLastToken,
-    token_window: Window::SendToLastToken,
+    window: Window::SendToLastToken,
     tokens: |marks| marks.tokens,
     stepwise: false,
     limits: &[
@@ -151,13 +149,13 @@ const GUIDELLM: Definition = Definition {
         ),
         ("request_latency", TO_END, Formula::Each(|marks| Some(marks.end))),
     ],
-    request_window: Window::SendToEnd,
-    token_window: Window::FirstToLastToken,
+    window: Window::SendToEnd,
     tokens: |marks| marks.tokens,
     stepwise: true,
     limits: &[
-        "GuideLLM's rates are distributions over its own measurement window. These are their means over the whole \
-         stage, with tokens counted from the stage's first to its last.",
+        "GuideLLM's rates are distributions over its own measurement window. These are their means from the \
+         stage's first send to its last end, as in GuideLLM 0.8. Version 0.7 divided tokens by the shorter time \
+         from the first token to the last, so its token rates are higher.",
         "GuideLLM writes request_latency in seconds. Here it is in milliseconds.",
     ],
 };
@@ -172,8 +170,7 @@ const INFERENCE_BENCHMARKER: Definition = Definition {
         ),
         ("e2e_latency", TO_END, Formula::Each(|marks| Some(marks.end))),
     ],
-    request_window: Window::FirstFinisherToEnd,
-    token_window: Window::FirstFinisherToEnd,
+    window: Window::FirstFinisherToEnd,
     tokens: |marks| marks.answer_tokens,
     stepwise: false,
     limits: &[

@@ -32,6 +32,8 @@ fn one_reply_reads_differently_under_each_tool() {
     near(aiperf.output_tokens_per_s, 100.0 / 1.49);
     near(mean_of(&guidellm, "time_per_output_token"), 14.9);
     near(mean_of(&guidellm, "request_latency"), 1600.0);
+    near(guidellm.output_tokens_per_s, 100.0 / 1.6);
+    near(guidellm.total_tokens_per_s, 200.0 / 1.6);
     near(mean_of(&benchmarker, "time_to_first_token"), 900.0);
     near(benchmarker.output_tokens_per_s, 60.0 / 1.6);
 }
