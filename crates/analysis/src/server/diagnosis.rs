@@ -28,6 +28,8 @@ pub(super) struct Evidence<'a> {
     pub kv_tokens: Option<f64>,
     /// The part of the client's TTFT that is known to be spent outside the server.
     pub outside_ms: Option<f64>,
+    /// In most scrapes that show a request waiting, none is running.
+    pub has_lone_requests: bool,
 }
 
 impl Evidence<'_> {
@@ -75,13 +77,13 @@ impl Evidence<'_> {
     }
 
     /// The requests that wait. Those that a front end sees without a first token may be in prefill instead, unless
-    /// the engine has no room for them. Some engines count a request as queued until its prefill ends, so a single
-    /// one on a mostly idle engine is not waiting either.
+    /// the engine has no room for them. Some engines count a request as queued until its prefill ends, so one that
+    /// has the engine to itself is not waiting either.
     fn waiting(&self) -> Option<Stat> {
         let gauges = self.server.gauges;
-        let is_idle = gauges.running.is_some_and(|running| running.p50 < 1.0);
-        let queued = gauges.queued.filter(|queued| !(is_idle && queued.max == 1.0));
-        queued.or(gauges.queued_or_prefilling.filter(|_| self.slots_are_full() || self.kv_has_no_room()))
+        let has_no_room = self.slots_are_full() || self.kv_has_no_room();
+        let waiting = gauges.queued.or(gauges.queued_or_prefilling.filter(|_| has_no_room));
+        waiting.filter(|waiting| waiting.max != 1.0 || !self.has_lone_requests)
     }
 
     fn standing_queue(&self) -> Option<Stat> {

@@ -98,6 +98,13 @@ impl GaugeHistory {
         Stat::of(self.values.get(&quantity)?.iter().copied())
     }
 
+    /// Whether most of the readings that show a request waiting show none running.
+    pub fn mostly_waits_while_idle(&self) -> bool {
+        let waiting = self.points.iter().filter(|point| point.queued > Some(0.0));
+        let idle = waiting.clone().filter(|point| point.running == Some(0.0)).count();
+        2 * idle > waiting.count()
+    }
+
     pub fn summary(&self) -> Gauges {
         Gauges {
             running: self.stat(Quantity::Running),

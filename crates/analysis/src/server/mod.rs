@@ -101,6 +101,7 @@ impl ServerAnalyzer {
             requests_per_s: span_s.map(|span| traffic.succeeded as f64 / span),
             request_tokens: traffic.mean_kv_tokens(summary.prefix_hit_rate),
             kv_tokens: history.stat(Quantity::KvCapacityTokens).map(|tokens| tokens.max).or(client.kv_tokens),
+            has_lone_requests: history.mostly_waits_while_idle(),
             outside_ms: latencies.outside_ms().filter(|_| other_traffic.is_none()),
         };
         if !(is_comparable && traffic.went_elsewhere(&counters)) {

@@ -97,3 +97,15 @@ fn a_single_request_in_prefill_is_no_queue_though_the_engine_counts_it_as_waitin
     };
     assert_eq!((diagnose(0.0), diagnose(1.0)), (vec![], vec![QueueBound]));
 }
+
+#[test]
+fn one_long_prompt_at_a_time_is_prefill_bound_though_the_cache_has_no_room_for_two() {
+    let rows: &[(Quantity, &[f64])] =
+        &[(InFlight, &standing(1.0)), (QueuedOrPrefilling, &[0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 0.0])];
+    let phases = [(Phase::Routing, 7.0), (Phase::Prefill, 77.0), (Phase::Decode, 33.0)];
+    let stage = Stage::default().series("x", rows);
+    let mut stage =
+        stage.requests(5, |_, request| request.server = Some(Box::new(timing(&phases)))).client(85.0, 0.6);
+    (stage.client.slots, stage.client.kv_tokens) = (Some(8.0), Some(200.0));
+    assert_eq!(kinds(&stage.finish().0), [PrefillBound]);
+}
