@@ -10,7 +10,7 @@ pub enum Exit {
     Failed = 1,
     /// A bad flag or input file.
     BadInput = 2,
-    /// The server cannot be reached or refuses the trial requests.
+    /// The server cannot be reached or refuses the preflight requests.
     Unreachable = 3,
     Interrupted = 130,
 }
@@ -21,20 +21,34 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// An error with the exit code that it leads to. `?` on any other error means bad input.
+/// An error with the exit code that it leads to.
 #[derive(Debug)]
-pub struct Fault {
+pub struct ExitError {
     pub exit: Exit,
     pub error: anyhow::Error,
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Fault {
-    fn from(error: E) -> Self {
-        Self { exit: Exit::BadInput, error: error.into() }
+/// The command line's own checks use `anyhow`, and what they find is bad input. Any other error must be given its
+/// code with [`OrExit`].
+impl From<anyhow::Error> for ExitError {
+    fn from(error: anyhow::Error) -> Self {
+        Self { exit: Exit::BadInput, error }
     }
 }
 
-pub type Result<T = Exit> = std::result::Result<T, Fault>;
+impl From<runner::Error> for ExitError {
+    fn from(error: runner::Error) -> Self {
+        let exit = match error {
+            runner::Error::Input(_) => Exit::BadInput,
+            runner::Error::Unreachable(_) => Exit::Unreachable,
+            runner::Error::Storage(_) | runner::Error::Client(_) => Exit::Failed,
+            runner::Error::Interrupted => Exit::Interrupted,
+        };
+        Self { exit, error: error.into() }
+    }
+}
+
+pub type Result<T = Exit> = std::result::Result<T, ExitError>;
 
 /// Chooses the exit code of an error.
 pub trait OrExit<T> {
@@ -43,6 +57,6 @@ pub trait OrExit<T> {
 
 impl<T, E: Into<anyhow::Error>> OrExit<T> for std::result::Result<T, E> {
     fn or_exit(self, exit: Exit) -> Result<T> {
-        self.map_err(|error| Fault { exit, error: error.into() })
+        self.map_err(|error| ExitError { exit, error: error.into() })
     }
 }

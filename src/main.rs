@@ -1,22 +1,23 @@
-//! Tokometer's command line: flags become one checked configuration, which wires the library crates together.
+//! Tokometer's command line. It turns flags and scenario files into a specification for `runner`, handles signals,
+//! prints the results, and chooses the exit code.
 
-mod bench;
+mod cli;
 mod commands;
 mod exit;
 mod flags;
 mod job;
 mod output;
-mod results;
-mod secrets;
+mod signals;
+mod terminal;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    match commands::run() {
+    match cli::run() {
         Ok(exit) => exit.into(),
-        Err(fault) => {
-            output::note(format_args!("error: {:#}", fault.error));
-            fault.exit.into()
+        Err(failure) => {
+            output::note(format_args!("error: {:#}", failure.error));
+            failure.exit.into()
         }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Context;
+use serde::Serialize;
 
 use crate::exit::{Exit, OrExit, Result};
 
@@ -14,6 +15,11 @@ pub fn result(text: impl Display) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other.context("standard output cannot be written").or_exit(Exit::Failed),
     }
+}
+
+/// Prints a result as indented JSON.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    result(serde_json::to_string_pretty(value).or_exit(Exit::Failed)?)
 }
 
 /// Prints progress, a notice or an error. These may quote a file or a server, so control characters are shown.

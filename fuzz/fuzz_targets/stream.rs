@@ -4,7 +4,7 @@
 
 #![no_main]
 
-use protocol::{Arrival, Decoder, Ending, Expectations, Reply};
+use protocol::{ReadTime, Decoder, Ending, Expectations, Reply};
 use record::{Api, ErrorKind, Failure};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -32,7 +32,7 @@ fn decode<'a>(
 ) -> (Reply, Result<(), Failure>) {
     let mut decoder = Decoder::new(expected, None);
     for piece in pieces {
-        if let Err(failure) = decoder.feed(piece, Arrival::default()) {
+        if let Err(failure) = decoder.feed(piece, ReadTime::default()) {
             return (decoder.abandon(), Err(failure));
         }
     }

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use analysis::definitions::Tool;
 use anyhow::anyhow;
-use store::collect::{self, Collected, Input, Seen};
+use runner::saved::{self, Collection};
+use store::collect;
 use store::table::{Format, Table};
-use store::{SavedRun, export};
 
 use crate::exit::{Exit, OrExit, Result};
 use crate::output;
@@ -53,23 +52,10 @@ pub fn run(args: Args) -> Result {
     let out = args.out.display();
     let format =
         Format::of(&args.out).ok_or_else(|| anyhow!("--out {out}: the name must end in .parquet or .csv"))?;
-    collect::refuse_as_output(&args.out)?;
-    let found = collect::find(&args.paths)?;
-    found.notices.iter().for_each(output::note);
-    let (mut runs, mut damaged) = (Vec::new(), 0);
-    let inputs = found.inputs.into_iter().map(|input| read(input, args.columns));
-    for read in found.damaged.into_iter().map(Err).chain(inputs) {
-        match read {
-            Ok(run) => runs.push(run),
-            Err(error) if args.strict => return Err(error.into()),
-            Err(error) => {
-                output::note(format_args!("warning: {error}"));
-                damaged += 1;
-            }
-        }
-    }
-    let mut seen = Seen::among(&runs);
-    runs.retain_mut(|run| seen.admit(run).inspect_err(|notice| output::note(notice)).is_ok());
+    collect::refuse_as_output(&args.out).or_exit(Exit::BadInput)?;
+    let for_benchmarker = matches!(args.columns, Columns::InferenceBenchmarker);
+    let Collection { mut runs, unreadable } =
+        saved::collect(&args.paths, for_benchmarker, args.strict, |notice| output::note(notice))?;
     if runs.is_empty() {
         return Err(anyhow!("no results were found, so {out} is not written").into());
     }
@@ -82,8 +68,8 @@ pub fn run(args: Args) -> Result {
     };
     table.write(&args.out, format).or_exit(Exit::Failed)?;
     let count = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let left_out = if damaged > 0 {
-        format!("; {} left out", count(damaged, "unreadable result"))
+    let left_out = if unreadable > 0 {
+        format!("; {} left out", count(unreadable, "unreadable result"))
     } else {
         String::new()
     };
@@ -93,27 +79,4 @@ pub fn run(args: Args) -> Result {
         count(runs.len(), "run")
     ));
     Ok(Exit::Success)
-}
-
-fn read(input: Input, columns: Columns) -> store::Result<Collected> {
-    let location = match input {
-        Input::Figures(run) => return Ok(*run),
-        Input::Records(location) => location,
-    };
-    // That tool's columns hold its formulas and percentiles, which only raw records give.
-    let tool = matches!(columns, Columns::InferenceBenchmarker).then_some(Tool::InferenceBenchmarker);
-    if tool.is_none()
-        && let Some(run) = Collected::from_summary(&location)?
-    {
-        return Ok(run);
-    }
-    let mut saved = SavedRun::open(&location)?;
-    let (_, analysis, restated) = saved.restate(tool)?;
-    saved.notices().iter().for_each(output::note);
-    let mut run = Collected::ours(&location, &saved, analysis.summary);
-    run.benchmarker = restated.map(|restated| export::benchmarker_results(&run, &restated));
-    for fault in run.shard_faults() {
-        output::note(format_args!("warning: {}: {fault}", run.source.display()));
-    }
-    Ok(run)
 }

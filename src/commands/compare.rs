@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use analysis::compare::{self, Options, Run};
 use analysis::{Analysis, Figure};
 use anyhow::anyhow;
-use store::collect::{self, Input};
 
-use crate::exit::{Exit, Result};
+use crate::exit::{Exit, OrExit, Result};
 use crate::flags::values;
-use crate::{output, results};
+use crate::output;
+use crate::terminal::results;
 
 /// Say whether a change made the server worse
 #[derive(clap::Args)]
@@ -79,12 +79,15 @@ pub fn run(args: Args) -> Result {
     let new = side(args.new_run.into_iter().chain(args.new))?;
     let [base, new] = [&base, &new]
         .map(|side| side.iter().map(|(name, analysis)| Run { name, analysis }).collect::<Vec<_>>());
-    let comparison = compare::compare(&base, &new, &Options { gates: args.gate, threshold: args.threshold })?;
-    output::result(match args.format {
-        Format::Text => report::terminal::comparison(&comparison, results::style(&io::stdout())),
-        Format::Markdown => report::markdown::comparison(&comparison),
-        Format::Json => serde_json::to_string_pretty(&comparison)?,
-    })?;
+    let comparison = compare::compare(&base, &new, &Options { gates: args.gate, threshold: args.threshold })
+        .or_exit(Exit::BadInput)?;
+    match args.format {
+        Format::Text => {
+            output::result(report::terminal::comparison(&comparison, results::style(&io::stdout())))?
+        }
+        Format::Markdown => output::result(report::markdown::comparison(&comparison))?,
+        Format::Json => output::json(&comparison)?,
+    }
     match comparison.undecided {
         _ if comparison.regressed => Ok(Exit::Failed),
         Some(reason) => Err(anyhow!("the gate could not be checked: {reason}").into()),
@@ -92,37 +95,10 @@ pub fn run(args: Args) -> Result {
     }
 }
 
-/// The runs of one side, by name. A run counts once, as a copy of it would pass for a repeat without noise.
+/// The runs of one side, by name.
 fn side(arguments: impl Iterator<Item = PathBuf>) -> Result<Vec<(String, Analysis)>> {
     let locations: Vec<PathBuf> = arguments.flat_map(|argument| split(&argument)).collect();
-    let found = collect::find(&locations)?;
-    if let Some(error) = found.damaged.into_iter().next() {
-        return Err(error.into());
-    }
-    let mut runs: Vec<(String, Analysis)> = Vec::new();
-    for input in found.inputs {
-        let location = match input {
-            Input::Records(location) => location,
-            Input::Figures(figures) => {
-                let source = figures.source.display();
-                output::note(format_args!("{source}: skipped, as it has no raw records to show its noise"));
-                continue;
-            }
-        };
-        let (name, (_, analysis)) = (location.folder.display().to_string(), results::load(&location.folder)?);
-        match runs.iter().find(|(_, known)| known.summary.run_id == analysis.summary.run_id) {
-            Some((first, _)) => {
-                output::note(format_args!("{name}: skipped, as it is the same run as {first}"))
-            }
-            None => runs.push((name, analysis)),
-        }
-    }
-    if runs.is_empty() {
-        let places: Vec<_> = locations.iter().map(|location| location.to_string_lossy()).collect();
-        let advice = "expected what `tokometer run --out` wrote";
-        return Err(anyhow!("{}: holds no run folder; {advice}", places.join(", ")).into());
-    }
-    Ok(runs)
+    Ok(runner::saved::load_distinct(&locations, |notice| output::note(notice))?)
 }
 
 /// A comma separates runs unless it is part of a name that exists.

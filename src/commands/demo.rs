@@ -1,5 +1,6 @@
 //! The `demo` command: `run` against the built-in simulator.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::exit::{Exit, OrExit, Result};
@@ -15,10 +16,11 @@ pub struct Args {
     out: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> Result {
+/// `dispatch` runs a whole command line.
+pub fn run(args: Args, dispatch: fn(Vec<OsString>) -> Result) -> Result {
     let server = sim::start(sim::Config::default()).or_exit(Exit::Failed)?;
     let mut arguments: Vec<_> =
         ["tokometer", "run", server.url()].into_iter().chain(FLAGS.split(' ')).map(Into::into).collect();
     arguments.extend(args.out.into_iter().flat_map(|out| ["--out".into(), out.into_os_string()]));
-    super::dispatch(arguments)
+    dispatch(arguments)
 }

@@ -1,5 +1,6 @@
 //! The `job` command: a scenario as a Slurm script or a Kubernetes Job.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -7,6 +8,7 @@ use anyhow::Context;
 use clap::value_parser;
 
 use crate::exit::{Exit, Result};
+use crate::flags::settings::Settings;
 use crate::job::{Out, Sharded, kubernetes, slurm};
 use crate::output;
 
@@ -58,7 +60,8 @@ struct Common {
     cpus: u16,
 }
 
-pub fn run(args: Args) -> Result {
+/// `settings_of` gives the settings of a whole command line.
+pub fn run(args: Args, settings_of: fn(Vec<OsString>) -> Result<Settings>) -> Result {
     let (Scheduler::Slurm { common, .. } | Scheduler::Kubernetes { common, .. }) = &args.scheduler;
     let job = Sharded { shards: common.shards, cpus: common.cpus, out: common.out.clone() };
     if !is_runnable(&common.scenario, &job)? {
@@ -67,8 +70,8 @@ pub fn run(args: Args) -> Result {
     let text = match &args.scheduler {
         Scheduler::Slurm { flags, .. } => slurm::script(&job, &common.scenario, flags)?,
         Scheduler::Kubernetes { flags, .. } => {
-            let (_, settings) =
-                super::parse(vec!["tokometer".into(), "run".into(), naming(&common.scenario)])?;
+            let settings =
+                settings_of(vec!["tokometer".into(), "run".into(), scenario_flag(&common.scenario)])?;
             kubernetes::manifest(&job, settings, flags)?
         }
     };
@@ -80,14 +83,14 @@ pub fn run(args: Args) -> Result {
 fn is_runnable(scenario: &Path, job: &Sharded) -> anyhow::Result<bool> {
     let status = Command::new(std::env::current_exe()?)
         .args(["run", "--dry-run", "--start-at", "0", "--out", job.out.as_str()])
-        .args([format!("--shard=0/{}", job.shards).into(), naming(scenario)])
+        .args([format!("--shard=0/{}", job.shards).into(), scenario_flag(scenario)])
         .stdout(Stdio::null())
         .status();
     Ok(status.context("the scenario cannot be checked")?.success())
 }
 
-fn naming(scenario: &Path) -> std::ffi::OsString {
-    let mut flag = std::ffi::OsString::from("--scenario=");
+fn scenario_flag(scenario: &Path) -> OsString {
+    let mut flag = OsString::from("--scenario=");
     flag.push(scenario);
     flag
 }

@@ -1,8 +1,8 @@
 //! The `completions` and `man` commands, which describe the command line to other programs.
 
-use clap::CommandFactory;
+use clap::Command;
 
-use crate::exit::{Exit, Result};
+use crate::exit::{Exit, OrExit, Result};
 use crate::output;
 
 /// Print a shell's completion script
@@ -19,14 +19,13 @@ pub struct Man {
     command: Option<String>,
 }
 
-pub fn completions(args: Completions) -> Result {
+pub fn completions(args: Completions, mut program: Command) -> Result {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut super::Command::command(), "tokometer", &mut script);
+    clap_complete::generate(args.shell, &mut program, "tokometer", &mut script);
     output::result(String::from_utf8_lossy(&script)).map(|()| Exit::Success)
 }
 
-pub fn man(args: Man) -> Result {
-    let mut command = super::Command::command();
+pub fn man(args: Man, mut command: Command) -> Result {
     command.build();
     if let Some(name) = args.command {
         let found = command.find_subcommand(&name).cloned();
@@ -34,6 +33,6 @@ pub fn man(args: Man) -> Result {
             found.ok_or_else(|| anyhow::anyhow!("there is no command {name:?}; see tokometer --help"))?;
     }
     let mut page = Vec::new();
-    clap_mangen::Man::new(command).render(&mut page)?;
+    clap_mangen::Man::new(command).render(&mut page).or_exit(Exit::Failed)?;
     output::result(String::from_utf8_lossy(&page)).map(|()| Exit::Success)
 }

@@ -1,17 +1,16 @@
 //! The `probe` command: what a server says of itself.
 
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use anyhow::anyhow;
-use inspect::discovery::{examine_within, input_limit, is_embedding, thinks};
+use inspect::discovery::{input_limit, is_embedding, thinks};
 use inspect::engines::profile;
 use record::{Engine, Model, Target, excerpt, printable};
+use runner::{Probe, ServerSpec};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use crate::exit::{Exit, OrExit, Result};
-use crate::flags::access::{self, AccessFlags};
+use crate::exit::{Exit, Result};
+use crate::flags::access::AccessFlags;
 use crate::flags::values;
 use crate::output;
 
@@ -45,21 +44,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result {
-    let access = args.access.check(access::endpoint(args.url.as_deref())?, None)?;
-    let hidden = |text: String| access.secrets.hidden(text);
-    // Nothing needs saving, so Ctrl-C keeps its usual effect.
-    let never = AtomicBool::new(false);
-    let findings =
-        examine_within(args.wait.unwrap_or_default(), &never, &access.remote, access.management.as_ref())
-            .map_err(|error| anyhow!(hidden(error.to_string())))
-            .or_exit(Exit::Unreachable)?;
-    findings.notes.into_iter().for_each(|note| output::note(format_args!("note: {}", hidden(note))));
-
-    let target = access.secrets.hidden_target(&findings.target);
+    let server = ServerSpec {
+        wait: args.wait.unwrap_or_default(),
+        ..args.access.spec(args.url.into_iter().collect())?
+    };
+    let Probe { url, target, notes } = runner::probe(&server)?;
+    notes.iter().for_each(|note| output::note(format_args!("note: {note}")));
     if args.json {
-        output::result(serde_json::to_string_pretty(&target)?)?;
+        output::json(&target)?;
     } else {
-        output::result(describe(&target, &access.remote.endpoint.to_string()))?;
+        output::result(describe(&target, &url))?;
     }
     Ok(Exit::Success)
 }

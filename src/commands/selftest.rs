@@ -126,7 +126,7 @@ impl Level {
 pub fn run(args: Args) -> Result {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
+        signal_hook::flag::register(signal, Arc::clone(&interrupted)).or_exit(Exit::Failed)?;
     }
     let files = net::raise_open_files().map_or(u64::MAX, |files| files.saturating_sub(SPARE_FILES).max(1));
     let most = u32::try_from(files).map_or(args.streams, |files| files.min(args.streams));
@@ -152,7 +152,7 @@ pub fn run(args: Args) -> Result {
     }
 
     let findings = Findings::new(levels, limit, cores.is_some());
-    output::result(if args.json { serde_json::to_string_pretty(&findings)? } else { findings.text() })?;
+    if args.json { output::json(&findings) } else { output::result(findings.text()) }?;
     Ok(match findings.streams {
         _ if limit == Limit::Interrupted => Exit::Interrupted,
         Some(_) => Exit::Success,

@@ -252,7 +252,7 @@ pub fn run(args: Args) -> Result {
     let models = config.models.join(", ");
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&stop))?;
+        signal_hook::flag::register(signal, Arc::clone(&stop)).or_exit(Exit::Failed)?;
     }
     let mut server = sim::start(config).map_err(|error| match error.kind() {
         std::io::ErrorKind::AddrInUse => {

@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result {
     let breakdown = builder.finish();
 
     if args.json {
-        output::result(serde_json::to_string_pretty(&breakdown)?)?;
+        output::json(&breakdown)?;
     } else if breakdown.timings_checked > 0 {
         output::result(describe(&breakdown))?;
     }

@@ -85,20 +85,16 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result {
     args.flags.workload = args.file.take().or(args.flags.workload.take());
-    let workload = Workload::open(vec![args.flags.spec()?.into()])?;
+    let workload = Workload::open(vec![args.flags.spec()?.into()]).or_exit(Exit::BadInput)?;
     args.flags.preset_notice().into_iter().chain(workload.notices()).for_each(output::note);
     let settings = settings(&args, &workload)?;
 
     let Some(path) = &args.out else {
         let profile = workload.profile(&settings).context("the workload has no end")?;
-        output::result(if args.json {
-            serde_json::to_string_pretty(&profile)?
-        } else {
-            profile.to_string()
-        })?;
+        if args.json { output::json(&profile) } else { output::result(profile) }?;
         return Ok(Exit::Success);
     };
-    let format = args.format.map_or_else(|| OutFormat::for_name(path), Ok)?;
+    let format = args.format.map_or_else(|| OutFormat::for_name(path), Ok).or_exit(Exit::BadInput)?;
     let to_stdout = path.as_os_str() == "-";
     let written = match to_stdout {
         true => workload.write(&settings, format, args.content, &mut std::io::stdout().lock()),

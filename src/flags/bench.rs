@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use protocol::Think;
 use record::{Api, Arrival};
+use runner::Warmup;
 use serde_json::{Map, Value};
 
 use super::access::AccessFlags;
@@ -212,14 +213,8 @@ pub enum Progress {
     None,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Warmup {
-    Requests(u64),
-    For(Duration),
-}
-
 fn warmup(text: &str) -> Result<Warmup, String> {
-    text.trim().parse().map(Warmup::Requests).or_else(|_| values::duration(text).map(Warmup::For))
+    text.trim().parse().map(Warmup::Requests).or_else(|_| values::duration(text).map(Warmup::Duration))
 }
 
 fn at_least_zero(text: &str) -> Option<f64> {

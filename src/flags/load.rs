@@ -5,18 +5,16 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::value_parser;
 use record::{Arrival, Load};
+use runner::{FixedSpec, MAX_STREAMS, RATES, StageLength, StrategySpec};
 
 use super::values;
-
-pub const MAX_STREAMS: i64 = 1_000_000;
-pub const RATES: std::ops::RangeInclusive<f64> = 1e-4..=1e7;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Load")]
 pub struct LoadFlags {
     /// Closed loop: requests in flight. A comma list runs one stage for each
     #[arg(long, short, value_name = "N", value_delimiter = ',', conflicts_with = "rate")]
-    #[arg(value_parser = value_parser!(u32).range(1..=MAX_STREAMS), allow_negative_numbers = true)]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_STREAMS)), allow_negative_numbers = true)]
     #[arg(aliases = ["max-concurrency", "parallel", "num-concurrency", "num-concurrent-requests"])]
     pub concurrency: Vec<u32>,
 
@@ -31,7 +29,7 @@ pub struct LoadFlags {
 
     /// The most requests in flight in an open loop. Waiting for a slot shows in the from_due figures
     #[arg(long, value_name = "N", conflicts_with = "concurrency")]
-    #[arg(value_parser = value_parser!(u32).range(1..=MAX_STREAMS))]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_STREAMS)))]
     pub max_in_flight: Option<u32>,
 
     /// Requests in each stage
@@ -49,12 +47,14 @@ pub struct LoadFlags {
 }
 
 impl LoadFlags {
-    /// The levels that were named, in order.
-    pub fn levels(&self, arrival: Option<Arrival>) -> anyhow::Result<Vec<Load>> {
+    pub fn strategy(&self, arrival: Option<Arrival>) -> anyhow::Result<StrategySpec> {
         ensure!(arrival.is_none() || !self.rate.is_empty(), "--arrival needs --rate");
         let arrival = arrival.unwrap_or(Arrival::Poisson);
         let rates = self.rate.iter().map(|&(rate, ramp_to)| Load::Rate { rate, arrival, ramp_to });
-        Ok(self.concurrency.iter().copied().map(Load::Concurrency).chain(rates).collect())
+        let loads = self.concurrency.iter().copied().map(Load::Concurrency).chain(rates).collect();
+        let length = StageLength { requests: self.requests, duration: self.duration };
+        let fixed = FixedSpec { loads, max_in_flight: self.max_in_flight, length, repeats: self.repeat };
+        Ok(if self.sweep { StrategySpec::Sweep(length) } else { StrategySpec::Fixed(fixed) })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Groups of flags that several commands share, each with its checked form.
+//! Groups of flags that several commands share, and their translation into a specification.
 
 pub mod access;
 pub mod bench;
@@ -7,5 +7,6 @@ pub mod load;
 pub mod scenario;
 pub mod settings;
 pub mod shard;
+pub mod spec;
 pub mod values;
 pub mod workload;

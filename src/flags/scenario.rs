@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
+use runner::HIDDEN;
 use serde_json::{Map, Value};
 use workload::Class;
 
@@ -14,7 +15,6 @@ use super::foreign;
 use super::settings::{PATHS, Settings, items, key};
 use super::workload::WorkloadFlags;
 use crate::output;
-use crate::secrets::HIDDEN;
 
 const MAX_BYTES: u64 = 64 << 20;
 /// Flags whose values are pairs, which a file may give as a table.

@@ -3,9 +3,8 @@
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches};
 use net::Endpoint;
+use runner::{HIDDEN, Redactor, is_secret};
 use serde_json::{Map, Value};
-
-use crate::secrets::{HIDDEN, Secrets, is_secret};
 
 /// What belongs to one execution, and must not carry over to a repeat of it.
 const NOT_REPEATED: [&str; 8] =
@@ -63,7 +62,7 @@ impl Settings {
     }
 
     /// What may be saved: no secrets, nothing of this one execution, and paths that hold from anywhere.
-    pub fn for_saving(&self, secrets: &Secrets) -> Self {
+    pub fn for_saving(&self, redactor: &Redactor) -> Self {
         let mut saved = self.0.clone();
         saved.retain(|key, _| !NOT_REPEATED.contains(&key.as_str()));
         for (key, value) in &mut saved {
@@ -75,10 +74,10 @@ impl Settings {
             for item in listed {
                 match item {
                     Value::String(text) => *text = saved_text(key, text),
-                    Value::Object(class) => *class = Self(class.clone()).for_saving(secrets).0,
+                    Value::Object(class) => *class = Self(class.clone()).for_saving(redactor).0,
                     _ => {}
                 }
-                secrets.hide_within(item);
+                redactor.redact_json(item);
             }
         }
         Self(saved)

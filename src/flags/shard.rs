@@ -1,9 +1,10 @@
 //! The flags that make a run one machine's share of a larger one.
 
-use anyhow::{Context, bail, ensure};
-use record::Shard;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-const MOST_SHARDS: u32 = 100_000;
+use anyhow::{Context, bail};
+use record::Shard;
+use runner::{ScheduledShard, scheduled_shard};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Several machines")]
@@ -15,23 +16,18 @@ pub struct ShardFlags {
     /// Start the load at this time, as 2026-01-31T12:00:00Z or in Unix seconds. It implies `--shard auto`
     /// under Slurm or Kubernetes
     #[arg(long, value_name = "TIME", value_parser = moment)]
-    pub start_at: Option<jiff::Timestamp>,
+    pub start_at: Option<SystemTime>,
 }
 
 impl ShardFlags {
     /// `variable` reads the environment.
     pub fn shard(&self, variable: impl Fn(&str) -> Option<String>) -> anyhow::Result<Option<Shard>> {
-        let number = |name: &str| variable(name).and_then(|value| value.trim().parse::<u32>().ok());
-        let scheduled = [
-            ("JOB_COMPLETION_INDEX", "JOB_COMPLETIONS", 0),
-            ("SLURM_ARRAY_TASK_ID", "SLURM_ARRAY_TASK_COUNT", number("SLURM_ARRAY_TASK_MIN").unwrap_or(0)),
-            ("SLURM_PROCID", "SLURM_NTASKS", 0),
-        ]
-        .into_iter()
-        .find_map(|(index, count, first)| Some((number(index)?.saturating_sub(first), number(count))));
+        let scheduled = scheduled_shard(variable);
         let text = match (&self.shard, scheduled) {
             (Some(text), _) => text.trim(),
-            (None, Some((_, count))) if self.start_at.is_some() && count != Some(1) => "auto",
+            (None, Some(ScheduledShard { count, .. })) if self.start_at.is_some() && count != Some(1) => {
+                "auto"
+            }
             (None, _) => return Ok(None),
         };
         let (index, count) = text.split_once('/').map_or((text, None), |(index, count)| (index, Some(count)));
@@ -39,28 +35,29 @@ impl ShardFlags {
             |part: &str| part.parse::<u32>().context("--shard: expected I/N such as 0/4, auto, or auto/N");
         let (index, count) = match (index, count.map(parse).transpose()?) {
             ("auto", count) => {
-                let (index, found) =
+                let ScheduledShard { index, count: found } =
                     scheduled.context("--shard auto: no Slurm or Kubernetes index is set; give I/N")?;
                 (index, count.or(found).context("the number of shards is not known; give --shard auto/N")?)
             }
             (index, Some(count)) => (parse(index)?, count),
             (_, None) => bail!("--shard: expected I/N such as 0/4, auto, or auto/N"),
         };
-        ensure!((1..=MOST_SHARDS).contains(&count), "--shard: the count is from 1 to {MOST_SHARDS}");
-        ensure!(index < count, "--shard {index}/{count}: shards are numbered from 0 to {}", count - 1);
         Ok(Some(Shard { index, count }))
     }
 }
 
-fn moment(text: &str) -> Result<jiff::Timestamp, String> {
+fn moment(text: &str) -> Result<SystemTime, String> {
     let text = text.trim().trim_start_matches('@');
-    let unix =
-        text.parse::<f64>().ok().and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
+    let unix = text.parse::<f64>().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let moment = match unix {
         Some(unix) => jiff::Timestamp::UNIX_EPOCH.checked_add(unix),
         None => text.parse(),
     };
-    moment.map_err(|_| "expected a time with its zone, such as 2026-01-31T12:00:00Z, or Unix seconds".into())
+    // A time before 1970 is as long past as 1970 is.
+    let since_1970 = |moment: jiff::Timestamp| Duration::try_from(moment.as_duration()).unwrap_or_default();
+    moment
+        .map(|moment| UNIX_EPOCH + since_1970(moment))
+        .map_err(|_| "expected a time with its zone, such as 2026-01-31T12:00:00Z, or Unix seconds".into())
 }
 
 #[cfg(test)]
@@ -90,8 +87,7 @@ mod tests {
     }
 
     #[test]
-    fn a_share_that_cannot_be_is_named() {
-        assert!(shard(Some("4/4"), false, "").unwrap_err().contains("from 0 to 3"));
+    fn an_unknown_number_of_shards_is_asked_for() {
         assert!(shard(None, true, "JOB_COMPLETION_INDEX=1").unwrap_err().contains("auto/N"));
     }
 

@@ -3,38 +3,13 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clap::{Parser, value_parser};
+use clap::value_parser;
 use record::{Nanos, UnknownWord};
-use workload::{ImageSize, Lengths, MAX_IMAGES, MAX_TOKENS, Source, Spec, TooLong, Turns};
+use workload::{ImageSize, Lengths, MAX_IMAGES, MAX_TOKENS, Preset, Source, Spec, TooLong, Turns};
 
 use super::values;
-
-/// Common jobs, each as the flags that it stands for.
-const PRESETS: [(&str, &str); 6] = [
-    (
-        "chat",
-        "--input-tokens lognormal:120:150:max=1000 --output-tokens lognormal:250:180:max=1000 \
-         --prefix-tokens 200 --turns 1..4 --think-time 1s..5s",
-    ),
-    (
-        "rag",
-        "--input-tokens normal:3000:800:min=500:max=6000 --output-tokens lognormal:250:120:max=1000 \
-         --prefix-tokens 400",
-    ),
-    ("code", "--input-tokens lognormal:2000:1900:max=7500 --output-tokens lognormal:28:50:max=500"),
-    (
-        "summarize",
-        "--input-tokens normal:6000:1500:min=1000:max=12000 --output-tokens normal:300:80:min=50:max=600",
-    ),
-    ("reasoning", "--input-tokens lognormal:300:200:max=2000 --output-tokens lognormal:4000:3000:max=16000"),
-    (
-        "agent",
-        "--input-tokens lognormal:600:700:max=4000 --output-tokens lognormal:150:150:max=1000 \
-         --prefix-tokens 4000 --prefix-groups 4 --turns 4..12 --think-time 100ms..2s",
-    ),
-];
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Workload")]
@@ -60,10 +35,10 @@ pub struct WorkloadFlags {
 
     /// The flags of a common job; those that you give yourself win
     #[arg(long, value_name = "NAME", ignore_case = true, value_parser = presets())]
-    pub preset: Option<String>,
+    pub preset: Option<Preset>,
 
     /// Turns in each conversation: a number, a distribution, or `all` of a file's
-    #[arg(long, value_name = "COUNT", value_parser = turns)]
+    #[arg(long, value_name = "COUNT")]
     pub turns: Option<Turns>,
 
     /// The pause between an answer and the next turn, such as 2s or 1s..5s
@@ -126,22 +101,21 @@ pub struct WorkloadFlags {
     /// Inputs in each embeddings request
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=65_536))]
     pub batch_size: Option<u32>,
-}
 
-#[derive(Parser)]
-#[command(no_binary_name = true)]
-struct Alone {
-    #[command(flatten)]
-    flags: WorkloadFlags,
+    /// Documents in each rerank request; --input-tokens sizes each of them [default: 10]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=65_536))]
+    pub documents: Option<u32>,
 }
 
 impl WorkloadFlags {
-    /// Applies the preset, and checks the flags against each other. No file is read.
+    /// The preset, with each flag that was given in place of its own value. No file is read.
     pub fn spec(&self) -> anyhow::Result<Spec> {
-        let preset = Alone::try_parse_from(self.preset_flags().into_iter().flatten())?.flags;
-        let flags = self.clone();
+        let (preset, flags) = (self.unreplaced_preset(), self.clone());
         let or = |own: Vec<Lengths>, preset| if own.is_empty() { preset } else { own };
         let sized_images = flags.image_size.is_some() && flags.workload.is_none();
+        let prefix_tokens = flags.prefix_tokens.unwrap_or(preset.prefix_tokens);
+        ensure!(flags.cancel_after.is_none() || flags.cancel.is_some(), "--cancel-after needs --cancel");
+        ensure!(flags.prefix_groups.is_none() || prefix_tokens > 0, "--prefix-groups needs --prefix-tokens");
         let spec = Spec {
             source: match (flags.workload, flags.prompt) {
                 (Some(path), _) => Source::File(path),
@@ -157,7 +131,7 @@ impl WorkloadFlags {
             window: flags.window,
             too_long: flags.too_long,
             adapters: flags.adapters.iter().map(|name| name.trim().to_owned()).collect(),
-            prefix_tokens: flags.prefix_tokens.or(preset.prefix_tokens).unwrap_or(0),
+            prefix_tokens,
             prefix_groups: flags.prefix_groups.or(preset.prefix_groups),
             block_tokens: flags.block_tokens,
             cold: flags.cold,
@@ -166,61 +140,46 @@ impl WorkloadFlags {
             cancel_share: flags.cancel.unwrap_or(0.0),
             cancel_after: flags.cancel_after,
             batch_size: flags.batch_size,
+            documents: flags.documents,
         };
-        self.check(&spec)?;
+        // Opening the workload checks this too, but cannot say which class of a mix is wrong.
+        spec.check()?;
         Ok(spec)
-    }
-
-    fn check(&self, spec: &Spec) -> anyhow::Result<()> {
-        let file = self.workload.is_some();
-        let needs = [
-            (spec.shuffle && !file, "--shuffle", "--workload"),
-            (spec.block_tokens.is_some() && !file, "--block-tokens", "--workload"),
-            (spec.speed.is_some() && !file, "--speed", "--workload"),
-            (spec.window.is_some() && !file, "--window", "--workload"),
-            (spec.turns == Some(Turns::All) && !file, "--turns all", "--workload"),
-            (spec.think_time.is_some() && spec.turns.is_none() && !file, "--think-time", "--turns"),
-            (self.prefix_groups.is_some() && spec.prefix_tokens == 0, "--prefix-groups", "--prefix-tokens"),
-            (spec.cancel_after.is_some() && self.cancel.is_none(), "--cancel-after", "--cancel"),
-        ];
-        if let Some((_, flag, other)) = needs.iter().find(|need| need.0) {
-            bail!("{flag} needs {other}");
-        }
-        ensure!(self.prompt.as_ref().is_none_or(|text| !text.trim().is_empty()), "--prompt is empty");
-        ensure!(spec.adapters.iter().all(|name| !name.is_empty()), "--adapters holds an empty name");
-        let batched = spec.batch_size > Some(1);
-        ensure!(
-            !batched || (spec.turns.is_none() && spec.images == 0),
-            "--batch-size goes with neither turns nor images"
-        );
-        Ok(())
     }
 
     /// The preset as the plain flags that it adds, to show before a run.
     pub fn preset_notice(&self) -> Option<String> {
-        let flags = self.preset_flags().concat().join(" ");
+        let flags = as_flags(&self.unreplaced_preset());
         let flags = if flags.is_empty() { "nothing that is not set already" } else { &flags };
-        self.preset.as_ref().map(|name| format!("--preset {name} stands for {flags}"))
+        self.preset.map(|name| format!("--preset {name} stands for {flags}"))
     }
 
-    /// The preset's flags and values, less those that the user has set.
-    fn preset_flags(&self) -> Vec<[&'static str; 2]> {
-        let named = |name: &str| self.preset.as_ref().is_some_and(|preset| preset.eq_ignore_ascii_case(name));
-        let line = PRESETS.iter().find(|(name, _)| named(name)).map_or("", |(_, line)| line);
-        let is_set = |flag: &str| match flag {
-            "--input-tokens" => {
-                !self.input_tokens.is_empty() || self.prompt.is_some() || self.workload.is_some()
-            }
-            "--output-tokens" => !self.output_tokens.is_empty(),
-            "--prefix-tokens" => self.prefix_tokens.is_some(),
-            "--prefix-groups" => self.prefix_groups.is_some(),
-            "--turns" => self.turns.is_some(),
-            "--think-time" => self.think_time.is_some(),
-            _ => false,
-        };
-        let words: Vec<_> = line.split(' ').collect();
-        words.as_chunks().0.iter().copied().filter(|[flag, _]| !is_set(flag)).collect()
+    /// The preset, less what the user's flags replace.
+    fn unreplaced_preset(&self) -> Spec {
+        let mut preset = self.preset.map(Preset::spec).unwrap_or_default();
+        let has_own_input = !self.input_tokens.is_empty() || self.prompt.is_some() || self.workload.is_some();
+        preset.input_tokens.retain(|_| !has_own_input);
+        preset.output_tokens.retain(|_| self.output_tokens.is_empty());
+        preset.prefix_tokens = self.prefix_tokens.map_or(preset.prefix_tokens, |_| 0);
+        preset.prefix_groups.take_if(|_| self.prefix_groups.is_some());
+        preset.turns.take_if(|_| self.turns.is_some());
+        preset.think_time.take_if(|_| self.think_time.is_some());
+        preset
     }
+}
+
+/// The flags that would set what `preset` sets.
+fn as_flags(preset: &Spec) -> String {
+    let time = |time: Nanos| humantime::format_duration(time.duration());
+    let flags = [
+        preset.input_tokens.first().map(|lengths| format!("--input-tokens {lengths}")),
+        preset.output_tokens.first().map(|lengths| format!("--output-tokens {lengths}")),
+        (preset.prefix_tokens > 0).then(|| format!("--prefix-tokens {}", preset.prefix_tokens)),
+        preset.prefix_groups.map(|groups| format!("--prefix-groups {groups}")),
+        preset.turns.as_ref().map(|turns| format!("--turns {turns}")),
+        preset.think_time.map(|(low, high)| format!("--think-time {}..{}", time(low), time(high))),
+    ];
+    flags.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 /// Parses an enum of fixed words, and lists them in the help.
@@ -231,12 +190,10 @@ where
     PossibleValuesParser::new(words).try_map(|word| word.parse::<T>())
 }
 
-fn presets() -> PossibleValuesParser {
-    PossibleValuesParser::new(PRESETS.map(|(name, flags)| PossibleValue::new(name).help(flags)))
-}
-
-fn turns(text: &str) -> Result<Turns, String> {
-    if text.eq_ignore_ascii_case("all") { Ok(Turns::All) } else { text.parse().map(Turns::Drawn) }
+fn presets() -> impl TypedValueParser<Value = Preset> {
+    let choices =
+        Preset::ALL.iter().map(|preset| PossibleValue::new(preset.as_str()).help(as_flags(&preset.spec())));
+    PossibleValuesParser::new(choices).try_map(|word| word.parse::<Preset>())
 }
 
 fn think_time(text: &str) -> Result<(Nanos, Nanos), String> {
@@ -255,7 +212,16 @@ fn window(text: &str) -> Result<(Nanos, Nanos), String> {
 
 #[cfg(test)]
 mod tests {
+    use clap::Parser;
+
     use super::*;
+
+    #[derive(Parser)]
+    #[command(no_binary_name = true)]
+    struct Alone {
+        #[command(flatten)]
+        flags: WorkloadFlags,
+    }
 
     fn flags(line: &str) -> WorkloadFlags {
         Alone::try_parse_from(line.split(' ')).unwrap().flags
@@ -263,20 +229,23 @@ mod tests {
 
     #[test]
     fn a_preset_is_exactly_the_flags_that_it_shows() {
-        for (name, line) in PRESETS {
-            let preset = flags(&format!("--preset {name}"));
-            assert_eq!(preset.spec().unwrap(), flags(line).spec().unwrap());
-            assert!(preset.preset_notice().unwrap().ends_with(line));
+        for name in Preset::ALL {
+            let (preset, line) = (flags(&format!("--preset {name}")), as_flags(&name.spec()));
+            assert_eq!(preset.spec().unwrap(), flags(&line).spec().unwrap());
+            assert!(preset.preset_notice().unwrap().ends_with(&line));
         }
+        let chat = "--input-tokens lognormal:120:150:max=1000 --output-tokens lognormal:250:180:max=1000 \
+                    --prefix-tokens 200 --turns 1..4 --think-time 1s..5s";
+        assert_eq!(as_flags(&Preset::Chat.spec()), chat);
     }
 
     #[test]
     fn any_flag_of_a_preset_can_be_replaced() {
-        for (name, line) in PRESETS {
-            for flag in line.split(' ').step_by(2) {
+        for name in Preset::ALL {
+            for flag in as_flags(&name.spec()).split(' ').step_by(2) {
                 let own = format!("{flag} {}", if flag == "--think-time" { "3s" } else { "3" });
                 let both = flags(&format!("--preset {name} {own}"));
-                let shown = both.preset_flags().concat().join(" ");
+                let shown = as_flags(&both.unreplaced_preset());
                 assert_eq!(both.spec().unwrap(), flags(&format!("{shown} {own}")).spec().unwrap());
             }
         }

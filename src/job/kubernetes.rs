@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::pod::{self, Pod};
 use super::{Out, Sharded, absolute, yaml};
 use crate::flags::settings::{Settings, items};
-use crate::flags::{access, values};
+use crate::flags::values;
 use crate::output;
 
 const SECRET: &str = "tokometer";
@@ -86,7 +86,7 @@ pub fn manifest(job: &Sharded, settings: Settings, flags: &Flags) -> anyhow::Res
 
 fn note_loopback(settings: &Settings) {
     let url = settings.0.get("url").and_then(|urls| items(urls).first()?.as_str());
-    if url.is_none() || access::endpoint(url).is_ok_and(|endpoint| endpoint.is_loopback()) {
+    if url.is_none() || runner::server_endpoint(url).is_ok_and(|endpoint| endpoint.is_loopback()) {
         output::note("note: the scenario's server is on localhost, which in a pod is the pod itself");
     }
 }

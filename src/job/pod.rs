@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use net::Endpoint;
+use runner::Redactor;
 use serde_json::{Map, Value, json};
 
 use super::absolute;
 use crate::flags::settings::{PATHS, Settings, items};
-use crate::secrets::Secrets;
 
 /// Where the ConfigMap is mounted.
 pub const FILES: &str = "/etc/tokometer";
@@ -29,7 +29,7 @@ pub struct Pod {
 impl Pod {
     /// `is_mounted` says whether pods see a path as this machine does.
     pub fn new(mut settings: Settings, is_mounted: &dyn Fn(&str) -> bool) -> anyhow::Result<Self> {
-        let (mut pod, secrets) = (Self::default(), secrets(&settings));
+        let (mut pod, redactor) = (Self::default(), redactor(&settings));
         settings.0.retain(|key, _| !REPLACED.contains(&key.as_str()));
         if settings.0.shift_remove("api-key").is_some() {
             pod.variables.push(("TOKOMETER_API_KEY".into(), "api-key".into()));
@@ -40,14 +40,14 @@ impl Pod {
             for class in mix.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
                 pod.move_files(class, is_mounted)?;
             }
-            secrets.hide_within(&mut mix);
+            redactor.redact_json(&mut mix);
             let path = pod.carry("mix.toml", toml::to_string(&json!({"mix": mix}))?.into_bytes());
             settings.0.insert("scenario".into(), path.into());
         }
         for (key, value) in &mut settings.0 {
             let several = items(value).len() > 1;
             for (place, text) in (1..).zip(texts(value)) {
-                if holds_key(key, text, &secrets) {
+                if holds_key(key, text, &redactor) {
                     let setting = if several { format!("{key} {place}") } else { key.clone() };
                     let name = format!("SCENARIO_{}", setting.to_uppercase().replace(['-', ' '], "_"));
                     *text = format!("$({name})");
@@ -112,29 +112,29 @@ fn texts(value: &mut Value) -> impl Iterator<Item = &mut String> {
 }
 
 /// The keys that the scenario holds. Those of this machine's environment never reach a manifest.
-fn secrets(settings: &Settings) -> Secrets {
-    let mut secrets = Secrets::default();
+fn redactor(settings: &Settings) -> Redactor {
+    let mut redactor = Redactor::default();
     for (key, value) in &settings.0 {
         for text in items(value).iter().filter_map(Value::as_str) {
             match (key.as_str(), text.split_once([':', '='])) {
-                ("api-key", _) => secrets.add(text.trim()),
-                ("header", Some((name, value))) => secrets.add_named(name.trim(), value.trim()),
+                ("api-key", _) => redactor.add(text.trim()),
+                ("header", Some((name, value))) => redactor.add_named(name.trim(), value.trim()),
                 ("extra-body", _) => {
-                    serde_json::from_str(text).iter().for_each(|body| secrets.add_fields(body))
+                    serde_json::from_str(text).iter().for_each(|body| redactor.add_fields(body))
                 }
                 _ if key.ends_with("url") => {
-                    Endpoint::parse(text).iter().for_each(|url| secrets.add_from(url))
+                    Endpoint::parse(text).iter().for_each(|url| redactor.add_url(url))
                 }
                 _ => {}
             }
         }
     }
-    secrets
+    redactor
 }
 
 /// What a saved run would not keep as it is, a manifest must not hold.
-fn holds_key(key: &str, text: &str, secrets: &Secrets) -> bool {
+fn holds_key(key: &str, text: &str, redactor: &Redactor) -> bool {
     let alone = Settings(Map::from_iter([(key.to_owned(), text.into())]));
-    let saved = alone.for_saving(secrets);
-    saved.0.get(key).map_or_else(|| secrets.hidden(text) != text, |saved| saved != text)
+    let saved = alone.for_saving(redactor);
+    saved.0.get(key).map_or_else(|| redactor.redacted(text) != text, |saved| saved != text)
 }

@@ -7,19 +7,19 @@ use net::Clock;
 use protocol::Ending;
 use record::{ErrorKind, Failure, Nanos};
 
-use crate::flight::{End, Flight};
+use crate::config::Timeouts;
 use crate::http1::Http1;
-use crate::http2::{Broken, Http2};
-use crate::link::Link;
-use crate::rest::Rest;
-use crate::stage::Timeouts;
+use crate::http2::{Http2, StreamError};
+use crate::in_flight::{InFlightRequest, RequestEnd};
+use crate::poll_delay::PollDelay;
 use crate::transport::{Reader, Transport};
+use crate::upstream::Upstream;
 
 /// One connection gets this many reads in a row before the others have their turn.
-const READS_AT_ONCE: usize = 8;
-const SET_UP_LIMIT: Nanos = Nanos::from_millis(20_000);
+const MAX_READS_IN_A_ROW: usize = 8;
+const CONNECT_TIMEOUT: Nanos = Nanos::from_millis(20_000);
 /// Servers close idle connections after as little as 2 s. Leaving first avoids racing them.
-const IDLE_LIMIT: Nanos = Nanos::from_millis(1500);
+const MAX_IDLE_TIME: Nanos = Nanos::from_millis(1500);
 /// How long to wait for a reset, beyond a few round trips.
 const RESET_WAIT: Nanos = Nanos::from_millis(20);
 
@@ -31,28 +31,28 @@ enum Http {
     Two(Box<Http2>),
 }
 
-/// What a connection needs from its worker after an event.
-pub(crate) enum Step {
-    Nothing,
+/// What happened on a connection, for its worker to act on.
+pub(crate) enum ConnectionEvent {
+    None,
     /// More may be waiting to be read.
     ReadAgain,
     /// The set-up is complete.
-    Ready,
-    /// Its flight, if it has one, is over; the connection may carry another if `reusable`.
-    Over {
-        end: End,
+    Connected,
+    /// Its request, if it has one, is over; the connection may carry another if `reusable`.
+    RequestEnded {
+        end: RequestEnd,
         reusable: bool,
     },
     /// The server closed it while idle and never read the request, which needs another connection.
-    Unread,
+    RequestUnread,
 }
 
-/// What a worker lends a connection for one event.
-pub(crate) struct Turn<'a> {
+/// The worker's state that a read needs.
+pub(crate) struct ReadContext<'a> {
     pub reader: &'a mut Reader,
-    pub rest: &'a mut Rest,
+    pub poll_delay: &'a mut PollDelay,
     /// Since when the worker may have left arriving data unread.
-    pub away_since: Nanos,
+    pub unread_since: Nanos,
 }
 
 /// What the poll said of a socket.
@@ -75,28 +75,28 @@ impl Readiness {
 pub(crate) struct Connection {
     pub transport: Transport,
     http: Http,
-    pub flight: Option<Box<Flight>>,
+    pub request: Option<Box<InFlightRequest>>,
     pub replica: usize,
     /// When the set-up began, and later when it last fell idle.
     since: Nanos,
-    pub set_up: Nanos,
+    pub connect_time: Nanos,
     used: bool,
     /// It has stood idle, so the server may have closed it just as a request left.
     was_idle: bool,
-    /// When the server closed it without a word of reply.
+    /// When the server closed it without sending any reply.
     closed_at: Option<Nanos>,
     reset: bool,
 }
 
 impl Connection {
-    pub fn open(link: &Link, replica: usize, now: Nanos) -> io::Result<Self> {
+    pub fn open(upstream: &Upstream, replica: usize, now: Nanos) -> io::Result<Self> {
         Ok(Self {
-            transport: Transport::open(link)?,
+            transport: Transport::open(upstream)?,
             http: Http::SettingUp,
-            flight: None,
+            request: None,
             replica,
             since: now,
-            set_up: Nanos::ZERO,
+            connect_time: Nanos::ZERO,
             used: false,
             was_idle: false,
             closed_at: None,
@@ -112,147 +112,161 @@ impl Connection {
         matches!(self.http, Http::Two(_))
     }
 
-    pub fn warm_fields(&self) {
+    pub fn prefetch_fields(&self) {
         std::hint::black_box((self.closed_at, self.is_http2(), self.transport.has_unsent(), self.reset));
     }
 
-    pub fn fall_idle(&mut self, now: Nanos) {
+    pub fn mark_idle(&mut self, now: Nanos) {
         (self.since, self.was_idle) = (now, true);
     }
 
-    /// Writes its flight's request. The send time is read between the last preparation and the write.
-    pub fn send(&mut self, link: &Link, clock: &Clock) -> Step {
-        let Some(flight) = &mut self.flight else { return Step::Nothing };
-        let job = &flight.job;
+    /// Writes its request's request. The send time is read between the last preparation and the write.
+    pub fn send(&mut self, upstream: &Upstream, clock: &Clock) -> ConnectionEvent {
+        let Some(request) = &mut self.request else { return ConnectionEvent::None };
+        let prepared = &request.prepared;
         let queued = match &mut self.http {
-            Http::SettingUp => return Step::Nothing,
+            Http::SettingUp => return ConnectionEvent::None,
             Http::One(http) => {
                 *http = Http1::default();
-                self.transport.queue(&job.wire)
+                self.transport.queue(&prepared.wire)
             }
-            Http::Two(http) => (http.send(link, &job.id, &job.wire[job.wire.len() - job.body_len..]))
-                .and_then(|()| self.transport.queue(&http.take_out())),
+            Http::Two(http) => {
+                (http.send(upstream, &prepared.id, &prepared.wire[prepared.wire.len() - prepared.body_len..]))
+                    .and_then(|()| self.transport.queue(&http.take_output()))
+            }
         };
-        flight.connect = (!std::mem::replace(&mut self.used, true)).then_some(self.set_up);
-        flight.sent = Some(clock.now().into());
+        request.connect = (!std::mem::replace(&mut self.used, true)).then_some(self.connect_time);
+        request.sent = Some(clock.now().into());
         match queued.and_then(|()| self.transport.flush()) {
-            Ok(()) => Step::Nothing,
+            Ok(()) => ConnectionEvent::None,
             // A server that refuses a body may close before it is all written; a read finds out what it said.
             Err(_) => {
                 self.reset = true;
-                Step::ReadAgain
+                ConnectionEvent::ReadAgain
             }
         }
     }
 
-    pub fn on_event(&mut self, readiness: Readiness, turn: &mut Turn<'_>, clock: &Clock) -> Step {
+    pub fn on_ready(
+        &mut self,
+        readiness: Readiness,
+        context: &mut ReadContext<'_>,
+        clock: &Clock,
+    ) -> ConnectionEvent {
         if self.is_setting_up() {
             return self
                 .establish(clock)
-                .unwrap_or_else(|error| closed(End::Failed(connect_failure(&error))));
+                .unwrap_or_else(|error| closed(RequestEnd::Failed(connect_failure(&error))));
         }
         self.reset |= self.transport.has_unsent() && self.transport.flush().is_err();
         if self.closed_at.is_some() {
             return self.after_silent_close(clock.now().into());
         }
         if !readiness.readable {
-            return Step::Nothing;
+            return ConnectionEvent::None;
         }
-        for _ in 0..READS_AT_ONCE {
-            match self.read(turn) {
-                Ok(Read::Step(step)) => return step,
-                Ok(Read::Partial) if !readiness.closed => return Step::Nothing,
+        for _ in 0..MAX_READS_IN_A_ROW {
+            match self.read(context) {
+                Ok(Read::Event(event)) => return event,
+                Ok(Read::Partial) if !readiness.closed => return ConnectionEvent::None,
                 Ok(Read::Partial | Read::Full) => {}
                 Err(error) => {
-                    return closed(End::cut(ErrorKind::Incomplete, format!("the connection broke: {error}")));
+                    return closed(RequestEnd::cut(
+                        ErrorKind::Incomplete,
+                        format!("the connection broke: {error}"),
+                    ));
                 }
             }
         }
-        Step::ReadAgain
+        ConnectionEvent::ReadAgain
     }
 
-    /// Applies the limits that no event announces.
-    pub fn on_tick(&mut self, timeouts: &Timeouts, now: Nanos) -> Step {
-        match &self.flight {
+    /// Ends a connection or a request that has taken too long.
+    pub fn check_timeouts(&mut self, timeouts: &Timeouts, now: Nanos) -> ConnectionEvent {
+        match &self.request {
             _ if self.closed_at.is_some() => self.after_silent_close(now),
-            _ if self.is_setting_up() && now - self.since > SET_UP_LIMIT => {
-                closed(End::Failed(connect_failure(&io::ErrorKind::TimedOut.into())))
+            _ if self.is_setting_up() && now - self.since > CONNECT_TIMEOUT => {
+                closed(RequestEnd::Failed(connect_failure(&io::ErrorKind::TimedOut.into())))
             }
-            Some(flight) => flight.overdue(timeouts, now).map_or(Step::Nothing, closed),
-            None if !self.is_setting_up() && now - self.since > IDLE_LIMIT => closed(End::Cancelled),
-            None => Step::Nothing,
+            Some(request) => request.overdue(timeouts, now).map_or(ConnectionEvent::None, closed),
+            None if !self.is_setting_up() && now - self.since > MAX_IDLE_TIME => {
+                closed(RequestEnd::Cancelled)
+            }
+            None => ConnectionEvent::None,
         }
     }
 
-    fn establish(&mut self, clock: &Clock) -> io::Result<Step> {
+    fn establish(&mut self, clock: &Clock) -> io::Result<ConnectionEvent> {
         if !self.transport.establish()? {
-            return Ok(Step::Nothing);
+            return Ok(ConnectionEvent::None);
         }
         self.http = Http::One(Http1::default());
         if self.transport.speaks_http2() {
             let mut http = Http2::start()?;
-            self.transport.queue(&http.take_out())?;
+            self.transport.queue(&http.take_output())?;
             self.http = Http::Two(Box::new(http));
         } else {
             self.transport.queue(&[])?;
         }
         self.transport.flush()?;
-        self.set_up = Nanos::from(clock.now()) - self.since;
-        Ok(Step::Ready)
+        self.connect_time = Nanos::from(clock.now()) - self.since;
+        Ok(ConnectionEvent::Connected)
     }
 
-    fn read(&mut self, turn: &mut Turn<'_>) -> io::Result<Read> {
-        let earliest = self.flight.as_ref().map_or(Nanos::ZERO, |flight| flight.latest());
-        let Some(input) = self.transport.read(turn.reader, earliest)? else {
-            return Ok(Read::Step(Step::Nothing));
+    fn read(&mut self, context: &mut ReadContext<'_>) -> io::Result<Read> {
+        let earliest = self.request.as_ref().map_or(Nanos::ZERO, |request| request.latest());
+        let Some(input) = self.transport.read(context.reader, earliest)? else {
+            return Ok(Read::Event(ConnectionEvent::None));
         };
         let more = if input.full { Read::Full } else { Read::Partial };
         if let Http::Two(http) = &mut self.http {
-            http.take_in(input.bytes);
+            http.receive(input.bytes);
         }
-        let Some(flight) = &mut self.flight else {
-            let healthy = self.answer_frames() && !input.ended && (self.is_http2() || input.bytes.is_empty());
-            return Ok(if healthy { more } else { Read::Step(closed(End::Cancelled)) });
+        let Some(request) = &mut self.request else {
+            let healthy = self.flush_frames() && !input.ended && (self.is_http2() || input.bytes.is_empty());
+            return Ok(if healthy { more } else { Read::Event(closed(RequestEnd::Cancelled)) });
         };
 
-        let before = flight.chunks();
+        let before = request.chunks();
         if !input.bytes.is_empty() {
-            flight.arrival = Some(input.arrival);
-            flight.first_byte.get_or_insert(input.arrival.at);
+            request.arrival = Some(input.arrival);
+            request.first_byte.get_or_insert(input.arrival.at);
         }
         let whole = match &mut self.http {
-            Http::Two(http) => http.deliver(&mut **flight),
+            Http::Two(http) => http.deliver(&mut **request),
             Http::One(http) => {
-                flight.answered |= !input.bytes.is_empty();
-                let whole = http.feed(input.bytes, &mut **flight).map_err(Broken::Failed);
+                request.answered |= !input.bytes.is_empty();
+                let whole = http.feed(input.bytes, &mut **request).map_err(StreamError::Failed);
                 whole.map(|whole| whole || (input.ended && http.ends_at_close()))
             }
             Http::SettingUp => Ok(false),
         };
         let (at, lag) = (input.arrival.at, input.arrival.read_lag_us);
-        if let new @ 1.. = flight.chunks() - before {
-            let gap = flight.last_token.replace(at).map(|previous| at - previous);
-            turn.rest.observe(if new > 1 || lag.is_none() { Some(Nanos::ZERO) } else { gap });
-            // Only a chunk with a stamp of its own is safe from the client's delay.
+        if let new @ 1.. = request.chunks() - before {
+            let gap = request.last_token.replace(at).map(|previous| at - previous);
+            context.poll_delay.observe(if new > 1 || lag.is_none() { Some(Nanos::ZERO) } else { gap });
+            // A chunk without its own kernel timestamp may be timed late, by as long as the data lay unread.
             if new > 1 || lag.is_none() {
                 let read_at = at + Nanos(i64::from(lag.unwrap_or(0)) * 1000);
-                flight.client_stall = flight.client_stall.max(read_at - turn.away_since);
+                request.client_stall = request.client_stall.max(read_at - context.unread_since);
             }
         }
 
-        let (hang_up, answered) = (flight.wants_to_hang_up(), flight.answered);
-        let healthy = self.answer_frames() && !input.ended && !self.transport.has_unsent();
-        Ok(Read::Step(match whole {
-            Ok(true) => Step::Over { end: End::Body(Ending::Whole), reusable: healthy },
-            Err(Broken::Unread) if self.was_idle => Step::Unread,
-            Err(Broken::Unread) => {
-                closed(End::cut(ErrorKind::Connect, "the server turned the connection away"))
+        let (hang_up, answered) = (request.wants_to_hang_up(), request.answered);
+        let healthy = self.flush_frames() && !input.ended && !self.transport.has_unsent();
+        Ok(Read::Event(match whole {
+            Ok(true) => {
+                ConnectionEvent::RequestEnded { end: RequestEnd::Body(Ending::Whole), reusable: healthy }
             }
-            Err(Broken::Failed(failure)) => closed(End::Body(Ending::Cut(failure))),
-            Ok(false) if hang_up => closed(End::Cancelled),
+            Err(StreamError::Unread) if self.was_idle => ConnectionEvent::RequestUnread,
+            Err(StreamError::Unread) => {
+                closed(RequestEnd::cut(ErrorKind::Connect, "the server turned the connection away"))
+            }
+            Err(StreamError::Failed(failure)) => closed(RequestEnd::Body(Ending::Cut(failure))),
+            Ok(false) if hang_up => closed(RequestEnd::Cancelled),
             Ok(false) if !input.ended => return Ok(more),
             Ok(false) if answered => {
-                closed(End::cut(ErrorKind::Incomplete, "the server hung up in mid-reply"))
+                closed(RequestEnd::cut(ErrorKind::Incomplete, "the server hung up in mid-reply"))
             }
             Ok(false) => {
                 self.closed_at = Some(at);
@@ -261,11 +275,11 @@ impl Connection {
         }))
     }
 
-    /// Writes what HTTP/2 owes the server, and says whether the connection can go on.
-    fn answer_frames(&mut self) -> bool {
+    /// Writes any pending HTTP/2 frames, such as acknowledgements, and says whether the connection can go on.
+    fn flush_frames(&mut self) -> bool {
         match &mut self.http {
             Http::Two(http) => {
-                self.transport.queue(&http.take_out()).and_then(|()| self.transport.flush()).is_ok()
+                self.transport.queue(&http.take_output()).and_then(|()| self.transport.flush()).is_ok()
                     && !http.is_closed()
             }
             Http::One(http) => !http.closing,
@@ -275,27 +289,29 @@ impl Connection {
 
     /// A server that read the request and hung up only closes. One that had closed before the request came
     /// also answers it with a reset, which proves that sending it again is no retry.
-    fn after_silent_close(&mut self, now: Nanos) -> Step {
+    fn after_silent_close(&mut self, now: Nanos) -> ConnectionEvent {
         self.reset |= self.transport.socket.take_error().is_ok_and(|error| error.is_some());
-        let patience = RESET_WAIT + Nanos(self.set_up.0.saturating_mul(2));
+        let reset_timeout = RESET_WAIT + Nanos(self.connect_time.0.saturating_mul(2));
         match self.closed_at {
-            _ if self.was_idle && self.reset => Step::Unread,
-            Some(at) if self.was_idle && now - at < patience => Step::Nothing,
-            _ if self.reset => closed(End::cut(ErrorKind::Incomplete, HUNG_UP_EARLY)),
-            _ => closed(End::cut(ErrorKind::Incomplete, "the server hung up without a reply")),
+            _ if self.was_idle && self.reset => ConnectionEvent::RequestUnread,
+            Some(at) if self.was_idle && now - at < reset_timeout => ConnectionEvent::None,
+            _ if self.reset => closed(RequestEnd::cut(ErrorKind::Incomplete, HUNG_UP_EARLY)),
+            _ => closed(RequestEnd::cut(ErrorKind::Incomplete, "the server hung up without a reply")),
         }
     }
 }
 
+/// The result of one read.
 enum Read {
-    Step(Step),
+    Event(ConnectionEvent),
     /// It emptied the socket.
     Partial,
+    /// It filled the buffer, so the socket may hold more.
     Full,
 }
 
-fn closed(end: End) -> Step {
-    Step::Over { end, reusable: false }
+fn closed(end: RequestEnd) -> ConnectionEvent {
+    ConnectionEvent::RequestEnded { end, reusable: false }
 }
 
 /// Tells our own limits from a server that cannot be reached.
@@ -307,5 +323,126 @@ pub(crate) fn connect_failure(error: &io::Error) -> Failure {
         Failure::new(ErrorKind::Client, format!("out of local ports or memory: {error}"))
     } else {
         Failure::new(ErrorKind::Connect, error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read as _, Write};
+    use std::net::{TcpListener, TcpStream};
+    use std::time::Duration;
+
+    use record::Outcome;
+    use session::{Payload, Session, Step};
+
+    use super::*;
+    use crate::config::StageConfig;
+    use crate::config::tests::stage_config;
+    use crate::prepared::PreparedSession;
+
+    const TOKEN: &str = "data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n";
+    const DONE: &str = "data: [DONE]\n\n";
+
+    /// A connection on loopback, with the test in the server's place.
+    struct Pair {
+        stage: StageConfig,
+        clock: Clock,
+        connection: Connection,
+    }
+
+    impl Pair {
+        fn connect() -> (Self, TcpStream) {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let (stage, clock) = (stage_config(&listener.local_addr().unwrap().to_string()), Clock::start());
+            let connection = Connection::open(&stage.upstreams[0], 0, Nanos::ZERO).unwrap();
+            let (mut pair, (server, _)) = (Self { stage, clock, connection }, listener.accept().unwrap());
+            assert!(matches!(pair.next_event(), ConnectionEvent::Connected));
+            (pair, server)
+        }
+
+        fn send(&mut self) -> usize {
+            let session = Session::single(0, Step::new(Payload::text("Hi"), None));
+            let prepared = PreparedSession::new(&self.stage, session).unwrap().requests.remove(0);
+            let len = prepared.wire.len();
+            self.connection.request = Some(InFlightRequest::new(prepared, &self.stage, Nanos::ZERO));
+            self.connection.send(&self.stage.upstreams[0], &self.clock);
+            len
+        }
+
+        fn next_event(&mut self) -> ConnectionEvent {
+            let (reader, poll_delay) = (&mut Reader::new(self.clock), &mut PollDelay::new(Nanos::ZERO));
+            let mut context = ReadContext { reader, poll_delay, unread_since: Nanos::ZERO };
+            loop {
+                assert!(self.clock.now() < Duration::from_secs(30), "nothing happened");
+                match self.connection.on_ready(Readiness::UNKNOWN, &mut context, &self.clock) {
+                    ConnectionEvent::None | ConnectionEvent::ReadAgain => {
+                        std::thread::sleep(Duration::from_millis(1))
+                    }
+                    event => return event,
+                }
+            }
+        }
+
+        /// The kind of the request's failure, if any, and whether the connection can carry another.
+        fn outcome(&mut self, event: ConnectionEvent) -> (Option<ErrorKind>, bool) {
+            let ConnectionEvent::RequestEnded { end, reusable } = event else {
+                panic!("the request did not end")
+            };
+            let (finished, _) = self.connection.request.take().unwrap().finish(end, &self.stage, Nanos::ZERO);
+            match finished.record.outcome {
+                Outcome::Failed(failure) => (Some(failure.kind), reusable),
+                _ => (None, reusable),
+            }
+        }
+    }
+
+    /// The server reads the request, writes `reply`, and closes the connection if `close`.
+    fn outcome_of(reply: &str, close: bool) -> (Option<ErrorKind>, bool) {
+        let (mut pair, mut server) = Pair::connect();
+        server.read_exact(&mut vec![0; pair.send()]).unwrap();
+        server.write_all(reply.as_bytes()).unwrap();
+        let _still_open = (!close).then_some(server);
+        let event = pair.next_event();
+        pair.outcome(event)
+    }
+
+    fn reply(headers: &str, body: &str) -> String {
+        format!("HTTP/1.1 200 OK\r\n{headers}content-length: {}\r\n\r\n{body}", TOKEN.len() + DONE.len())
+    }
+
+    #[test]
+    fn a_connection_is_reused_unless_the_server_says_otherwise() {
+        let body = [TOKEN, DONE].concat();
+        assert_eq!(outcome_of(&reply("", &body), false), (None, true));
+        assert_eq!(outcome_of(&reply("connection: close\r\n", &body), false), (None, false));
+    }
+
+    #[test]
+    fn a_server_that_read_the_request_and_hung_up_is_not_asked_again() {
+        for sent in [String::new(), reply("", TOKEN)] {
+            assert_eq!(outcome_of(&sent, true), (Some(ErrorKind::Incomplete), false));
+        }
+    }
+
+    #[test]
+    fn a_request_that_met_a_closed_idle_connection_was_never_read() {
+        let (mut pair, server) = Pair::connect();
+        pair.connection.mark_idle(Nanos::ZERO);
+        drop(server);
+        pair.send();
+        assert!(matches!(pair.next_event(), ConnectionEvent::RequestUnread));
+    }
+
+    #[test]
+    fn a_timeout_counts_from_the_send() {
+        let (mut pair, _server) = Pair::connect();
+        pair.send();
+        let (sent, timeouts) = (pair.connection.request.as_ref().unwrap().sent.unwrap(), pair.stage.timeouts);
+        assert!(matches!(
+            pair.connection.check_timeouts(&timeouts, sent + timeouts.request),
+            ConnectionEvent::None
+        ));
+        let event = pair.connection.check_timeouts(&timeouts, sent + timeouts.request + Nanos(1));
+        assert_eq!(pair.outcome(event), (Some(ErrorKind::Timeout), false));
     }
 }

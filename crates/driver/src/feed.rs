@@ -1,4 +1,4 @@
-//! The bounded queues of prepared requests between the feeder thread and the workers.
+//! The bounded queues of prepared sessions between the feeder thread and the workers.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
@@ -7,23 +7,25 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use record::{Conversation, Nanos};
+use record::Nanos;
 
-use crate::job::Job;
-use crate::stage::{Pace, Stage};
+use crate::config::Pace;
+use crate::prepared::PreparedSession;
 
-/// The feeder runs this far ahead, or to `MAX_BYTES` once it has covered the largest expected burst.
-const DEPTH: usize = 1024;
+/// The feeder prepares this many sessions beyond the largest expected burst. It stops sooner at `MAX_BYTES`, provided
+/// that the burst is covered.
+const MAX_AHEAD: usize = 1024;
 const MAX_BYTES: usize = 32 << 20;
 const OPEN_LOOP_BURST: usize = 64;
 
 pub(crate) struct Feed {
     /// One for each worker in an open loop, in order of due time. A closed loop's workers share one.
-    queues: Vec<Mutex<VecDeque<Job>>>,
+    queues: Vec<Mutex<VecDeque<PreparedSession>>>,
+    /// How many sessions may be wanted at once.
     burst: usize,
-    jobs: AtomicUsize,
+    sessions: AtomicUsize,
     bytes: AtomicUsize,
-    /// The feeder has made its last job.
+    /// The feeder has prepared its last session.
     finished: AtomicBool,
     abandoned: AtomicBool,
     feeder: OnceLock<Thread>,
@@ -36,20 +38,18 @@ impl Feed {
             Pace::Open { .. } => (workers, OPEN_LOOP_BURST.max(workers)),
         };
         let queues = (0..queues).map(|_| Mutex::default()).collect();
-        let (jobs, bytes, finished, abandoned, feeder) = Default::default();
-        Self { queues, burst, jobs, bytes, finished, abandoned, feeder }
+        let (sessions, bytes, finished, abandoned, feeder) = Default::default();
+        Self { queues, burst, sessions, bytes, finished, abandoned, feeder }
     }
 
-    /// The feeder thread's whole work.
-    pub fn fill(&self, stage: &Stage, conversations: impl Iterator<Item = Conversation>) {
+    /// Deals `sessions` to the workers in turn, and sleeps whenever the queues are full.
+    pub fn fill(&self, sessions: impl Iterator<Item = PreparedSession>) {
         self.feeder.get_or_init(thread::current);
-        for (place, job) in
-            conversations.filter_map(|conversation| Job::first(stage, conversation)).enumerate()
-        {
-            self.bytes.fetch_add(job.wire.len(), SeqCst);
-            self.jobs.fetch_add(1, SeqCst);
-            self.queue(place).push_back(job);
-            while self.holds(1) && !self.abandoned.load(SeqCst) {
+        for (index, session) in sessions.enumerate() {
+            self.bytes.fetch_add(session.bytes(), SeqCst);
+            self.sessions.fetch_add(1, SeqCst);
+            self.queue(index).push_back(session);
+            while self.is_full() && !self.abandoned.load(SeqCst) {
                 thread::park_timeout(Duration::from_millis(250));
             }
             if self.abandoned.load(SeqCst) {
@@ -59,46 +59,54 @@ impl Feed {
         self.finished.store(true, SeqCst);
     }
 
-    /// Whether the queues hold at least one part in `parts` of what they may.
-    fn holds(&self, parts: usize) -> bool {
-        let (jobs, bytes) = (self.jobs.load(SeqCst) * parts, self.bytes.load(SeqCst) * parts);
-        jobs >= DEPTH + self.burst || (bytes >= MAX_BYTES && jobs >= self.burst)
+    fn is_full(&self) -> bool {
+        self.would_be_full(self.sessions.load(SeqCst), self.bytes.load(SeqCst))
+    }
+
+    fn is_half_full(&self) -> bool {
+        self.would_be_full(2 * self.sessions.load(SeqCst), 2 * self.bytes.load(SeqCst))
+    }
+
+    fn would_be_full(&self, sessions: usize, bytes: usize) -> bool {
+        sessions >= MAX_AHEAD + self.burst || (bytes >= MAX_BYTES && sessions >= self.burst)
     }
 
     /// Enough is prepared for the stage to start.
-    pub fn is_primed(&self) -> bool {
-        self.holds(1) || self.finished.load(SeqCst)
+    pub fn is_ready(&self) -> bool {
+        self.is_full() || self.is_finished()
     }
 
-    /// The worker's next job, if it is due by `by` from the stage's start.
-    pub fn take(&self, worker: usize, by: Nanos) -> Option<Job> {
-        let job = self.queue(worker).pop_front_if(|job| job.due <= by)?;
-        self.bytes.fetch_sub(job.wire.len(), SeqCst);
-        self.jobs.fetch_sub(1, SeqCst);
-        if !self.holds(2) {
+    /// The worker's next session, if it is due by `by` from the stage's start.
+    pub fn take(&self, worker: usize, by: Nanos) -> Option<PreparedSession> {
+        let session = self.queue(worker).pop_front_if(|session| session.due <= by)?;
+        self.bytes.fetch_sub(session.bytes(), SeqCst);
+        self.sessions.fetch_sub(1, SeqCst);
+        if !self.is_half_full() {
             self.wake_feeder();
         }
-        Some(job)
+        Some(session)
     }
 
     pub fn next_due(&self, worker: usize) -> Option<Nanos> {
-        self.queue(worker).front().map(|job| job.due)
+        self.queue(worker).front().map(|session| session.due)
     }
 
-    /// How many of the worker's jobs are due by `by`.
-    pub fn due_by(&self, worker: usize, by: Nanos) -> usize {
-        self.queue(worker).partition_point(|job| job.due <= by)
+    /// How many of the worker's sessions are due by `by`.
+    pub fn count_due(&self, worker: usize, by: Nanos) -> usize {
+        self.queue(worker).partition_point(|session| session.due <= by)
     }
 
-    /// No worker will get another job.
-    pub fn is_spent(&self) -> bool {
-        self.finished.load(SeqCst) && self.jobs.load(SeqCst) == 0
+    /// No worker will get another session.
+    pub fn is_exhausted(&self) -> bool {
+        self.is_finished() && self.sessions.load(SeqCst) == 0
     }
 
+    /// The feeder has prepared its last session.
     pub fn is_finished(&self) -> bool {
         self.finished.load(SeqCst)
     }
 
+    /// Makes the feeder stop.
     pub fn abandon(&self) {
         self.abandoned.store(true, SeqCst);
         self.wake_feeder();
@@ -108,7 +116,7 @@ impl Feed {
         self.feeder.get().inspect(|feeder| feeder.unpark());
     }
 
-    fn queue(&self, place: usize) -> MutexGuard<'_, VecDeque<Job>> {
-        self.queues[place % self.queues.len()].lock().unwrap_or_else(PoisonError::into_inner)
+    fn queue(&self, index: usize) -> MutexGuard<'_, VecDeque<PreparedSession>> {
+        self.queues[index % self.queues.len()].lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

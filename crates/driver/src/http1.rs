@@ -7,8 +7,8 @@ use record::{ErrorKind, Failure, excerpt};
 const MAX_HEAD_BYTES: usize = 256 << 10;
 const MAX_HEADERS: usize = 256;
 
-/// Whoever a reply is for.
-pub(crate) trait Recipient {
+/// Receives the parts of an HTTP reply as they are read.
+pub trait ReplyHandler {
     fn head(&mut self, status: u16, headers: &mut dyn Iterator<Item = (&str, &[u8])>);
     fn body(&mut self, bytes: &[u8]) -> Result<(), Failure>;
 }
@@ -31,8 +31,9 @@ enum State {
     Done,
 }
 
+/// The state of reading one HTTP/1.1 reply.
 #[derive(Default)]
-pub(crate) struct Http1 {
+pub struct Http1 {
     state: State,
     head: Vec<u8>,
     /// The connection cannot carry another request.
@@ -41,7 +42,7 @@ pub(crate) struct Http1 {
 
 impl Http1 {
     /// Reads `bytes`, and says whether the reply is whole.
-    pub fn feed(&mut self, mut bytes: &[u8], to: &mut impl Recipient) -> Result<bool, Failure> {
+    pub fn feed(&mut self, mut bytes: &[u8], to: &mut impl ReplyHandler) -> Result<bool, Failure> {
         while let Some(&byte) = bytes.first() {
             let (next, used) = match self.state {
                 State::Head => self.read_head(bytes, to)?,
@@ -89,7 +90,7 @@ impl Http1 {
         self.state == State::UntilClose
     }
 
-    fn read_head(&mut self, bytes: &[u8], to: &mut impl Recipient) -> Result<(State, usize), Failure> {
+    fn read_head(&mut self, bytes: &[u8], to: &mut impl ReplyHandler) -> Result<(State, usize), Failure> {
         let earlier = self.head.len();
         let mut head = std::mem::take(&mut self.head);
         head.extend_from_slice(bytes);
@@ -147,7 +148,7 @@ mod tests {
 
     use super::*;
 
-    impl Recipient for (u16, Vec<u8>) {
+    impl ReplyHandler for (u16, Vec<u8>) {
         fn head(&mut self, status: u16, _: &mut dyn Iterator<Item = (&str, &[u8])>) {
             self.0 = status;
         }

@@ -14,12 +14,12 @@ use h2::client::{self, ResponseFuture, SendRequest};
 use record::{ErrorKind, Failure};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::http1::Recipient;
-use crate::link::{Link, REQUEST_ID};
+use crate::http1::ReplyHandler;
+use crate::upstream::{REQUEST_ID, Upstream};
 
 const WINDOW_BYTES: u32 = 8 << 20;
 
-/// Stands between h2 and the socket.
+/// The bytes that h2 has yet to read, and those that it has written. The worker moves them to and from the socket.
 #[derive(Clone, Default)]
 struct Pipe(Rc<RefCell<(BytesMut, Vec<u8>)>>);
 
@@ -30,8 +30,8 @@ enum Stream {
 }
 
 /// Why a stream gave no whole reply.
-pub(crate) enum Broken {
-    /// The server said goodbye before it took the request.
+pub(crate) enum StreamError {
+    /// The server sent GOAWAY before it took the request.
     Unread,
     Failed(Failure),
 }
@@ -58,34 +58,35 @@ impl Http2 {
         Ok(Self { pipe, connection: Some(connection), sender, stream: Stream::None })
     }
 
-    pub fn send(&mut self, link: &Link, id: &str, body: &[u8]) -> io::Result<()> {
+    pub fn send(&mut self, upstream: &Upstream, id: &str, body: &[u8]) -> io::Result<()> {
         let request =
-            http::Request::post(&link.uri).header(REQUEST_ID, id).header("content-length", body.len());
+            http::Request::post(&upstream.uri).header(REQUEST_ID, id).header("content-length", body.len());
         let mut request = request.body(()).map_err(io::Error::other)?;
-        request.headers_mut().extend(link.headers.clone());
+        request.headers_mut().extend(upstream.headers.clone());
         let (reply, mut stream) = self.sender.send_request(request, false).map_err(io::Error::other)?;
         stream.send_data(Bytes::copy_from_slice(body), true).map_err(io::Error::other)?;
         self.stream = Stream::Waiting(reply);
         Ok(())
     }
 
-    pub fn take_in(&mut self, bytes: &[u8]) {
+    pub fn receive(&mut self, bytes: &[u8]) {
         self.pipe.0.borrow_mut().0.extend_from_slice(bytes);
-        self.turn();
+        self.poll_connection();
     }
 
     /// Hands over what has come of the reply, and says whether it is whole.
-    pub fn deliver(&mut self, to: &mut impl Recipient) -> Result<bool, Broken> {
+    pub fn deliver(&mut self, to: &mut impl ReplyHandler) -> Result<bool, StreamError> {
         loop {
             match &mut self.stream {
                 Stream::None => return Ok(false),
                 Stream::Waiting(reply) => {
                     let Poll::Ready(reply) = Pin::new(reply).poll(&mut context()) else { return Ok(false) };
-                    let goodbye = |error: &h2::Error| {
+                    let is_go_away = |error: &h2::Error| {
                         error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR)
                     };
-                    let (head, body) =
-                        reply.map_err(|e| if goodbye(&e) { Broken::Unread } else { broken(e) })?.into_parts();
+                    let (head, body) = reply
+                        .map_err(|e| if is_go_away(&e) { StreamError::Unread } else { stream_error(e) })?
+                        .into_parts();
                     let mut headers =
                         head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
                     to.head(head.status.as_u16(), &mut headers);
@@ -98,9 +99,9 @@ impl Http2 {
                         return Ok(true);
                     }
                     Poll::Ready(Some(data)) => {
-                        let data = data.map_err(broken)?;
-                        body.flow_control().release_capacity(data.len()).map_err(broken)?;
-                        to.body(&data).map_err(Broken::Failed)?;
+                        let data = data.map_err(stream_error)?;
+                        body.flow_control().release_capacity(data.len()).map_err(stream_error)?;
+                        to.body(&data).map_err(StreamError::Failed)?;
                     }
                 },
             }
@@ -108,8 +109,8 @@ impl Http2 {
     }
 
     /// The frames that are ready to be written.
-    pub fn take_out(&mut self) -> Vec<u8> {
-        self.turn();
+    pub fn take_output(&mut self) -> Vec<u8> {
+        self.poll_connection();
         std::mem::take(&mut self.pipe.0.borrow_mut().1)
     }
 
@@ -118,14 +119,14 @@ impl Http2 {
     }
 
     /// An error of the connection reaches the stream too, and is reported from there.
-    fn turn(&mut self) {
+    fn poll_connection(&mut self) {
         self.connection.take_if(|connection| Pin::new(connection).poll(&mut context()).is_ready());
     }
 }
 
-fn broken(error: h2::Error) -> Broken {
+fn stream_error(error: h2::Error) -> StreamError {
     let kind = if error.is_library() { ErrorKind::Malformed } else { ErrorKind::Incomplete };
-    Broken::Failed(Failure::new(kind, format!("HTTP/2: {error}")))
+    StreamError::Failed(Failure::new(kind, format!("HTTP/2: {error}")))
 }
 
 fn context() -> Context<'static> {

@@ -1,22 +1,31 @@
 //! Sends a stage's load and times the replies.
 //!
-//! A feeder thread turns conversations into request bytes ahead of their time. Each worker thread runs one
-//! event loop over its own connections. The calling thread receives what they measured.
+//! A feeder thread turns sessions into request bytes ahead of their time. Each worker thread runs one event loop over
+//! its own connections, and asks its scheduler what is due. The calling thread receives what they measured.
 
 mod backoff;
+mod config;
 mod connection;
+mod control;
+mod event;
 mod feed;
-mod flight;
 mod http1;
 mod http2;
-mod job;
-mod link;
+mod in_flight;
+mod poll_delay;
 mod pool;
-mod rest;
+mod prepared;
+mod replicas;
+mod scheduler;
 mod slots;
 mod stage;
 mod transport;
+mod upstream;
 mod worker;
 
-pub use link::{Link, LinkError};
-pub use stage::{Control, Event, Finished, Pace, Stage, Timeouts, drive};
+pub use config::{Pace, StageConfig, Timeouts};
+pub use control::{Control, StopMode};
+pub use event::{Event, Finished};
+pub use http1::{Http1, ReplyHandler};
+pub use stage::drive;
+pub use upstream::{Upstream, UpstreamError};

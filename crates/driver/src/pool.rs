@@ -6,16 +6,16 @@ use mio::{Interest, Registry, Token};
 use record::Nanos;
 
 use crate::connection::Connection;
-use crate::flight::Flight;
-use crate::link::Link;
+use crate::in_flight::InFlightRequest;
+use crate::upstream::Upstream;
 
 /// More handshakes at once would overflow a server's listen queue.
-const OPENING_AT_ONCE: usize = 64;
-/// After a connection that was opened ahead fails, none is for this long.
-const BACK_OFF: Nanos = Nanos::from_millis(250);
+const MAX_HANDSHAKES: usize = 64;
+/// After a connection fails to open, no spare one is opened for this long.
+const REOPEN_DELAY: Nanos = Nanos::from_millis(250);
 
 #[derive(Default, Clone)]
-struct Spares {
+struct SpareConnections {
     /// The most recently used is last.
     idle: Vec<usize>,
     opening: Vec<usize>,
@@ -23,50 +23,50 @@ struct Spares {
 }
 
 pub(crate) struct Pool<'a> {
-    links: &'a [Link],
+    upstreams: &'a [Upstream],
     registry: Registry,
     connections: Vec<Option<Connection>>,
     vacant: Vec<usize>,
-    /// Places vacated since the last poll, whose events may still be in its list.
+    /// Indexes that were freed since the last poll. They are not reused yet, as that poll may still hold their events.
     vacated: Vec<usize>,
-    spares: Vec<Spares>,
+    spares: Vec<SpareConnections>,
     limit: usize,
-    /// How long the latest set-up took.
-    pub set_up: Nanos,
+    /// How long the latest connection took to open.
+    pub connect_time: Nanos,
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(links: &'a [Link], registry: Registry, limit: usize) -> Self {
-        let (connections, vacant, vacated, set_up) = Default::default();
+    pub fn new(upstreams: &'a [Upstream], registry: Registry, limit: usize) -> Self {
+        let (connections, vacant, vacated, connect_time) = Default::default();
         Self {
-            links,
+            upstreams,
             registry,
             connections,
             vacant,
             vacated,
-            spares: vec![Spares::default(); links.len()],
+            spares: vec![SpareConnections::default(); upstreams.len()],
             limit,
-            set_up,
+            connect_time,
         }
     }
 
-    pub fn get(&mut self, place: usize) -> Option<&mut Connection> {
-        self.connections.get_mut(place)?.as_mut()
+    pub fn get(&mut self, index: usize) -> Option<&mut Connection> {
+        self.connections.get_mut(index)?.as_mut()
     }
 
     /// Reads what the next reads of these connections will need, so that it is in the processor's cache.
     ///
-    /// With many streams, a connection's state has left the cache by its next chunk. A system call between two
-    /// misses makes each wait in full, while in these short loops they overlap. Each pass follows one more pointer.
-    pub fn warm(&self, places: impl Iterator<Item = usize> + Clone) {
-        let connections = || places.clone().filter_map(|place| self.connections.get(place)?.as_ref());
-        let flights = || connections().filter_map(|connection| connection.flight.as_deref());
-        connections().for_each(Connection::warm_fields);
-        flights().for_each(Flight::warm_fields);
-        flights().for_each(Flight::warm_buffers);
+    /// With many streams, a connection's state has left the cache by its next chunk. In these short loops the
+    /// cache misses overlap, which they cannot across the system call of each read. Each pass follows one more pointer.
+    pub fn prefetch(&self, indexes: impl Iterator<Item = usize> + Clone) {
+        let connections = || indexes.clone().filter_map(|index| self.connections.get(index)?.as_ref());
+        let requests = || connections().filter_map(|connection| connection.request.as_deref());
+        connections().for_each(Connection::prefetch_fields);
+        requests().for_each(InFlightRequest::prefetch_fields);
+        requests().for_each(InFlightRequest::prefetch_buffers);
     }
 
-    pub fn places(&self) -> std::ops::Range<usize> {
+    pub fn indexes(&self) -> std::ops::Range<usize> {
         0..self.connections.len()
     }
 
@@ -86,52 +86,52 @@ impl<'a> Pool<'a> {
 
     pub fn open(&mut self, replica: usize, now: Nanos) -> io::Result<usize> {
         if self.connections.len() - self.vacant.len() - self.vacated.len() >= self.limit {
-            // The same error as the system's own limit gives, while files are left to save the results.
+            // Fail as the system's limit on open files would (EMFILE), but early enough to leave files for the results.
             return Err(io::Error::from_raw_os_error(24));
         }
-        let mut connection = Connection::open(&self.links[replica], replica, now)?;
-        let place = self.vacant.last().copied().unwrap_or(self.connections.len());
+        let mut connection = Connection::open(&self.upstreams[replica], replica, now)?;
+        let index = self.vacant.last().copied().unwrap_or(self.connections.len());
         let interest = Interest::READABLE | Interest::WRITABLE;
-        self.registry.register(&mut connection.transport.socket, Token(place), interest)?;
+        self.registry.register(&mut connection.transport.socket, Token(index), interest)?;
         if self.vacant.pop().is_none() {
             self.connections.push(None);
         }
-        self.connections[place] = Some(connection);
-        Ok(place)
+        self.connections[index] = Some(connection);
+        Ok(index)
     }
 
-    /// Opens connections until each replica has its part of `wanted` spare.
+    /// Opens connections until each replica has its share of `wanted` spare ones.
     pub fn open_ahead(&mut self, wanted: usize, now: Nanos) {
-        for replica in 0..self.links.len() {
+        for replica in 0..self.upstreams.len() {
             while let spares = &self.spares[replica]
-                && spares.idle.len() + spares.opening.len() < wanted.div_ceil(self.links.len())
-                && spares.opening.len() < OPENING_AT_ONCE
+                && spares.idle.len() + spares.opening.len() < wanted.div_ceil(self.upstreams.len())
+                && spares.opening.len() < MAX_HANDSHAKES
                 && spares.not_before <= now
             {
                 match self.open(replica, now) {
-                    Ok(place) => self.spares[replica].opening.push(place),
-                    Err(_) => self.spares[replica].not_before = now + BACK_OFF,
+                    Ok(index) => self.spares[replica].opening.push(index),
+                    Err(_) => self.spares[replica].not_before = now + REOPEN_DELAY,
                 }
             }
         }
     }
 
-    pub fn make_idle(&mut self, place: usize, now: Nanos) {
-        let Some(connection) = self.get(place) else { return };
-        connection.fall_idle(now);
+    pub fn make_idle(&mut self, index: usize, now: Nanos) {
+        let Some(connection) = self.get(index) else { return };
+        connection.mark_idle(now);
         let replica = connection.replica;
-        self.spares[replica].opening.retain(|&other| other != place);
-        self.spares[replica].idle.push(place);
+        self.spares[replica].opening.retain(|&other| other != index);
+        self.spares[replica].idle.push(index);
     }
 
-    pub fn close(&mut self, place: usize, now: Nanos) {
-        let Some(connection) = self.connections[place].take() else { return };
+    pub fn close(&mut self, index: usize, now: Nanos) {
+        let Some(connection) = self.connections[index].take() else { return };
         let spares = &mut self.spares[connection.replica];
-        spares.idle.retain(|&other| other != place);
-        spares.opening.retain(|&other| other != place);
+        spares.idle.retain(|&other| other != index);
+        spares.opening.retain(|&other| other != index);
         if connection.is_setting_up() {
-            spares.not_before = now + BACK_OFF;
+            spares.not_before = now + REOPEN_DELAY;
         }
-        self.vacated.push(place);
+        self.vacated.push(index);
     }
 }

@@ -3,55 +3,58 @@
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::job::Job;
+use crate::prepared::PreparedRequest;
 
-/// The most that the requests in line may hold.
+/// The most memory that the requests waiting for a slot may hold.
 pub(crate) const MAX_WAITING_BYTES: usize = 1 << 30;
 
-/// Jobs wait in one line, and the worker that frees a slot sends the next, so no thread wakes another.
+/// Requests wait in one queue. The worker that frees a slot sends the next, so no thread has to wake another.
 pub(crate) struct Slots(Mutex<State>);
 
 struct State {
     free: usize,
-    waiting: VecDeque<Job>,
+    waiting: VecDeque<PreparedRequest>,
     /// How many more bytes may wait.
-    room: usize,
+    bytes_left: usize,
 }
 
+/// The answer to a request that does not have to wait.
 pub(crate) enum Claim {
-    Granted(Job),
-    Waiting,
-    LineFull(Job),
+    Granted(PreparedRequest),
+    QueueFull(PreparedRequest),
 }
 
 impl Slots {
-    pub fn new(limit: Option<usize>, room: usize) -> Self {
-        Self(Mutex::new(State { free: limit.unwrap_or(usize::MAX), waiting: VecDeque::new(), room }))
+    pub fn new(limit: Option<usize>, max_waiting_bytes: usize) -> Self {
+        let free = limit.unwrap_or(usize::MAX);
+        Self(Mutex::new(State { free, waiting: VecDeque::new(), bytes_left: max_waiting_bytes }))
     }
 
-    /// Gives the job back if it has a slot, and otherwise keeps it in line while there is room.
-    pub fn claim(&self, job: Job) -> Claim {
+    /// Asks for a slot. `None` means that the request now waits for one.
+    pub fn claim(&self, request: PreparedRequest) -> Option<Claim> {
         let mut state = self.lock();
         if state.free > 0 {
             state.free -= 1;
-            return Claim::Granted(job);
+            return Some(Claim::Granted(request));
         }
-        let Some(room) = state.room.checked_sub(size(&job)) else { return Claim::LineFull(job) };
-        state.room = room;
-        state.waiting.push_back(job);
-        Claim::Waiting
+        let Some(bytes_left) = state.bytes_left.checked_sub(size(&request)) else {
+            return Some(Claim::QueueFull(request));
+        };
+        state.bytes_left = bytes_left;
+        state.waiting.push_back(request);
+        None
     }
 
-    /// Frees a slot, or passes it to the job that has waited longest.
-    pub fn release(&self) -> Option<Job> {
+    /// Frees a slot, or passes it to the request that has waited longest.
+    pub fn release(&self) -> Option<PreparedRequest> {
         let mut state = self.lock();
         let next = state.waiting.pop_front();
         state.free += usize::from(next.is_none());
-        state.room += next.as_ref().map_or(0, size);
+        state.bytes_left += next.as_ref().map_or(0, size);
         next
     }
 
-    pub fn take_waiting(&self) -> VecDeque<Job> {
+    pub fn take_waiting(&self) -> VecDeque<PreparedRequest> {
         std::mem::take(&mut self.lock().waiting)
     }
 
@@ -60,24 +63,24 @@ impl Slots {
     }
 }
 
-fn size(job: &Job) -> usize {
-    size_of::<Job>() + job.wire.len()
+fn size(request: &PreparedRequest) -> usize {
+    size_of::<PreparedRequest>() + request.wire.len()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn job() -> Job {
-        Job { wire: vec![0; 10_000], ..Job::default() }
+    fn request() -> PreparedRequest {
+        PreparedRequest { wire: vec![0; 10_000], ..PreparedRequest::default() }
     }
 
     #[test]
-    fn the_line_holds_only_so_many_bytes() {
+    fn the_queue_holds_only_so_many_bytes() {
         let slots = Slots::new(Some(1), 15_000);
-        let claims = [(); 3].map(|()| slots.claim(job()));
-        assert!(matches!(claims, [Claim::Granted(_), Claim::Waiting, Claim::LineFull(_)]));
+        let claims = [(); 3].map(|()| slots.claim(request()));
+        assert!(matches!(claims, [Some(Claim::Granted(_)), None, Some(Claim::QueueFull(_))]));
         assert!(slots.release().is_some());
-        assert!(matches!(slots.claim(job()), Claim::Waiting));
+        assert!(slots.claim(request()).is_none());
     }
 }

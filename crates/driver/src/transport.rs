@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use mio::net::TcpStream;
 use net::{Clock, Receiver};
-use protocol::Arrival;
+use protocol::ReadTime;
 use record::Nanos;
 use rustls::ClientConnection;
 
-use crate::link::Link;
+use crate::upstream::Upstream;
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -28,20 +28,20 @@ impl Reader {
         Self { receiver, raw, plain, clock, wall_offset: clock.wall_offset() }
     }
 
-    /// Follows a step of the wall clock, on which the kernel stamps.
+    /// Measures the wall clock's offset again. The kernel's timestamps are on that clock, which may be stepped.
     pub fn resync(&mut self) {
         self.wall_offset = self.clock.wall_offset();
     }
 
-    /// A stamp outside `earliest..=now` cannot be true, and gives way to the clock.
-    fn arrival(&self, stamp: Option<Duration>, earliest: Nanos) -> Arrival {
+    /// A stamp outside `earliest..=now` cannot be true, so the current time is used instead.
+    fn arrival(&self, stamp: Option<Duration>, earliest: Nanos) -> ReadTime {
         let now = Nanos::from(self.clock.now());
         let stamp = stamp.and_then(|stamp| stamp.checked_sub(self.wall_offset)).map(Nanos::from);
         match stamp.filter(|stamp| (earliest..=now).contains(stamp)) {
             Some(at) => {
-                Arrival { at, read_lag_us: Some(((now - at).0 / 1000).try_into().unwrap_or(u32::MAX)) }
+                ReadTime { at, read_lag_us: Some(((now - at).0 / 1000).try_into().unwrap_or(u32::MAX)) }
             }
-            None => Arrival { at: now, read_lag_us: None },
+            None => ReadTime { at: now, read_lag_us: None },
         }
     }
 }
@@ -49,7 +49,7 @@ impl Reader {
 /// The result of one read.
 pub(crate) struct Input<'a> {
     pub bytes: &'a [u8],
-    pub arrival: Arrival,
+    pub arrival: ReadTime,
     /// The buffer was filled, so the socket may hold more.
     pub full: bool,
     /// The peer has said that nothing follows.
@@ -68,18 +68,18 @@ pub(crate) struct Transport {
 }
 
 impl Transport {
-    pub fn open(link: &Link) -> io::Result<Self> {
-        let tls = link.tls.clone().map(|(config, name)| ClientConnection::new(config, name));
+    pub fn open(upstream: &Upstream) -> io::Result<Self> {
+        let tls = upstream.tls.clone().map(|(config, name)| ClientConnection::new(config, name));
         let mut tls = tls.transpose().map_err(io::Error::other)?.map(Box::new);
         tls.iter_mut().for_each(|tls| tls.set_buffer_limit(None));
         Ok(Self {
-            socket: net::connect(link.address)?,
+            socket: net::connect(upstream.address)?,
             tls,
-            tunnel: link.tunnel.as_ref().map(|_| Vec::new()),
+            tunnel: upstream.tunnel.as_ref().map(|_| Vec::new()),
             connected: false,
-            unsent: link.tunnel.clone().unwrap_or_default(),
+            unsent: upstream.tunnel.clone().unwrap_or_default(),
             written: 0,
-            quick_acks: link.quick_acks,
+            quick_acks: upstream.quick_acks,
         })
     }
 

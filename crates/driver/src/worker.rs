@@ -1,385 +1,352 @@
-//! One timing thread: the one loop that issues requests when they are due and reads their replies.
+//! One timing thread. It sends what its scheduler says is due, and reads the replies.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::Sender;
 
 use mio::{Events, Poll, Token};
-use net::Timer;
+use net::{Clock, Timer};
 use record::{ErrorKind, Failure, Nanos};
 
-use crate::backoff::Backoff;
-use crate::connection::{Readiness, Step, Turn, connect_failure};
-use crate::flight::{End, Flight};
-use crate::job::Job;
+use crate::config::StageConfig;
+use crate::connection::{ConnectionEvent, ReadContext, Readiness, connect_failure};
+use crate::control::{Control, StopMode};
+use crate::event::Event;
+use crate::in_flight::{InFlightRequest, RequestEnd};
+use crate::poll_delay::PollDelay;
 use crate::pool::Pool;
-use crate::rest::Rest;
-use crate::slots::Claim;
-use crate::stage::{Event, Order, Pace, Shared, Stage};
+use crate::prepared::PreparedRequest;
+use crate::scheduler::{Action, Schedule, Scheduler};
 use crate::transport::Reader;
 
 const TIMER: Token = Token(usize::MAX);
-const EVENTS_AT_ONCE: usize = 1024;
-/// Of more connections, the first reads would push the last ones' state out of the cache again.
-const WARMED_AT_ONCE: usize = 12;
-/// The longest wait. A wake-up later than this shows that the thread was kept from running.
-const TICK: Nanos = Nanos::from_millis(10);
-/// How often timeouts are checked.
-const SWEEP: Nanos = Nanos::from_millis(50);
-/// The wait while the feeder is behind or the stage has not started.
-const GLANCE: Nanos = Nanos(500_000);
-/// A burst of sends is broken by reads after this many.
-const SENDS_AT_ONCE: usize = 32;
-/// Connections are opened for requests that are due this soon, plus a few set-up times.
+const MAX_POLL_EVENTS: usize = 1024;
+/// The state of this many connections is prefetched at a time. With more, the first reads would push the last ones'
+/// state out of the processor's cache again.
+const PREFETCH_GROUP: usize = 12;
+/// The longest that one poll blocks. A wake-up later than this shows that the thread was kept from running.
+const MAX_POLL_WAIT: Nanos = Nanos::from_millis(10);
+const TIMEOUT_CHECK_INTERVAL: Nanos = Nanos::from_millis(50);
+/// How often to look for the stage's start.
+const START_POLL_INTERVAL: Nanos = Nanos(500_000);
+/// After this many sends in a row, replies are read before any more are sent.
+const MAX_SENDS_IN_A_ROW: usize = 16;
+/// Connections are opened for requests that are due this soon, plus three connection times.
 const LOOK_AHEAD: Nanos = Nanos::from_millis(100);
 /// The stage starts without the connections that are not open by then.
-const OPENING_LIMIT: Nanos = Nanos::from_millis(20_000);
+const FIRST_CONNECTIONS_TIMEOUT: Nanos = Nanos::from_millis(20_000);
 
-const LINE_FULL: &str = "1 GiB of requests already wait for a --max-in-flight slot; lower the rate";
+const QUEUE_FULL: &str = "1 GiB of requests already wait for a --max-in-flight slot; lower the rate";
+
+/// All that a stage's threads have in common.
+pub(crate) struct Shared<'a> {
+    pub stage: &'a StageConfig,
+    pub control: &'a Control,
+    pub clock: Clock,
+    pub schedule: Schedule,
+    /// How many workers have opened their first connections.
+    pub ready_workers: AtomicUsize,
+    pub start: OnceLock<Nanos>,
+    /// Some connection speaks HTTP/2.
+    pub http2: AtomicBool,
+}
+
+impl Shared<'_> {
+    pub fn now(&self) -> Nanos {
+        self.clock.now().into()
+    }
+}
+
+/// Waits for the sockets and the timer.
+struct Poller {
+    poll: Poll,
+    timer: Timer,
+    events: Events,
+}
+
+impl Poller {
+    fn wait_until(&mut self, deadline: Nanos) -> io::Result<()> {
+        self.timer.wait(&mut self.poll, &mut self.events, deadline.duration())
+    }
+}
 
 pub(crate) struct Worker<'a> {
-    index: usize,
-    stage: &'a Stage,
+    stage: &'a StageConfig,
     shared: &'a Shared<'a>,
+    scheduler: Scheduler<'a>,
     events: Sender<Event>,
     pool: Pool<'a>,
     reader: Reader,
-    rest: Rest,
-    /// In a closed loop, from when each unused stream is free, in order; `None` before its first request.
-    free: VecDeque<(Option<Nanos>, Backoff)>,
-    /// Later turns of conversations, by due time and request index.
-    thinking: BTreeMap<(Nanos, u64), Job>,
-    /// Jobs that have a slot and are to be sent at once.
-    ready: VecDeque<Job>,
-    in_flight: usize,
+    poll_delay: PollDelay,
+    /// Connections that may hold more to read, though no event will say so.
     read_again: Vec<usize>,
-    /// The list of one poll, kept for its room.
+    /// Reused between polls to avoid an allocation.
     to_read: Vec<(usize, Readiness)>,
-    away_since: Nanos,
-    /// The server closes connections, so a closed loop needs spares.
+    /// Data that the latest poll found may have been waiting since this time.
+    unread_since: Nanos,
+    /// A closed loop's streams cannot count on reusing their connections, so some are kept open in reserve.
     wants_spares: bool,
 }
 
 impl<'a> Worker<'a> {
     /// Runs to the end of the stage, and returns how long it spent waiting.
     pub fn run(index: usize, shared: &'a Shared<'a>, events: Sender<Event>) -> io::Result<Nanos> {
-        let (stage, mut poll) = (shared.stage, Poll::new()?);
-        let mut timer = Timer::new(&poll, TIMER, shared.clock)?;
-        let own = |total: usize| total / shared.workers + usize::from(index < total % shared.workers);
+        let (stage, poll) = (shared.stage, Poll::new()?);
+        let max_connections = shared.schedule.share(stage.max_connections, index);
         let mut worker = Self {
-            index,
             stage,
             shared,
+            scheduler: Scheduler::new(&shared.schedule, index),
             events,
-            pool: Pool::new(&stage.links, poll.registry().try_clone()?, own(stage.max_connections)),
+            pool: Pool::new(&stage.upstreams, poll.registry().try_clone()?, max_connections),
             reader: Reader::new(shared.clock),
-            rest: Rest::new(shared.now()),
-            free: match stage.pace {
-                Pace::Closed { streams } => vec![Default::default(); own(streams)].into(),
-                Pace::Open { .. } => VecDeque::new(),
-            },
-            thinking: BTreeMap::new(),
-            ready: VecDeque::new(),
-            in_flight: 0,
+            poll_delay: PollDelay::new(shared.now()),
             read_again: Vec::new(),
             to_read: Vec::new(),
-            away_since: shared.now(),
-            wants_spares: stage.links.len() > 1,
+            unread_since: shared.now(),
+            wants_spares: stage.upstreams.len() > 1,
         };
-        let mut events = Events::with_capacity(EVENTS_AT_ONCE);
-        let start = worker.get_ready(&mut poll, &mut timer, &mut events)?;
-        worker.work(start, &mut poll, &mut timer, &mut events)
+        let timer = Timer::new(&poll, TIMER, shared.clock)?;
+        let mut poller = Poller { poll, timer, events: Events::with_capacity(MAX_POLL_EVENTS) };
+        let start = worker.wait_for_start(&mut poller)?;
+        worker.scheduler.start_at(start);
+        worker.run_stage(start, &mut poller)
     }
 
     /// Opens the first connections, and waits for the stage's start to be set.
-    fn get_ready(&mut self, poll: &mut Poll, timer: &mut Timer, events: &mut Events) -> io::Result<Nanos> {
+    fn wait_for_start(&mut self, poller: &mut Poller) -> io::Result<Nanos> {
         let (began, mut announced) = (self.shared.now(), false);
         loop {
             if let Some(&start) = self.shared.start.get() {
                 return Ok(start);
             }
-            let (primed, now) = (self.shared.feed.is_primed(), self.shared.now());
-            if primed {
-                self.open_ahead(Nanos::ZERO, now);
-            }
-            if primed && !announced && (!self.pool.is_opening() || now - began > OPENING_LIMIT) {
-                self.shared.ready_workers.fetch_add(1, SeqCst);
-                announced = true;
+            let now = self.shared.now();
+            if self.shared.schedule.feed.is_ready() {
+                self.open_ahead(now);
+                if !announced && (!self.pool.is_opening() || now - began > FIRST_CONNECTIONS_TIMEOUT) {
+                    self.shared.ready_workers.fetch_add(1, SeqCst);
+                    announced = true;
+                }
             }
             self.pool.before_poll();
-            timer.wait(poll, events, (now + GLANCE).duration())?;
-            self.handle(events);
+            poller.wait_until(now + START_POLL_INTERVAL)?;
+            self.read_ready(&poller.events);
         }
     }
 
-    fn work(
-        &mut self,
-        start: Nanos,
-        poll: &mut Poll,
-        timer: &mut Timer,
-        events: &mut Events,
-    ) -> io::Result<Nanos> {
-        let end = self.stage.duration.map_or(Nanos::MAX, |duration| start + duration);
-        let (mut tick, mut sweep, mut waited, mut polled) = (Nanos::ZERO, start + SWEEP, Nanos::ZERO, start);
+    fn run_stage(&mut self, start: Nanos, poller: &mut Poller) -> io::Result<Nanos> {
+        let (mut next_tick, mut next_timeout_check) = (Nanos::ZERO, start + TIMEOUT_CHECK_INTERVAL);
+        let (mut waited, mut last_poll) = (Nanos::ZERO, start);
         loop {
-            let order = self.shared.control.order();
-            if order == Order::Cancel {
-                self.end_all(&End::Cancelled);
-                return Ok(waited);
+            match self.shared.control.mode() {
+                Some(StopMode::Cancel) => {
+                    self.end_all(&RequestEnd::Cancelled);
+                    return Ok(waited);
+                }
+                Some(StopMode::Drain) => self.scheduler.drain(),
+                None => {}
             }
-            let cutoff = if order == Order::Drain { Nanos::ZERO } else { end };
-            let next_due = self.issue(start, cutoff);
+            let next_due = self.send_due();
             let now = self.shared.now();
-            if next_due.is_none() && self.in_flight == 0 {
+            if next_due.is_none() && self.scheduler.in_flight() == 0 {
                 return Ok(waited);
             }
-            if now >= tick {
-                tick = now + TICK;
+            if now >= next_tick {
+                next_tick = now + MAX_POLL_WAIT;
                 self.reader.resync();
                 if next_due.is_some() {
-                    self.open_ahead(now - start, now);
+                    self.open_ahead(now);
                 }
             }
-            if now >= sweep {
-                sweep = now + SWEEP;
-                self.sweep(next_due.is_none() && (now >= cutoff || self.shared.feed.is_spent()), now);
+            if now >= next_timeout_check {
+                next_timeout_check = now + TIMEOUT_CHECK_INTERVAL;
+                self.check_timeouts(next_due.is_none(), now);
                 continue;
             }
 
             let deadline =
-                if self.read_again.is_empty() { next_due.map_or(tick, |due| due.min(tick)) } else { now };
-            let rest =
-                if events.is_empty() { Nanos::ZERO } else { self.rest.length(now).min(deadline - now) };
+                if self.read_again.is_empty() { next_due.unwrap_or(next_tick).min(next_tick) } else { now };
+            let delay = if poller.events.is_empty() {
+                Nanos::ZERO
+            } else {
+                self.poll_delay.length(now).min(deadline - now)
+            };
             self.pool.before_poll();
-            if rest > Nanos::ZERO {
-                std::thread::sleep(rest.duration());
+            if delay > Nanos::ZERO {
+                std::thread::sleep(delay.duration());
             }
-            timer.wait(poll, events, deadline.duration())?;
+            poller.wait_until(deadline)?;
             let woke = self.shared.now();
             waited = waited + (woke - now).min(woke - start).max(Nanos::ZERO);
-            // Data may have lain unread since the last poll, but for the time spent blocked in this one.
-            let on_time = woke.min(deadline.max(now));
-            self.away_since = polled + (on_time - now - rest).max(Nanos::ZERO);
-            // A thread loses its core most often just as the poll returns, when its list is already made.
-            polled = on_time;
-            self.handle(events);
+            // The poll had made its list by the deadline. Any time after that, the thread was kept from running.
+            let polled = woke.min(deadline.max(now));
+            // No data was waiting while the poll blocked, so that time does not count as a delay in reading.
+            let blocked = (polled - now - delay).max(Nanos::ZERO);
+            (self.unread_since, last_poll) = (last_poll + blocked, polled);
+            self.read_ready(&poller.events);
         }
     }
 
     /// Sends what is due, and returns when to look again; `None` once nothing more will come due.
-    fn issue(&mut self, start: Nanos, cutoff: Nanos) -> Option<Nanos> {
-        for _ in 0..SENDS_AT_ONCE {
+    fn send_due(&mut self) -> Option<Nanos> {
+        for _ in 0..MAX_SENDS_IN_A_ROW {
             let now = self.shared.now();
-            match self.ready.pop_front() {
-                Some(job) => {
-                    self.in_flight += 1;
-                    self.launch(Flight::new(job, self.stage, now));
+            match self.scheduler.next(now) {
+                Action::Send(request) => {
+                    self.assign_connection(InFlightRequest::new(request, self.stage, now))
                 }
-                None => match self.take_due(start, cutoff, now) {
-                    Ok(job) => {
-                        self.shared.last_due.fetch_max(job.due.0, SeqCst);
-                        match self.shared.slots.claim(job) {
-                            Claim::Granted(job) => self.ready.push_back(job),
-                            Claim::Waiting => {}
-                            Claim::LineFull(job) => self.give_up(
-                                job,
-                                End::Failed(Failure::new(ErrorKind::Client, LINE_FULL)),
-                                now,
-                            ),
-                        }
-                    }
-                    Err(later) => return later,
-                },
+                Action::Reject(request) => {
+                    self.end_unsent(
+                        request,
+                        RequestEnd::Failed(Failure::new(ErrorKind::Client, QUEUE_FULL)),
+                        now,
+                    );
+                }
+                Action::Continue => {}
+                Action::WaitUntil(time) => return Some(time),
+                Action::Idle => return None,
             }
         }
         Some(Nanos::ZERO)
     }
 
-    /// A job that is due, or else when one may be.
-    fn take_due(&mut self, start: Nanos, cutoff: Nanos, now: Nanos) -> Result<Job, Option<Nanos>> {
-        let turn = self.thinking.keys().next().map(|(due, _)| *due).filter(|&due| due < cutoff);
-        if turn.is_some_and(|due| due <= now) {
-            return self.thinking.pop_first().map(|(_, job)| job).ok_or(None);
-        }
-        let feed = &self.shared.feed;
-        let finished = feed.is_finished();
-        let first = match self.stage.pace {
-            Pace::Closed { .. } if now >= cutoff || feed.is_spent() => None,
-            Pace::Closed { .. } => match self.free.front().map(|(free, _)| free.unwrap_or(now.max(start))) {
-                None => Some(cutoff.min(now + TICK)),
-                Some(due) if due > now => Some(due),
-                Some(due) => match feed.take(self.index, Nanos::MAX) {
-                    Some(job) => {
-                        let (_, backoff) = self.free.pop_front().unwrap_or_default();
-                        return Ok(Job { due, backoff, ..job });
-                    }
-                    None => Some(now + GLANCE),
-                },
-            },
-            Pace::Open { .. } => match feed.take(self.index, now.min(cutoff) - start) {
-                Some(job) => return Ok(Job { due: start + job.due, ..job }),
-                None => match feed.next_due(self.index) {
-                    Some(due) => Some(start + due).filter(|&due| due <= cutoff),
-                    None => (!finished && cutoff > Nanos::ZERO).then_some(now + GLANCE),
-                },
-            },
-        };
-        Err(first.into_iter().chain(turn).min())
+    fn open_ahead(&mut self, now: Nanos) {
+        let horizon = LOOK_AHEAD + Nanos(self.pool.connect_time.0.saturating_mul(3));
+        let spares = if self.wants_spares { 1 + self.scheduler.in_flight() / 16 } else { 0 };
+        self.pool.open_ahead(self.scheduler.upcoming(now, horizon, spares), now);
     }
 
-    fn open_ahead(&mut self, elapsed: Nanos, now: Nanos) {
-        let horizon = LOOK_AHEAD + Nanos(self.pool.set_up.0.saturating_mul(3));
-        let turns = self.thinking.range(..(now + horizon, 0)).count();
-        let wanted = match self.stage.pace {
-            Pace::Closed { .. } => {
-                let spares = if self.wants_spares { 1 + self.in_flight / 16 } else { 0 };
-                let soon = self.free.partition_point(|&(free, _)| free <= Some(now + horizon));
-                (soon + spares).min(self.shared.feed.due_by(self.index, Nanos::MAX)) + turns
-            }
-            Pace::Open { max_in_flight } => {
-                let room = max_in_flight.map_or(usize::MAX, |limit| limit.saturating_sub(self.in_flight));
-                (self.shared.feed.due_by(self.index, elapsed + horizon) + turns).min(room)
-            }
-        };
-        self.pool.open_ahead(wanted, now);
-    }
-
-    /// Puts a flight on a connection. One that an idle connection let down gets a new one.
-    fn launch(&mut self, flight: Box<Flight>) {
-        let (replica, now) = (flight.job.plan.replica as usize, self.shared.now());
-        match if flight.resent { self.pool.open(replica, now) } else { self.pool.take(replica, now) } {
-            Ok(place) => {
-                if let Some(connection) = self.pool.get(place) {
-                    connection.flight = Some(flight);
+    /// Gives a request a connection, and sends it. One that met a closed idle connection gets a new one.
+    fn assign_connection(&mut self, request: Box<InFlightRequest>) {
+        let (replica, now) = (request.prepared.plan.replica as usize, self.shared.now());
+        match if request.resent { self.pool.open(replica, now) } else { self.pool.take(replica, now) } {
+            Ok(index) => {
+                if let Some(connection) = self.pool.get(index) {
+                    connection.request = Some(request);
                 }
-                self.send(place);
+                self.send(index);
             }
-            Err(error) => self.finish(*flight, End::Failed(connect_failure(&error))),
+            Err(error) => self.finish(*request, RequestEnd::Failed(connect_failure(&error))),
         }
     }
 
-    fn send(&mut self, place: usize) {
-        let Some(connection) = self.pool.get(place) else { return };
-        let step = connection.send(&self.stage.links[connection.replica], &self.shared.clock);
-        if let Some(Flight { job, sent: Some(at), resent: false, .. }) = connection.flight.as_deref() {
-            self.events.send(Event::Sent { plan: job.plan.clone(), due: job.due, at: *at }).ok();
+    fn send(&mut self, index: usize) {
+        let Some(connection) = self.pool.get(index) else { return };
+        let event = connection.send(&self.stage.upstreams[connection.replica], &self.shared.clock);
+        if let Some(InFlightRequest { prepared, sent: Some(at), resent: false, .. }) =
+            connection.request.as_deref()
+        {
+            self.events.send(Event::Sent { plan: prepared.plan.clone(), due: prepared.due, at: *at }).ok();
         }
-        self.apply(place, step);
+        self.handle(index, event);
     }
 
-    fn handle(&mut self, events: &Events) {
+    fn read_ready(&mut self, events: &Events) {
         let mut ready = std::mem::take(&mut self.to_read);
         ready.extend(events.iter().map(|event| (event.token().0, Readiness::of(event))));
-        ready.extend(self.read_again.drain(..).map(|place| (place, Readiness::UNKNOWN)));
-        for group in ready.chunks(WARMED_AT_ONCE) {
-            self.pool.warm(group.iter().map(|&(place, _)| place));
-            group.iter().for_each(|&(place, readiness)| self.read(place, readiness));
+        ready.extend(self.read_again.drain(..).map(|index| (index, Readiness::UNKNOWN)));
+        for group in ready.chunks(PREFETCH_GROUP) {
+            self.pool.prefetch(group.iter().map(|&(index, _)| index));
+            group.iter().for_each(|&(index, readiness)| self.read(index, readiness));
         }
         ready.clear();
         self.to_read = ready;
     }
 
-    fn read(&mut self, place: usize, readiness: Readiness) {
-        if let Some(connection) = self.pool.get(place) {
-            let mut turn =
-                Turn { reader: &mut self.reader, rest: &mut self.rest, away_since: self.away_since };
-            let step = connection.on_event(readiness, &mut turn, &self.shared.clock);
-            self.apply(place, step);
+    fn read(&mut self, index: usize, readiness: Readiness) {
+        if let Some(connection) = self.pool.get(index) {
+            let (reader, poll_delay) = (&mut self.reader, &mut self.poll_delay);
+            let mut context = ReadContext { reader, poll_delay, unread_since: self.unread_since };
+            let event = connection.on_ready(readiness, &mut context, &self.shared.clock);
+            self.handle(index, event);
         }
     }
 
-    fn sweep(&mut self, draining: bool, now: Nanos) {
-        let timeouts = &self.stage.timeouts;
-        for place in self.pool.places() {
+    fn check_timeouts(&mut self, is_idle: bool, now: Nanos) {
+        for index in self.pool.indexes() {
             // What has arrived is read first, so that our own delay never times a request out.
-            let mut step = self.tick(place, now);
-            if matches!(step, Step::Over { .. }) {
-                self.read(place, Readiness::UNKNOWN);
-                step = self.tick(place, now);
+            let mut event = self.timeout_of(index, now);
+            if matches!(event, ConnectionEvent::RequestEnded { .. }) {
+                self.read(index, Readiness::UNKNOWN);
+                event = self.timeout_of(index, now);
             }
-            self.apply(place, step);
+            self.handle(index, event);
         }
-        if draining && now - Nanos(self.shared.last_due.load(SeqCst)) > timeouts.drain {
-            let message =
-                format!("not finished within the --drain period of {:?}", timeouts.drain.duration());
-            self.end_all(&End::cut(ErrorKind::Timeout, message));
+        if is_idle && self.scheduler.drain_has_timed_out(now) {
+            let period = self.stage.timeouts.drain.duration();
+            let message = format!("not finished within the --drain period of {period:?}");
+            self.end_all(&RequestEnd::cut(ErrorKind::Timeout, message));
         }
     }
 
-    fn tick(&mut self, place: usize, now: Nanos) -> Step {
-        self.pool.get(place).map_or(Step::Nothing, |connection| connection.on_tick(&self.stage.timeouts, now))
+    fn timeout_of(&mut self, index: usize, now: Nanos) -> ConnectionEvent {
+        let connection = self.pool.get(index);
+        connection
+            .map_or(ConnectionEvent::None, |connection| connection.check_timeouts(&self.stage.timeouts, now))
     }
 
-    fn apply(&mut self, place: usize, step: Step) {
-        if matches!(step, Step::Nothing) {
+    fn handle(&mut self, index: usize, event: ConnectionEvent) {
+        if matches!(event, ConnectionEvent::None) {
             return;
         }
-        let (Some(connection), now) = (self.pool.get(place), self.shared.now()) else { return };
-        match step {
-            Step::Nothing => {}
-            Step::ReadAgain => self.read_again.push(place),
-            Step::Ready => {
-                let has_flight = connection.flight.is_some();
+        let (Some(connection), now) = (self.pool.get(index), self.shared.now()) else { return };
+        match event {
+            ConnectionEvent::None => {}
+            ConnectionEvent::ReadAgain => self.read_again.push(index),
+            ConnectionEvent::Connected => {
+                let has_request = connection.request.is_some();
                 self.shared.http2.fetch_or(connection.is_http2(), SeqCst);
-                self.pool.set_up = connection.set_up;
+                self.pool.connect_time = connection.connect_time;
                 // The read that ended the handshake may have left more in the socket.
-                self.read_again.push(place);
-                if has_flight { self.send(place) } else { self.pool.make_idle(place, now) }
+                self.read_again.push(index);
+                if has_request { self.send(index) } else { self.pool.make_idle(index, now) }
             }
-            Step::Over { end, reusable } => {
-                let flight = connection.flight.take();
+            ConnectionEvent::RequestEnded { end, reusable } => {
+                let request = connection.request.take();
                 if reusable {
-                    self.pool.make_idle(place, now)
+                    self.pool.make_idle(index, now)
                 } else {
-                    self.pool.close(place, now)
+                    self.pool.close(index, now)
                 }
-                if let Some(flight) = flight {
+                if let Some(request) = request {
                     self.wants_spares |= !reusable;
-                    self.finish(*flight, end);
+                    self.finish(*request, end);
                 }
             }
-            Step::Unread => {
-                let flight = connection.flight.take();
-                self.pool.close(place, now);
-                if let Some(mut flight) = flight {
-                    (flight.sent, flight.connect, flight.resent) = (None, None, true);
-                    self.launch(flight);
+            ConnectionEvent::RequestUnread => {
+                let request = connection.request.take();
+                self.pool.close(index, now);
+                if let Some(mut request) = request {
+                    (request.sent, request.connect, request.resent) = (None, None, true);
+                    self.assign_connection(request);
                 }
             }
         }
     }
 
-    fn finish(&mut self, flight: Flight, end: End) {
-        let (now, mut backoff) = (self.shared.now(), flight.job.backoff);
-        let (finished, next) = flight.finish(end, self.stage, now);
-        self.in_flight -= 1;
-        self.ready.extend(self.shared.slots.release().map(|job| Job { slot_wait: now - job.due, ..job }));
-        if let Some(job) = next {
-            self.thinking.insert((job.due, job.plan.index), job);
-        } else if matches!(self.stage.pace, Pace::Closed { .. }) {
-            let record = &finished.record;
-            let wait = backoff.after(&record.outcome, finished.retry_after, record.plan.index);
-            let from = Some(record.ended + wait.min(self.stage.timeouts.request));
-            self.free.insert(self.free.partition_point(|&(free, _)| free <= from), (from, backoff));
-        }
+    fn finish(&mut self, request: InFlightRequest, end: RequestEnd) {
+        let (now, backoff) = (self.shared.now(), request.prepared.backoff);
+        let (finished, follow_up) = request.finish(end, self.stage, now);
+        self.scheduler.finish(&finished.record, backoff, finished.retry_after, follow_up, now);
         self.events.send(Event::Finished(Box::new(finished))).ok();
     }
 
     /// Gives every request that has come due its outcome now.
-    fn end_all(&mut self, end: &End) {
-        let (waiting, now) = (self.shared.slots.take_waiting(), self.shared.now());
-        for place in self.pool.places() {
-            self.apply(place, Step::Over { end: end.clone(), reusable: false });
+    fn end_all(&mut self, end: &RequestEnd) {
+        // These go first, or each request that ends would pass its slot to one of them.
+        let (mut unsent, now) = (self.scheduler.take_unsent(), self.shared.now());
+        for index in self.pool.indexes() {
+            self.handle(index, ConnectionEvent::RequestEnded { end: end.clone(), reusable: false });
         }
-        for job in waiting.into_iter().chain(std::mem::take(&mut self.ready)) {
-            self.give_up(job, end.clone(), now);
-        }
+        // Another worker may have queued more meanwhile.
+        unsent.append(&mut self.scheduler.take_unsent());
+        unsent.into_iter().for_each(|request| self.end_unsent(request, end.clone(), now));
     }
 
-    /// Ends a request that was never sent.
-    fn give_up(&self, job: Job, end: End, now: Nanos) {
-        let (finished, _) = Flight::new(job, self.stage, now).finish(end, self.stage, now);
+    fn end_unsent(&self, request: PreparedRequest, end: RequestEnd, now: Nanos) {
+        let (finished, _) = InFlightRequest::new(request, self.stage, now).finish(end, self.stage, now);
         self.events.send(Event::Finished(Box::new(finished))).ok();
     }
 }

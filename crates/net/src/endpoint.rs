@@ -7,18 +7,14 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use url::{Host, Url};
 
-/// Routes that a pasted URL may end in. Longer ones come first.
-const ROUTES: [&str; 9] = [
-    "/chat/completions",
-    "/completions",
-    "/responses",
-    "/messages",
-    "/embeddings",
-    "/models",
-    "/api/chat",
-    "/api/generate",
-    "/api/tags",
-];
+/// A route that a pasted URL may end in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct KnownRoute {
+    pub path: &'static str,
+    /// It usually lies under a version segment such as `/v1`. A URL that ends in it then shows where such routes lie,
+    /// even if that URL has no version segment.
+    pub is_versioned: bool,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}; a URL looks like localhost:8000 or https://api.example.com/v1")]
@@ -36,7 +32,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Takes a URL with or without a scheme, a gateway prefix, a version segment, a route and a query.
+    /// Takes a URL with or without a scheme, a gateway prefix, a version segment and a query.
     pub fn parse(text: &str) -> Result<Self, UrlError> {
         let text = text.trim().trim_matches(['"', '\'']);
         let url =
@@ -50,18 +46,31 @@ impl Endpoint {
         if text.parse::<u64>().is_ok() {
             return Err(UrlError(format!("{text} is a number with no host")));
         }
+        Ok(Self::split(url, None))
+    }
+
+    /// Takes the longest of `routes` that the URL ends in off its path, so that other routes lie beside that one.
+    pub fn without_route(self, routes: impl IntoIterator<Item = KnownRoute>) -> Self {
+        let path = self.url.path().trim_end_matches('/');
+        let route = routes
+            .into_iter()
+            .filter(|route| path.ends_with(route.path))
+            .max_by_key(|route| route.path.len());
+        Self::split(self.url, route)
+    }
+
+    fn split(url: Url, route: Option<KnownRoute>) -> Self {
         let path = url.path().trim_end_matches('/');
-        let route = ROUTES.into_iter().find(|route| path.ends_with(route));
-        let base = &path[..path.len() - route.map_or(0, str::len)];
+        let base = &path[..path.len() - route.map_or(0, |route| route.path.len())];
         let (parent, last) = base.rsplit_once('/').unwrap_or_default();
         let (root, api_base) = if is_version(last) {
             (parent, base.to_owned())
-        } else if base.split('/').any(is_version) || route.is_some_and(|route| !route.starts_with("/api/")) {
+        } else if base.split('/').any(is_version) || route.is_some_and(|route| route.is_versioned) {
             (base, base.to_owned())
         } else {
             (base, format!("{base}/v1"))
         };
-        Ok(Self { root: root.to_owned(), api_base, route, url })
+        Self { root: root.to_owned(), api_base, route: route.map(|route| route.path), url }
     }
 
     /// Reads a value of `OLLAMA_HOST` by Ollama's own rules, under which a missing port is 11434.
@@ -220,6 +229,12 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
 mod tests {
     use super::*;
 
+    fn pasted_url(text: &str) -> Endpoint {
+        let routes = ["/completions", "/chat/completions", "/embeddings", "/models", "/api/generate"];
+        let known = routes.map(|path| KnownRoute { path, is_versioned: !path.starts_with("/api/") });
+        Endpoint::parse(text).unwrap().without_route(known)
+    }
+
     #[test]
     fn pasted_urls_lead_to_the_chat_route() {
         for (pasted, wanted) in [
@@ -238,13 +253,13 @@ mod tests {
             ("gpu/v1/models/", "http://gpu/v1/chat/completions"),
             ("gpu:11434/api/generate", "http://gpu:11434/v1/chat/completions"),
         ] {
-            assert_eq!(Endpoint::parse(pasted).unwrap().api_url("/chat/completions"), wanted);
+            assert_eq!(pasted_url(pasted).api_url("/chat/completions"), wanted);
         }
     }
 
     #[test]
     fn a_gateway_prefix_also_leads_the_engines_own_routes() {
-        let endpoint = Endpoint::parse("gpu/team/v1/embeddings").unwrap();
+        let endpoint = pasted_url("gpu/team/v1/embeddings");
         assert_eq!(endpoint.root_url("/props"), "http://gpu/team/props");
         assert_eq!(endpoint.route(), Some("/embeddings"));
     }

@@ -11,7 +11,7 @@ mod timer;
 mod tls;
 
 pub use clock::Clock;
-pub use endpoint::{Endpoint, UrlError};
+pub use endpoint::{Endpoint, KnownRoute, UrlError};
 pub use http::{HeaderMap, HeaderName, HeaderValue, Method};
 pub use limits::raise_open_files;
 pub use proxy::{Proxies, Proxy};

@@ -2,10 +2,11 @@
 
 use record::{Api, ErrorKind, Failure};
 
-use crate::apis::{Dialect, dialect};
+use crate::apis::descriptor;
+use crate::descriptor::Descriptor;
 use crate::failure::{error_words, is_foreign_error, quote, stream_error};
 use crate::framing::{Framer, Framing, Name};
-use crate::reply::{Arrival, Collector, Reply};
+use crate::reply::{ReadTime, Reply, ReplyBuilder};
 use crate::shortcut::Shortcut;
 
 pub const MAX_EVENT_BYTES: usize = 16 << 20;
@@ -14,7 +15,7 @@ const MAX_BODY_BYTES: usize = 256 << 20;
 /// Room for this many chunks at most is set aside before they come.
 const MAX_RESERVED_CHUNKS: u32 = 4096;
 
-/// What is known of a stage's replies before they come.
+/// What is known of a reply before it comes.
 #[derive(Debug, Clone, Copy)]
 pub struct Expectations {
     pub api: Api,
@@ -22,6 +23,8 @@ pub struct Expectations {
     /// The server is known to give finish reasons, so a stream without one was cut short.
     pub finish_reason: bool,
     pub keep_text: bool,
+    /// A reply with fewer vectors or scores than this is incomplete.
+    pub results: Option<u32>,
 }
 
 /// How a body stopped arriving.
@@ -42,28 +45,29 @@ pub struct Decoder {
 }
 
 struct Events {
-    dialect: &'static Dialect,
-    collector: Collector,
+    descriptor: &'static Descriptor,
+    builder: ReplyBuilder,
     shortcut: Shortcut,
     /// When the latest bytes came; `None` for a reply that is not streamed, which has no chunks.
-    arrival: Option<Arrival>,
+    arrival: Option<ReadTime>,
     seen: bool,
 }
 
 impl Decoder {
     pub fn new(expected: Expectations, max_tokens: Option<u32>) -> Self {
-        let dialect = dialect(expected.api);
+        let descriptor = descriptor(expected.api);
         let (framer, chunks) = match expected.stream {
-            true => (Framer::new(dialect.framing, MAX_EVENT_BYTES), max_tokens.unwrap_or(0)),
+            true => (Framer::new(descriptor.framing, MAX_EVENT_BYTES), max_tokens.unwrap_or(0)),
             false => (Framer::new(Framing::Whole, MAX_BODY_BYTES), 0),
         };
-        let collector = Collector::new(expected.keep_text, chunks.min(MAX_RESERVED_CHUNKS) as usize);
-        let events = Events { dialect, collector, shortcut: Shortcut::default(), arrival: None, seen: false };
+        let builder = ReplyBuilder::new(expected.keep_text, chunks.min(MAX_RESERVED_CHUNKS) as usize);
+        let events =
+            Events { descriptor, builder, shortcut: Shortcut::default(), arrival: None, seen: false };
         Self { expected, framer, started: false, events }
     }
 
     /// Reads more of the body. An error cuts it: pass that to `finish`.
-    pub fn feed(&mut self, bytes: &[u8], arrival: Arrival) -> Result<(), Failure> {
+    pub fn feed(&mut self, bytes: &[u8], arrival: ReadTime) -> Result<(), Failure> {
         if !self.started
             && let Some(&first) = bytes.trim_ascii_start().first()
         {
@@ -79,36 +83,36 @@ impl Decoder {
 
     /// Brings the fields that `feed` reads into the processor's cache.
     #[inline]
-    pub fn warm_fields(&self) {
+    pub fn prefetch_fields(&self) {
         std::hint::black_box((
             self.started,
             self.framer.framing,
             self.framer.stray.len(),
             self.events.arrival,
         ));
-        self.events.collector.warm_fields();
+        self.events.builder.prefetch_fields();
     }
 
     /// Does the same for the buffers that those fields point to.
     #[inline]
-    pub fn warm_buffers(&self) {
-        self.events.shortcut.warm();
-        self.events.collector.warm_buffers();
+    pub fn prefetch_buffers(&self) {
+        self.events.shortcut.prefetch();
+        self.events.builder.prefetch_buffers();
     }
 
     /// The token chunks so far.
     pub fn chunks(&self) -> usize {
-        self.events.collector.chunks()
+        self.events.builder.chunks()
     }
 
     /// The API's closing event has come, so nothing that follows can change the outcome.
     pub fn closed(&self) -> bool {
-        self.events.collector.closed
+        self.events.builder.closed
     }
 
     /// What the reply held so far, without a verdict.
     pub fn abandon(self) -> Reply {
-        self.events.collector.into_reply()
+        self.events.builder.into_reply()
     }
 
     pub fn finish(mut self, ending: Ending) -> (Reply, Result<(), Failure>) {
@@ -129,10 +133,10 @@ impl Decoder {
                 other => other?,
             },
         }
-        let (collector, stray) = (&self.events.collector, &self.framer.stray);
-        let finish_reason = collector.finish_reason_so_far();
+        let (builder, stray) = (&self.events.builder, &self.framer.stray);
+        let finish_reason = builder.finish_reason_so_far();
         let finished = finish_reason.is_some();
-        if stray.starts_with(b"{\"error\"") && !collector.closed {
+        if stray.starts_with(b"{\"error\"") && !builder.closed {
             Err(Failure::new(ErrorKind::StreamError, error_words(stray)))
         } else if !self.events.seen && !stray.is_empty() {
             Err(Failure::new(ErrorKind::Malformed, format!("not an event stream: {}", quote(stray))))
@@ -143,15 +147,22 @@ impl Decoder {
             ))
         } else if streamed
             && self.events.seen
-            && !collector.closed
-            && !(finished && self.events.dialect.ends_with_done)
+            && !builder.closed
+            && !(finished && self.events.descriptor.ends_with_done)
         {
             incomplete("the stream ended without its closing event")
-        } else if !collector.has_result {
+        } else if !builder.has_result {
             let ended =
                 finish_reason.map(|reason| format!(", and ended with {reason:?}")).unwrap_or_default();
             Err(Failure::new(ErrorKind::Empty, format!("the reply held no text{ended}")))
-        } else if streamed && self.expected.finish_reason && self.events.dialect.ends_with_done && !finished {
+        } else if let Some(wanted) = self.expected.results.filter(|&n| builder.result_count < n as usize) {
+            let message = format!("the reply held results for {} of {wanted} inputs", builder.result_count);
+            Err(Failure::new(ErrorKind::Incomplete, message))
+        } else if streamed
+            && self.expected.finish_reason
+            && self.events.descriptor.ends_with_done
+            && !finished
+        {
             incomplete("the stream ended without a finish reason")
         } else {
             Ok(())
@@ -161,31 +172,31 @@ impl Decoder {
 
 impl Events {
     fn read(&mut self, name: Name, data: &[u8]) -> Result<(), Failure> {
-        let collector = &mut self.collector;
+        let builder = &mut self.builder;
         match name {
-            Name::Timings => collector.timings(data),
+            Name::Timings => builder.timings(data),
             Name::Ping => {}
-            _ if collector.closed => {}
+            _ if builder.closed => {}
             Name::Error => return Err(stream_error(data)),
             Name::Plain => {
                 if let Some((channel, text)) = self.shortcut.apply(data) {
-                    collector.text(channel, text);
+                    builder.text(channel, text);
                 } else if data == b"[DONE]" {
                     // The other APIs close with an event of their own, which this cannot stand in for.
-                    collector.closed = self.dialect.ends_with_done;
+                    builder.closed = self.descriptor.ends_with_done;
                 } else {
-                    let read = (self.dialect.read)(data, collector);
-                    if collector.event_is_blank() && is_foreign_error(data) {
+                    let read = (self.descriptor.read)(data, builder);
+                    if builder.event_is_blank() && is_foreign_error(data) {
                         return Err(stream_error(data));
                     }
                     read?;
-                    if let Some((channel, address)) = collector.only_text() {
+                    if let Some((channel, address)) = builder.only_text() {
                         self.shortcut.learn(data, channel, address);
                     }
                 }
                 self.seen = true;
             }
         }
-        collector.end_event(self.arrival)
+        builder.end_event(self.arrival)
     }
 }

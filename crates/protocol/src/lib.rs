@@ -1,18 +1,28 @@
 //! Each API's requests as bytes, and its replies as token chunks. No I/O, and no clock.
+//!
+//! A [`Descriptor`] holds all that is particular to one API. An [`Encoder`] and a [`Decoder`] work through it.
 
 mod apis;
+mod body;
 mod counts;
 mod decoder;
+mod descriptor;
+mod encoder;
+mod extra_limits;
 mod failure;
 mod framing;
 mod json;
+mod options;
 mod reply;
-mod request;
 mod shortcut;
 mod think_tags;
 
-pub use apis::{LEAST_THINKING_BUDGET, Route, api_at, route};
+pub use apis::{api_at, descriptor, min_cap_after_refusal};
+pub use body::{EncodedPrompt, Request};
 pub use decoder::{Decoder, Ending, Expectations, MAX_EVENT_BYTES};
+pub use descriptor::{Descriptor, Feature, Route, Unit};
+pub use encoder::Encoder;
+pub use extra_limits::{ExtraCap, ExtraLimits};
 pub use failure::error_words;
-pub use reply::{Arrival, Reply, Texts, Usage};
-pub use request::{Ask, Encoder, ExtraCap, ExtraLimits, Field, Think};
+pub use options::{Field, RequestOptions, Think};
+pub use reply::{ReadTime, Reply, Texts, Usage};

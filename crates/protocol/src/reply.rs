@@ -15,7 +15,7 @@ const LABEL_CHARS: usize = 200;
 
 /// When some bytes arrived.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Arrival {
+pub struct ReadTime {
     pub at: Nanos,
     /// From the kernel's stamp to the read; `None` where `at` is the clock after the read.
     pub read_lag_us: Option<u32>,
@@ -99,7 +99,7 @@ struct Event {
     is_last: bool,
 }
 
-pub(crate) struct Collector {
+pub(crate) struct ReplyBuilder {
     reply: Reply,
     keep_text: bool,
     tags: ThinkTags,
@@ -109,11 +109,13 @@ pub(crate) struct Collector {
     refused: bool,
     /// The API's closing event came.
     pub closed: bool,
-    /// The reply held a result that is not text, such as an embedding.
+    /// The reply held text, a vector or a score.
     pub has_result: bool,
+    /// How many vectors or scores it held.
+    pub result_count: usize,
 }
 
-impl Collector {
+impl ReplyBuilder {
     pub fn new(keep_text: bool, expected_chunks: usize) -> Self {
         Self {
             reply: Reply { chunks: Vec::with_capacity(expected_chunks), ..Reply::default() },
@@ -124,6 +126,7 @@ impl Collector {
             refused: false,
             closed: false,
             has_result: false,
+            result_count: 0,
         }
     }
 
@@ -161,6 +164,11 @@ impl Collector {
         self.event.kind = self.event.kind.max(Some(kind));
         self.event.text = Some((channel, address..address + text.len()));
         self.event.effects += 1;
+    }
+
+    /// Notes that the reply holds `count` vectors or scores.
+    pub fn results(&mut self, count: usize) {
+        (self.has_result, self.result_count) = (count > 0, count);
     }
 
     /// Text by which the model declines to answer.
@@ -239,10 +247,10 @@ impl Collector {
     }
 
     /// Ends an event. If it held text and came at a known time, it is a token chunk.
-    pub fn end_event(&mut self, arrival: Option<Arrival>) -> Result<(), Failure> {
+    pub fn end_event(&mut self, arrival: Option<ReadTime>) -> Result<(), Failure> {
         let event = std::mem::take(&mut self.event);
         self.has_result |= event.kind.is_some();
-        let Some(Arrival { at, read_lag_us }) = arrival else { return Ok(()) };
+        let Some(ReadTime { at, read_lag_us }) = arrival else { return Ok(()) };
         let (Reply { chunks, texts, .. }, counts) = (&mut self.reply, &mut self.counts);
         if chunks.len() + counts.empty_steps.len() >= MAX_CHUNKS
             || texts.answer.len() + texts.reasoning.len() > MAX_TEXT_BYTES
@@ -263,12 +271,12 @@ impl Collector {
     }
 
     #[inline]
-    pub fn warm_buffers(&self) {
+    pub fn prefetch_buffers(&self) {
         black_box((self.reply.chunks.last().copied(), self.reply.texts.answer.bytes().next_back()));
     }
 
     #[inline]
-    pub fn warm_fields(&self) {
+    pub fn prefetch_fields(&self) {
         black_box((
             self.chunks(),
             self.reply.texts.answer.len(),

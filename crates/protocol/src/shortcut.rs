@@ -30,7 +30,7 @@ impl Shortcut {
     }
 
     #[inline]
-    pub fn warm(&self) {
+    pub fn prefetch(&self) {
         black_box(
             self.event.iter().step_by(CACHE_LINE).chain(self.event.last()).fold(0, |all, byte| all | byte),
         );

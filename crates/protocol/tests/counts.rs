@@ -2,14 +2,15 @@
 
 use record::{Api, ChunkKind, ErrorKind, Failure, Nanos};
 use serde_json::{Value, json};
-use tokometer_protocol::{Arrival, Decoder, Ending, Expectations, Reply};
+use tokometer_protocol::{Decoder, Ending, Expectations, ReadTime, Reply};
 
 /// Decodes chat events, each with its arrival in milliseconds.
 fn decode(events: impl IntoIterator<Item = (i64, Value)>) -> (Reply, Result<(), Failure>) {
-    let expected = Expectations { api: Api::Chat, stream: true, finish_reason: true, keep_text: false };
+    let expected =
+        Expectations { api: Api::Chat, stream: true, finish_reason: true, keep_text: false, results: None };
     let mut decoder = Decoder::new(expected, None);
     for (ms, event) in events {
-        let arrival = Arrival { at: Nanos::from_millis(ms), read_lag_us: None };
+        let arrival = ReadTime { at: Nanos::from_millis(ms), read_lag_us: None };
         if let Err(failure) = decoder.feed(format!("data: {event}\n\n").as_bytes(), arrival) {
             return decoder.finish(Ending::Cut(failure));
         }

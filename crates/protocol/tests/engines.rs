@@ -3,15 +3,17 @@
 use record::ChunkKind::{Answer, Reasoning, Tool};
 use record::{Api, ChunkKind, ErrorKind, Failure};
 use serde_json::{Value, json};
-use tokometer_protocol::{Arrival, Decoder, Ending, Expectations, Reply, Usage};
+use tokometer_protocol::{Decoder, Ending, Expectations, ReadTime, Reply, Usage};
 
 fn decode(api: Api, events: &[Value]) -> (Reply, Result<(), Failure>) {
-    let mut decoder =
-        Decoder::new(Expectations { api, stream: true, finish_reason: true, keep_text: false }, None);
+    let mut decoder = Decoder::new(
+        Expectations { api, stream: true, finish_reason: true, keep_text: false, results: None },
+        None,
+    );
     for event in events {
         // A string is sent as it is.
         let text = event.as_str().map_or_else(|| format!("data: {event}\n\n"), str::to_owned);
-        if let Err(failure) = decoder.feed(text.as_bytes(), Arrival::default()) {
+        if let Err(failure) = decoder.feed(text.as_bytes(), ReadTime::default()) {
             return (decoder.abandon(), Err(failure));
         }
     }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use record::ChunkKind::{Answer, Reasoning, Tool};
 use record::{Api, ChunkKind, ErrorKind, Failure, Nanos};
-use tokometer_protocol::{Arrival, Decoder, Ending, Expectations, MAX_EVENT_BYTES, Reply};
+use tokometer_protocol::{Decoder, Ending, Expectations, MAX_EVENT_BYTES, ReadTime, Reply};
 
 type Decoded = (Reply, Result<(), Failure>);
 
@@ -38,10 +38,16 @@ fn capture(name: &str) -> Vec<u8> {
 }
 
 fn decode<'a>(api: Api, pieces: impl IntoIterator<Item = &'a [u8]>) -> Decoded {
-    let expected = Expectations { api, stream: api != Api::Embeddings, finish_reason: true, keep_text: true };
+    let expected = Expectations {
+        api,
+        stream: api != Api::Embeddings,
+        finish_reason: true,
+        keep_text: true,
+        results: None,
+    };
     let mut decoder = Decoder::new(expected, None);
     for piece in pieces {
-        if let Err(failure) = decoder.feed(piece, Arrival::default()) {
+        if let Err(failure) = decoder.feed(piece, ReadTime::default()) {
             return decoder.finish(Ending::Cut(failure));
         }
     }
@@ -225,10 +231,11 @@ fn a_running_count_sizes_chunks_and_a_final_total_does_not() {
 
 #[test]
 fn chunks_of_one_read_share_its_time_and_say_so() {
-    let expected = Expectations { api: Api::Chat, stream: true, finish_reason: false, keep_text: false };
+    let expected =
+        Expectations { api: Api::Chat, stream: true, finish_reason: false, keep_text: false, results: None };
     let mut decoder = Decoder::new(expected, Some(3));
     for (at, texts) in [(5, &["a", "b"][..]), (9, &["c"])] {
-        decoder.feed(said(texts).as_bytes(), Arrival { at: Nanos(at), read_lag_us: None }).unwrap();
+        decoder.feed(said(texts).as_bytes(), ReadTime { at: Nanos(at), read_lag_us: None }).unwrap();
     }
     let seen: Vec<_> = decoder.abandon().chunks.iter().map(|chunk| (chunk.at.0, chunk.shared_read)).collect();
     assert_eq!(seen, [(5, true), (5, false), (9, false)]);

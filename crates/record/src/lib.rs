@@ -1,9 +1,8 @@
-//! The shared vocabulary: plans, request and chunk records, and outcomes. No I/O.
+//! The facts that a run stores: plans, request and chunk records, and outcomes. No I/O.
 
 mod entry;
 mod guard;
 mod plan;
-mod prompt;
 mod request;
 mod run;
 mod server;
@@ -15,7 +14,6 @@ mod word;
 pub use entry::*;
 pub use guard::guarded;
 pub use plan::*;
-pub use prompt::*;
 pub use request::*;
 pub use run::*;
 pub use server::*;

@@ -15,6 +15,7 @@ words! {
         Responses = "responses",
         Messages = "messages",
         Embeddings = "embeddings",
+        Rerank = "rerank",
         OllamaChat = "ollama-chat",
         OllamaGenerate = "ollama-generate",
     }

@@ -129,7 +129,7 @@ pub struct Planned {
     /// Its place in the stage. Warm-up requests are numbered apart.
     pub index: u64,
     pub warmup: bool,
-    /// The ordinal of its conversation, its turn in it from 0, and the number of turns planned.
+    /// The ordinal of its session, its step in that session from 0, and the number of steps planned.
     pub conversation: u64,
     pub turn: u32,
     pub turns: u32,
@@ -144,6 +144,8 @@ pub struct Planned {
     pub repeated: bool,
     /// Which of the run's URLs it went to.
     pub replica: u32,
+    /// How many documents a rerank request holds.
+    pub documents: Option<u32>,
 }
 
 /// Everything known of one request but its chunks. Moments count from the run's origin.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use record::Image;
+use session::Image;
 
 use crate::random::mix;
 
@@ -26,6 +26,8 @@ impl ImageSize {
         u64::from(self.width) * u64::from(self.height)
     }
 }
+
+record::serde_as_text!(ImageSize);
 
 impl Default for ImageSize {
     fn default() -> Self {

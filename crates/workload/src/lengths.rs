@@ -47,6 +47,8 @@ impl Lengths {
     }
 }
 
+record::serde_as_text!(Lengths);
+
 impl Shape {
     fn draw(self, random: &mut Random) -> u32 {
         match self {

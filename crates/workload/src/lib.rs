@@ -12,7 +12,7 @@
 //! 3. [`Settings`] describe one stage: `Settings { seed, salt, stage, requests, ..Settings::new(load) }`. With
 //!    neither a count nor a duration, files go once and synthetic prompts never end.
 //! 4. [`Workload::fit`] checks the stage against the model's context, and [`Workload::totals`] adds it up.
-//! 5. [`Workload::stream`] yields its conversations lazily, in the order in which they are due.
+//! 5. [`Workload::stream`] yields its sessions lazily, in the order in which they are due.
 //!
 //! Inside, `read` turns a file into rows, `plan` turns rows and distributions into conversations without text,
 //! and `render` gives the text to those that this shard owns. `write` and `profile` save and describe a plan.
@@ -22,6 +22,7 @@ mod hub;
 mod image;
 mod lengths;
 mod plan;
+mod preset;
 mod profile;
 mod random;
 mod read;
@@ -38,6 +39,7 @@ pub use error::Error;
 pub use image::{ImageSize, MAX_IMAGES};
 pub use lengths::{Lengths, MAX_TOKENS};
 pub use plan::Totals;
+pub use preset::Preset;
 pub use profile::{Bin, Profile, Spread};
 pub use read::MAX_ROWS;
 pub use save::save;

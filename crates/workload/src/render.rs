@@ -1,6 +1,6 @@
-//! Gives a drafted conversation its text, ids and pictures.
+//! Gives a drafted conversation its text, ids and images, which makes it a session.
 
-use record::{Conversation, Message, Prompt, Role, Turn};
+use session::{Graph, Message, Payload, Role, Session, Step};
 
 use crate::plan::{Draft, DraftTurn, Item, Part, Share};
 use crate::random::{mix, mix_bytes};
@@ -21,43 +21,47 @@ impl Renderer {
         Self { workload: workload.clone(), settings: settings.clone(), key }
     }
 
-    pub fn conversation(&self, draft: &Draft) -> Conversation {
+    pub fn session(&self, draft: &Draft) -> Session {
         let turns = draft.turns.iter().zip(draft.first_index..);
-        Conversation {
+        Session {
             ordinal: draft.ordinal,
             first_index: draft.first_index,
             due: draft.due,
             class: draft.class.clone(),
             adapter: draft.adapter.clone(),
-            turns: turns.map(|(turn, index)| self.turn(turn, draft.source, index)).collect(),
+            steps: Graph::chain(turns.map(|(turn, index)| self.step(turn, draft.source, index))),
         }
     }
 
-    pub fn turn(&self, turn: &DraftTurn, source: usize, index: u64) -> Turn {
+    pub fn step(&self, turn: &DraftTurn, source: usize, index: u64) -> Step {
         let class = &self.workload.classes[source];
-        let mut prompt = match &turn.items[..] {
-            [item @ Item { given: Some(Given::Ids(_)), .. }] if !self.settings.ids_as_text => {
-                Prompt::Ids(self.ids(item, &class.alphabet))
+        let text = |item| joined(self.messages(item));
+        let mut payload = match &turn.items[..] {
+            documents if let Some(query) = &turn.query => {
+                Payload::Rerank { query: text(query), documents: documents.iter().map(text).collect() }
             }
-            [item] => Prompt::Messages(self.messages(item)),
-            batch => Prompt::Batch(batch.iter().map(|item| joined(self.messages(item))).collect()),
+            [item @ Item { given: Some(Given::Ids(_)), .. }] if !self.settings.ids_as_text => {
+                Payload::TokenIds(self.ids(item, &class.alphabet))
+            }
+            [item] => Payload::Messages(self.messages(item)),
+            batch => Payload::Batch(batch.iter().map(text).collect()),
         };
-        if let Prompt::Messages(messages) = &mut prompt
+        if let Payload::Messages(messages) = &mut payload
             && let Some(last) = messages.last_mut()
         {
             let size = class.spec.image_size.unwrap_or_default();
             let picture = |place: u32| image::synthetic(size, mix(mix(self.key, index), place.into()));
             last.images.extend((0..turn.images).map(picture));
         }
-        Turn {
+        Step {
             input_tokens: Some(turn.tokens()),
-            input_counted: matches!(prompt, Prompt::Ids(_))
+            input_counted: matches!(payload, Payload::TokenIds(_))
                 || turn.items.iter().all(|item| self.is_counted(item)),
             shared_tokens: turn.shared,
             repeated: turn.repeated || turn.items.iter().all(|item| self.is_too_short_to_differ(item)),
-            think_time: turn.think_time,
+            pause: turn.think_time,
             cancel_after: turn.cancel_after,
-            ..Turn::new(prompt, turn.output)
+            ..Step::new(payload, turn.output)
         }
     }
 

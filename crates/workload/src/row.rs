@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use record::{Image, Message, Nanos, Role};
+use record::Nanos;
+use session::{Image, Message, Role};
 
 use crate::Tokenizer;
 use crate::random::{mix, mix_bytes};

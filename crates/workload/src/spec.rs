@@ -2,21 +2,26 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use record::{Load, Nanos, Shard, words};
+use serde::{Deserialize, Serialize};
 
-use crate::{ImageSize, Lengths, Sizing, Tokenizer};
+use crate::{Error, ImageSize, Lengths, Sizing, Tokenizer};
 
 /// The most turns in one conversation.
 pub const MAX_TURNS: u32 = 10_000;
+
+const DEFAULT_DOCUMENTS: u32 = 10;
 
 /// A conversation is made in one piece, so these bound the memory that it takes.
 pub(crate) const MAX_CONVERSATION_TOKENS: u64 = 1 << 26;
 const MAX_PROMPT_PIXELS: u64 = 1 << 30;
 
 /// Where prompts come from.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Source {
     #[default]
     Synthetic,
@@ -33,6 +38,25 @@ pub enum Turns {
     All,
 }
 
+impl FromStr for Turns {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("all") { Ok(Self::All) } else { text.parse().map(Self::Drawn) }
+    }
+}
+
+impl fmt::Display for Turns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Drawn(count) => count.fmt(f),
+            Self::All => f.write_str("all"),
+        }
+    }
+}
+
+record::serde_as_text!(Turns);
+
 words! {
     /// What to do with a request that does not fit the model's context.
     TooLong {
@@ -43,7 +67,8 @@ words! {
 }
 
 /// One kind of traffic. What is unset comes from the file, or has its default.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Spec {
     pub source: Source,
     /// Several form a grid with `output_tokens`.
@@ -71,19 +96,59 @@ pub struct Spec {
     /// From 0 to 1.
     pub cancel_share: f64,
     pub cancel_after: Option<Lengths>,
+    /// Inputs in each embeddings request.
     pub batch_size: Option<u32>,
+    /// Documents in each rerank request.
+    pub documents: Option<u32>,
 }
 
 impl Spec {
+    /// Checks the settings against each other. No file is read.
+    pub fn check(&self) -> Result<(), Error> {
+        let is_file = matches!(self.source, Source::File(_));
+        let is_plain = self.turns.is_none() && self.images == 0;
+        let problems = [
+            (self.shuffle && !is_file, "--shuffle needs --workload"),
+            (self.block_tokens.is_some() && !is_file, "--block-tokens needs --workload"),
+            (self.speed.is_some() && !is_file, "--speed needs --workload"),
+            (self.window.is_some() && !is_file, "--window needs --workload"),
+            (self.turns == Some(Turns::All) && !is_file, "--turns all needs --workload"),
+            (self.think_time.is_some() && self.turns.is_none() && !is_file, "--think-time needs --turns"),
+            (matches!(&self.source, Source::Prompt(text) if text.trim().is_empty()), "--prompt is empty"),
+            (self.adapters.iter().any(String::is_empty), "--adapters holds an empty name"),
+            (self.batch_size > Some(1) && !is_plain, "--batch-size goes with neither turns nor images"),
+            (self.documents.is_some() && !is_plain, "--documents goes with neither turns nor images"),
+            (
+                self.documents.is_some() && self.batch_size.is_some(),
+                "give either --documents or --batch-size",
+            ),
+            (self.prefix_groups == Some(0), "--prefix-groups is at least 1"),
+            (self.block_tokens == Some(0), "--block-tokens is at least 1"),
+            (
+                self.speed.is_some_and(|speed| !(speed > 0.0 && speed.is_finite())),
+                "--speed must be above zero",
+            ),
+        ];
+        match problems.into_iter().find(|(is_wrong, _)| *is_wrong) {
+            Some((_, message)) => Err(Error(message.into())),
+            None => self.check_size().map_err(Error),
+        }
+    }
+
+    /// How many inputs each request holds.
+    pub(crate) fn inputs_per_request(&self, is_rerank: bool) -> u32 {
+        self.documents.or(is_rerank.then_some(DEFAULT_DOCUMENTS)).or(self.batch_size).unwrap_or(1)
+    }
+
     /// Refuses sizes that are each in range, and absurd together.
-    pub(crate) fn check_size(&self) -> Result<(), String> {
+    fn check_size(&self) -> Result<(), String> {
         let turns = match (&self.turns, &self.source) {
             (Some(Turns::Drawn(turns)), Source::Synthetic | Source::Prompt(_)) => turns.mean(),
             _ => 1.0,
         };
         let input = self.input_tokens.iter().map(Lengths::mean).fold(0.0, f64::max);
         let tokens =
-            (input * turns + f64::from(self.prefix_tokens)) * f64::from(self.batch_size.unwrap_or(1));
+            (input * turns + f64::from(self.prefix_tokens)) * f64::from(self.inputs_per_request(false));
         if turns > MAX_TURNS.into() {
             Err(format!("--turns is at most {MAX_TURNS}"))
         } else if tokens > MAX_CONVERSATION_TOKENS as f64 {
@@ -122,10 +187,7 @@ impl fmt::Display for Spec {
             list("output", &self.output_tokens),
             (self.prefix_tokens > 0)
                 .then(|| format!("prefix {} tokens{}", self.prefix_tokens, groups.unwrap_or_default())),
-            self.turns.as_ref().map(|turns| match turns {
-                Turns::Drawn(count) => format!("{count} turns"),
-                Turns::All => "all turns".into(),
-            }),
+            self.turns.as_ref().map(|turns| format!("{turns} turns")),
             self.think_time.map(|pause| format!("think time {}", span(pause))),
             self.window.map(|window| format!("window {}", span(window))),
             self.speed.map(|speed| format!("speed {speed}")),
@@ -139,13 +201,14 @@ impl fmt::Display for Spec {
             (self.cancel_share > 0.0)
                 .then(|| format!("cancel {}{}", self.cancel_share, after.unwrap_or_default())),
             self.batch_size.map(|size| format!("batches of {size}")),
+            self.documents.map(|count| format!("{count} documents")),
         ];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 }
 
 /// One part of a weighted mix.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Class {
     /// What its conversations are reported under.
     pub name: Option<String>,
@@ -199,8 +262,10 @@ pub struct Settings {
     /// For what neither the cell, the spec nor the file sets.
     pub default_input: Lengths,
     pub default_output: Lengths,
-    /// False for embeddings, whose requests have no output length.
+    /// False where requests have no output length, as for embeddings.
     pub replies: bool,
+    /// Each request is a query with documents to rerank.
+    pub documents: bool,
     /// The server cannot take token ids, so send text of the same length and sharing.
     pub ids_as_text: bool,
     pub sizing: Sizing,
@@ -227,6 +292,7 @@ impl Settings {
             default_input: Lengths::exact(512),
             default_output: Lengths::exact(128),
             replies: true,
+            documents: false,
             ids_as_text: false,
             sizing: Sizing::default(),
             tokenizer: None,

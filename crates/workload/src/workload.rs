@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use record::{Conversation, Nanos};
+use record::Nanos;
+use session::Session;
 
 use crate::plan::{self, Plan};
 use crate::read::{self, Format};
@@ -85,6 +86,11 @@ impl Workload {
         self.classes.iter().any(|class| class.spec.batch_size > Some(1))
     }
 
+    /// Whether it asks for a number of documents in each request, which only the rerank API takes.
+    pub fn has_documents(&self) -> bool {
+        self.classes.iter().any(|class| class.spec.documents.is_some())
+    }
+
     /// The adapters that requests name in place of the model.
     pub fn adapters(&self) -> BTreeSet<&str> {
         let named = self.classes.iter().flat_map(|class| &class.rows).filter_map(|row| match &row.adapter {
@@ -150,11 +156,11 @@ impl Workload {
         Some(Plan::new(self, settings.clone())).filter(Plan::is_finite).map(Plan::totals)
     }
 
-    /// This shard's conversations, each made when it is asked for.
-    pub fn stream(&self, settings: Settings) -> impl Iterator<Item = Conversation> + Send + use<> {
+    /// This shard's sessions, each made when it is asked for.
+    pub fn stream(&self, settings: Settings) -> impl Iterator<Item = Session> + Send + use<> {
         let (renderer, shard) = (Renderer::new(self, &settings), settings.shard);
         let owned = Plan::new(self, settings).filter(move |draft| shard.owns(draft.ordinal));
-        owned.map(move |draft| renderer.conversation(&draft))
+        owned.map(move |draft| renderer.session(&draft))
     }
 
     /// The requests in an average conversation.
@@ -170,7 +176,7 @@ impl Workload {
 
 impl Opened {
     fn new(Class { name, weight, spec }: Class) -> Result<Self, Error> {
-        spec.check_size().map_err(Error)?;
+        spec.check()?;
         let repeating =
             |input| vec![Row { turns: vec![RowTurn { input, ..RowTurn::default() }], ..Row::default() }];
         let (rows, format, notices) = match &spec.source {

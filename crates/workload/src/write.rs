@@ -2,8 +2,9 @@
 
 use std::io::{self, BufWriter, Write};
 
-use record::{Image, Message, Nanos, Prompt, Role, words};
+use record::{Nanos, words};
 use serde_json::{Map, Value, json};
+use session::{Image, Message, Payload, Role};
 
 use crate::plan::{Draft, DraftTurn, Item, Plan, Share};
 use crate::profile::Spread;
@@ -67,8 +68,8 @@ impl Workload {
         let flat = format != OutFormat::Jsonl || content == Some(Content::Ids);
         if !plan.is_finite() {
             return unfit("the workload has no end; pass --requests, or --rate with --duration");
-        } else if self.has_batches() {
-            return unfit("files hold single inputs; pass --batch-size to `run` instead");
+        } else if self.has_batches() || self.has_documents() {
+            return unfit("files hold single inputs; pass --batch-size or --documents to `run` instead");
         } else if flat && (self.has_turns() || self.has_images()) {
             return unfit("turns and images can be saved only as text or lengths, with --format jsonl");
         }
@@ -157,12 +158,12 @@ impl Writer<'_> {
             }
             _ => {
                 let tokens = tokens.filter(|_| item.given.is_none() || item.given_counted);
-                match self.renderer.turn(turn, draft.source, index).prompt {
-                    Prompt::Ids(ids) => object([("input_ids", Some(json!(ids)))]),
-                    Prompt::Messages(messages) => {
+                match self.renderer.step(turn, draft.source, index).payload {
+                    Payload::TokenIds(ids) => object([("input_ids", Some(json!(ids)))]),
+                    Payload::Messages(messages) => {
                         object([messages_entry(&messages), ("input_tokens", tokens)])
                     }
-                    Prompt::Batch(_) => return unfit("files hold single inputs"),
+                    Payload::Batch(_) | Payload::Rerank { .. } => return unfit("files hold single inputs"),
                 }
             }
         };
@@ -277,14 +278,16 @@ fn messages_entry(messages: &[Message]) -> (&'static str, Option<Value>) {
         };
         json!({ "type": "image_url", "image_url": { "url": url } })
     };
-    let message = |Message { role, text, images }: &Message| {
+    let message = |Message { role, text, images, .. }: &Message| {
         let parts = || {
             [json!({ "type": "text", "text": text })].into_iter().chain(images.iter().map(image)).collect()
         };
         json!({ "role": role, "content": if images.is_empty() { json!(text) } else { parts() } })
     };
     match messages {
-        [Message { role: Role::User, text, images }] if images.is_empty() => ("prompt", Some(json!(text))),
+        [Message { role: Role::User, text, images, .. }] if images.is_empty() => {
+            ("prompt", Some(json!(text)))
+        }
         _ => ("messages", Some(messages.iter().map(message).collect())),
     }
 }

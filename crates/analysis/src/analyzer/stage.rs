@@ -131,6 +131,7 @@ impl StageFold {
             requests_per_s: per_second(Some(requests.ok), duration_s),
             input_tokens_per_s: per_second(total_input_tokens, duration_s),
             output_tokens_per_s: per_second(total_output_tokens, duration_s),
+            documents_per_s: per_second(tally.documents, duration_s),
             mean_in_flight: window.map(|(from, to)| in_flight_s(to) / (to - from).secs()),
             total_input_tokens,
             total_output_tokens,

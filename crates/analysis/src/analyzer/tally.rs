@@ -49,6 +49,8 @@ pub(crate) struct Tally {
     pub buffered: Share,
     /// Successful replies that came as one body, of all successful ones.
     pub whole_bodies: Share,
+    /// The documents of successful rerank requests.
+    pub documents: Option<u64>,
     pub with_several_choices: u64,
     pub with_unstreamed_tokens: u64,
     /// Chunks that the client's stalls merged, of all chunks.
@@ -75,6 +77,9 @@ impl Tally {
 
     fn add_success(&mut self, Exchange { request, chunks }: &Exchange, stream: &Stream) {
         self.add_tokens(request);
+        if let Some(documents) = request.plan.documents {
+            *self.documents.get_or_insert(0) += u64::from(documents);
+        }
         if let Some(reason) = &request.finish_reason {
             match self.finish_reasons.get_mut(reason) {
                 Some(count) => *count += 1,

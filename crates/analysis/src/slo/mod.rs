@@ -45,6 +45,8 @@ impl SloTarget {
     }
 }
 
+record::serde_as_text!(Slo);
+
 impl FromStr for Slo {
     type Err = String;
 

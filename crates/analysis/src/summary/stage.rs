@@ -44,6 +44,8 @@ pub struct StageSummary {
     pub requests_per_s: Option<f64>,
     pub input_tokens_per_s: Option<f64>,
     pub output_tokens_per_s: Option<f64>,
+    /// The documents of successful rerank requests, a second.
+    pub documents_per_s: Option<f64>,
     /// Requests a second that succeeded within every limit of the SLO; null without one.
     pub goodput_per_s: Option<f64>,
     /// The mean number of requests in flight.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use record::{MetricKind, Quantity, Sample};
 
 type Labels = BTreeMap<String, String>;
+/// A metric's name, the bits of its bucket's bound, and the labels that say what it describes.
+type Series = (Arc<str>, Option<u64>, Labels);
 
 /// How an exporter repeats its figures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,7 +62,7 @@ pub(super) fn first_of_each(
     samples: &[Sample],
     known: impl Iterator<Item = (usize, Quantity, Repeats)>,
 ) -> Vec<usize> {
-    let mut chosen: HashMap<(Arc<str>, Option<u64>, Labels), (Vec<u64>, usize)> = HashMap::new();
+    let mut chosen: HashMap<Series, (Vec<u64>, usize)> = HashMap::new();
     for (index, quantity, repeats) in known {
         let Sample { name, labels, le, .. } = &samples[index];
         let labels = serde_json::from_str(labels).unwrap_or_default();

@@ -3,22 +3,25 @@
 use record::Failure;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::json;
 
 use super::openai::Counts;
-use super::{Dialect, Route, flat};
+use super::payloads::write_plain;
+use crate::body::json_body;
+use crate::descriptor::{Descriptor, Feature, Route, Unit};
 use crate::failure::stream_error;
-use crate::framing::Framing;
 use crate::json::parse;
-use crate::reply::{Collector, Usage};
+use crate::reply::{ReplyBuilder, Usage};
 
-pub(super) const EMBEDDINGS: Dialect = Dialect {
-    route: Route::Versioned("/embeddings"),
-    framing: Framing::Whole,
-    fields: &[],
-    ends_with_done: false,
-    body: |_, ask| Value::from_iter([("input", flat(ask.prompt))]),
-    read,
+pub(super) const EMBEDDINGS: Descriptor = Descriptor {
+    features: &[Feature::TokenIds, Feature::Batches],
+    unit: Unit::Vectors,
+    ..Descriptor::new(
+        Route::Versioned("/embeddings"),
+        |payload, out| write_plain("input", payload, out),
+        |options, request| json_body(json!({}), request, &options.extra),
+        read,
+    )
 };
 
 #[derive(Deserialize)]
@@ -33,13 +36,12 @@ struct Item {
     embedding: Option<IgnoredAny>,
 }
 
-fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
+fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     let body: Body = parse(data)?;
     if body.error.is_some() {
         return Err(stream_error(data));
     }
-    let items = body.data.unwrap_or_default();
-    reply.has_result = !items.is_empty() && items.iter().all(|item| item.embedding.is_some());
+    reply.results(body.data.iter().flatten().filter(|item| item.embedding.is_some()).count());
     reply.usage(Usage { output: None, ..body.usage.unwrap_or_default().into() });
     Ok(())
 }

@@ -1,61 +1,84 @@
 //! Anthropic's Messages API.
 
-use record::{Failure, Image, Prompt, Role};
+use record::Failure;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use session::{Image, Message, Payload, Role};
 
-use super::{Dialect, Route, each_message, set, with_parts};
+use super::payloads::{arguments_object, content, with_role};
+use crate::body::{EncodedPayload, Request, json_body, set};
+use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
 use crate::json::{Text, Tokens, parse};
-use crate::reply::{Channel, Collector, Usage};
-use crate::request::{Ask, Encoder, Field, Think};
+use crate::options::{Field, RequestOptions, Think};
+use crate::reply::{Channel, ReplyBuilder, Usage};
 
 /// The API has no way to leave the cap out.
 const DEFAULT_CAP: u32 = 4096;
-pub const LEAST_THINKING_BUDGET: u32 = 1024;
+const MIN_THINKING_BUDGET: u32 = 1024;
 
-pub(super) const MESSAGES: Dialect = Dialect {
-    route: Route::Versioned("/messages"),
+pub(super) const MESSAGES: Descriptor = Descriptor {
+    headers: &[("anthropic-version", "2023-06-01")],
+    key_header: Some("x-api-key"),
+    key_variable: Some("ANTHROPIC_API_KEY"),
+    features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
+    optional_fields: &[Field::IgnoreEos, Field::Temperature],
+    min_thinking_budget: Some(MIN_THINKING_BUDGET),
     framing: Framing::Sse,
-    fields: &[Field::IgnoreEos, Field::Temperature],
-    ends_with_done: false,
-    body,
-    read,
+    ..Descriptor::new(Route::Versioned("/messages"), write_messages, body, read)
 };
 
-fn body(encoder: &Encoder, ask: Ask<'_>) -> Value {
-    let cap = encoder.cap(ask).unwrap_or(DEFAULT_CAP);
-    let mut body = json!({"stream": encoder.stream, "max_tokens": cap});
-    set(&mut body, "temperature", encoder.temperature());
-    set(&mut body, "ignore_eos", encoder.ignore_eos(ask));
-    set(&mut body, "thinking", encoder.think.map(|think| thinking(think, cap)));
-    if let Prompt::Messages(messages) = ask.prompt {
-        let system: Vec<_> =
-            messages.iter().filter(|m| m.role == Role::System).map(|m| m.text.as_str()).collect();
-        set(&mut body, "system", (!system.is_empty()).then(|| system.join("\n\n")));
+fn write_messages(payload: &Payload, out: &mut EncodedPayload) {
+    for message in payload.messages() {
+        match message.role {
+            Role::System => out.push_text("system", &message.text),
+            _ => out.push_item("messages", with_role(message, blocks(message))),
+        }
     }
+}
+
+/// A message's content: a string if it is only text, and otherwise a list of blocks.
+fn blocks(message: &Message) -> Value {
     let image = |image: &Image| match image {
         Image::Inline { media_type, base64 } => {
             json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
         }
         Image::Url(url) => json!({"type": "image", "source": {"type": "url", "url": url}}),
     };
-    body["messages"] =
-        each_message(ask.prompt, |m| (m.role != Role::System).then(|| with_parts(m, "text", image)));
-    body
+    if message.tool_results.is_empty() && message.tool_calls.is_empty() {
+        return content(message, "text", image);
+    }
+    let results = (message.tool_results.iter()).map(
+        |result| json!({"type": "tool_result", "tool_use_id": result.call_id, "content": result.content}),
+    );
+    // The API refuses an empty text block.
+    let text = (!message.text.is_empty()).then(|| json!({"type": "text", "text": message.text}));
+    let calls = (message.tool_calls.iter()).map(
+        |call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)}),
+    );
+    results.chain(text).chain(message.images.iter().map(image)).chain(calls).collect()
+}
+
+fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
+    let cap = options.cap(request.max_tokens).unwrap_or(DEFAULT_CAP);
+    let mut body = json!({"stream": options.stream, "max_tokens": cap});
+    set(&mut body, "temperature", options.temperature());
+    set(&mut body, "ignore_eos", options.ignore_eos(request.max_tokens));
+    set(&mut body, "thinking", options.think.map(|think| thinking(think, cap)));
+    json_body(body, request, &options.extra)
 }
 
 fn thinking(think: Think, cap: u32) -> Value {
     let budget: u32 = match think.effort() {
         "none" => return json!({"type": "disabled"}),
-        "minimal" | "low" => LEAST_THINKING_BUDGET,
+        "minimal" | "low" => MIN_THINKING_BUDGET,
         "medium" => 4096,
         "high" => 16_384,
         _ => 32_768,
     };
-    json!({"type": "enabled", "budget_tokens": budget.min(cap.saturating_sub(1)).max(LEAST_THINKING_BUDGET)})
+    json!({"type": "enabled", "budget_tokens": budget.min(cap.saturating_sub(1)).max(MIN_THINKING_BUDGET)})
 }
 
 /// A message, a content block or a delta: their fields do not clash.
@@ -111,7 +134,7 @@ impl Counts {
     }
 }
 
-fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
+fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     let event: Event<'_> = parse(data)?;
     if event.error.is_some() || &*event.r#type == "error" {
         return Err(stream_error(data));

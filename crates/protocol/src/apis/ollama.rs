@@ -1,67 +1,76 @@
 //! Ollama's own generate and chat APIs.
 
-use record::{Failure, Image, Message, Prompt};
+use record::Failure;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use session::{Image, Payload, ToolCall, ToolResult};
 
-use super::{Dialect, Route, each_message, flat, set};
+use super::payloads::{arguments_object, with_role, write_plain};
+use crate::body::{EncodedPayload, Request, json_body, set};
+use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
 use crate::json::{Text, Tokens, parse};
-use crate::reply::{Channel, Collector, Usage};
-use crate::request::{Ask, Encoder, Field, Think};
+use crate::options::{Field, RequestOptions, Think};
+use crate::reply::{Channel, ReplyBuilder, Usage};
 
-pub(super) const CHAT: Dialect = Dialect {
-    route: Route::Root("/api/chat"),
+pub(super) const CHAT: Descriptor = Descriptor {
+    key_variable: Some("OLLAMA_API_KEY"),
+    features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
+    optional_fields: &[Field::Temperature],
+    context_field: Some("/options/num_ctx"),
     framing: Framing::Lines,
-    fields: &[Field::Temperature],
-    ends_with_done: false,
-    body: chat,
-    read,
+    ..Descriptor::new(Route::Root("/api/chat"), write_messages, body, read)
 };
 
-pub(super) const GENERATE: Dialect = Dialect { route: Route::Root("/api/generate"), body: generate, ..CHAT };
+pub(super) const GENERATE: Descriptor =
+    Descriptor { route: Route::Root("/api/generate"), write_payload: write_prompt, ..CHAT };
 
-fn chat(encoder: &Encoder, ask: Ask<'_>) -> Value {
-    let mut body = common(encoder, ask);
-    body["messages"] = each_message(ask.prompt, |message| {
-        let mut written = json!({"role": message.role, "content": message.text});
-        set(&mut written, "images", images(std::slice::from_ref(message)));
-        Some(written)
-    });
-    body
-}
-
-fn generate(encoder: &Encoder, ask: Ask<'_>) -> Value {
-    let mut body = common(encoder, ask);
-    body["prompt"] = flat(ask.prompt);
-    if let Prompt::Messages(messages) = ask.prompt {
-        set(&mut body, "images", images(messages));
+fn write_messages(payload: &Payload, out: &mut EncodedPayload) {
+    let call =
+        |call: &ToolCall| json!({"function": {"name": call.name, "arguments": arguments_object(call)}});
+    for message in payload.messages() {
+        for ToolResult { name, content, .. } in &message.tool_results {
+            out.push_item("messages", json!({"role": "tool", "tool_name": name, "content": content}));
+        }
+        let images: Vec<&str> = message.images.iter().map(image_data).collect();
+        let calls: Vec<Value> = message.tool_calls.iter().map(call).collect();
+        if message.has_content() || !calls.is_empty() {
+            let mut written = with_role(message, message.text.as_str().into());
+            set(&mut written, "images", (!images.is_empty()).then_some(images));
+            set(&mut written, "tool_calls", (!calls.is_empty()).then_some(calls));
+            out.push_item("messages", written);
+        }
     }
-    body
 }
 
-fn common(encoder: &Encoder, ask: Ask<'_>) -> Value {
-    let mut body = json!({"stream": encoder.stream, "options": {}});
-    set(&mut body["options"], "num_predict", encoder.cap(ask));
-    set(&mut body["options"], "temperature", encoder.temperature());
-    let think = encoder.think.map(|think| match think {
+fn write_prompt(payload: &Payload, out: &mut EncodedPayload) {
+    write_plain("prompt", payload, out);
+    for image in payload.messages().iter().flat_map(|message| &message.images) {
+        out.push_item("images", image_data(image));
+    }
+}
+
+/// Ollama takes no image URLs. One is passed on all the same, so that it is refused rather than left out.
+fn image_data(image: &Image) -> &str {
+    match image {
+        Image::Inline { base64, .. } => base64,
+        Image::Url(url) => url,
+    }
+}
+
+fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
+    let mut body = json!({"stream": options.stream, "options": {}});
+    set(&mut body["options"], "num_predict", options.cap(request.max_tokens));
+    set(&mut body["options"], "temperature", options.temperature());
+    let think = options.think.map(|think| match think {
         Think::Level(level) => Value::from(level),
         switch => (switch == Think::On).into(),
     });
     set(&mut body, "think", think);
-    body
-}
-
-/// Ollama takes no addresses. One is passed on all the same, so that it is refused rather than left out.
-fn images(messages: &[Message]) -> Option<Vec<&str>> {
-    let data = messages.iter().flat_map(|message| &message.images).map(|image| match image {
-        Image::Inline { base64, .. } => &**base64,
-        Image::Url(url) => url,
-    });
-    Some(data.collect::<Vec<_>>()).filter(|images| !images.is_empty())
+    json_body(body, request, &options.extra)
 }
 
 #[derive(Default, Deserialize)]
@@ -70,7 +79,7 @@ struct Line<'a> {
     response: Text<'a>,
     thinking: Text<'a>,
     tool_calls: Option<Vec<&'a RawValue>>,
-    message: Option<Said<'a>>,
+    message: Option<LineMessage<'a>>,
     done: bool,
     done_reason: Text<'a>,
     prompt_eval_count: Tokens,
@@ -81,26 +90,26 @@ struct Line<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct Said<'a> {
+struct LineMessage<'a> {
     content: Text<'a>,
     thinking: Text<'a>,
     tool_calls: Option<Vec<&'a RawValue>>,
 }
 
-fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
+fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     let line: Line<'_> = parse(data)?;
     if line.error.is_some() {
         return Err(stream_error(data));
     }
-    let said = line.message.unwrap_or(Said {
+    let message = line.message.unwrap_or(LineMessage {
         content: line.response,
         thinking: line.thinking,
         tool_calls: line.tool_calls,
     });
     reply.step();
-    reply.text(Channel::Reasoning, &said.thinking);
-    reply.text(Channel::Content, &said.content);
-    for call in said.tool_calls.iter().flatten() {
+    reply.text(Channel::Reasoning, &message.thinking);
+    reply.text(Channel::Content, &message.content);
+    for call in message.tool_calls.iter().flatten() {
         // A copy, because the shortcut may learn only from the inside of a JSON string.
         reply.text(Channel::Tool, &String::from(call.get()));
     }

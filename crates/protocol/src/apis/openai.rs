@@ -1,69 +1,91 @@
 //! OpenAI's chat and text completions, which nearly every server speaks.
 
-use record::Failure;
+use record::{Api, Failure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use session::{Payload, ToolCall};
 
-use super::{Dialect, Route, each_message, flat, image_url, set, with_parts};
+use super::payloads::{content, image_url, with_role, write_plain};
+use crate::body::{EncodedPayload, Request, json_body, set};
+use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
 use crate::json::{First, Text, Tokens, arguments, parse};
-use crate::reply::{Channel, Collector, Usage};
-use crate::request::{Ask, Encoder, Field, Think};
+use crate::options::{Field, RequestOptions, Think};
+use crate::reply::{Channel, ReplyBuilder, Usage};
 
-pub(super) const CHAT: Dialect = Dialect {
-    route: Route::Versioned("/chat/completions"),
-    framing: Framing::Sse,
-    fields: &[
+const USUAL_CAP_FIELD: &str = "max_tokens";
+
+pub(super) const CHAT: Descriptor = Descriptor {
+    features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
+    // A base model has no chat template.
+    fallback: Some(Api::Completions),
+    optional_fields: &[
         Field::ContinuousUsage,
         Field::IgnoreEos,
         Field::StreamUsage,
         Field::Temperature,
         Field::DynamoTiming,
     ],
+    cap_fields: &[USUAL_CAP_FIELD, "max_completion_tokens"],
+    framing: Framing::Sse,
     ends_with_done: true,
-    body: chat,
-    read,
+    ..Descriptor::new(Route::Versioned("/chat/completions"), write_messages, chat_body, read)
 };
 
-pub(super) const COMPLETIONS: Dialect =
-    Dialect { route: Route::Versioned("/completions"), body: completions, ..CHAT };
+pub(super) const COMPLETIONS: Descriptor = Descriptor {
+    route: Route::Versioned("/completions"),
+    features: &[Feature::Conversations, Feature::TokenIds],
+    fallback: None,
+    cap_fields: &[],
+    write_payload: |payload, out| write_plain("prompt", payload, out),
+    write_body: |options, request| {
+        json_body(settings(options, request, USUAL_CAP_FIELD), request, &options.extra)
+    },
+    ..CHAT
+};
 
-fn chat(encoder: &Encoder, ask: Ask<'_>) -> Value {
-    let mut body = common(encoder, ask, encoder.cap_field);
-    match encoder.think {
-        Some(think @ (Think::On | Think::Off)) if encoder.thinks_by_template => {
+fn write_messages(payload: &Payload, out: &mut EncodedPayload) {
+    let image = |image: &_| json!({"type": "image_url", "image_url": {"url": image_url(image)}});
+    let call = |ToolCall { id, name, arguments }: &ToolCall| json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
+    for message in payload.messages() {
+        for result in &message.tool_results {
+            let written = json!({"role": "tool", "tool_call_id": result.call_id, "content": result.content});
+            out.push_item("messages", written);
+        }
+        let calls: Vec<Value> = message.tool_calls.iter().map(call).collect();
+        if message.has_content() || !calls.is_empty() {
+            let mut written = with_role(message, content(message, "text", image));
+            set(&mut written, "tool_calls", (!calls.is_empty()).then_some(calls));
+            out.push_item("messages", written);
+        }
+    }
+}
+
+fn chat_body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
+    let mut body = settings(options, request, options.cap_field.unwrap_or(USUAL_CAP_FIELD));
+    match options.think {
+        Some(think @ (Think::On | Think::Off)) if options.thinks_by_template => {
             body["chat_template_kwargs"] =
                 json!({"enable_thinking": think == Think::On, "thinking": think == Think::On});
         }
         think => set(&mut body, "reasoning_effort", think.map(Think::effort)),
     }
-    let image = |image: &_| json!({"type": "image_url", "image_url": {"url": image_url(image)}});
-    body["messages"] = each_message(ask.prompt, |message| Some(with_parts(message, "text", image)));
-    body
+    json_body(body, request, &options.extra)
 }
 
-fn completions(encoder: &Encoder, ask: Ask<'_>) -> Value {
-    let mut body = common(encoder, ask, "max_tokens");
-    body["prompt"] = flat(ask.prompt);
-    body
-}
-
-fn common(encoder: &Encoder, ask: Ask<'_>, cap_field: &str) -> Value {
-    let mut body = json!({"stream": encoder.stream});
-    set(&mut body, cap_field, encoder.cap(ask));
-    set(&mut body, "temperature", encoder.temperature());
-    set(&mut body, "ignore_eos", encoder.ignore_eos(ask));
-    set(&mut body, "nvext", encoder.has(Field::DynamoTiming).then(|| json!({"extra_fields": ["timing"]})));
-    if encoder.has(Field::StreamUsage) {
+fn settings(options: &RequestOptions, request: Request<'_>, cap_field: &str) -> Value {
+    let mut body = json!({"stream": options.stream});
+    set(&mut body, cap_field, options.cap(request.max_tokens));
+    set(&mut body, "temperature", options.temperature());
+    set(&mut body, "ignore_eos", options.ignore_eos(request.max_tokens));
+    set(&mut body, "nvext", options.has(Field::DynamoTiming).then(|| json!({"extra_fields": ["timing"]})));
+    if options.has(Field::StreamUsage) {
         body["stream_options"] = json!({"include_usage": true});
-        set(
-            &mut body["stream_options"],
-            "continuous_usage_stats",
-            encoder.has(Field::ContinuousUsage).then_some(true),
-        );
+        let continuous = options.has(Field::ContinuousUsage).then_some(true);
+        set(&mut body["stream_options"], "continuous_usage_stats", continuous);
     }
     body
 }
@@ -106,7 +128,7 @@ struct Delta<'a> {
     reasoning_content: Text<'a>,
     reasoning_text: Text<'a>,
     reasoning_details: Option<Vec<ReasoningDetail<'a>>>,
-    tool_calls: Option<Vec<ToolCall<'a>>>,
+    tool_calls: Option<Vec<ToolCallDelta<'a>>>,
     function_call: Option<Function<'a>>,
 }
 
@@ -119,7 +141,7 @@ struct ReasoningDetail<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct ToolCall<'a> {
+struct ToolCallDelta<'a> {
     function: Option<Function<'a>>,
 }
 
@@ -175,7 +197,7 @@ impl From<Counts> for Usage {
     }
 }
 
-fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
+fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     let event: Event<'_> = parse(data)?;
     if event.error.is_some() || &*event.object == "error" {
         return Err(stream_error(data));
@@ -201,7 +223,7 @@ fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
     Ok(())
 }
 
-fn read_delta(delta: &Delta<'_>, reply: &mut Collector) {
+fn read_delta(delta: &Delta<'_>, reply: &mut ReplyBuilder) {
     // The event that opens a reply names the role. Some servers repeat it in every event.
     if delta.role.is_none() || reply.chunks() > 0 {
         reply.step();

@@ -5,33 +5,61 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use session::{Payload, ToolCall, ToolResult};
 
 use super::openai::Details;
-use super::{Dialect, Route, each_message, image_url, set, with_parts};
+use super::payloads::{content, image_url, with_role};
+use crate::body::{EncodedPayload, Request, json_body, set};
+use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
 use crate::json::{Text, Tokens, arguments, parse};
-use crate::reply::{Channel, Collector, Usage};
-use crate::request::{Ask, Encoder, Field};
+use crate::options::{Field, RequestOptions};
+use crate::reply::{Channel, ReplyBuilder, Usage};
 
-pub(super) const RESPONSES: Dialect = Dialect {
-    route: Route::Versioned("/responses"),
+const CAP_FIELD: &str = "max_output_tokens";
+/// OpenAI refuses a smaller cap.
+const MIN_CAP: u32 = 16;
+
+pub(super) const RESPONSES: Descriptor = Descriptor {
+    features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
+    optional_fields: &[Field::IgnoreEos, Field::Temperature],
     framing: Framing::Sse,
-    fields: &[Field::IgnoreEos, Field::Temperature],
-    ends_with_done: false,
-    body,
-    read,
+    ..Descriptor::new(Route::Versioned("/responses"), write_items, body, read)
 };
 
-fn body(encoder: &Encoder, ask: Ask<'_>) -> Value {
-    let mut body = json!({"stream": encoder.stream});
-    set(&mut body, "max_output_tokens", encoder.cap(ask));
-    set(&mut body, "temperature", encoder.temperature());
-    set(&mut body, "ignore_eos", encoder.ignore_eos(ask));
-    set(&mut body, "reasoning", encoder.think.map(|think| json!({"effort": think.effort()})));
+/// The smallest cap that the server may take, if its refusal is about this API's cap. A gateway that translates
+/// another API into this one passes such a refusal on.
+pub fn min_cap_after_refusal(message: &str) -> Option<u32> {
+    message.contains(CAP_FIELD).then_some(MIN_CAP)
+}
+
+fn write_items(payload: &Payload, out: &mut EncodedPayload) {
     let image = |image: &_| json!({"type": "input_image", "image_url": image_url(image), "detail": "auto"});
-    body["input"] = each_message(ask.prompt, |message| Some(with_parts(message, "input_text", image)));
-    body
+    for message in payload.messages() {
+        for ToolResult { call_id, content, .. } in &message.tool_results {
+            out.push_item(
+                "input",
+                json!({"type": "function_call_output", "call_id": call_id, "output": content}),
+            );
+        }
+        if message.has_content() {
+            out.push_item("input", with_role(message, content(message, "input_text", image)));
+        }
+        for ToolCall { id, name, arguments } in &message.tool_calls {
+            let call = json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
+            out.push_item("input", call);
+        }
+    }
+}
+
+fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
+    let mut body = json!({"stream": options.stream});
+    set(&mut body, CAP_FIELD, options.cap(request.max_tokens));
+    set(&mut body, "temperature", options.temperature());
+    set(&mut body, "ignore_eos", options.ignore_eos(request.max_tokens));
+    set(&mut body, "reasoning", options.think.map(|think| json!({"effort": think.effort()})));
+    json_body(body, request, &options.extra)
 }
 
 #[derive(Default, Deserialize)]
@@ -75,7 +103,7 @@ struct Counts {
     output_tokens_details: Option<Details>,
 }
 
-fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
+fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     let event: Event<'_> = parse(data)?;
     if event.timings.is_some() {
         reply.timings(data);
@@ -106,7 +134,7 @@ fn read(data: &[u8], reply: &mut Collector) -> Result<(), Failure> {
     Ok(())
 }
 
-fn read_item(item: &Item<'_>, reply: &mut Collector) {
+fn read_item(item: &Item<'_>, reply: &mut ReplyBuilder) {
     let channel = if &*item.r#type == "reasoning" { Channel::Reasoning } else { Channel::Content };
     let parts = if item.content.parts.is_empty() { &item.summary.parts } else { &item.content.parts };
     for part in parts {
@@ -116,7 +144,7 @@ fn read_item(item: &Item<'_>, reply: &mut Collector) {
     reply.text(Channel::Tool, &arguments(item.arguments));
 }
 
-fn end(data: &[u8], response: Response<'_>, reply: &mut Collector) -> Result<(), Failure> {
+fn end(data: &[u8], response: Response<'_>, reply: &mut ReplyBuilder) -> Result<(), Failure> {
     if &*response.status == "failed" {
         return Err(stream_error(data));
     }

@@ -66,9 +66,12 @@ fn interval(stage: &StageSummary, key: &str, format: fn(f64) -> String) -> Optio
 }
 
 /// The rate that describes a stage best: its key, its words and its value. Embeddings have no output.
-fn token_rate(stage: &StageSummary) -> Option<(&'static str, &'static str, f64)> {
+fn main_rate(stage: &StageSummary) -> Option<(&'static str, &'static str, f64)> {
     let output = stage.output_tokens_per_s.map(|rate| ("output_tokens_per_s", "output tokens/s", rate));
-    output.or(stage.input_tokens_per_s.map(|rate| ("input_tokens_per_s", "input tokens/s", rate)))
+    let documents = stage.documents_per_s.map(|rate| ("documents_per_s", "documents/s", rate));
+    output
+        .or(documents)
+        .or(stage.input_tokens_per_s.map(|rate| ("input_tokens_per_s", "input tokens/s", rate)))
 }
 
 /// Failed and cancelled requests, where there were any.
@@ -83,7 +86,7 @@ pub fn totals(stage: &StageSummary) -> Vec<Block> {
         return vec![Block::item(Tone::Bad.of("Could not run:"), error)];
     }
     let mut rates: Vec<Span> = Vec::new();
-    if let Some((key, words, rate)) = token_rate(stage).filter(|_| stage.requests.ok > 0) {
+    if let Some((key, words, rate)) = main_rate(stage).filter(|_| stage.requests.ok > 0) {
         rates.push(Tone::Strong.of(format!("{} {words}", number(rate))));
         rates.extend(
             interval(stage, key, number).map(|range| Tone::Faint.of(format!("(95% interval {range})"))),
@@ -140,7 +143,7 @@ pub fn tiles(stage: &StageSummary) -> Vec<Tile> {
         notes: notes.into_iter().flatten().collect(),
     };
     let per_s = stage.requests_per_s.map(|rate| format!("{} requests/s", number(rate)));
-    let throughput = token_rate(stage)
+    let throughput = main_rate(stage)
         .filter(|_| stage.requests.ok > 0)
         .map(|(key, words, rate)| tile(&capitalised(words), number(rate), [per_s, bounds(key, number)]));
     let latencies = [(Metric::Ttft, "First token"), (Metric::Tpot, "Per token"), (Metric::E2e, "End to end")];

@@ -153,6 +153,7 @@ pub fn overview(stages: &[Staged]) -> Table {
         .column(Column::figure("Requests", "per s").expendable(2), |staged| {
             staged.stage.requests_per_s.map(number)
         })
+        .column(Column::figure("Documents", "per s"), |staged| staged.stage.documents_per_s.map(number))
         .column(Column::figure("Input", "tokens/s"), |Staged { stage, .. }| {
             stage.input_tokens_per_s.filter(|_| stage.output_tokens_per_s.is_none()).map(number)
         })

@@ -4,6 +4,7 @@ mod embeddings;
 mod messages;
 mod ollama;
 mod openai;
+mod rerank;
 mod responses;
 
 use std::fmt::{self, Display};
@@ -14,10 +15,11 @@ use serde_json::{Value, json};
 use crate::engine::Timeline;
 use crate::tokens::{self, Prompt};
 
-const ROUTES: [(&str, &dyn Api); 7] = [
+const ROUTES: [(&str, &dyn Api); 8] = [
     ("/v1/chat/completions", &openai::OpenAi::Chat),
     ("/v1/completions", &openai::OpenAi::Completions),
     ("/v1/embeddings", &embeddings::Embeddings),
+    ("/v1/rerank", &rerank::Rerank),
     ("/v1/responses", &responses::Responses),
     ("/v1/messages", &messages::Messages),
     ("/api/chat", &ollama::Ollama::Chat),
@@ -112,6 +114,8 @@ pub struct Options {
     pub usage: bool,
     pub continuous_usage: bool,
     pub vectors: embeddings::Vectors,
+    /// How many documents to score.
+    pub documents: usize,
 }
 
 /// The field `key`, which must be there and pass `fits`.

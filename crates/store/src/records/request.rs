@@ -121,6 +121,7 @@ fn put_plan(row: &mut Cells, plan: &Planned) {
     row.put("planned_output_tokens", plan.output_tokens);
     row.put("planned_shared_tokens", plan.shared_tokens);
     row.put("repeated", plan.repeated);
+    row.put("documents", plan.documents);
 }
 
 fn get_plan(row: &Row) -> Result<Planned> {
@@ -138,5 +139,6 @@ fn get_plan(row: &Row) -> Result<Planned> {
         output_tokens: row.get("planned_output_tokens")?,
         shared_tokens: row.get("planned_shared_tokens")?,
         repeated: row.get("repeated")?,
+        documents: row.get("documents")?,
     })
 }

@@ -51,6 +51,7 @@ const STAGE: &[(&str, Kind, &str)] = &[
     ("requests_per_s", Float, "/requests_per_s"),
     ("input_tokens_per_s", Float, "/input_tokens_per_s"),
     ("output_tokens_per_s", Float, "/output_tokens_per_s"),
+    ("documents_per_s", Float, "/documents_per_s"),
     ("goodput_per_s", Float, "/goodput_per_s"),
     ("mean_in_flight", Float, "/mean_in_flight"),
     ("total_input_tokens", Int, "/total_input_tokens"),

@@ -28,6 +28,8 @@ pub struct Draft {
 pub struct DraftTurn {
     /// One, but for a batch.
     pub items: Vec<Item>,
+    /// What the items are ranked against, if they are documents.
+    pub query: Option<Item>,
     pub output: Option<u32>,
     pub think_time: Nanos,
     pub cancel_after: Option<u32>,
@@ -39,9 +41,16 @@ pub struct DraftTurn {
 }
 
 impl DraftTurn {
-    /// Its own text, without the history.
+    /// Its own text, without the history. A model reads the query again with each document.
     pub fn tokens(&self) -> u32 {
-        self.items.iter().map(Item::tokens).fold(0, u32::saturating_add)
+        self.items
+            .iter()
+            .map(|item| item.tokens().saturating_add(self.query_tokens()))
+            .fold(0, u32::saturating_add)
+    }
+
+    pub fn query_tokens(&self) -> u32 {
+        self.query.as_ref().map_or(0, Item::tokens)
     }
 
     /// What it adds to the history of the next turn.

@@ -11,6 +11,9 @@ use crate::text::OPENING_WORDS;
 use crate::workload::Opened;
 use crate::{Lengths, MAX_TURNS, Settings, Source, Turns};
 
+/// The length of a rerank request's query, which is always synthetic.
+const QUERY_TOKENS: u32 = 16;
+
 pub struct Drafter {
     pub class: Arc<Opened>,
     place: usize,
@@ -71,7 +74,11 @@ impl Drafter {
         };
         let turns = row.turns.iter().cycle().take(count).enumerate();
         let mut turns: Vec<_> = turns.map(|(place, turn)| self.turn(turn, place == 0)).collect();
-        for _ in 1..spec.batch_size.unwrap_or(1) {
+        if self.settings.documents {
+            turns[0].query =
+                Some(Item { parts: vec![Part::new(Share::None, QUERY_TOKENS)], ..Item::default() });
+        }
+        for _ in 1..spec.inputs_per_request(self.settings.documents) {
             if !(once && self.passes() > 0) {
                 let row = self.take(&class.rows);
                 turns[0].items.push(self.item(&row.turns[0].input, true));

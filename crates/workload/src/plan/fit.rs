@@ -10,7 +10,8 @@ use crate::{Context, Error, Settings, Source, Tokenizer, TooLong, Workload};
 /// The tokens that each turn needs at once: template, history, prompt and reply.
 fn needs(draft: &Draft, context: Context) -> impl Iterator<Item = u64> {
     draft.turns.iter().scan(u64::from(context.template_tokens), move |before, turn| {
-        let longest = turn.items.iter().map(Item::tokens).max().unwrap_or(0);
+        let longest =
+            turn.items.iter().map(Item::tokens).max().unwrap_or(0).saturating_add(turn.query_tokens());
         let need = *before + u64::from(longest) + u64::from(turn.output.unwrap_or(0));
         // The template's marks around one more exchange; the rest of it, such as a system prompt, comes once.
         *before = need + u64::from(context.template_tokens.min(12));
@@ -29,7 +30,7 @@ pub fn fits(draft: &Draft, context: Context) -> bool {
 
 /// Shortens the first turn, and ends the conversation before the first later turn that does not fit.
 pub fn clip(draft: &mut Draft, context: Context, tokenizer: Option<&Tokenizer>) {
-    let room = context.tokens.saturating_sub(context.template_tokens).max(2);
+    let room = context.tokens.saturating_sub(context.template_tokens + draft.turns[0].query_tokens()).max(2);
     let first: &mut DraftTurn = &mut draft.turns[0];
     // The reply keeps its length, unless that would leave the prompt less than half of the room.
     let kept = first.tokens().min(room / 2);

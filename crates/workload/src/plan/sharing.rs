@@ -53,6 +53,12 @@ impl Ledger {
                 shared = shared.zip(item_shared).map(|(sum, more)| sum.saturating_add(more));
                 repeated &= item_repeated;
             }
+            if let Some(query) = &mut turn.query {
+                // Each document follows the query, so the documents of one request share it, and no others do.
+                self.enter_item(query, draft.source, adapter, true);
+                let again = query.tokens().saturating_mul(turn.items.len() as u32 - 1);
+                (shared, repeated) = (Some(again), false);
+            }
             (turn.history, turn.shared, turn.repeated) = (history, shared, repeated);
             history = history.saturating_add(turn.tokens_with_answer());
         }

@@ -1,7 +1,7 @@
 //! Chat messages, in OpenAI's and ShareGPT's spellings, and their division into turns.
 
-use record::{Message, Role};
 use serde_json::Value;
+use session::{Message, Role};
 
 use super::dropped::{Change, Dropped};
 use super::fields::{Entry, is_filled, member};

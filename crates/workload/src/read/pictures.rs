@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use record::Image;
 use serde_json::Value;
+use session::Image;
 
 use super::fields::{Entry, member};
 use crate::image::inline;

@@ -1,7 +1,8 @@
 //! Makes the turns of one record: its prompt in whichever form, and the length of the reply.
 
-use record::{Image, Message, Nanos, Role};
+use record::Nanos;
 use serde_json::Value;
+use session::{Image, Message, Role};
 
 use super::Format;
 use super::dropped::{Change, Dropped};

@@ -48,7 +48,7 @@ fn lines_are_counted_as_an_editor_shows_them() {
         ("t.csv", "prompt,max_tokens\nhi, you,1", "t.csv:2: 3 cells under a header of 2"),
         ("t.csv", "id,prompt\n1,a\n2,\"b\n3,c\n", "t.csv:3: a quote opens here"),
         ("t.csv", "at_s,prompt\n,a\n2,b", "t.csv:2: at_s: expected a time"),
-        ("t.csv", "prompt,Prompt\na,b", "t.csv:1: two columns"),
+        ("t.csv", "prompt,Payload\na,b", "t.csv:1: two columns"),
         ("t.csv", "\nname,age\nAda,36", "t.csv:2: expected a header"),
         ("t", "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 18:17:03,5,", "t:2: GeneratedTokens"),
         ("t", "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-02-30 18:17:03,5,1", "t:2: TIMESTAMP"),

@@ -1,6 +1,6 @@
 //! Requests that do not fit the model.
 
-use record::Prompt;
+use session::Payload;
 use tokometer_workload::{Context, Settings, Spec, TooLong, Workload};
 
 use crate::support::*;
@@ -57,7 +57,7 @@ fn skipping_everything_is_an_error_and_not_an_endless_search() {
 fn a_clipped_conversation_ends_before_its_history_overflows() {
     let workload = open(Spec { turns: turns("5"), too_long: Some(TooLong::Clip), ..sized("20", "10") });
     // The turns need 40, 80 and then 120 tokens.
-    assert_eq!(workload.stream(within(&workload, Some(9))).next().unwrap().turns.len(), 2);
+    assert_eq!(workload.stream(within(&workload, Some(9))).next().unwrap().steps.len(), 2);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn the_users_text_and_ids_are_clipped_at_their_end() {
     let workload = try_file("w", rows, choosing(TooLong::Clip)).unwrap();
     let turns = requests(&workload, within(&workload, None));
     assert!(text(&turns[0]).starts_with("世界") && (50..=80).contains(&text(&turns[0]).chars().count()));
-    assert_eq!(turns[1].prompt, Prompt::Ids((0..80).collect()));
+    assert_eq!(turns[1].payload, Payload::TokenIds((0..80).collect()));
 }
 
 #[test]

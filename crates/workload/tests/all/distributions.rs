@@ -90,7 +90,7 @@ fn input_output_and_arrivals_are_drawn_apart() {
     let plan = |input: &str| {
         let stream = open(sized(input, "1..40")).stream(at_rate(5.0, Arrival::Poisson, 4000));
         stream
-            .map(|it| (it.due, it.turns[0].output_tokens.unwrap(), it.turns[0].input_tokens.unwrap()))
+            .map(|it| (it.due, it.steps[0].output_tokens.unwrap(), it.steps[0].input_tokens.unwrap()))
             .collect::<Vec<_>>()
     };
     let (same, other) = (plan("1..40"), plan("normal:20:5@1+3@1"));
@@ -137,7 +137,7 @@ fn one_seed_gives_one_workload_everywhere() {
     let stream = open(sized("lognormal:9:3", "normal:100:30")).stream(settings);
     let lines: Vec<_> = stream
         .map(|it| {
-            format!("{} {} {}", it.due.unwrap().0, it.turns[0].output_tokens.unwrap(), text(&it.turns[0]))
+            format!("{} {} {}", it.due.unwrap().0, it.steps[0].output_tokens.unwrap(), text(&it.steps[0]))
         })
         .collect();
     assert_eq!(

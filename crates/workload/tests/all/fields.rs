@@ -22,12 +22,12 @@ fn aiperfs_turns_give_the_start_and_the_pauses() {
         {"turns": [{"texts": ["C"], "timestamp": 3500}, {"text": "D"}, {"text": "E", "delay": 0.5}]}"#,
     );
     let conversations = all(&workload);
-    let timing = conversations.iter().map(|it| {
-        (it.due.unwrap().ms(), it.turns.iter().map(|turn| turn.think_time.ms()).collect::<Vec<_>>())
-    });
+    let timing = conversations
+        .iter()
+        .map(|it| (it.due.unwrap().ms(), it.steps.iter().map(|turn| turn.pause.ms()).collect::<Vec<_>>()));
     assert_eq!(timing.collect::<Vec<_>>(), [(0.0, vec![0.0, 1200.0]), (2500.0, vec![0.0, 0.0, 0.5])]);
-    assert_eq!(conversations[0].turns[1].output_tokens, Some(7));
-    assert_eq!(text(&conversations[1].turns[0]), "C");
+    assert_eq!(conversations[0].steps[1].output_tokens, Some(7));
+    assert_eq!(text(&conversations[1].steps[0]), "C");
 }
 
 #[test]

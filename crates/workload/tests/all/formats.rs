@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::builder::{ListBuilder, StringBuilder, StructBuilder};
 use arrow_array::{ArrayRef, Int16Array, LargeStringArray, RecordBatch, TimestampMicrosecondArray};
 use arrow_schema::{DataType, Field};
-use record::{Image, Prompt, Role};
+use session::{Image, Payload, Role};
 use tokometer_workload::{Source, Spec, Turns, Workload};
 
 use crate::support::*;
@@ -35,7 +35,7 @@ pub const TENSORRT: &str = r#"{"metadata": {}, "samples": [
 fn a_tensorrt_delay_follows_its_request() {
     let workload = read_as("trtllm-json", TENSORRT);
     assert_eq!(outline(&workload), [(0.0, 2, 3), (600.0, 1, 4), (700.0, 1, 5)]);
-    assert_eq!(all(&workload)[0].turns[0].prompt, Prompt::Ids(vec![5, 6]));
+    assert_eq!(all(&workload)[0].steps[0].payload, Payload::TokenIds(vec![5, 6]));
     assert!(
         workload.has_ids()
             && !file("w", r#"{"samples": [{"input_ids": [1], "output_len": 1, "delay": 0}]}"#).has_times()
@@ -65,7 +65,7 @@ fn traces_have_their_own_units_of_time() {
                     {\"timestamp\":750,\"input_length\":8,\"output_length\":1,\"hash_ids\":[1]}";
     let azure = "TIMESTAMP,ContextTokens,GeneratedTokens\r\n2023-11-16 23:59:59.9000000,9,2\r\n2023-11-17 00:00:00.1500000,8,1";
     let burst = "Timestamp,Session ID,Elapsed time,Model,Request tokens,Response tokens,Total tokens,Log Type\n\
-                 70.5,s,3,GPT-4,9,2,11,Conversation log\n70.6,,1,GPT-4,5,0,5,API log\n70.75,s,2,GPT-4,8,1,9,API log\n";
+                 70.5,s,3,GPT-4,9,2,11,Session log\n70.6,,1,GPT-4,5,0,5,API log\n70.75,s,2,GPT-4,8,1,9,API log\n";
     let unix = "time,prompt_tokens,completion_tokens\n1700000000000000,9,2\n1700000000250000,8,1";
     for (format, content) in [("mooncake", mooncake), ("azure", azure), ("burstgpt", burst), ("csv", unix)] {
         assert_eq!(outline(&read_as(format, content)), [(0.0, 9, 2), (250.0, 8, 1)], "{format}");
@@ -82,7 +82,7 @@ fn rows_of_one_session_are_one_conversation() {
         {"session_id": "a", "delay": 1500, "text_input": "Two", "output_length": 1}"#,
     );
     assert_eq!(script(&workload), ["user:One", "user:Two", "user:Other"]);
-    assert_eq!(all(&workload)[0].turns[1].think_time.ms(), 1500.0);
+    assert_eq!(all(&workload)[0].steps[1].pause.ms(), 1500.0);
 }
 
 #[test]
@@ -157,7 +157,7 @@ pub fn parquet(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
 
 pub fn flat_parquet(outputs: [i16; 2]) -> Vec<u8> {
     parquet(vec![
-        ("Prompt", Arc::new(LargeStringArray::from(vec!["one", "two"]))),
+        ("Payload", Arc::new(LargeStringArray::from(vec!["one", "two"]))),
         ("max_tokens", Arc::new(Int16Array::from(outputs.to_vec()))),
         ("timestamp", Arc::new(TimestampMicrosecondArray::from(vec![5_000_000, 5_000_500]))),
     ])

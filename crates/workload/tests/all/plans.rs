@@ -33,10 +33,10 @@ fn the_count_is_of_turns_and_cuts_the_last_conversation() {
         open(Spec { turns: turns("3"), think_time: Some((seconds(2), seconds(2))), ..sized("10", "5") });
     let plan: Vec<_> = workload.stream(closed(7)).collect();
     assert_eq!(
-        plan.iter().map(|it| (it.first_index, it.turns.len())).collect::<Vec<_>>(),
+        plan.iter().map(|it| (it.first_index, it.steps.len())).collect::<Vec<_>>(),
         [(0, 3), (3, 3), (6, 1)]
     );
-    assert_eq!(plan[0].turns.iter().map(|turn| turn.think_time.secs()).collect::<Vec<_>>(), [0.0, 2.0, 2.0]);
+    assert_eq!(plan[0].steps.iter().map(|turn| turn.pause.secs()).collect::<Vec<_>>(), [0.0, 2.0, 2.0]);
     // The turns of a conversation send 10, 25 and 40 tokens, of which 15 and 30 are history.
     let totals = Totals {
         conversations: 3,
@@ -79,7 +79,7 @@ fn a_mix_follows_its_weights_and_each_class_its_lengths() {
     let workload = Workload::open(vec![class("short", 3.0, "4"), class("long", 1.0, "9")]).unwrap();
     let plan: Vec<_> = workload.stream(closed(4000)).collect();
     assert!(
-        plan.iter().all(|it| (it.class.as_deref() == Some("long")) == (it.turns[0].input_tokens == Some(9)))
+        plan.iter().all(|it| (it.class.as_deref() == Some("long")) == (it.steps[0].input_tokens == Some(9)))
     );
     near(plan.iter().filter(|it| it.class.as_deref() == Some("long")).count() as f64, 1000.0, 0.1);
     assert!(Workload::open(vec![class("none", f64::NAN, "4")]).is_err());

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use base64::Engine;
-use record::{Image, Prompt};
+use session::{Image, Payload};
 use tokometer_workload::{Settings, Sizing, Source, Spec};
 
 use crate::support::*;
@@ -117,7 +117,7 @@ fn each_adapter_has_its_own_cache() {
         open(Spec { prefix_tokens: 50, adapters: vec!["a".into(), "b".into()], ..sized("9", "1") });
     let plan: Vec<_> = workload
         .stream(closed(4))
-        .map(|it| (it.adapter.unwrap().to_string(), it.turns[0].shared_tokens.unwrap()))
+        .map(|it| (it.adapter.unwrap().to_string(), it.steps[0].shared_tokens.unwrap()))
         .collect();
     assert_eq!(
         plan,
@@ -158,7 +158,7 @@ fn ids_as_text_keep_their_length_and_sharing() {
 #[test]
 fn cold_ids_keep_their_length_and_use_only_the_files_ids() {
     let turns = requests(&try_file("w", IDS, Spec { cold: true, ..Spec::default() }).unwrap(), closed(2));
-    let [Prompt::Ids(one), Prompt::Ids(other)] = [&turns[0].prompt, &turns[1].prompt] else {
+    let [Payload::TokenIds(one), Payload::TokenIds(other)] = [&turns[0].payload, &turns[1].payload] else {
         panic!("not ids")
     };
     assert_eq!((&one[6..], &other[6..]), (&[7, 8, 9][..], &[7, 20, 21, 22][..]));
@@ -188,12 +188,12 @@ fn images_have_their_size_and_all_differ() {
 fn a_batch_holds_different_inputs_or_the_files_next_rows() {
     let batched = Spec { batch_size: Some(2), ..sized("8", "1") };
     let turn = &requests(&open(batched.clone()), Settings { replies: false, ..closed(1) })[0];
-    assert!(matches!(&turn.prompt, Prompt::Batch(inputs) if inputs.len() == 2 && inputs[0] != inputs[1]));
+    assert!(matches!(&turn.payload, Payload::Batch(inputs) if inputs.len() == 2 && inputs[0] != inputs[1]));
     assert_eq!((turn.input_tokens, turn.output_tokens), (Some(16), None));
 
     let prompts: Vec<_> = all(&try_file("p.txt", "a\nb\nc", batched).unwrap())
         .into_iter()
-        .map(|it| it.turns[0].prompt.clone())
+        .map(|it| it.steps[0].payload.clone())
         .collect();
-    assert_eq!(prompts, [Prompt::Batch(vec!["a".into(), "b".into()]), Prompt::text("c")]);
+    assert_eq!(prompts, [Payload::Batch(vec!["a".into(), "b".into()]), Payload::text("c")]);
 }

@@ -1,6 +1,7 @@
 //! Short ways to open a workload and look at its requests.
 
-use record::{Arrival, Conversation, Load, Message, Prompt, Turn};
+use record::{Arrival, Load};
+use session::{Message, Payload, Session, Step};
 use tokometer_workload::{Lengths, Settings, Source, Spec, Turns, Workload};
 
 pub fn lengths(text: &str) -> Vec<Lengths> {
@@ -45,22 +46,22 @@ pub fn once(workload: &Workload) -> Settings {
     Settings::new(if workload.has_times() { Load::Replay } else { Load::Concurrency(1) })
 }
 
-pub fn all(workload: &Workload) -> Vec<Conversation> {
+pub fn all(workload: &Workload) -> Vec<Session> {
     workload.stream(once(workload)).collect()
 }
 
-pub fn requests(workload: &Workload, settings: Settings) -> Vec<Turn> {
-    workload.stream(settings).flat_map(|conversation| conversation.turns).collect()
+pub fn requests(workload: &Workload, settings: Settings) -> Vec<Step> {
+    workload.stream(settings).flat_map(|conversation| conversation.steps.into_steps()).collect()
 }
 
-pub fn messages(turn: &Turn) -> &[Message] {
-    match &turn.prompt {
-        Prompt::Messages(messages) => messages,
+pub fn messages(turn: &Step) -> &[Message] {
+    match &turn.payload {
+        Payload::Messages(messages) => messages,
         other => panic!("{other:?} is not text"),
     }
 }
 
-pub fn text(turn: &Turn) -> &str {
+pub fn text(turn: &Step) -> &str {
     &messages(turn)[0].text
 }
 
@@ -70,11 +71,11 @@ pub fn texts(workload: &Workload, settings: Settings) -> Vec<String> {
 
 /// Each conversation's start in milliseconds, and its first turn's lengths.
 pub fn outline(workload: &Workload) -> Vec<(f64, u32, u32)> {
-    let line = |it: &Conversation| {
+    let line = |it: &Session| {
         (
             it.due.map_or(-1.0, |due| due.ms()),
-            it.turns[0].input_tokens.unwrap(),
-            it.turns[0].output_tokens.unwrap(),
+            it.steps[0].input_tokens.unwrap(),
+            it.steps[0].output_tokens.unwrap(),
         )
     };
     all(workload).iter().map(line).collect()

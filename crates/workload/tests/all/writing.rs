@@ -1,7 +1,8 @@
 //! Written files read back as the workload that they were made from, and descriptions match arithmetic.
 
-use record::{Arrival, Conversation, Nanos};
+use record::{Arrival, Nanos};
 use serde_json::{Value, json};
+use session::{Graph, Session, Step};
 use tokometer_workload::{Class, Content, OutFormat, Settings, Spec, Workload};
 
 use crate::support::*;
@@ -49,9 +50,9 @@ fn lengths_round_trip_to_the_same_requests() {
 fn text_and_images_round_trip_to_the_same_requests() {
     let pictured = open(Spec { images: 2, image_size: Some("8x8".parse().unwrap()), ..sized("9", "2") });
     // What saved text shares is no longer planned.
-    let sent = |mut conversation: Conversation| {
-        conversation.turns.iter_mut().for_each(|turn| turn.shared_tokens = None);
-        conversation
+    let sent = |session: Session| {
+        let steps = session.steps.iter().map(|step| Step { shared_tokens: None, ..step.clone() });
+        Session { steps: Graph::chain(steps), ..session }
     };
     for workload in [everything(), pictured] {
         let settings = at_rate(3.0, Arrival::Poisson, 30);
@@ -94,7 +95,7 @@ fn tensorrts_json_has_its_keys_and_round_trips() {
     );
 
     let again = try_file("w", &text, adapters()).unwrap();
-    let plan = |it: Conversation| (it.due, it.adapter, it.turns[0].input_tokens, it.turns[0].output_tokens);
+    let plan = |it: Session| (it.due, it.adapter, it.steps[0].input_tokens, it.steps[0].output_tokens);
     assert!(all(&again).into_iter().map(plan).eq(workload.stream(settings).map(plan)));
     let twice: Value =
         serde_json::from_str(&written(&again, &once(&again), OutFormat::TrtllmJson, None)).unwrap();

@@ -1,0 +1,256 @@
+//! Turns the steps of a session into requests that are ready to be written.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use protocol::{EncodedPrompt, Reply, Request};
+use record::{ChunkKind, Nanos, Planned};
+use session::{Message, Payload, Progress, ReadyStep, Role, Session};
+
+use crate::backoff::Backoff;
+use crate::config::StageConfig;
+use crate::replicas::replica_of;
+
+/// A request with its bytes and its due time.
+#[derive(Default)]
+pub(crate) struct PreparedRequest {
+    pub plan: Planned,
+    /// From the session's start until the scheduler starts the session, and then from the run's origin.
+    pub due: Nanos,
+    pub slot_wait: Nanos,
+    /// The state of the closed loop's stream that sends it.
+    pub backoff: Backoff,
+    pub input_counted: bool,
+    pub cancel_after: Option<u32>,
+    /// How many vectors or scores the reply must hold.
+    pub expected_results: Option<u32>,
+    pub id: String,
+    /// The whole HTTP/1.1 request, which ends in a body of `body_len` bytes.
+    pub wire: Vec<u8>,
+    pub body_len: usize,
+    /// Kept if a later step extends this one.
+    pub prompt: Option<EncodedPrompt>,
+    /// `None` for a session of one step. Steps that run side by side share it.
+    pub session: Option<Arc<Mutex<Progress<History>>>>,
+}
+
+/// A step's prompt and reply, for the steps that extend it.
+#[derive(Clone)]
+pub(crate) struct History {
+    prompt: EncodedPrompt,
+    /// Its planned size, with the real size of each answer.
+    tokens: Option<u32>,
+}
+
+/// A session that has not started, with the requests that wait for no other.
+#[derive(Default)]
+pub(crate) struct PreparedSession {
+    /// From the stage's start.
+    pub due: Nanos,
+    pub requests: Vec<PreparedRequest>,
+}
+
+/// What follows from the end of a request.
+#[derive(Default)]
+pub(crate) struct FollowUp {
+    /// The steps that were waiting only for it.
+    pub requests: Vec<PreparedRequest>,
+    pub session_is_over: bool,
+}
+
+impl PreparedSession {
+    /// `None` for a session without steps.
+    pub fn new(stage: &StageConfig, session: Session) -> Option<Self> {
+        let Session { ordinal, first_index, due, class, adapter, steps } = session;
+        let plan = Planned {
+            stage: stage.index,
+            index: first_index,
+            warmup: stage.warmup,
+            conversation: ordinal,
+            turns: steps.len() as u32,
+            class,
+            adapter,
+            replica: replica_of(ordinal, stage.upstreams.len() as u64),
+            ..Planned::default()
+        };
+        let (progress, ready) = Progress::start(steps);
+        let session = (plan.turns > 1).then(|| Arc::new(Mutex::new(progress)));
+        let prepare = |step| PreparedRequest::new(stage, &plan, step, session.clone());
+        let requests: Vec<_> = ready.into_iter().map(prepare).collect();
+        (!requests.is_empty()).then(|| Self { due: due.unwrap_or_default(), requests })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.requests.iter().map(|request| request.wire.len()).sum()
+    }
+}
+
+impl PreparedRequest {
+    /// `sibling` is the plan of any step of the same session.
+    fn new(
+        stage: &StageConfig,
+        sibling: &Planned,
+        ready: ReadyStep<History>,
+        session: Option<Arc<Mutex<Progress<History>>>>,
+    ) -> Self {
+        let ReadyStep { index, step, due, history, is_extended } = ready;
+        // Only messages can be joined into a conversation. Any other payload is sent alone.
+        let is_messages = matches!(step.payload, Payload::Messages(_));
+        let history = history.filter(|_| is_messages);
+        let (input_tokens, shared_tokens) = match &history {
+            Some(History { tokens, .. }) => {
+                (tokens.zip(step.input_tokens).map(|(old, new)| old.saturating_add(new)), *tokens)
+            }
+            None => (step.input_tokens, step.shared_tokens),
+        };
+        let plan = Planned {
+            index: sibling.index - u64::from(sibling.turn) + index as u64,
+            turn: index as u32,
+            input_tokens,
+            output_tokens: step.output_tokens,
+            shared_tokens,
+            repeated: step.repeated,
+            documents: step.payload.documents(),
+            ..sibling.clone()
+        };
+
+        let input_counted = step.input_counted && history.is_none();
+        let mut prompt = history.map(|history| history.prompt).unwrap_or_default();
+        stage.encoder.append(&mut prompt, &step.payload);
+        let model = plan.adapter.as_deref().unwrap_or(&stage.model);
+        let body = stage.encoder.body(Request { model, prompt: &prompt, max_tokens: step.output_tokens });
+        let id =
+            format!("{}-{}-{}{}", stage.run_id, plan.stage, if plan.warmup { "w" } else { "" }, plan.index);
+        Self {
+            wire: stage.upstreams[plan.replica as usize].request(&id, &body),
+            body_len: body.len(),
+            id,
+            plan,
+            due,
+            slot_wait: Nanos::ZERO,
+            backoff: Backoff::default(),
+            input_counted,
+            cancel_after: step.cancel_after,
+            expected_results: stage.encoder.expected_results(&step.payload, &prompt),
+            prompt: (is_extended && is_messages).then_some(prompt),
+            session,
+        }
+    }
+
+    /// Whether a later step needs the text of its reply.
+    pub fn is_extended(&self) -> bool {
+        self.prompt.is_some()
+    }
+
+    /// Tells its session that it ended at `ended`. `reply` is `None` unless it succeeded.
+    pub fn follow_up(&mut self, stage: &StageConfig, reply: Option<&Reply>, ended: Nanos) -> FollowUp {
+        let Some(session) = self.session.take() else {
+            return FollowUp { requests: Vec::new(), session_is_over: true };
+        };
+        let history = self.prompt.take().zip(reply).map(|(mut prompt, reply)| {
+            let answer = Message::new(Role::Assistant, &reply.texts.answer);
+            stage.encoder.append(&mut prompt, &Payload::Messages(vec![answer]));
+            History {
+                prompt,
+                tokens: self.plan.input_tokens.map(|input| input.saturating_add(answer_tokens(reply))),
+            }
+        });
+        let mut progress = session.lock().unwrap_or_else(PoisonError::into_inner);
+        let ready = if reply.is_some() {
+            progress.succeed(self.plan.turn as usize, ended, history)
+        } else {
+            progress.fail();
+            Vec::new()
+        };
+        let session_is_over = progress.is_over();
+        drop(progress);
+        let prepare = |step| Self::new(stage, &self.plan, step, Some(Arc::clone(&session)));
+        FollowUp { requests: ready.into_iter().map(prepare).collect(), session_is_over }
+    }
+}
+
+/// The part of a reply that goes into the history. Reasoning does not.
+fn answer_tokens(reply: &Reply) -> u32 {
+    let reasoning_chunks =
+        reply.chunks.iter().filter(|chunk| chunk.kind == ChunkKind::Reasoning).count() as u32;
+    let output = reply.usage.output.unwrap_or(reply.chunks.len() as u32);
+    output.saturating_sub(reply.usage.reasoning.unwrap_or(0).max(reasoning_chunks))
+}
+
+#[cfg(test)]
+mod tests {
+    use protocol::{Texts, Usage};
+    use serde_json::Value;
+    use session::{Graph, Step};
+
+    use super::*;
+    use crate::config::tests::stage_config;
+
+    fn step(text: &str, extends: Option<usize>, after: &[usize]) -> Step {
+        Step {
+            extends,
+            after: after.into(),
+            input_tokens: Some(10),
+            ..Step::new(Payload::text(text), Some(8))
+        }
+    }
+
+    fn start(stage: &StageConfig, steps: Graph) -> PreparedRequest {
+        let session = Session { steps, ..Session::single(40, step("", None, &[])) };
+        PreparedSession::new(stage, session).unwrap().requests.remove(0)
+    }
+
+    /// A reply of seven tokens, of which three are reasoning.
+    fn reply(answer: &str) -> Reply {
+        let usage = Usage { output: Some(7), reasoning: Some(3), ..Usage::default() };
+        Reply { usage, texts: Texts { reasoning: "hm".into(), answer: answer.into() }, ..Reply::default() }
+    }
+
+    fn contents(request: &PreparedRequest) -> Vec<String> {
+        let body: Value =
+            serde_json::from_slice(&request.wire[request.wire.len() - request.body_len..]).unwrap();
+        let messages = body["messages"].as_array().unwrap();
+        messages.iter().map(|message| message["content"].as_str().unwrap().to_owned()).collect()
+    }
+
+    #[test]
+    fn a_later_step_carries_the_real_answer_without_its_reasoning() {
+        let stage = stage_config("127.0.0.1:1");
+        let second = Step { pause: Nanos(5), ..step("b", None, &[]) };
+        let mut first = start(&stage, Graph::chain([step("a", None, &[]), second]));
+        let FollowUp { mut requests, session_is_over } =
+            first.follow_up(&stage, Some(&reply("A")), Nanos(100));
+        let second = &mut requests[0];
+        assert!(!session_is_over && !second.is_extended());
+        assert_eq!(contents(second), ["a", "A", "b"]);
+        assert_eq!(
+            (second.due, second.plan.index, second.plan.turn, &*second.id),
+            (Nanos(105), 41, 1, "run-0-41")
+        );
+        assert_eq!((second.plan.shared_tokens, second.plan.input_tokens), (Some(10 + 4), Some(10 + 4 + 10)));
+        assert!(second.follow_up(&stage, Some(&reply("B")), Nanos(200)).session_is_over);
+    }
+
+    #[test]
+    fn a_sub_agent_inherits_the_history_or_starts_empty() {
+        let stage = stage_config("127.0.0.1:1");
+        let steps = vec![
+            step("a", None, &[]),
+            step("b", Some(0), &[]),
+            step("c", None, &[0]),
+            step("d", Some(0), &[2]),
+        ];
+        let mut first = start(&stage, Graph::new(steps).unwrap());
+        let mut forks = first.follow_up(&stage, Some(&reply("A")), Nanos(100)).requests;
+        assert_eq!(forks.iter().map(contents).collect::<Vec<_>>(), [vec!["a", "A", "b"], vec!["c"]]);
+        let join = forks[1].follow_up(&stage, Some(&reply("C")), Nanos(200)).requests.remove(0);
+        assert_eq!((contents(&join), join.plan.index), (vec!["a".into(), "A".into(), "d".into()], 43));
+    }
+
+    #[test]
+    fn a_failed_step_ends_its_conversation() {
+        let stage = stage_config("127.0.0.1:1");
+        let mut first = start(&stage, Graph::chain([step("a", None, &[]), step("b", None, &[])]));
+        let follow_up = first.follow_up(&stage, None, Nanos(100));
+        assert!(follow_up.requests.is_empty() && follow_up.session_is_over);
+    }
+}

@@ -1,0 +1,150 @@
+//! How to reach one route of one server: its address, encryption, proxy and request headers.
+
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue, header};
+use net::{Endpoint, Proxy};
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+
+const ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const REQUEST_ID: &str = "x-request-id";
+
+/// A server, or the proxy before it, that cannot be reached.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot connect to {host}: {cause}")]
+pub struct UpstreamError {
+    host: String,
+    cause: io::Error,
+}
+
+#[derive(Clone)]
+pub struct Upstream {
+    pub(crate) address: SocketAddr,
+    pub(crate) tls: Option<(Arc<ClientConfig>, ServerName<'static>)>,
+    /// The request that asks a proxy for a tunnel.
+    pub(crate) tunnel: Option<Vec<u8>>,
+    /// Acknowledge what arrives at once. Without this, it is delayed as an ordinary client's would be.
+    pub quick_acks: bool,
+    pub(crate) uri: String,
+    pub(crate) headers: HeaderMap,
+    /// An HTTP/1.1 request up to the headers that differ each time.
+    head: Vec<u8>,
+}
+
+impl Upstream {
+    /// `path` includes any query. `headers` replace the default ones of the same name.
+    pub fn new(
+        endpoint: &Endpoint,
+        path: &str,
+        headers: &HeaderMap,
+        tls: ClientConfig,
+        proxy: Option<&Proxy>,
+    ) -> Result<Self, UpstreamError> {
+        let hop = proxy.map_or(endpoint, |proxy| &proxy.endpoint);
+        let fail = |cause| UpstreamError { host: hop.authority().to_owned(), cause };
+        let address = hop.resolve().and_then(|addresses| first_reachable(&addresses)).map_err(fail)?;
+        let name = || {
+            ServerName::try_from(endpoint.host().to_owned()).map_err(|error| fail(io::Error::other(error)))
+        };
+        let tls = if endpoint.is_tls() { Some((Arc::new(tls), name()?)) } else { None };
+
+        let mut all = HeaderMap::from_iter([
+            (header::USER_AGENT, HeaderValue::from_static(concat!("tokometer/", env!("CARGO_PKG_VERSION")))),
+            (header::ACCEPT, HeaderValue::from_static("*/*")),
+            // A compressor holds tokens back until it has a block.
+            (header::ACCEPT_ENCODING, HeaderValue::from_static("identity")),
+        ]);
+        all.extend(headers.clone());
+        let host = all.remove(header::HOST);
+        let host = host.as_ref().and_then(|host| host.to_str().ok()).unwrap_or(endpoint.authority());
+        let uri = format!("{}://{host}{path}", if tls.is_some() { "https" } else { "http" });
+
+        let credentials = proxy.and_then(|proxy| proxy.authorization.clone());
+        let credentials = HeaderMap::from_iter(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
+        let (mut tunnel, mut target) = (None, path.to_owned());
+        if proxy.is_some() && tls.is_some() {
+            let host = endpoint.host();
+            let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
+            let authority = format!("{host}:{}", endpoint.port());
+            tunnel = Some([head("CONNECT", &authority, &authority, &credentials), b"\r\n".to_vec()].concat());
+        } else if proxy.is_some() {
+            all.extend(credentials);
+            target = endpoint.origin() + path;
+        }
+        let head = head("POST", &target, host, &all);
+        Ok(Self { address, tls, tunnel, quick_acks: true, uri, head, headers: all })
+    }
+
+    /// A whole HTTP/1.1 request.
+    pub(crate) fn request(&self, id: &str, body: &[u8]) -> Vec<u8> {
+        let mut wire = Vec::with_capacity(self.head.len() + id.len() + body.len() + 64);
+        wire.extend_from_slice(&self.head);
+        if !self.headers.contains_key(REQUEST_ID) {
+            write!(wire, "{REQUEST_ID}: {id}\r\n").ok();
+        }
+        write!(wire, "content-length: {}\r\n\r\n", body.len()).ok();
+        wire.extend_from_slice(body);
+        wire
+    }
+}
+
+fn head(method: &str, target: &str, host: &str, headers: &HeaderMap) -> Vec<u8> {
+    let mut head = format!("{method} {target} HTTP/1.1\r\nhost: {host}\r\n").into_bytes();
+    for (name, value) in headers {
+        head.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+    }
+    head
+}
+
+/// `localhost` is often two addresses, of which the server listens on one.
+fn first_reachable(addresses: &[SocketAddr]) -> io::Result<SocketAddr> {
+    if let [only] = addresses {
+        return Ok(*only);
+    }
+    let mut last = io::Error::other("the name has no address");
+    for address in addresses {
+        match TcpStream::connect_timeout(address, ADDRESS_TIMEOUT) {
+            Ok(_) => return Ok(*address),
+            Err(error) => last = error,
+        }
+    }
+    Err(last)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn through_proxy(url: &str) -> Upstream {
+        let endpoint = Endpoint::parse("127.0.0.1:3128").unwrap();
+        let proxy = Proxy { endpoint, authorization: Some(HeaderValue::from_static("Basic eDp5")) };
+        let tls = net::Tls::new(None, false).unwrap().config(true);
+        Upstream::new(&Endpoint::parse(url).unwrap(), "/v1/x", &HeaderMap::new(), tls, Some(&proxy)).unwrap()
+    }
+
+    #[test]
+    fn a_plain_request_through_a_proxy_names_the_whole_url() {
+        let request =
+            String::from_utf8(through_proxy("http://gpu.invalid:8000").request("7", b"{}")).unwrap();
+        assert!(
+            request.starts_with("POST http://gpu.invalid:8000/v1/x HTTP/1.1\r\nhost: gpu.invalid:8000\r\n")
+        );
+        assert!(
+            request.ends_with(
+                "proxy-authorization: Basic eDp5\r\nx-request-id: 7\r\ncontent-length: 2\r\n\r\n{}"
+            )
+        );
+    }
+
+    #[test]
+    fn a_proxys_credentials_stay_out_of_the_tunnel() {
+        let upstream = through_proxy("https://gpu.invalid");
+        let tunnel = "CONNECT gpu.invalid:443 HTTP/1.1\r\nhost: gpu.invalid:443\r\nproxy-authorization: Basic eDp5\r\n\r\n";
+        assert_eq!(upstream.tunnel.as_deref(), Some(tunnel.as_bytes()));
+        assert!(!String::from_utf8(upstream.request("7", b"{}")).unwrap().contains("eDp5"));
+    }
+}

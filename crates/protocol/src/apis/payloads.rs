@@ -1,0 +1,48 @@
+//! Ways of writing a payload that several APIs have in common.
+
+use serde_json::{Value, json};
+use session::{Image, Message, Payload, ToolCall};
+
+use crate::body::EncodedPayload;
+
+/// Writes `payload` into one field, for an API that has no messages. A later step then starts with the text of the
+/// earlier one.
+pub(super) fn write_plain(field: &'static str, payload: &Payload, out: &mut EncodedPayload) {
+    match payload {
+        Payload::Messages(messages) => {
+            messages.iter().flat_map(Message::texts).for_each(|text| out.push_text(field, text));
+        }
+        Payload::TokenIds(ids) => ids.iter().for_each(|id| out.push_item(field, id)),
+        Payload::Batch(texts) | Payload::Rerank { documents: texts, .. } => {
+            texts.iter().for_each(|text| out.push_item(field, text));
+        }
+    }
+}
+
+/// A message's text as a string, or its text and images as a list of parts.
+pub(super) fn content(message: &Message, text_type: &str, image_part: impl Fn(&Image) -> Value) -> Value {
+    if message.images.is_empty() {
+        return message.text.as_str().into();
+    }
+    // The text comes first, as its opening words are what keeps a prompt out of the prefix cache.
+    let text_part = json!({"type": text_type, "text": message.text});
+    [text_part].into_iter().chain(message.images.iter().map(image_part)).collect()
+}
+
+/// `{"role": …, "content": …}`. Unlike `json!`, this does not copy the content.
+pub(super) fn with_role(message: &Message, content: Value) -> Value {
+    Value::from_iter([("role", message.role.as_str().into()), ("content", content)])
+}
+
+pub(super) fn image_url(image: &Image) -> String {
+    match image {
+        Image::Inline { media_type, base64 } => format!("data:{media_type};base64,{base64}"),
+        Image::Url(url) => url.clone(),
+    }
+}
+
+/// A call's arguments, for an API that takes only an object. Any other text is kept under the key `arguments`.
+pub(super) fn arguments_object(call: &ToolCall) -> Value {
+    let parsed = serde_json::from_str(&call.arguments).ok().filter(Value::is_object);
+    parsed.unwrap_or_else(|| json!({"arguments": call.arguments}))
+}

@@ -1,0 +1,69 @@
+//! Reranking, as Cohere and Jina defined it and as vLLM, SGLang and llama.cpp serve it. It is never streamed.
+
+use record::Failure;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use session::Payload;
+
+use crate::body::{EncodedPayload, json_body};
+use crate::descriptor::{Descriptor, Feature, Route, Unit};
+use crate::failure::stream_error;
+use crate::json::{Tokens, parse};
+use crate::reply::{ReplyBuilder, Usage};
+
+pub(super) const RERANK: Descriptor = Descriptor {
+    features: &[Feature::Documents],
+    unit: Unit::Scores,
+    preflight_payload: |text| Payload::Rerank { query: "What is this about?".into(), documents: vec![text] },
+    result_limit_field: Some("top_n"),
+    ..Descriptor::new(
+        Route::Versioned("/rerank"),
+        write_payload,
+        |options, request| json_body(json!({}), request, &options.extra),
+        read,
+    )
+};
+
+fn write_payload(payload: &Payload, out: &mut EncodedPayload) {
+    if let Payload::Rerank { query, documents } = payload {
+        out.push_text("query", query);
+        documents.iter().for_each(|document| out.push_item("documents", document));
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Body {
+    results: Option<Vec<Ranked>>,
+    usage: Option<Counts>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Ranked {
+    relevance_score: Option<f64>,
+    /// SGLang's name for it.
+    score: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Counts {
+    prompt_tokens: Tokens,
+    total_tokens: Tokens,
+}
+
+fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
+    // SGLang answers with the bare list.
+    let is_list = data.trim_ascii_start().starts_with(b"[");
+    let body = if is_list { Body { results: Some(parse(data)?), ..Body::default() } } else { parse(data)? };
+    if body.error.is_some() {
+        return Err(stream_error(data));
+    }
+    let scores = body.results.iter().flatten().filter_map(|ranked| ranked.relevance_score.or(ranked.score));
+    reply.results(scores.count());
+    let input = body.usage.and_then(|usage| usage.prompt_tokens.0.or(usage.total_tokens.0));
+    reply.usage(Usage { input, ..Usage::default() });
+    Ok(())
+}

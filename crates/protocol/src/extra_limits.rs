@@ -1,0 +1,57 @@
+//! Finds the limits on a reply that the user's own body fields set.
+
+use serde_json::{Map, Value};
+
+/// What a user's own body fields say of a reply's length. They are merged in last, so they win.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ExtraLimits {
+    pub cap: ExtraCap,
+    /// How many replies each request asks for.
+    pub choices: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ExtraCap {
+    Unchanged,
+    Tokens(u32),
+    /// A null or a negative number takes the cap away.
+    Removed,
+}
+
+impl ExtraLimits {
+    /// Where each API and engine takes its cap on the output.
+    const CAPS: [&str; 6] = [
+        "/max_tokens",
+        "/max_completion_tokens",
+        "/max_output_tokens",
+        "/max_new_tokens",
+        "/n_predict",
+        "/options/num_predict",
+    ];
+
+    pub fn of(extra: &Map<String, Value>) -> Self {
+        let extra = Value::Object(extra.clone());
+        let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+        let count = |value: &Value| number(value).filter(|&count| count >= 1.0).map(|count| count as u32);
+        let caps: Vec<&Value> = Self::CAPS.iter().filter_map(|pointer| extra.pointer(pointer)).collect();
+        let cap = match caps.iter().filter_map(|cap| count(cap)).max() {
+            Some(tokens) => ExtraCap::Tokens(tokens),
+            None if caps.is_empty() => ExtraCap::Unchanged,
+            None => ExtraCap::Removed,
+        };
+        let choices = ["n", "best_of"].iter().filter_map(|name| count(&extra[name])).max();
+        Self { cap, choices: choices.unwrap_or(1) }
+    }
+
+    /// Takes out of `extra` whatever would make a reply long or many, for a request that must stay small.
+    pub fn remove_from(extra: &mut Map<String, Value>) {
+        for pointer in Self::CAPS.into_iter().chain(["/min_tokens", "/n", "/best_of"]) {
+            match pointer[1..].split_once('/') {
+                None => extra.shift_remove(&pointer[1..]),
+                Some((outer, name)) => {
+                    extra.get_mut(outer).and_then(|it| it.as_object_mut()?.shift_remove(name))
+                }
+            };
+        }
+    }
+}

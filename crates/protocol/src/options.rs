@@ -1,0 +1,120 @@
+//! The settings that all of a stage's request bodies have in common, whatever the API.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::{Map, Value};
+
+/// A body field that helps the measurement, and that some servers refuse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Field {
+    ContinuousUsage,
+    IgnoreEos,
+    StreamUsage,
+    Temperature,
+    /// Asks Dynamo for its own timings of the request.
+    DynamoTiming,
+}
+
+impl Field {
+    pub const ALL: [Self; 5] =
+        [Self::ContinuousUsage, Self::IgnoreEos, Self::StreamUsage, Self::Temperature, Self::DynamoTiming];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ContinuousUsage => "continuous_usage_stats",
+            Self::IgnoreEos => "ignore_eos",
+            Self::StreamUsage => "stream_options",
+            Self::Temperature => "temperature",
+            Self::DynamoTiming => "nvext",
+        }
+    }
+}
+
+/// How hard a model should think.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Think {
+    Off,
+    On,
+    Level(&'static str),
+}
+
+impl Think {
+    const LEVELS: [&str; 6] = ["minimal", "low", "medium", "high", "xhigh", "max"];
+
+    /// Its name as OpenAI's APIs spell it.
+    pub(crate) fn effort(self) -> &'static str {
+        match self {
+            Self::Off => "none",
+            Self::On => "medium",
+            Self::Level(level) => level,
+        }
+    }
+}
+
+impl FromStr for Think {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "off" | "false" | "none" => Ok(Self::Off),
+            "on" | "true" => Ok(Self::On),
+            word => (Self::LEVELS.into_iter().find(|level| *level == word).map(Self::Level))
+                .ok_or_else(|| format!("expected on, off, or one of {}", Self::LEVELS.join(", "))),
+        }
+    }
+}
+
+impl fmt::Display for Think {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Off => "off",
+            Self::On => "on",
+            Self::Level(level) => level,
+        })
+    }
+}
+
+record::serde_as_text!(Think);
+
+/// What all of a stage's request bodies have in common.
+#[derive(Debug, Clone, Default)]
+pub struct RequestOptions {
+    pub stream: bool,
+    /// Which name to give the output cap, for an API that has several; `None` for the usual one.
+    pub cap_field: Option<&'static str>,
+    /// The cap on a request that plans no length, which is left to end by itself.
+    pub default_cap: Option<u32>,
+    /// The optional fields to send.
+    pub fields: BTreeSet<Field>,
+    pub temperature: f64,
+    pub think: Option<Think>,
+    /// The server switches thinking through its chat template, as self-hosted engines do.
+    pub thinks_by_template: bool,
+    /// The user's own fields, merged in last. A null removes a field.
+    pub extra: Map<String, Value>,
+}
+
+impl RequestOptions {
+    /// Whether requests ask the model to think.
+    pub fn thinks(&self) -> bool {
+        self.think.is_some_and(|think| think != Think::Off)
+    }
+
+    pub(crate) fn has(&self, field: Field) -> bool {
+        self.fields.contains(&field)
+    }
+
+    pub(crate) fn cap(&self, max_tokens: Option<u32>) -> Option<u32> {
+        max_tokens.or(self.default_cap)
+    }
+
+    pub(crate) fn ignore_eos(&self, max_tokens: Option<u32>) -> Option<bool> {
+        (max_tokens.is_some() && self.has(Field::IgnoreEos)).then_some(true)
+    }
+
+    pub(crate) fn temperature(&self) -> Option<f64> {
+        self.has(Field::Temperature).then_some(self.temperature)
+    }
+}

@@ -1,0 +1,63 @@
+//! APIs whose replies hold a vector or a score for each input.
+
+use record::{Api, ErrorKind};
+use serde_json::{Value, json};
+use session::Payload;
+use tokometer_protocol::{Decoder, EncodedPrompt, Encoder, Ending, Expectations, ReadTime, Request};
+
+/// The body that is sent, and the input tokens of `reply` or the kind of its failure.
+fn exchange(encoder: &Encoder, payload: &Payload, reply: Value) -> (Value, Result<Option<u32>, ErrorKind>) {
+    let mut prompt = EncodedPrompt::default();
+    encoder.append(&mut prompt, payload);
+    let body = encoder.body(Request { model: "m", prompt: &prompt, max_tokens: None });
+    let results = encoder.expected_results(payload, &prompt);
+    let expected =
+        Expectations { api: encoder.api, stream: false, finish_reason: false, keep_text: false, results };
+    let mut decoder = Decoder::new(expected, None);
+    decoder.feed(reply.to_string().as_bytes(), ReadTime::default()).expect("a small reply");
+    let (reply, verdict) = decoder.finish(Ending::Whole);
+    (
+        serde_json::from_slice(&body).expect("JSON"),
+        verdict.map(|()| reply.usage.input).map_err(|failure| failure.kind),
+    )
+}
+
+fn two_documents() -> Payload {
+    Payload::Rerank { query: "q".into(), documents: vec!["a".into(), "b".into()] }
+}
+
+#[test]
+fn a_rerank_reply_needs_a_score_for_each_document() {
+    let (cohere, sglang) = (json!({"index": 0, "relevance_score": 0.5}), json!({"index": 0, "score": -2}));
+    for (reply, wanted) in [
+        (json!({"results": [cohere, cohere], "usage": {"prompt_tokens": 9, "total_tokens": 9}}), Ok(Some(9))),
+        (json!({"results": [cohere, cohere], "usage": {"total_tokens": 7}}), Ok(Some(7))),
+        (json!([sglang, sglang]), Ok(None)),
+        (json!({"results": [cohere]}), Err(ErrorKind::Incomplete)),
+        (json!({"results": [cohere, {"index": 1, "relevance_score": null}]}), Err(ErrorKind::Incomplete)),
+        (json!({"results": []}), Err(ErrorKind::Empty)),
+        (json!({"error": {"message": "no room"}}), Err(ErrorKind::StreamError)),
+    ] {
+        let (body, outcome) = exchange(&Encoder::new(Api::Rerank), &two_documents(), reply.clone());
+        assert_eq!(body, json!({"model": "m", "query": "q", "documents": ["a", "b"]}));
+        assert_eq!(outcome, wanted, "{reply}");
+    }
+}
+
+#[test]
+fn top_n_allows_fewer_scores() {
+    let mut encoder = Encoder::new(Api::Rerank);
+    encoder.options.extra.insert("top_n".into(), 1.into());
+    assert_eq!(
+        exchange(&encoder, &two_documents(), json!({"results": [{"relevance_score": 1}]})).1,
+        Ok(None)
+    );
+}
+
+#[test]
+fn an_embeddings_reply_needs_a_vector_for_each_input() {
+    let (batch, vector) = (Payload::Batch(vec!["a".into(), "b".into()]), json!({"embedding": [0.5]}));
+    let outcome = |reply| exchange(&Encoder::new(Api::Embeddings), &batch, reply).1;
+    assert_eq!(outcome(json!({"data": [vector, vector]})), Ok(None));
+    assert_eq!(outcome(json!({"data": [vector]})), Err(ErrorKind::Incomplete));
+}

@@ -1,0 +1,163 @@
+//! An arm: one model of one server, ready for load. It does not change once it is prepared.
+
+mod ack_stall;
+mod calibrate;
+mod fields;
+mod negotiate;
+mod preflight;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use driver::StageConfig;
+use inspect::discovery::{input_limit, refresh_context};
+use inspect::engines::profile;
+use protocol::{Encoder, Think};
+use record::{Model, Nanos, Phase, RunInfo, TrialFindings};
+use session::Session;
+use workload::{Context, Lengths, Sizing};
+
+use self::calibrate::{Calibration, FIRST_PROMPT_WORDS, calibrate_lengths};
+use self::negotiate::negotiate_fields;
+use crate::checked::FREE_ANSWER_CAP;
+use crate::context::RunContext;
+use crate::error::{Error, Result, require};
+use crate::level::Level;
+use crate::server::Server;
+
+/// On a slower server the stall of delayed acknowledgements cannot matter, and looking for it takes too long.
+const MAX_LATENCY_FOR_ACK_TEST: Nanos = Nanos::from_millis(2000);
+/// The usual lengths do not fit a context below this.
+const SMALL_CONTEXT_TOKENS: u32 = 768;
+
+pub(crate) struct Arm {
+    /// Its description is the one from after the model was loaded.
+    pub server: Server,
+    /// What all of its stages have in common.
+    pub stage: StageConfig,
+    pub calibration: Calibration,
+    context: Option<Context>,
+    /// What `run.json` saves of the preflight requests.
+    pub findings: TrialFindings,
+}
+
+impl Arm {
+    /// Sends the preflight requests, which also load the model.
+    pub fn prepare(run: &RunContext<'_>, server: &Server, model: &str) -> Result<Self> {
+        let (checked, engine) = (run.checked, server.target.engine);
+        let mut hasher = DefaultHasher::new();
+        checked.salt.hash(&mut hasher);
+        let text = |words| Sizing::sample(words, hasher.finish());
+
+        let (mut preflight, first) = negotiate_fields(run, &server.target, model, &text(FIRST_PROMPT_WORDS))?;
+        // Ollama states a model's context only once it is loaded.
+        let mut server = server.clone();
+        refresh_context(checked.access.first(), &mut server.target, model);
+        let listed = server.target.models.iter().find(|listed| listed.id == model);
+        let context = find_context(listed, &preflight.stage.encoder);
+        let context_tokens = context.map(|context| context.tokens);
+        let calibration = calibrate_lengths(run, &mut preflight, engine, context_tokens, &first.reply, text);
+
+        let is_fast = calibration.second_latency.is_some_and(|latency| latency < MAX_LATENCY_FOR_ACK_TEST);
+        let payload = preflight.payload(&text(FIRST_PROMPT_WORDS));
+        let delayed_ack_stall = if is_fast && !profile(engine).hosted {
+            ack_stall::measure(&mut preflight, &payload)
+        } else {
+            None
+        };
+
+        let (mut stage, reply) = (preflight.stage, first.reply.reply);
+        stage.expect_finish_reason = reply.finish_reason.is_some();
+        if checked.answers_freely() {
+            let usual = context_tokens.map_or(u32::MAX, |tokens| tokens / 2).clamp(1, FREE_ANSWER_CAP);
+            stage.encoder.options.default_cap = Some(checked.extra_cap().unwrap_or(usual));
+        }
+        let timing = reply.timings.as_deref().and_then(inspect::timings::from_reply);
+        let load_ms = timing.and_then(|timing| timing.phases_ms.get(&Phase::Load).copied());
+        let findings = TrialFindings {
+            fields: stage.encoder.options.fields.iter().map(|field| field.name().into()).collect(),
+            refused_fields: first.refused.iter().map(|field| field.name().into()).collect(),
+            tokens_per_word: calibration.sizing.tokens_per_word(),
+            template_tokens: calibration.template_tokens,
+            model_load: load_ms.map(|ms| Nanos::from_secs_f64(ms / 1e3)),
+            http: if preflight.http2 { "HTTP/2" } else { "HTTP/1.1" }.into(),
+            delayed_ack_stall,
+            thinking: stage.encoder.options.think.map(|think| think != Think::Off),
+        };
+        let template_tokens = calibration.template_tokens.unwrap_or(0);
+        let context = context.map(|context| Context { template_tokens, ..context });
+        Ok(Self { server, stage, calibration, context, findings })
+    }
+
+    /// The workload's settings for `level`, as the next stage of the run that `info` describes.
+    pub fn workload_settings(
+        &self,
+        run: &RunContext<'_>,
+        info: &RunInfo,
+        level: &Level,
+    ) -> workload::Settings {
+        let (checked, saved_name) = (run.checked, run.checked.redactor.redacted(&self.stage.model));
+        let needs_tokenizer = checked.workload.has_text() || checked.workload.has_ids();
+        let mut settings = workload::Settings {
+            stage: info.stages.len() as u32,
+            sent_before: info.stages.iter().any(|stage| stage.plan.model == saved_name),
+            ids_as_text: !self.calibration.takes_token_ids,
+            sizing: self.calibration.sizing.clone(),
+            tokenizer: if needs_tokenizer { run.tokenizer.get().cloned() } else { None },
+            context: self.context,
+            ..checked.workload_settings(level, Some(self.stage.encoder.descriptor()))
+        };
+        settings.replies &= !checked.answers_freely();
+        // Lengths that the user left open are ours to fit into a small context.
+        let small =
+            self.context.map(|context| context.tokens).filter(|&tokens| tokens < SMALL_CONTEXT_TOKENS);
+        if let Some((input, output)) = level.default_lengths.or(small.map(|tokens| (tokens / 2, tokens / 8)))
+        {
+            (settings.default_input, settings.default_output) =
+                (Lengths::exact(input), Lengths::exact(output));
+        }
+        settings
+    }
+
+    /// Refuses a level whose requests do not fit the model.
+    pub fn check_fit(&self, run: &RunContext<'_>, info: &RunInfo, level: &Level) -> Result<()> {
+        let (workload, encoder) = (&run.checked.workload, &self.stage.encoder);
+        let settings = self.workload_settings(run, info, level);
+        // Other servers of such an API do not enforce the smallest budget.
+        let is_enforced = profile(self.server.target.engine).hosted && encoder.options.thinks();
+        if let Some(budget) = encoder.descriptor().min_thinking_budget.filter(|_| is_enforced)
+            && let Some(lengths) = workload.lengths(&settings).output_tokens
+        {
+            require!(
+                lengths.mean() > f64::from(budget),
+                "with --think, this API needs --output-tokens above {budget}, not {lengths}"
+            );
+        }
+        workload.fit(&settings).map_err(Error::input)?.iter().for_each(|notice| run.recorder.note(notice));
+        Ok(())
+    }
+
+    /// The most tokens that `session` is expected to use, if each request asks for `choices` replies.
+    pub fn max_tokens(&self, session: &Session, choices: u32) -> u64 {
+        session.steps.total_tokens(|step| {
+            let input = step.input_tokens.map_or_else(|| step.payload.estimate_tokens(), u64::from);
+            let output = step.output_tokens.or(self.stage.encoder.options.default_cap).unwrap_or(0);
+            input
+                + u64::from(self.calibration.template_tokens.unwrap_or(0))
+                + u64::from(output) * u64::from(choices)
+        })
+    }
+}
+
+/// The context that requests are served with, before the chat template is known. Some APIs take it from each request,
+/// up to what the model was trained on.
+fn find_context(listed: Option<&Model>, encoder: &Encoder) -> Option<Context> {
+    let extra = serde_json::Value::Object(encoder.options.extra.clone());
+    let asked = encoder.descriptor().context_field.and_then(|field| extra.pointer(field)?.as_u64());
+    let trained = listed.and_then(|model| model.meta.get("trained_context_tokens")?.as_u64());
+    let asked = asked.filter(|&tokens| tokens > 0).map(|asked| asked.min(trained.unwrap_or(asked)));
+    Some(Context {
+        tokens: asked.or_else(|| listed?.context_tokens)?.try_into().unwrap_or(u32::MAX),
+        template_tokens: 0,
+        prompt_tokens: listed.and_then(input_limit).and_then(|limit| limit.try_into().ok()),
+    })
+}

@@ -1,0 +1,265 @@
+//! A specification after every check that needs no server, with its files read and its defaults chosen.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use analysis::{Figure, Metric};
+use driver::Timeouts;
+use net::Endpoint;
+use protocol::{Descriptor, ExtraCap, ExtraLimits, Feature, Unit, api_at, descriptor};
+use record::{Api, Shard};
+use workload::{Cell, Class, Lengths, Source, Spec, Workload};
+
+use crate::access::{Access, server_endpoint};
+use crate::error::{Error, Result, require};
+use crate::level::Level;
+use crate::redactor::Redactor;
+use crate::spec::{LoadSpec, RunSpec};
+
+/// The cap on an answer that is left to end by itself.
+pub(crate) const FREE_ANSWER_CAP: u32 = 4096;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_SHARDS: u32 = 100_000;
+/// Open files that are kept for results, scrapes and the runtime, beside three for each worker.
+const RESERVED_FILES: u64 = 24;
+
+pub(crate) struct CheckedSpec {
+    pub spec: RunSpec,
+    pub access: Access,
+    pub metrics_urls: Vec<Endpoint>,
+    pub redactor: Redactor,
+    /// The API that the specification, the URL's route or the workload demands.
+    pub api: Option<Api>,
+    pub workload: Workload,
+    /// What the extra body fields say of the replies' length.
+    pub limits: ExtraLimits,
+    pub timeouts: Timeouts,
+    pub run_id: String,
+    pub salt: String,
+    pub folder: PathBuf,
+    pub cores: usize,
+    pub open_files: Option<u64>,
+    /// What the user should know of how the specification was read.
+    pub notices: Vec<String>,
+}
+
+impl CheckedSpec {
+    pub fn new(mut spec: RunSpec) -> Result<Self> {
+        if spec.workload.classes.is_empty() {
+            spec.workload.classes.push(Spec::default().into());
+        }
+        let (arms, request) = (&spec.arms, &spec.arms.request);
+        let first_url = server_endpoint(arms.server.urls.first().map(String::as_str))?;
+        let metrics_urls =
+            arms.metrics.urls.iter().map(|url| Endpoint::parse(url)).collect::<Result<Vec<_>, _>>();
+        let metrics_urls = metrics_urls.map_err(|error| Error::Input(format!("--metrics-url: {error}")))?;
+        require!(
+            arms.metrics.scrape_interval != Some(Duration::ZERO),
+            "--scrape-interval must be above zero"
+        );
+        check_shard(spec.load.shard)?;
+
+        let workload = Workload::open(spec.workload.classes.clone()).map_err(Error::input)?;
+        let api = request.api.or(first_url.route().and_then(api_at)).or_else(|| api_for(&workload));
+        let mut redactor = Redactor::default();
+        let access = Access::new(&arms.server, api, &mut redactor)?;
+        metrics_urls.iter().for_each(|endpoint| redactor.add_url(endpoint));
+        redactor.add_fields(&request.extra_body);
+
+        let run_id = format!("{:012x}", rand::random::<u64>() >> 16);
+        let mut checked = Self {
+            access,
+            metrics_urls,
+            redactor,
+            api,
+            notices: workload.notices(),
+            workload,
+            limits: ExtraLimits::of(&request.extra_body),
+            timeouts: timeouts(&spec.load),
+            salt: salt(&spec)?,
+            folder: folder(&spec, &run_id)?,
+            run_id,
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
+            open_files: net::raise_open_files(),
+            spec,
+        };
+        api.map_or(Ok(()), |api| checked.check_api(api))?;
+        checked.check_targets()?;
+        checked.check_extra_cap()?;
+        Ok(checked)
+    }
+
+    /// Refuses what `api` has no way to send, which would otherwise be left out in silence.
+    pub fn check_api(&self, api: Api) -> Result<()> {
+        let (workload, has) = (&self.workload, |feature| descriptor(api).has(feature));
+        for (is_needed, feature, flag) in needed_features(workload) {
+            let other = api_with(feature).unwrap_or(api);
+            require!(!is_needed || has(feature), "{flag} needs --api {other}");
+        }
+        require!(!workload.has_turns() || has(Feature::Conversations), "the {api} API has no conversations");
+        require!(
+            !workload.has_images() || has(Feature::Images),
+            "the {api} API takes no images; use --api chat"
+        );
+        let thinks = self.spec.arms.request.think.is_some();
+        require!(!thinks || has(Feature::Thinking), "the {api} API has no setting for --think");
+        Ok(())
+    }
+
+    fn check_targets(&self) -> Result<()> {
+        let is_streamed =
+            !self.spec.arms.request.no_stream && self.api.is_none_or(|api| descriptor(api).can_stream());
+        for target in self.spec.gates.slo.iter().flat_map(|slo| &slo.targets) {
+            if let Figure::Latency(metric, _) = target.figure {
+                require!(
+                    is_streamed || matches!(metric, Metric::E2e | Metric::E2eFromDue),
+                    "--slo {target}: a reply that is not streamed has only e2e"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn check_extra_cap(&mut self) -> Result<()> {
+        require!(
+            self.limits.cap != ExtraCap::Removed || self.spec.gates.token_budget.is_none(),
+            "--token-budget cannot hold, as --extra-body takes away the cap on each reply"
+        );
+        if let Some(tokens) = self.extra_cap()
+            && self.classes().any(|class| !class.output_tokens.is_empty())
+        {
+            self.notices.push(format!(
+                "--extra-body caps each reply at {tokens} tokens, which replaces --output-tokens"
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn classes(&self) -> impl Iterator<Item = &Spec> {
+        self.spec.workload.classes.iter().map(|class| &class.spec)
+    }
+
+    /// The replicas' URLs, as they may be shown and saved.
+    pub fn urls(&self) -> Vec<String> {
+        self.access.replicas.iter().map(|replica| self.redactor.redacted(&replica.endpoint)).collect()
+    }
+
+    pub fn workers(&self) -> usize {
+        let affordable = self.open_files.map_or(usize::MAX, |files| (files / 32) as usize);
+        self.spec.load.workers.unwrap_or(self.cores).min(affordable).max(1)
+    }
+
+    /// How many connections the limit on open files leaves room for.
+    pub fn max_connections(&self) -> usize {
+        let reserved = RESERVED_FILES + 3 * self.workers() as u64;
+        self.open_files.map_or(usize::MAX, |files| files.saturating_sub(reserved).max(1) as usize)
+    }
+
+    pub fn shard(&self) -> Shard {
+        self.spec.load.shard.unwrap_or(Shard::WHOLE)
+    }
+
+    /// This process's part of a number that all shards share.
+    pub fn share(&self, total: u32) -> usize {
+        self.shard().share(total.into()) as usize
+    }
+
+    /// Every request is the user's one prompt.
+    pub fn is_single_prompt(&self) -> bool {
+        matches!(
+            &self.spec.workload.classes[..],
+            [Class { spec: Spec { source: Source::Prompt(_), .. }, .. }]
+        )
+    }
+
+    /// The user's own prompt with no length: the model answers as it would in use.
+    pub fn answers_freely(&self) -> bool {
+        self.is_single_prompt() && self.classes().all(|class| class.output_tokens.is_empty())
+    }
+
+    /// The cap that the extra body fields put in place of ours.
+    pub fn extra_cap(&self) -> Option<u32> {
+        if let ExtraCap::Tokens(tokens) = self.limits.cap { Some(tokens) } else { None }
+    }
+
+    /// The workload's settings for `level`, as far as they do not depend on the server. `api` is `None` until known.
+    pub fn workload_settings(&self, level: &Level, api: Option<&Descriptor>) -> workload::Settings {
+        // The plan takes on a cap from the body, so that budgets and checks go by what is really sent.
+        let capped = self.extra_cap().filter(|_| !self.answers_freely()).map(Lengths::exact);
+        workload::Settings {
+            seed: self.spec.workload.seed.wrapping_add(level.trial),
+            salt: self.salt.clone(),
+            requests: level.requests,
+            duration: level.duration,
+            shard: self.shard(),
+            cell: Cell { output_tokens: capped.or(level.cell.output_tokens.clone()), ..level.cell.clone() },
+            replies: api.is_none_or(|api| api.unit == Unit::Tokens),
+            documents: api.is_some_and(|api| api.has(Feature::Documents)),
+            ..workload::Settings::new(level.load)
+        }
+    }
+}
+
+/// The features that only one API has, each with whether `workload` needs it and the flag that asks for it.
+fn needed_features(workload: &Workload) -> [(bool, Feature, &'static str); 2] {
+    [
+        (workload.has_batches(), Feature::Batches, "--batch-size"),
+        (workload.has_documents(), Feature::Documents, "--documents"),
+    ]
+}
+
+fn api_with(feature: Feature) -> Option<Api> {
+    Api::ALL.iter().copied().find(|&api| descriptor(api).has(feature))
+}
+
+/// The API that a workload leaves no choice about.
+fn api_for(workload: &Workload) -> Option<Api> {
+    needed_features(workload)
+        .into_iter()
+        .find(|(is_needed, ..)| *is_needed)
+        .and_then(|(_, feature, _)| api_with(feature))
+}
+
+fn check_shard(shard: Option<Shard>) -> Result<()> {
+    let Shard { index, count } = shard.unwrap_or(Shard::WHOLE);
+    require!((1..=MAX_SHARDS).contains(&count), "--shard: the count is from 1 to {MAX_SHARDS}");
+    require!(index < count, "--shard {index}/{count}: shards are numbered from 0 to {}", count - 1);
+    Ok(())
+}
+
+fn timeouts(load: &LoadSpec) -> Timeouts {
+    let request = load.timeout.unwrap_or(DEFAULT_TIMEOUT);
+    Timeouts {
+        request: request.into(),
+        idle: load.idle_timeout.map(Into::into),
+        // A little more, so that a request that runs out of time names the limit that the user set.
+        drain: load.drain.unwrap_or(request.saturating_add(Duration::from_secs(1))).into(),
+    }
+}
+
+fn salt(spec: &RunSpec) -> Result<String> {
+    match (&spec.workload.salt, spec.load.shard, spec.load.start_at) {
+        (Some(salt), ..) => Ok(salt.clone()),
+        (None, None, _) => Ok(format!("{:016x}", rand::random::<u64>())),
+        // Shards do not talk to each other. Their start time is new for each run, and the same for all of them.
+        (None, Some(_), Some(start)) => {
+            Ok(format!("{:x}", start.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_nanos()))
+        }
+        (None, Some(_), None) => {
+            Err(Error::input("--shard needs --start-at, the same for every shard, or at least --salt"))
+        }
+    }
+}
+
+fn folder(spec: &RunSpec, run_id: &str) -> Result<PathBuf> {
+    match (&spec.output.folder, spec.load.shard) {
+        (Some(folder), None) => Ok(folder.clone()),
+        (Some(folder), Some(Shard { index, count })) => Ok(folder.join(format!("shard-{index}-of-{count}"))),
+        (None, Some(_)) => {
+            Err(Error::input("--shard needs --out, a folder or s3:// prefix that all shards share"))
+        }
+        (None, None) => {
+            Ok(format!("runs/{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), &run_id[..4]).into())
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What every part of a run needs, and none changes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use net::Clock;
+use record::Nanos;
+
+use crate::checked::CheckedSpec;
+use crate::recorder::Recorder;
+use crate::tokenizer::LazyTokenizer;
+
+const INTERRUPT_POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(crate) struct RunContext<'a> {
+    pub checked: &'a CheckedSpec,
+    pub tokenizer: &'a LazyTokenizer,
+    pub clock: Clock,
+    pub interrupted: Arc<AtomicBool>,
+    pub recorder: Arc<Recorder>,
+}
+
+impl RunContext<'_> {
+    /// The time on the run's clock.
+    pub fn now(&self) -> Nanos {
+        self.clock.now().into()
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::SeqCst)
+    }
+
+    /// Returns early if the run is interrupted.
+    pub fn sleep_until(&self, time: Nanos) {
+        while self.now() < time && !self.is_interrupted() {
+            std::thread::sleep((time - self.now()).max(Nanos::ZERO).duration().min(INTERRUPT_POLL_INTERVAL));
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Chooses the key for a server, and the headers that carry it.
+
+use inspect::engines::profile;
+use net::{Endpoint, HeaderMap, HeaderName, HeaderValue};
+use protocol::{Descriptor, api_at, descriptor};
+use record::{Api, Engine};
+
+use crate::error::{Error, Result, require};
+use crate::redactor::Redactor;
+use crate::spec::ServerSpec;
+
+const OPENAI_KEY: &str = "OPENAI_API_KEY";
+const OLLAMA_KEY: &str = "OLLAMA_API_KEY";
+const OLLAMA_PORT: u16 = 11434;
+
+/// A hosted API, whose host gets only its own key.
+struct Provider {
+    domain: &'static str,
+    engine: Engine,
+    key_variable: &'static str,
+    takes_bearer_token: bool,
+}
+
+const PROVIDERS: [Provider; 3] = [
+    Provider {
+        domain: "anthropic.com",
+        engine: Engine::Anthropic,
+        key_variable: "ANTHROPIC_API_KEY",
+        takes_bearer_token: false,
+    },
+    Provider {
+        domain: "ollama.com",
+        engine: Engine::Ollama,
+        key_variable: OLLAMA_KEY,
+        takes_bearer_token: true,
+    },
+    Provider {
+        domain: "openai.com",
+        engine: Engine::Openai,
+        key_variable: OPENAI_KEY,
+        takes_bearer_token: true,
+    },
+];
+
+/// The headers for one server.
+pub(crate) struct Credentials {
+    pub headers: HeaderMap,
+    /// The flag or variable that the key came from.
+    pub key_source: Option<&'static str>,
+}
+
+impl Credentials {
+    /// `api` is the API that the run is known to use, if any. `redactor` learns of every secret.
+    pub fn new(
+        spec: &ServerSpec,
+        endpoint: &Endpoint,
+        api: Option<Api>,
+        redactor: &mut Redactor,
+    ) -> Result<Self> {
+        redactor.add_url(endpoint);
+        let from_environment =
+            |name| std::env::var(name).ok().filter(|key| !key.trim().is_empty()).map(|key| (name, key));
+        let key = match &spec.api_key {
+            Some(key) => Some(("--api-key", key.clone())),
+            None if endpoint.basic_auth().is_some() => None,
+            None => key_variables(endpoint, api).into_iter().find_map(from_environment),
+        };
+
+        let mut headers = HeaderMap::new();
+        if let Some(basic) = endpoint.basic_auth() {
+            headers.insert("authorization", basic.parse().map_err(Error::input)?);
+        }
+        if let Some((source, key)) = &key {
+            let key = key.trim();
+            let value = |text: &str| {
+                let message = format!("the key in {source} holds a character that no header can carry");
+                text.parse::<HeaderValue>().map_err(|_| Error::Input(message))
+            };
+            redactor.add(key);
+            for name in likely_apis(endpoint, api).filter_map(|api| api.key_header) {
+                headers.insert(name, value(key)?);
+            }
+            if provider(endpoint).is_none_or(|provider| provider.takes_bearer_token) {
+                headers.insert("authorization", value(&format!("Bearer {key}"))?);
+            }
+        }
+        for &(name, value) in likely_apis(endpoint, api).flat_map(|api| api.headers) {
+            headers.insert(name, HeaderValue::from_static(value));
+        }
+        let mut users_own = HeaderMap::new();
+        for (name, value) in &spec.headers {
+            let (name, value) = header(name, value)?;
+            redactor.add_named(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
+            users_own.append(name, value);
+        }
+        headers.extend(users_own);
+        Ok(Self { headers, key_source: key.map(|(source, _)| source) })
+    }
+}
+
+/// The server that `OLLAMA_HOST` names, or Ollama's default one.
+pub(crate) fn ollama_endpoint() -> Result<Endpoint> {
+    Endpoint::from_ollama_host(&std::env::var("OLLAMA_HOST").unwrap_or_default())
+        .map_err(|error| Error::Input(format!("OLLAMA_HOST: {error}")))
+}
+
+fn provider(endpoint: &Endpoint) -> Option<&'static Provider> {
+    let is_subdomain = |start: &str| start.is_empty() || start.ends_with('.');
+    PROVIDERS.iter().find(|provider| endpoint.host().strip_suffix(provider.domain).is_some_and(is_subdomain))
+}
+
+/// The APIs that the run, the URL's route or its host point to, before the server has been asked.
+fn likely_apis(endpoint: &Endpoint, api: Option<Api>) -> impl Iterator<Item = &'static Descriptor> {
+    let of_provider = provider(endpoint).map(|provider| profile(provider.engine).api);
+    [api, endpoint.route().and_then(api_at), of_provider].into_iter().flatten().map(descriptor)
+}
+
+/// The variables to look in, in order. One provider's key never goes to another provider's host.
+fn key_variables(endpoint: &Endpoint, api: Option<Api>) -> Vec<&'static str> {
+    let is_ollama = endpoint.port() == OLLAMA_PORT
+        || ollama_endpoint().is_ok_and(|ollama| ollama.origin() == endpoint.origin());
+    let of_api =
+        likely_apis(endpoint, api).find_map(|api| api.key_variable).or(is_ollama.then_some(OLLAMA_KEY));
+    let mut variables = vec!["TOKOMETER_API_KEY"];
+    match (provider(endpoint), of_api) {
+        (Some(provider), _) => variables.push(provider.key_variable),
+        (None, Some(variable)) => variables.extend([variable, OPENAI_KEY]),
+        (None, None) => {
+            variables.extend([OPENAI_KEY, "VLLM_API_KEY", "LLAMA_API_KEY"]);
+            variables.extend(endpoint.is_loopback().then_some(OLLAMA_KEY));
+        }
+    }
+    variables
+}
+
+/// No message repeats the value, which may be a key.
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
+    let name: HeaderName =
+        name.trim().parse().map_err(|_| Error::input("--header: the name is not a header name"))?;
+    require!(
+        !matches!(name.as_str(), "content-length" | "transfer-encoding" | "connection"),
+        "--header: {name} frames the request, and cannot be set"
+    );
+    let bad_value = |_| Error::Input(format!("--header {name}: the value holds a control character"));
+    let value = value.trim().parse().map_err(bad_value)?;
+    Ok((name, value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_providers_host_gets_only_its_own_key() {
+        let variables = |url| key_variables(&Endpoint::parse(url).unwrap(), None);
+        assert_eq!(variables("api.anthropic.com"), ["TOKOMETER_API_KEY", "ANTHROPIC_API_KEY"]);
+        assert_eq!(variables("ollama.com"), ["TOKOMETER_API_KEY", "OLLAMA_API_KEY"]);
+        assert!(!variables("not-anthropic.com").contains(&"ANTHROPIC_API_KEY"));
+    }
+
+    #[test]
+    fn the_messages_api_gets_its_own_headers_and_anthropic_no_bearer_token() {
+        let names = |url, api| {
+            let spec = ServerSpec { api_key: Some("sk-123456".into()), ..ServerSpec::default() };
+            let credentials =
+                Credentials::new(&spec, &Endpoint::parse(url).unwrap(), api, &mut Redactor::default());
+            credentials.unwrap().headers.keys().map(HeaderName::as_str).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(names("api.anthropic.com", None), "x-api-key anthropic-version");
+        assert_eq!(names("gpu:8000", Some(Api::Messages)), "x-api-key authorization anthropic-version");
+        assert_eq!(names("gpu:8000", None), "authorization");
+    }
+
+    #[test]
+    fn a_header_cannot_smuggle_another() {
+        assert_eq!(header("X-Team", " a:b").unwrap().1, "a:b");
+        assert!(header("X-Team", "a\r\nX-Other: b").is_err());
+        assert!(header("Content-Length", "1").is_err());
+    }
+}

@@ -1,0 +1,38 @@
+//! What a strategy decides about one stage.
+
+use record::{Load, Nanos};
+use workload::Cell;
+
+/// One load, and how long it lasts.
+#[derive(Debug, Clone)]
+pub(crate) struct Level {
+    pub load: Load,
+    pub max_in_flight: Option<u32>,
+    pub requests: Option<u64>,
+    pub duration: Option<Nanos>,
+    /// The lengths that override the workload's.
+    pub cell: Cell,
+    /// The input and output length for what the user left open, if they are not the usual ones.
+    pub default_lengths: Option<(u32, u32)>,
+    /// Which repeat of the same level this is, from 0.
+    pub repeat: u32,
+    /// How long to leave the server alone before it.
+    pub pause: Nanos,
+    /// How long after the agreed start of a sharded run it starts.
+    pub offset: Nanos,
+    /// Its number in a capacity search. A later trial draws its own arrivals and lengths, and needs no warm-up.
+    pub trial: u64,
+}
+
+impl Level {
+    /// A level that nothing ends yet.
+    pub fn new(load: Load) -> Self {
+        let (max_in_flight, requests, duration, cell, default_lengths, repeat, pause, offset, trial) =
+            Default::default();
+        Self { load, max_in_flight, requests, duration, cell, default_lengths, repeat, pause, offset, trial }
+    }
+
+    pub fn one_stream() -> Self {
+        Self::new(Load::Concurrency(1))
+    }
+}

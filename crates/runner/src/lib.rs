@@ -1,0 +1,44 @@
+//! Runs a benchmark from a typed specification. It prints nothing, handles no signals and parses no flags.
+//!
+//! 1. A front end fills in a [`RunSpec`].
+//! 2. [`Benchmark::new`] checks it and reads its workload files, with no network use.
+//! 3. [`Benchmark::estimate`] says what it would send, and [`Benchmark::run`] sends it.
+//!
+//! A run asks the server what it is, and prepares an *arm* for each model with a few preflight requests. A *strategy*
+//! then chooses that arm's stages one at a time. Every entry passes the [`Redactor`] on its way to the journal and to
+//! each [`Sink`].
+
+mod access;
+mod arm;
+mod benchmark;
+mod checked;
+mod context;
+mod counts;
+mod credentials;
+mod error;
+mod estimate;
+mod level;
+mod recorder;
+mod redactor;
+mod run;
+pub mod saved;
+mod secret_names;
+mod server;
+mod shard;
+mod sink;
+mod spec;
+mod stage;
+mod strategy;
+mod tokenizer;
+
+pub use access::server_endpoint;
+pub use benchmark::Benchmark;
+pub use error::{Error, Result};
+pub use estimate::{Estimate, StageEstimate, Tokens};
+pub use redactor::{HIDDEN, Redactor};
+pub use run::{Invocation, Outcome, Verdict};
+pub use secret_names::is_secret;
+pub use server::{Probe, probe};
+pub use shard::{ScheduledShard, scheduled_shard};
+pub use sink::{Sink, Status};
+pub use spec::*;

@@ -1,0 +1,231 @@
+//! Keeps keys out of results and messages, also where a server repeats them.
+
+use std::sync::Arc;
+
+use net::Endpoint;
+use record::{Engine, Entry, Outcome, Planned, RunInfo, ServerTiming, StageRecord, Target};
+use serde_json::{Map, Value};
+
+use crate::secret_names::{is_credential, is_secret};
+
+/// What stands in place of a secret.
+pub const HIDDEN: &str = "[hidden]";
+
+/// Shorter values, such as vLLM's customary `EMPTY`, guard nothing and would blot out ordinary words.
+const MIN_SECRET_BYTES: usize = 6;
+
+/// The secrets of one run, longest first. All that the run saves or reports passes through it.
+#[derive(Clone, Default)]
+pub struct Redactor(Vec<String>);
+
+impl Redactor {
+    pub fn add(&mut self, secret: &str) {
+        // Ollama's own guide sets the key `ollama`, which its server ignores.
+        if secret.len() >= MIN_SECRET_BYTES && !Engine::WORDS.contains(&secret) {
+            self.0.push(secret.to_owned());
+            self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        }
+    }
+
+    /// Adds `value` if it or its name suggests a secret. A scheme such as `Bearer` is not part of it.
+    pub fn add_named(&mut self, name: &str, value: &str) {
+        if is_secret(name, value) {
+            let scheme = value.split_once(' ').filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
+            self.add(scheme.map_or(value, |(_, rest)| rest));
+            // A server may repeat one cookie alone.
+            value
+                .split(';')
+                .filter_map(|pair| pair.split_once('='))
+                .filter(|_| name == "cookie")
+                .for_each(|(_, part)| self.add(part));
+        }
+    }
+
+    /// Adds the credentials in a URL.
+    pub fn add_url(&mut self, endpoint: &Endpoint) {
+        self.add_named("authorization", &endpoint.basic_auth().unwrap_or_default());
+        endpoint.query().for_each(|(name, value)| self.add_named(name, value));
+    }
+
+    /// Adds the credentials among a request's extra body fields.
+    pub fn add_fields(&mut self, fields: &Map<String, Value>) {
+        fields.iter().for_each(|(name, value)| self.add_field(name, value));
+    }
+
+    fn add_field(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::String(text) if is_credential(name) => self.add(text),
+            Value::Array(items) => items.iter().for_each(|item| self.add_field(name, item)),
+            Value::Object(inner) => self.add_fields(inner),
+            _ => {}
+        }
+    }
+
+    /// `text` with the secrets hidden.
+    pub fn redacted(&self, text: impl ToString) -> String {
+        let mut text = text.to_string();
+        self.redact(&mut text);
+        text
+    }
+
+    pub(crate) fn redact(&self, text: &mut String) {
+        for secret in &self.0 {
+            if text.contains(secret) {
+                *text = text.replace(secret, HIDDEN);
+            }
+        }
+    }
+
+    fn redact_shared(&self, text: &mut Arc<str>) {
+        if self.0.iter().any(|secret| text.contains(secret)) {
+            *text = self.redacted(&*text).into();
+        }
+    }
+
+    /// Hides the secrets in every string and field name of `value`.
+    pub fn redact_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => self.redact_fields(fields),
+            _ => {}
+        }
+    }
+
+    fn redact_fields(&self, fields: &mut Map<String, Value>) {
+        for (name, mut field) in std::mem::take(fields) {
+            self.redact_json(&mut field);
+            fields.insert(self.redacted(name), field);
+        }
+    }
+
+    pub(crate) fn redact_target(&self, target: &mut Target) {
+        target.version.iter_mut().chain(&mut target.workers).for_each(|text| self.redact(text));
+        for model in &mut target.models {
+            self.redact(&mut model.id);
+            self.redact_fields(&mut model.meta);
+        }
+    }
+
+    /// Hides the secrets in the parts of `info` that came from the user or the server.
+    pub(crate) fn redact_info(&self, info: &mut RunInfo) {
+        let texts = [&mut info.command, &mut info.workload].into_iter().chain(&mut info.tokenizer);
+        texts.chain(&mut info.urls).chain(info.tags.values_mut()).for_each(|text| self.redact(text));
+        self.redact_fields(&mut info.settings);
+        self.redact_target(&mut info.target);
+    }
+
+    pub(crate) fn redact_entry(&self, entry: &mut Entry) {
+        if self.0.is_empty() {
+            return;
+        }
+        match entry {
+            Entry::Stage(stage) => self.redact_stage(stage),
+            Entry::Sent { plan, .. } => self.redact_plan(plan),
+            Entry::Request(exchange) => {
+                let request = &mut exchange.request;
+                self.redact_plan(&mut request.plan);
+                if let Outcome::Failed(failure) = &mut request.outcome {
+                    self.redact(&mut failure.message);
+                }
+                request
+                    .finish_reason
+                    .iter_mut()
+                    .chain(&mut request.reply_id)
+                    .for_each(|text| self.redact(text));
+                request.server.iter_mut().for_each(|timing| self.redact_timing(timing));
+            }
+            Entry::Scrape(scrape) => {
+                self.redact_shared(&mut scrape.source);
+                match &mut scrape.samples {
+                    Ok(samples) => samples.iter_mut().for_each(|sample| {
+                        self.redact_shared(&mut sample.name);
+                        self.redact_shared(&mut sample.labels);
+                    }),
+                    Err(message) => self.redact(message),
+                }
+            }
+            Entry::Timing { timing, .. } => self.redact_timing(timing),
+        }
+    }
+
+    pub(crate) fn redact_stage(&self, stage: &mut StageRecord) {
+        stage.error.iter_mut().chain([&mut stage.plan.model]).for_each(|text| self.redact(text));
+    }
+
+    fn redact_plan(&self, plan: &mut Planned) {
+        plan.class.iter_mut().chain(&mut plan.adapter).for_each(|text| self.redact_shared(text));
+    }
+
+    fn redact_timing(&self, timing: &mut ServerTiming) {
+        let names =
+            [&mut timing.id, &mut timing.context_server, &mut timing.generation_server].into_iter().flatten();
+        names
+            .chain(timing.broken.iter_mut().map(|rule| &mut rule.example))
+            .for_each(|text| self.redact(text));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_echoed_key_is_hidden_and_other_values_stay() {
+        let mut redactor = Redactor::default();
+        redactor.add_named("Authorization", "Bearer sk-123456");
+        redactor.add_url(&Endpoint::parse("gpu/v1?api-key=abcdef12&api-version=2025-01").unwrap());
+        let mut text = String::from("bad keys sk-123456 and abcdef12 for 2025-01");
+        redactor.redact(&mut text);
+        assert_eq!(text, "bad keys [hidden] and [hidden] for 2025-01");
+    }
+
+    #[test]
+    fn a_key_in_a_metrics_label_is_hidden() {
+        let mut redactor = Redactor::default();
+        redactor.add("sk-123456");
+        let scrape = |key: &str| {
+            let labels = format!(r#"{{"api_key":"{key}"}}"#).into();
+            let samples = Ok(vec![record::Sample {
+                name: "spend".into(),
+                labels,
+                le: None,
+                value: 1.0,
+                quantity: None,
+            }]);
+            let (moment, at) = (record::Moment::During, record::Nanos::ZERO);
+            Entry::Scrape(record::Scrape { stage: 0, moment, at, source: "gpu/metrics".into(), samples })
+        };
+        let mut entry = scrape("sk-123456");
+        redactor.redact_entry(&mut entry);
+        assert_eq!(entry, scrape(HIDDEN));
+    }
+
+    #[test]
+    fn each_cookie_is_a_secret() {
+        let mut redactor = Redactor::default();
+        redactor.add_named("cookie", "session=first-key; other=second-key");
+        assert_eq!(redactor.redacted("bad first-key"), "bad [hidden]");
+    }
+
+    #[test]
+    fn a_credential_is_found_at_any_depth_of_a_body() {
+        let body = serde_json::json!({
+            "data_sources": [{"authentication": {"key": "first-key"}}],
+            "hf_token": "second-key",
+            "eos_token": "<|im_end|>",
+        });
+        let mut redactor = Redactor::default();
+        redactor.add_fields(body.as_object().unwrap());
+        assert_eq!(redactor.redacted("first-key second-key <|im_end|>"), "[hidden] [hidden] <|im_end|>");
+    }
+
+    #[test]
+    fn a_placeholder_key_or_a_models_name_is_no_secret() {
+        let mut redactor = Redactor::default();
+        redactor.add("ollama");
+        redactor.add_named("x-deployment", "Qwen/Qwen2.5-7B-Instruct");
+        let text = "ollama-chat Qwen/Qwen2.5-7B-Instruct";
+        assert_eq!(redactor.redacted(text), text);
+    }
+}

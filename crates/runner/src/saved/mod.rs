@@ -1,0 +1,11 @@
+//! Reads saved runs for `report`, `compare` and `collect`. Each function passes its notices to `notify` as it goes.
+
+mod collect;
+mod gather;
+mod load;
+mod write;
+
+pub use collect::{Collection, collect};
+pub use gather::{GatherOptions, Gathered, GatheredRun, gather};
+pub use load::{load, load_distinct};
+pub(crate) use write::write_results;

@@ -1,0 +1,203 @@
+//! What a benchmark is asked to do. Whatever is left at its default is found out or chosen by the run.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use analysis::Slo;
+use protocol::Think;
+use record::{Api, Arrival, By, Load, Prices, Shard};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use workload::Class;
+
+/// The most requests in flight that a load may ask for.
+pub const MAX_STREAMS: u32 = 1_000_000;
+/// The rates that a load may ask for, in sessions a second.
+pub const RATES: RangeInclusive<f64> = 1e-4..=1e7;
+
+/// A whole benchmark. It may hold keys, so a run never saves it.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunSpec {
+    pub arms: ArmsSpec,
+    pub workload: WorkloadSpec,
+    pub load: LoadSpec,
+    pub gates: GateSpec,
+    pub output: OutputSpec,
+}
+
+/// What is measured: one arm for each chosen model of a server.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ArmsSpec {
+    pub server: ServerSpec,
+    /// Names, parts of names or globs. Empty means the server's only model.
+    pub models: Vec<String>,
+    pub request: RequestSpec,
+    pub metrics: MetricsSpec,
+    pub prices: Prices,
+}
+
+/// How to reach a server.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerSpec {
+    /// One for each replica. Empty means `OLLAMA_HOST`, or Ollama's default address.
+    pub urls: Vec<String>,
+    /// `None` takes the key from the environment.
+    pub api_key: Option<String>,
+    /// Extra request headers, as names and values.
+    pub headers: Vec<(String, String)>,
+    /// Certificates to trust beside the system's.
+    pub ca_file: Option<PathBuf>,
+    /// Accept any certificate.
+    pub insecure: bool,
+    /// Where the server keeps `/info`, if that is on another port.
+    pub management_url: Option<String>,
+    /// Stay with HTTP/1.1 where the server offers HTTP/2.
+    pub http1: bool,
+    /// How long to wait for a server that is still starting.
+    pub wait: Duration,
+}
+
+/// What every request body says, beside its prompt and length.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RequestSpec {
+    pub api: Option<Api>,
+    pub no_stream: bool,
+    pub think: Option<Think>,
+    pub temperature: Option<f64>,
+    pub no_ignore_eos: bool,
+    /// Merged into every body. A null removes a field.
+    pub extra_body: Map<String, Value>,
+}
+
+/// How to read the server's own metrics.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MetricsSpec {
+    pub disabled: bool,
+    /// Pages to read beside the server's own.
+    pub urls: Vec<String>,
+    pub scrape_interval: Option<Duration>,
+    /// How far the clocks of a disaggregated server's machines may differ.
+    pub clock_tolerance: Option<Duration>,
+}
+
+/// What to send.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkloadSpec {
+    /// One class, or a weighted mix. Empty means synthetic prompts of the default lengths.
+    pub classes: Vec<Class>,
+    /// A `tokenizer.json`, its folder, or a Hugging Face name.
+    pub tokenizer: Option<String>,
+    /// Fixes lengths, arrivals and sharing.
+    pub seed: u64,
+    /// Fixes the text too. `None` gives new text, so that the server's cache is cold.
+    pub salt: Option<String>,
+}
+
+/// How hard to push, and for how long.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LoadSpec {
+    pub strategy: StrategySpec,
+    pub warmup: Option<Warmup>,
+    /// The longest that a request may take.
+    pub timeout: Option<Duration>,
+    /// The longest wait for the first or the next token.
+    pub idle_timeout: Option<Duration>,
+    /// How long a stage waits for its requests after the last one came due.
+    pub drain: Option<Duration>,
+    /// The number of timing threads.
+    pub workers: Option<usize>,
+    /// This process's share, if several send the load together.
+    pub shard: Option<Shard>,
+    /// When the load starts.
+    pub start_at: Option<SystemTime>,
+}
+
+/// How the stages are chosen.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum StrategySpec {
+    /// Given levels. If neither they nor the workload say anything of the load, the run is a quick look.
+    Fixed(FixedSpec),
+    /// Doubles the concurrency until past saturation.
+    Sweep(StageLength),
+    /// Searches for the highest load that meets the gates' targets.
+    Capacity(CapacitySpec),
+}
+
+impl Default for StrategySpec {
+    fn default() -> Self {
+        Self::Fixed(FixedSpec::default())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FixedSpec {
+    /// Each gets one stage for each pair of lengths. Empty replays a workload that has times.
+    pub loads: Vec<Load>,
+    /// Limits an open loop.
+    pub max_in_flight: Option<u32>,
+    pub length: StageLength,
+    /// How many times to run every stage.
+    pub repeats: Option<u32>,
+}
+
+/// A stage stops sending at whichever of these comes first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StageLength {
+    pub requests: Option<u64>,
+    pub duration: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CapacitySpec {
+    /// What to vary; the rate by default.
+    pub by: Option<By>,
+    pub arrival: Option<Arrival>,
+    /// The longest that the search may take.
+    pub budget: Option<Duration>,
+    /// A load that a fleet must carry, in the unit of `by`.
+    pub demand: Option<f64>,
+    /// The highest load to send, in the unit of `by`.
+    pub max_load: Option<f64>,
+}
+
+/// Unmeasured load before each stage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Warmup {
+    Requests(u64),
+    Duration(Duration),
+}
+
+/// What makes a run fail or stop.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GateSpec {
+    pub slo: Option<Slo>,
+    /// From 0 to 1.
+    pub max_error_rate: Option<f64>,
+    /// The run stops before its input and output tokens together pass this.
+    pub token_budget: Option<u64>,
+}
+
+/// Where the results go.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OutputSpec {
+    /// A new or empty folder, or `s3://BUCKET/PATH`. `None` makes one under `runs/`.
+    pub folder: Option<PathBuf>,
+    /// Labels to save with the run.
+    pub tags: BTreeMap<String, String>,
+}

@@ -1,0 +1,80 @@
+//! The ways to choose a run's stages. Each file has one [`Strategy`].
+
+mod capacity;
+mod fixed;
+mod interface;
+mod quick;
+mod sweep;
+
+use analysis::search::Bounds;
+use record::Search;
+
+pub(crate) use self::interface::Strategy;
+use crate::arm::Arm;
+use crate::checked::CheckedSpec;
+use crate::error::Result;
+use crate::level::Level;
+use crate::spec::{StageLength, StrategySpec};
+
+/// A checked [`StrategySpec`], from which each arm gets its own strategy.
+pub(crate) enum LoadPlan {
+    /// Never empty.
+    Fixed(Vec<Level>),
+    QuickLook,
+    Sweep(StageLength),
+    Capacity {
+        bounds: Bounds,
+        demand: Option<f64>,
+    },
+}
+
+impl LoadPlan {
+    /// A sharded run of several stages gets a shorter drain period in `checked`.
+    pub fn new(checked: &mut CheckedSpec) -> Result<Self> {
+        match checked.spec.load.strategy.clone() {
+            StrategySpec::Fixed(spec) => {
+                Ok(fixed::levels(checked, &spec)?.map_or(Self::QuickLook, Self::Fixed))
+            }
+            StrategySpec::Sweep(length) => sweep::check(checked).map(|()| Self::Sweep(length)),
+            StrategySpec::Capacity(spec) => {
+                Ok(Self::Capacity { bounds: capacity::bounds(checked, &spec)?, demand: spec.demand })
+            }
+        }
+    }
+
+    pub fn strategy(&self, checked: &CheckedSpec, arm: &Arm) -> Box<dyn Strategy> {
+        match self {
+            Self::Fixed(levels) => Box::new(fixed::Fixed::new(levels.clone())),
+            Self::QuickLook => Box::new(quick::QuickLook::new(arm)),
+            Self::Sweep(length) => Box::new(sweep::Sweep::new(checked, *length)),
+            Self::Capacity { bounds, .. } => Box::new(capacity::Capacity::new(checked, *bounds)),
+        }
+    }
+
+    /// The levels that are known before the server is asked; none for a search.
+    pub fn known_levels(&self) -> Vec<Level> {
+        match self {
+            Self::Fixed(levels) => levels.clone(),
+            Self::QuickLook => quick::levels().collect(),
+            Self::Sweep(_) | Self::Capacity { .. } => Vec::new(),
+        }
+    }
+
+    /// What `run.json` saves, so that the analysis can draw the search's conclusion.
+    pub fn search(&self) -> Option<Search> {
+        match *self {
+            Self::Fixed(_) | Self::QuickLook => None,
+            Self::Sweep(_) => Some(Search::Sweep),
+            Self::Capacity { bounds, demand } => Some(Search::Capacity { by: bounds.by, demand }),
+        }
+    }
+
+    /// What a search looks for, in words.
+    pub fn search_description(&self, checked: &CheckedSpec) -> Option<String> {
+        match self {
+            Self::Fixed(_) | Self::QuickLook => None,
+            Self::Sweep(_) => Some(sweep::description(checked)),
+            Self::Capacity { bounds, .. } => Some(capacity::description(checked, bounds)),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! One message of a conversation.
+
+use std::sync::Arc;
+
+use record::words;
+
+words! {
+    /// Who wrote a message.
+    Role {
+        System = "system",
+        User = "user",
+        Assistant = "assistant",
+    }
+}
+
+/// An image in a prompt.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Image {
+    Inline {
+        media_type: String,
+        base64: Arc<str>,
+    },
+    /// An address that the server fetches.
+    Url(String),
+}
+
+/// A call of a tool by the assistant.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which is usually a JSON object.
+    pub arguments: String,
+}
+
+/// What a tool returned.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToolResult {
+    /// The id and the name of the call that it answers. Most APIs need the id, and Ollama needs the name.
+    pub call_id: String,
+    pub name: String,
+    pub content: String,
+}
+
+/// A message, whose parts are sent in the order of these fields.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Message {
+    pub role: Role,
+    /// The results of the calls in the message before. They come first, as every API requires.
+    pub tool_results: Vec<ToolResult>,
+    pub text: String,
+    pub images: Vec<Image>,
+    pub tool_calls: Vec<ToolCall>,
+}
+
+impl Message {
+    /// A message that holds only text.
+    pub fn new(role: Role, text: impl Into<String>) -> Self {
+        Self { role, tool_results: Vec::new(), text: text.into(), images: Vec::new(), tool_calls: Vec::new() }
+    }
+
+    /// Whether it has text or images to send. A message with no other part counts as having its empty text.
+    pub fn has_content(&self) -> bool {
+        !self.text.is_empty()
+            || !self.images.is_empty()
+            || (self.tool_results.is_empty() && self.tool_calls.is_empty())
+    }
+
+    /// The text of each of its parts, in order.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let results = self.tool_results.iter().map(|result| &result.content);
+        let calls = self.tool_calls.iter().flat_map(|call| [&call.name, &call.arguments]);
+        results.chain(self.has_content().then_some(&self.text)).chain(calls).map(String::as_str)
+    }
+}

@@ -1,0 +1,48 @@
+//! What one request asks about.
+
+use crate::message::{Message, Role};
+
+/// The input of one step, without the history that it carries.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Payload {
+    /// Usually one user message. A first step may open with a system prompt or a stored history.
+    Messages(Vec<Message>),
+    TokenIds(Vec<u32>),
+    /// Several inputs of one embeddings request.
+    Batch(Vec<String>),
+    /// Documents to score against a query.
+    Rerank {
+        query: String,
+        documents: Vec<String>,
+    },
+}
+
+impl Payload {
+    /// One user message.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Messages(vec![Message::new(Role::User, text)])
+    }
+
+    /// Its messages; none for any other kind of payload.
+    pub fn messages(&self) -> &[Message] {
+        if let Self::Messages(messages) = self { messages } else { &[] }
+    }
+
+    /// How many documents it has to be scored.
+    pub fn documents(&self) -> Option<u32> {
+        if let Self::Rerank { documents, .. } = self { Some(documents.len() as u32) } else { None }
+    }
+
+    /// A guess at its size, on the high side, for text that nothing has counted.
+    pub fn estimate_tokens(&self) -> u64 {
+        const BYTES_PER_TOKEN: usize = 3;
+        let bytes: usize = match self {
+            Self::TokenIds(ids) => return ids.len() as u64,
+            Self::Messages(messages) => messages.iter().flat_map(Message::texts).map(str::len).sum(),
+            Self::Batch(texts) => texts.iter().map(String::len).sum(),
+            // The model reads the query again with each document.
+            Self::Rerank { query, documents } => documents.iter().map(|text| query.len() + text.len()).sum(),
+        };
+        (bytes / BYTES_PER_TOKEN) as u64
+    }
+}

@@ -1,0 +1,33 @@
+//! Reranking, in the shape of Cohere and vLLM.
+
+use serde_json::{Value, json};
+
+use super::{Api, Ask, Options, Refusal, Reply, required};
+use crate::tokens::Prompt;
+
+pub struct Rerank;
+
+impl Api for Rerank {
+    fn read(&self, body: &Value) -> Result<Ask, Refusal> {
+        let query = required(body, "query", Value::is_string, "text")?;
+        let is_list = |list: &Value| list.as_array().is_some_and(|list| !list.is_empty());
+        let documents =
+            required(body, "documents", is_list, "a list of documents")?.as_array().into_iter().flatten();
+        // A cross-encoder reads the query again with each document.
+        let pairs: Vec<Value> = documents.map(|document| json!([query, document])).collect();
+        Ok(Ask {
+            longest_input: pairs.iter().map(|pair| Prompt::raw(pair).count()).max(),
+            max_tokens: Some(0),
+            options: Options { documents: pairs.len(), ..Options::default() },
+            prompt: Prompt::raw(&pairs.into()),
+            ..Ask::default()
+        })
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        let result = |index: usize| json!({"index": index, "relevance_score": 1.0 / (index + 1) as f64});
+        let results: Vec<_> = (0..reply.options.documents).map(result).collect();
+        let usage = json!({"prompt_tokens": reply.prompt_tokens, "total_tokens": reply.prompt_tokens});
+        json!({"id": format!("rerank-{}", reply.id), "model": reply.model, "results": results, "usage": usage})
+    }
+}

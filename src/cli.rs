@@ -1,0 +1,105 @@
+//! Parses the command line, and hands it to the command that it names.
+
+use std::ffi::OsString;
+
+use clap::error::{ContextKind, ContextValue};
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::commands::{
+    capacity, collect, compare, demo, job, manual, probe, report, run, selftest, sim, timings, workload,
+};
+use crate::exit::{Exit, OrExit, Result};
+use crate::flags::settings::Settings;
+use crate::flags::{foreign, scenario};
+
+const EXAMPLES: &str = "\
+Examples:
+  tokometer demo
+  tokometer run localhost:8000
+  tokometer capacity localhost:8000 --slo 'ttft.p99<500ms'
+  tokometer compare runs/before runs/after";
+
+/// Benchmarks LLM inference servers. Give it a URL.
+#[derive(Parser)]
+#[command(name = "tokometer", version, max_term_width = 110, after_help = EXAMPLES)]
+enum Command {
+    Demo(Box<demo::Args>),
+    Probe(Box<probe::Args>),
+    Run(Box<run::Args>),
+    Capacity(Box<capacity::Args>),
+    Workload(Box<workload::Args>),
+    Report(Box<report::Args>),
+    Compare(Box<compare::Args>),
+    Collect(Box<collect::Args>),
+    Timings(Box<timings::Args>),
+    Sim(Box<sim::Args>),
+    Selftest(Box<selftest::Args>),
+    Job(Box<job::Args>),
+    Completions(manual::Completions),
+    Man(manual::Man),
+}
+
+pub fn run() -> Result {
+    dispatch(std::env::args_os().collect())
+}
+
+fn dispatch(arguments: Vec<OsString>) -> Result {
+    let (command, settings) = parse(arguments)?;
+    match command {
+        Command::Demo(args) => demo::run(*args, dispatch),
+        Command::Probe(args) => probe::run(*args),
+        Command::Run(args) => run::run(*args, &settings),
+        Command::Capacity(args) => capacity::run(*args, &settings),
+        Command::Workload(args) => workload::run(*args),
+        Command::Report(args) => report::run(*args),
+        Command::Compare(args) => compare::run(*args),
+        Command::Collect(args) => collect::run(*args),
+        Command::Timings(args) => timings::run(*args),
+        Command::Sim(args) => sim::run(*args),
+        Command::Selftest(args) => selftest::run(*args),
+        Command::Job(args) => job::run(*args, |arguments| Ok(parse(arguments)?.1)),
+        Command::Completions(args) => manual::completions(args, Command::command()),
+        Command::Man(args) => manual::man(args, Command::command()),
+    }
+}
+
+/// The command, with any scenario file's settings beneath its flags, and those settings together.
+fn parse(arguments: Vec<OsString>) -> Result<(Command, Settings)> {
+    let mut program = Command::command();
+    let mut matches = program.try_get_matches_from_mut(arguments).unwrap_or_else(|error| refuse(error));
+    let mut settings = Settings::default();
+    if let Some((name @ ("run" | "capacity"), given)) = matches.subcommand()
+        && let Some(command) = program.find_subcommand(name)
+    {
+        let given = Settings::given(command, given);
+        settings = scenario::apply(command, given.clone())?;
+        if scenario::is_named_in(&given) {
+            let arguments = ["tokometer".into(), name.into()].into_iter().chain(settings.arguments());
+            matches = program.try_get_matches_from(arguments).unwrap_or_else(|error| refuse(error));
+        }
+    }
+    Ok((Command::from_arg_matches(&matches).or_exit(Exit::BadInput)?, settings))
+}
+
+/// Prints clap's help or complaint and exits. Another tool's flag gets a pointer to ours.
+fn refuse(mut error: clap::Error) -> ! {
+    let flags = [ContextKind::InvalidArg, ContextKind::PriorArg]
+        .map(|kind| error.get(kind).map(ToString::to_string).unwrap_or_default());
+    // Clap's line of usage holds its guesses at the flag, and misleads.
+    error.remove(ContextKind::Usage);
+    if let Some(advice) = foreign::pointer(&flags[0]).or_else(|| foreign::on_conflict(&flags)) {
+        error.remove(ContextKind::SuggestedArg);
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
+    }
+    error.exit()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_do_not_clash() {
+        Command::command().debug_assert();
+    }
+}

@@ -1,0 +1,43 @@
+//! What `run` and `capacity` have in common: they hand a specification to the runner, and print what comes of it.
+
+use runner::{Benchmark, Invocation, Outcome, RunSpec, StrategySpec, Verdict};
+
+use crate::exit::{Exit, OrExit, Result};
+use crate::flags::bench::BenchFlags;
+use crate::flags::settings::Settings;
+use crate::terminal::progress::ProgressSink;
+use crate::terminal::{dry_run, results};
+use crate::{output, signals};
+
+/// `spec` was made from `flags`. `settings` is the same as it was typed after `command`, to be saved with the run.
+pub fn run(command: &str, spec: RunSpec, flags: &BenchFlags, settings: &Settings) -> Result {
+    let is_capacity = matches!(spec.load.strategy, StrategySpec::Capacity(_));
+    let mut benchmark = Benchmark::new(spec)?;
+    for notice in flags.workload.preset_notice().into_iter().chain(benchmark.notices()) {
+        output::note(format_args!("note: {notice}"));
+    }
+    if flags.dry_run {
+        return output::result(dry_run::text(&benchmark.estimate())).map(|()| Exit::Success);
+    }
+    if let Some(search) = benchmark.search_description().filter(|_| is_capacity) {
+        output::note(format_args!("Looking for {search} (--budget)."));
+    }
+    let settings = settings.for_saving(benchmark.redactor());
+    benchmark.invocation = Invocation { command: settings.command(command), settings: settings.0 };
+    benchmark.load_tokenizer()?;
+
+    let interrupted = signals::watch().or_exit(Exit::Failed)?;
+    let mut progress = ProgressSink::new(flags.output.progress, flags.workload.prompt.is_some());
+    let Outcome { info, analysis, verdict, report, notices } =
+        benchmark.run(interrupted, &mut [&mut progress])?;
+    notices.iter().for_each(output::note);
+    // The figures are shown even if they could not be saved.
+    results::print(&analysis, &info)?;
+    output::note(format_args!("\nReport: {}", report?.display()));
+    Ok(match verdict {
+        Verdict::Passed => Exit::Success,
+        Verdict::Failed => Exit::Failed,
+        Verdict::NoModelMeasured => Exit::Unreachable,
+        Verdict::Interrupted => Exit::Interrupted,
+    })
+}

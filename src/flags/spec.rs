@@ -1,0 +1,104 @@
+//! Turns the flags of `run` and `capacity` into a specification.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use record::Prices;
+use runner::{
+    ArmsSpec, GateSpec, LoadSpec, MetricsSpec, OutputSpec, RequestSpec, RunSpec, ServerSpec, StrategySpec,
+    WorkloadSpec,
+};
+
+use super::bench::BenchFlags;
+use super::scenario;
+use super::settings::Settings;
+use super::shard::ShardFlags;
+
+/// `settings` holds the classes of a scenario's `[[mix]]`, which no flag can give.
+pub fn run_spec(
+    flags: &BenchFlags,
+    strategy: StrategySpec,
+    shards: &ShardFlags,
+    settings: &Settings,
+) -> anyhow::Result<RunSpec> {
+    let (pacing, gates, prompts) = (&flags.pacing, &flags.gates, &flags.prompts);
+    Ok(RunSpec {
+        arms: arms_spec(flags)?,
+        workload: WorkloadSpec {
+            classes: match scenario::mix(settings)? {
+                Some(classes) => classes,
+                None => vec![flags.workload.spec()?.into()],
+            },
+            tokenizer: prompts.tokenizer.clone(),
+            seed: prompts.seed.unwrap_or(0),
+            salt: prompts.salt.clone(),
+        },
+        load: LoadSpec {
+            strategy,
+            warmup: pacing.warmup,
+            timeout: pacing.timeout,
+            idle_timeout: pacing.idle_timeout,
+            drain: pacing.drain,
+            workers: pacing.workers.map(usize::from),
+            shard: shards.shard(|name| std::env::var(name).ok())?,
+            start_at: shards.start_at,
+        },
+        gates: GateSpec {
+            slo: gates.slo.clone(),
+            max_error_rate: gates.max_error_rate,
+            token_budget: gates.token_budget,
+        },
+        output: OutputSpec {
+            folder: flags.output.out.clone(),
+            tags: flags.output.tag.iter().cloned().collect(),
+        },
+    })
+}
+
+fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
+    let (request, server, gates) = (&flags.request, &flags.server, &flags.gates);
+    let urls: Vec<String> = flags.url.iter().chain(&flags.url_flag).cloned().collect();
+    urls.iter().enumerate().try_for_each(|(index, url)| refuse_stray_word(url, index > 0))?;
+    Ok(ArmsSpec {
+        server: ServerSpec {
+            http1: server.http1,
+            wait: server.wait.unwrap_or_default(),
+            ..flags.access.spec(urls)?
+        },
+        models: request.model.clone(),
+        request: RequestSpec {
+            api: request.api,
+            no_stream: request.no_stream,
+            think: request.think,
+            temperature: request.temperature,
+            no_ignore_eos: request.no_ignore_eos,
+            extra_body: request.extra_body.clone().unwrap_or_default(),
+        },
+        metrics: MetricsSpec {
+            disabled: server.no_server_metrics,
+            urls: server.metrics_url.clone(),
+            scrape_interval: server.scrape_interval,
+            clock_tolerance: server.clock_tolerance,
+        },
+        prices: Prices {
+            per_hour: gates.price_per_hour,
+            per_million_input_tokens: gates.price_input,
+            per_million_output_tokens: gates.price_output,
+        },
+    })
+}
+
+/// A word that strayed from its flag would pass for a host, and get load and a key.
+fn refuse_stray_word(text: &str, is_replica: bool) -> anyhow::Result<()> {
+    let is_word = !text.contains(':');
+    ensure!(
+        !(is_word && Path::new(text).is_file()),
+        "{text} is a file, not a URL; give it with --workload or --scenario"
+    );
+    ensure!(
+        !(is_word && is_replica),
+        "{text:?} stands where a URL should. Join a flag's values with commas, and quote a text with spaces; \
+         a further replica needs a port or a scheme"
+    );
+    Ok(())
+}
