@@ -161,7 +161,7 @@ struct Replies {
     /// Fail a share of the requests: reset, stall, garbage, stream_error, incomplete, empty or http_NNN
     #[arg(long, value_name = "KIND=SHARE,…", value_delimiter = ',', value_parser = fault)]
     fault: Vec<(Fault, f64)>,
-    /// Spare the first N requests, such as a client's trial requests
+    /// Spare the first N requests, such as a client's preflight requests
     #[arg(long, value_name = "N", default_value_t = 0, requires = "fault")]
     fault_after: u64,
 }

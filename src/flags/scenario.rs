@@ -54,14 +54,14 @@ pub fn is_named_in(given: &Settings) -> bool {
 pub fn mix(settings: &Settings) -> anyhow::Result<Option<Vec<Class>>> {
     let Some(tables) = settings.0.get("mix") else { return Ok(None) };
     let command = class_command();
-    let class = |(place, table): (usize, &Value)| {
+    let class = |(index, table): (usize, &Value)| {
         let mut own = settings.0.clone();
         own.retain(|name, _| {
             WorkloadFlags::augment_args(Command::new("")).get_arguments().any(|arg| key(arg) == name)
         });
         own.extend(table.as_object().cloned().unwrap_or_default());
         let matches = command.clone().try_get_matches_from(Settings(own).arguments()).map_err(complaint)?;
-        let name = matches.get_one::<String>("name").cloned().unwrap_or(format!("class {}", place + 1));
+        let name = matches.get_one::<String>("name").cloned().unwrap_or(format!("class {}", index + 1));
         let spec =
             WorkloadFlags::from_arg_matches(&matches)?.spec().with_context(|| format!("[[mix]] {name}"))?;
         Ok(Class { name: Some(name), weight: matches.get_one("weight").copied().unwrap_or(1.0), spec })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// A duration with a unit, such as `500ms` or `1m30s`. Zero needs none.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -11,7 +11,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         return Err(format!("a duration needs a unit, such as {text}s or {text}ms"));
     }
     match humantime::parse_duration(text) {
-        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
         Ok(_) => Err("a duration is at most a year".into()),
         Err(_) => Err("expected a duration such as 500ms, 30s or 2m".into()),
     }

@@ -16,8 +16,8 @@ use crate::output;
 
 const SECRET: &str = "tokometer";
 /// A pod's host name is the Job's name and an index, in 63 characters.
-const LONGEST_JOB_NAME: usize = 57;
-const LONGEST_NAME: usize = 253;
+const MAX_JOB_NAME_LEN: usize = 57;
+const MAX_NAME_LEN: usize = 253;
 
 #[derive(clap::Args)]
 #[group(id = "kubernetes")]
@@ -32,7 +32,7 @@ pub struct Flags {
 
     /// The Secret whose entries, such as TOKOMETER_API_KEY and AWS_ACCESS_KEY_ID, become the pods' variables
     /// [default: tokometer, if there is one]
-    #[arg(long, value_name = "NAME", value_parser = |text: &str| name(text, LONGEST_NAME))]
+    #[arg(long, value_name = "NAME", value_parser = |text: &str| name(text, MAX_NAME_LEN))]
     secret: Option<String>,
 
     /// Mount a PersistentVolumeClaim at DIR, for results or large files; may be repeated
@@ -40,7 +40,7 @@ pub struct Flags {
     claim: Vec<Claim>,
 
     /// The Job's name [default: tokometer-TIME]
-    #[arg(long, value_name = "NAME", value_parser = |text: &str| name(text, LONGEST_JOB_NAME))]
+    #[arg(long, value_name = "NAME", value_parser = |text: &str| name(text, MAX_JOB_NAME_LEN))]
     name: Option<String>,
 }
 
@@ -133,8 +133,8 @@ fn pod_spec(name: &str, job: &Sharded, pod: &Pod, start: Timestamp, flags: &Flag
         volumes.push(json!({"name": "files", "configMap": {"name": name}}));
         mounts.push(json!({"name": "files", "mountPath": pod::FILES}));
     }
-    for (place, claim) in flags.claim.iter().enumerate() {
-        let volume = format!("claim-{place}");
+    for (index, claim) in flags.claim.iter().enumerate() {
+        let volume = format!("claim-{index}");
         volumes.push(json!({"name": volume, "persistentVolumeClaim": {"claimName": claim.name}}));
         mounts.push(json!({"name": volume, "mountPath": claim.folder}));
     }
@@ -166,15 +166,15 @@ fn labels(name: &str) -> Value {
     json!({"app.kubernetes.io/name": "tokometer", "app.kubernetes.io/instance": name})
 }
 
-fn name(text: &str, longest: usize) -> anyhow::Result<String> {
+fn name(text: &str, max_len: usize) -> anyhow::Result<String> {
     let is_label = |label: &str| {
         !label.is_empty()
             && label.trim_matches('-') == label
             && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
     ensure!(
-        text.len() <= longest && text.split('.').all(is_label),
-        "expected up to {longest} lower-case letters and digits, with dashes or dots between them"
+        text.len() <= max_len && text.split('.').all(is_label),
+        "expected up to {max_len} lower-case letters and digits, with dashes or dots between them"
     );
     Ok(text.to_owned())
 }
@@ -190,5 +190,5 @@ fn image(text: &str) -> anyhow::Result<String> {
 fn claim(text: &str) -> anyhow::Result<Claim> {
     let parts = text.split_once(':').filter(|(_, folder)| folder.starts_with('/'));
     let (claim, folder) = parts.context("expected NAME:DIR, such as datasets:/data")?;
-    Ok(Claim { name: name(claim, LONGEST_NAME)?, folder: absolute(Path::new(folder))? })
+    Ok(Claim { name: name(claim, MAX_NAME_LEN)?, folder: absolute(Path::new(folder))? })
 }

@@ -13,7 +13,7 @@ use crate::flags::settings::{PATHS, Settings, items};
 /// Where the ConfigMap is mounted.
 pub const FILES: &str = "/etc/tokometer";
 /// The most that a ConfigMap holds.
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_CONFIG_MAP_BYTES: u64 = 1 << 20;
 /// Settings that the Job makes itself.
 const REPLACED: [&str; 5] = ["out", "shard", "start-at", "dry-run", "progress"];
 
@@ -41,14 +41,14 @@ impl Pod {
                 pod.move_files(class, is_mounted)?;
             }
             redactor.redact_json(&mut mix);
-            let path = pod.carry("mix.toml", toml::to_string(&json!({"mix": mix}))?.into_bytes());
+            let path = pod.add_file("mix.toml", toml::to_string(&json!({"mix": mix}))?.into_bytes());
             settings.0.insert("scenario".into(), path.into());
         }
         for (key, value) in &mut settings.0 {
             let several = items(value).len() > 1;
-            for (place, text) in (1..).zip(texts(value)) {
+            for (number, text) in (1..).zip(texts(value)) {
                 if holds_key(key, text, &redactor) {
-                    let setting = if several { format!("{key} {place}") } else { key.clone() };
+                    let setting = if several { format!("{key} {number}") } else { key.clone() };
                     let name = format!("SCENARIO_{}", setting.to_uppercase().replace(['-', ' '], "_"));
                     *text = format!("$({name})");
                     pod.variables.push((name, setting));
@@ -71,12 +71,12 @@ impl Pod {
             for text in texts(value) {
                 let Ok(file) = std::fs::metadata(&*text) else { continue };
                 let path = absolute(Path::new(text))?;
-                let carried: u64 = self.files.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+                let stored: u64 = self.files.iter().map(|(_, bytes)| bytes.len() as u64).sum();
                 *text = if is_mounted(&path) {
                     path
-                } else if file.is_file() && carried + file.len() <= MOST_BYTES {
+                } else if file.is_file() && stored + file.len() <= MAX_CONFIG_MAP_BYTES {
                     let bytes = std::fs::read(&path).with_context(|| path.clone())?;
-                    self.carry(path.rsplit('/').next().unwrap_or_default(), bytes)
+                    self.add_file(path.rsplit('/').next().unwrap_or_default(), bytes)
                 } else {
                     bail!(
                         "{key} {path}: pods cannot see this, and a Job carries only files of 1 MiB in all; \
@@ -89,7 +89,7 @@ impl Pod {
     }
 
     /// Adds a file to the ConfigMap, and returns its path in the pod. Its extension is kept, as readers use it.
-    fn carry(&mut self, name: &str, bytes: Vec<u8>) -> String {
+    fn add_file(&mut self, name: &str, bytes: Vec<u8>) -> String {
         let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
         let name = format!("f{}-{}", self.files.len(), &plain[plain.len().saturating_sub(100)..]);
         let path = format!("{FILES}/{name}");

@@ -18,7 +18,7 @@ fn lines(value: &Value) -> Vec<String> {
             .collect(),
         Value::Array(items) if !items.is_empty() => (items.iter())
             .flat_map(|item| lines(item).into_iter().enumerate())
-            .map(|(place, line)| if place == 0 { format!("- {line}") } else { indent(&line) })
+            .map(|(index, line)| if index == 0 { format!("- {line}") } else { indent(&line) })
             .collect(),
         Value::String(text) => vec![quoted(text)],
         other => vec![other.to_string()],
