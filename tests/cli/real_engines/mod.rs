@@ -15,6 +15,8 @@ use self::server::Server;
 use crate::support::warnings;
 
 const EVERY_API: [&str; 4] = ["chat", "completions", "responses", "messages"];
+/// vLLM's Rust front end and sglang-router have no Messages API.
+const ALL_BUT_MESSAGES: [&str; 3] = ["chat", "completions", "responses"];
 
 /// Eight slots, and a KV cache of about 4,200 tokens. Each load below runs into one limit of such a server.
 const VLLM_LIMITS: &str = "--max-num-seqs 8 --num-gpu-blocks-override 260";
@@ -110,7 +112,7 @@ fn vllm_is_counted_and_diagnosed() {
 fn vllms_rust_front_end_is_counted_and_diagnosed() {
     let server = Server::start("vllm-rust", VLLM_LIMITS);
     assert_eq!(server.probe()["engine"], "vllm");
-    assert_counts_equal(&server, &["chat", "completions"], "");
+    assert_counts_equal(&server, &ALL_BUT_MESSAGES, "");
     assert_each_limit_is_diagnosed(&server, "");
 }
 
@@ -143,7 +145,7 @@ fn vllm_is_measured_through_its_router_and_through_litellm() {
     let said = stage["warnings"].to_string();
     assert!(said.contains("mixed_metrics") && said.contains(&format!("--metrics-url {second}")), "{said}");
     let pages = format!("--metrics-url {first} --metrics-url {second}");
-    assert_counts_equal(&router, &["chat", "completions", "responses"], &pages);
+    assert_counts_equal(&router, &EVERY_API, &pages);
     assert_healthy(&router, &pages);
 
     assert_eq!(gateway.summary(ONE_MESSAGE)["target"]["engine"], "litellm");
@@ -166,7 +168,7 @@ fn sglang_is_counted_and_diagnosed_alone_and_behind_its_router() {
 
     let router = Server::start("sglang-router", &format!("--worker-urls {}", server.url));
     assert_eq!(router.probe()["engine"], "sglang-router");
-    assert_counts_equal(&router, &["chat", "completions"], &format!("--metrics-url {}", server.url));
+    assert_counts_equal(&router, &ALL_BUT_MESSAGES, &format!("--metrics-url {}", server.url));
 }
 
 #[test]
@@ -174,7 +176,7 @@ fn sglang_is_counted_and_diagnosed_alone_and_behind_its_router() {
 fn sglangs_rust_front_end_is_counted() {
     let server = Server::start("sglang-rust", SGLANG_LIMITS);
     assert_eq!(server.probe()["engine"], "sglang");
-    assert_counts_equal(&server, &["chat", "completions"], "");
+    assert_counts_equal(&server, &EVERY_API, "");
 }
 
 #[test]
