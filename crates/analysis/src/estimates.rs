@@ -1,40 +1,40 @@
-//! A stage's figures with their noise, in a fixed space: the source of its intervals and of comparisons.
+//! A stage's figures with their sampling error, in constant memory. Confidence intervals and `compare` use them.
 
 use crate::analyzer::row::Row;
-use crate::gaps::Gaps;
-use crate::noise::{ALPHA, Proportion, Sample, Swings};
+use crate::gap_histogram::GapHistogram;
+use crate::noise::{ALPHA, Projections, Proportion, Sample};
 use crate::{Figure, Interval, Metric, StageSummary, Statistic, percentile, stat};
 
 /// The percentiles that can be compared, beside the mean.
-pub(crate) const PERCENTS: [f64; 4] = [50.0, 90.0, 95.0, 99.0];
+pub(crate) const COMPARABLE_PERCENTILES: [f64; 4] = [50.0, 90.0, 95.0, 99.0];
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Estimate {
     pub value: f64,
-    /// Of the value's logarithm; `None` where the stage cannot show its noise.
-    pub swings: Option<Swings>,
+    /// The error of the value's logarithm; `None` where the stage has too little data to estimate it.
+    pub projections: Option<Projections>,
 }
 
 /// What `compare` needs of a stage.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Estimates {
-    /// The seed and the number of requests. Stages that share them drew the same arrivals and lengths.
-    pub(crate) draw: (u64, usize),
+    /// The seed and the number of requests. Stages that share both have the same arrival times and lengths.
+    pub(crate) seed_and_requests: (u64, usize),
     pub(crate) errors: Option<Proportion>,
     figures: Vec<(Figure, Estimate)>,
 }
 
 impl Estimates {
     pub(crate) fn new(seed: u64, requests: usize) -> Self {
-        Self { draw: (seed, requests), ..Self::default() }
+        Self { seed_and_requests: (seed, requests), ..Self::default() }
     }
 
     pub(crate) fn get(&self, figure: Figure) -> Option<&Estimate> {
         self.figures.iter().find(|(known, _)| *known == figure).map(|(_, estimate)| estimate)
     }
 
-    fn add(&mut self, figure: Figure, value: Option<f64>, swings: Option<Swings>) {
-        self.figures.extend(value.map(|value| (figure, Estimate { value, swings })));
+    fn add(&mut self, figure: Figure, value: Option<f64>, projections: Option<Projections>) {
+        self.figures.extend(value.map(|value| (figure, Estimate { value, projections })));
     }
 
     /// Adds a metric's statistics, and returns their intervals by key.
@@ -46,45 +46,52 @@ impl Estimates {
     ) -> Vec<(String, Interval)> {
         let sample = Sample::new(in_order, sorted);
         let mean = (Statistic::Mean, stat::moments(sorted).map(|(mean, _)| mean), sample.mean());
-        let percentiles = PERCENTS.map(|percent| {
+        let percentiles = COMPARABLE_PERCENTILES.map(|percent| {
             (Statistic::Percentile(percent), percentile(sorted, percent), sample.percentile(percent))
         });
         let mut intervals = Vec::new();
-        for (statistic, value, spread) in [mean].into_iter().chain(percentiles) {
-            let (figure, spread) = (Figure::Latency(metric, statistic), spread.unwrap_or_default());
-            intervals.extend(spread.interval.map(|interval| (figure.to_string(), interval)));
-            self.add(figure, value, spread.swings);
+        for (statistic, value, uncertainty) in [mean].into_iter().chain(percentiles) {
+            let (figure, uncertainty) = (Figure::Latency(metric, statistic), uncertainty.unwrap_or_default());
+            intervals.extend(uncertainty.interval.map(|interval| (figure.to_string(), interval)));
+            self.add(figure, value, uncertainty.projections);
         }
         intervals
     }
 
-    /// Gaps are kept without their order, so only repeated runs can show their noise.
-    pub(crate) fn add_pooled(&mut self, gaps: &Gaps) {
+    /// Adds the ITL figures. The histogram loses the order of gaps, so only repeated runs can show their error.
+    pub(crate) fn add_itl(&mut self, gaps: &GapHistogram) {
         self.add(Figure::Latency(Metric::Itl, Statistic::Mean), gaps.stat().map(|stat| stat.mean), None);
-        for (percent, value) in PERCENTS.into_iter().zip(gaps.percentiles(&PERCENTS)) {
+        for (percent, value) in
+            COMPARABLE_PERCENTILES.into_iter().zip(gaps.percentiles(&COMPARABLE_PERCENTILES))
+        {
             self.add(Figure::Latency(Metric::Itl, Statistic::Percentile(percent)), Some(value), None);
         }
     }
 
-    /// A rate is the work of each request over the time that each took up, so its noise is that of a ratio.
+    /// Adds throughput, goodput and the error rate. A rate is total work over total time, so its error is that of a
+    /// ratio of two sums (the delta method).
     pub(crate) fn add_rates(
         &mut self,
         rows: &[Row],
         stage: &StageSummary,
         closed_loop: bool,
-        good: Option<impl Fn(&Row) -> bool>,
+        is_good: Option<impl Fn(&Row) -> bool>,
     ) {
         let times = times_taken(rows, closed_loop);
         let mut add = |figure, value, work: &dyn Fn(&Row) -> f64| {
             let (all_work, all_time) = (rows.iter().map(work).sum::<f64>(), times.iter().sum::<f64>());
             let parts = rows.iter().zip(&times).map(|(row, time)| work(row) / all_work - time / all_time);
-            self.add(figure, value, Swings::of(parts).map(|swings| swings.scaled(rows.len() as f64)));
+            self.add(
+                figure,
+                value,
+                Projections::of(parts).map(|projections| projections.scaled(rows.len() as f64)),
+            );
         };
         let tokens = |row: &Row| row.value(Metric::OutputTokens).unwrap_or(0.0);
         add(Figure::OutputTokensPerS, stage.output_tokens_per_s, &tokens);
         add(Figure::RequestsPerS, stage.requests_per_s, &|row| f64::from(row.ok()));
-        if let Some(good) = good {
-            add(Figure::Goodput, stage.goodput_per_s, &|row| f64::from(good(row)));
+        if let Some(is_good) = is_good {
+            add(Figure::Goodput, stage.goodput_per_s, &|row| f64::from(is_good(row)));
         }
         let failures: Vec<bool> =
             rows.iter().filter(|row| row.ok() || row.failed()).map(Row::failed).collect();
@@ -93,7 +100,11 @@ impl Estimates {
 
     pub(crate) fn rate_intervals(&self) -> Vec<(String, Interval)> {
         let rates = [Figure::OutputTokensPerS, Figure::RequestsPerS, Figure::Goodput].map(|figure| {
-            (figure, self.get(figure).and_then(|estimate| estimate.swings.as_ref()?.around(estimate.value)))
+            (
+                figure,
+                self.get(figure)
+                    .and_then(|estimate| estimate.projections.as_ref()?.interval_around(estimate.value)),
+            )
         });
         let errors = (Figure::ErrorRate, self.errors.map(|errors| errors.interval(ALPHA)));
         let all = rates.into_iter().chain([errors]);
@@ -101,7 +112,8 @@ impl Estimates {
     }
 }
 
-/// In a closed loop a request holds its stream; in an open one the stage lasts the sum of the gaps between ends.
+/// The part of the stage's time that each request accounts for. In a closed loop that is how long it occupied its
+/// stream. In an open loop it is the time since the previous request ended.
 fn times_taken(rows: &[Row], closed_loop: bool) -> Vec<f64> {
     if closed_loop {
         return rows.iter().map(|row| (row.end - row.due).secs()).collect();

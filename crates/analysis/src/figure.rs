@@ -5,10 +5,11 @@ use std::str::FromStr;
 
 use crate::Metric;
 
+/// How a distribution is reduced to one number.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Statistic {
     Mean,
-    /// From 0 to 100, the maximum.
+    /// From 0 (the minimum) to 100 (the maximum).
     Percentile(f64),
 }
 
@@ -40,7 +41,7 @@ impl fmt::Display for Statistic {
     }
 }
 
-/// Displays as its key in `summary.json`, such as `ttft_ms.p50`.
+/// A number that can have a target or a gate. It displays as its key in `summary.json`, such as `ttft_ms.p50`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Figure {
     Latency(Metric, Statistic),
@@ -51,7 +52,7 @@ pub enum Figure {
 }
 
 impl Figure {
-    /// Its name for people.
+    /// The name shown in reports, such as `TTFT p50`.
     pub fn label(self) -> String {
         match self {
             Self::Latency(metric, statistic) => format!("{} {statistic}", metric.label()),
@@ -62,6 +63,7 @@ impl Figure {
         }
     }
 
+    /// `ms`, `tokens/s`, `req/s`, or `share` for a value from 0 to 1.
     pub fn unit(self) -> &'static str {
         match self {
             Self::Latency(..) => "ms",

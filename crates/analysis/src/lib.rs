@@ -1,4 +1,4 @@
-//! Records → statistics, warnings, comparisons and searches. Pure: no I/O and no clock.
+//! Turns a run's records into statistics, warnings, comparisons and searches. It does no I/O and reads no clock.
 
 mod analyzer;
 pub mod compare;
@@ -6,7 +6,7 @@ pub mod definitions;
 pub mod detail;
 mod estimates;
 mod figure;
-mod gaps;
+mod gap_histogram;
 mod metric;
 mod noise;
 pub mod search;
@@ -14,6 +14,7 @@ pub mod server;
 mod slo;
 mod stat;
 pub mod summary;
+mod tolerance;
 mod warning;
 mod wording;
 
@@ -23,13 +24,13 @@ pub use detail::{Detail, StageDetail};
 pub use estimates::Estimates;
 pub use figure::{Figure, Statistic};
 pub use metric::Metric;
-pub use search::{Capacity, Knee};
+
 pub use slo::{Slo, SloTarget};
 pub use stat::{Interval, Stat, percentile};
-pub use summary::{StageSummary, Summary};
+pub use summary::{Capacity, Knee, StageSummary, Summary};
 pub use warning::{Level, Warning, WarningCode};
 
-/// Everything that is shown of a run.
+/// The results of a run: the contents of `summary.json`, and the data behind its charts.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Analysis {
     pub summary: Summary,

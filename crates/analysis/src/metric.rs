@@ -33,7 +33,7 @@ words! {
 }
 
 impl Metric {
-    /// Its name for people.
+    /// The name shown in reports, such as `TTFT`.
     pub fn label(self) -> &'static str {
         match self {
             Self::Ttft => "TTFT",
@@ -73,7 +73,7 @@ impl Metric {
         self.as_str().trim_end_matches("_ms")
     }
 
-    /// The same wait counted from the due time, where it starts at the send.
+    /// The variant of this latency that starts at the due time instead of the send. Other metrics are unchanged.
     pub(crate) fn since_due(self) -> Self {
         match self {
             Self::Ttft => Self::TtftFromDue,

@@ -1,4 +1,4 @@
-//! The summary of a set of values.
+//! Descriptive statistics: percentiles, moments and slopes.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -68,6 +68,26 @@ pub(crate) fn moments(values: &[f64]) -> Option<(f64, f64)> {
     let mean = first + values.iter().map(|value| value - first).sum::<f64>() / count;
     let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count;
     variance.is_finite().then_some((mean, variance))
+}
+
+/// The least-squares slope of `(x, y, weight)` points.
+pub(crate) fn slope(points: impl Iterator<Item = (f64, f64, f64)> + Clone) -> Option<f64> {
+    let sum = |term: &dyn Fn(f64, f64) -> f64| {
+        points.clone().map(|(x, y, weight)| weight * term(x, y)).sum::<f64>()
+    };
+    let weight = sum(&|_, _| 1.0);
+    let (mean_x, mean_y) = (sum(&|x, _| x) / weight, sum(&|_, y| y) / weight);
+    Some(sum(&|x, y| (x - mean_x) * (y - mean_y)) / sum(&|x, _| (x - mean_x).powi(2)))
+        .filter(|slope| slope.is_finite())
+}
+
+/// A percentile of unsorted values in linear time; infinite if there are none.
+pub(crate) fn select_percentile(mut values: Vec<f64>, percent: f64) -> f64 {
+    let Some(last) = values.len().checked_sub(1) else { return f64::INFINITY };
+    let rank = percent / 100.0 * last as f64;
+    let (_, &mut below, rest) = values.select_nth_unstable_by((rank as usize).min(last), f64::total_cmp);
+    let above = rest.iter().copied().reduce(f64::min).unwrap_or(below);
+    percentile(&[below, above], rank.fract() * 100.0).unwrap_or(below)
 }
 
 #[cfg(test)]

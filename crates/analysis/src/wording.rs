@@ -1,12 +1,13 @@
-//! Numbers as messages spell them.
+//! Formats the numbers in warnings and other messages.
 
-/// About three significant digits, and every whole one.
+/// Three significant digits, or more if the whole part needs them.
 pub(crate) fn number(value: f64) -> String {
     let decimals = if value == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0) };
     let text = format!("{value:.*}", decimals as usize);
     if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
 }
 
+/// A time in milliseconds, or in seconds from 10 s on.
 pub(crate) fn ms(ms: f64) -> String {
     if ms.abs() < 10_000.0 { format!("{} ms", number(ms)) } else { format!("{} s", number(ms / 1e3)) }
 }

@@ -2,21 +2,22 @@
 
 use record::Nanos;
 
-use super::row::{Fate, Row};
+use super::row::{OutcomeKind, Row};
 use crate::summary::{Figures, Requests, Steady};
 use crate::{Metric, Stat};
 
-/// A steady window with fewer requests says nothing.
-const FEWEST_STEADY: u64 = 10;
+/// With fewer successful requests in its window, a stage reports no steady state.
+const MIN_STEADY_REQUESTS: u64 = 10;
 
+/// Counts requests by outcome.
 pub(super) fn count<'a>(rows: impl Iterator<Item = &'a Row>) -> Requests {
     let mut requests = Requests::default();
     for row in rows {
         requests.planned += 1;
-        match row.fate {
-            Fate::Ok => requests.ok += 1,
-            Fate::Failed(_) => requests.failed += 1,
-            Fate::Cancelled => requests.cancelled += 1,
+        match row.outcome {
+            OutcomeKind::Ok => requests.ok += 1,
+            OutcomeKind::Failed(_) => requests.failed += 1,
+            OutcomeKind::Cancelled => requests.cancelled += 1,
         }
     }
     requests
@@ -49,17 +50,19 @@ pub(super) fn figures<'a>(rows: impl Iterator<Item = &'a Row> + Clone, seconds: 
     }
 }
 
-/// The server is full one typical request after the first send, and drains after the last conversation starts.
-pub(super) fn steady(rows: &[Row], started: Nanos, typical: Nanos) -> Option<Steady> {
-    let openings = || rows.iter().filter(|row| row.turn == 0).filter_map(|row| row.sent.get());
-    let (from, to) = (openings().min()? + typical, openings().max()?);
+/// The figures without ramp-up and drain. The window opens one typical request latency after the first send, when the
+/// server is fully loaded, and closes when the last session starts.
+pub(super) fn steady(rows: &[Row], started: Nanos, typical_e2e: Nanos) -> Option<Steady> {
+    let session_starts = || rows.iter().filter(|row| row.turn == 0).filter_map(|row| row.sent.get());
+    let (from, to) = (session_starts().min()? + typical_e2e, session_starts().max()?);
     // Choosing by send time, not by end, keeps slow requests in.
-    let inside = |row: &&Row| row.sent.get().is_some_and(|sent| from <= sent && sent <= to - typical);
+    let inside = |row: &&Row| row.sent.get().is_some_and(|sent| from <= sent && sent <= to - typical_e2e);
     let mut figures = figures(rows.iter().filter(inside), None);
-    if figures.requests.ok < FEWEST_STEADY || to <= from {
+    if figures.requests.ok < MIN_STEADY_REQUESTS || to <= from {
         return None;
     }
-    // A request that straddles an edge counts in part, so that requests in lock step do not skew the rates.
+    // A request that crosses an edge of the window counts in proportion. Otherwise requests that all end together would
+    // skew the rates.
     let rate = |amount: &dyn Fn(&Row) -> Option<(f64, Nanos)>| {
         let parts = rows.iter().filter(|row| row.ok()).filter_map(|row| {
             amount(row).map(|(amount, begin)| amount * share_within((begin, row.end), (from, to)))

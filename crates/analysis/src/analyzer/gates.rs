@@ -6,6 +6,7 @@ use crate::StageSummary;
 use crate::summary::{Gate, GateFailure, SloVerdict};
 use crate::wording::{ms, percent};
 
+/// The gates that the run failed.
 pub(super) fn failures(stages: &[StageSummary], info: &RunInfo) -> Vec<GateFailure> {
     let mut failures = Vec::new();
     let any_success = stages.iter().any(|stage| stage.requests.ok > 0);
@@ -46,6 +47,7 @@ pub(super) fn failures(stages: &[StageSummary], info: &RunInfo) -> Vec<GateFailu
     failures
 }
 
+/// Says how a target was missed.
 fn shortfall(verdict: &SloVerdict) -> String {
     match (verdict.value, verdict.within) {
         (Some(value), _) if verdict.unit == "ms" => format!("{} is {}", verdict.figure, ms(value)),

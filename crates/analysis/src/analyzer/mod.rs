@@ -1,40 +1,43 @@
-//! The fold from a run's entries to its analysis.
+//! Reads a run's entries in one pass, and builds its analysis.
 
+pub(crate) mod accumulator;
+mod client_view;
 mod figures;
 mod gates;
-#[cfg(test)]
-mod queue_tests;
+
+pub(crate) mod reply_shape;
 pub(crate) mod row;
-pub(crate) mod stage;
-pub(crate) mod stream;
+mod stage;
 pub(crate) mod tally;
-mod view;
+#[cfg(test)]
+mod tests;
+pub(crate) mod token_checks;
 
 use std::collections::BTreeMap;
 
 use record::{Entry, Exchange, FORMAT, Nanos, RunInfo, StageRecord};
 
-use self::stage::StageFold;
+use self::accumulator::StageAccumulator;
 use crate::search::Conclusion;
 use crate::server::ServerAnalyzer;
 use crate::{Analysis, Detail, Metric, StageDetail, StageSummary, Summary};
 
 /// One request's value of each metric, as the summary counts it.
 pub fn measures(exchange: &Exchange) -> impl Fn(Metric) -> Option<f64> + use<> {
-    let row = row::Row::new(exchange, &stream::Stream::of(exchange), 0);
+    let row = row::Row::new(exchange, &reply_shape::ReplyShape::of(exchange), 0);
     move |metric| row.value(metric)
 }
 
 /// Takes a run's entries one by one. It keeps 128 bytes for each request and nothing for a chunk.
 pub struct Analyzer {
     info: RunInfo,
-    stages: BTreeMap<u32, Stage>,
+    stages: BTreeMap<u32, StageState>,
 }
 
 #[derive(Default)]
-struct Stage {
+struct StageState {
     record: Option<StageRecord>,
-    client: StageFold,
+    client: StageAccumulator,
     server: ServerAnalyzer,
     first_scrape: Option<Nanos>,
 }
@@ -63,7 +66,7 @@ impl Analyzer {
         }
     }
 
-    /// A stage as it stands, from the requests that have an outcome. It leaves out the server's figures.
+    /// The summary of a stage from the requests that have ended so far, without the server's figures.
     pub fn so_far(&mut self, stage: u32) -> Option<StageSummary> {
         let stage = self.stages.get_mut(&stage)?;
         Some(stage.client.finish(stage.record.as_ref()?, &self.info).0)
@@ -98,19 +101,19 @@ impl Analyzer {
     }
 }
 
-impl Stage {
+impl StageState {
     fn finish(mut self, info: &RunInfo, conclusion: &mut Conclusion) -> Option<(StageSummary, StageDetail)> {
         let record = self.record?;
         let (mut summary, mut detail) = self.client.finish(&record, info);
         conclusion.add(&record, &self.client);
-        let view = view::client_view(&self.client, &summary, info);
+        let view = client_view::client_view(&self.client, &summary, info);
         drop(self.client);
         let warnings;
         (summary.server, detail.server, warnings) = self.server.finish(&view);
         summary.warnings.extend(warnings);
         let offset_s = (self.first_scrape.unwrap_or_default() - record.started).secs();
         detail.server.points.iter_mut().for_each(|point| point.at_s += offset_s);
-        // What came earlier is the warm-up.
+        // Points before the stage's start belong to the warm-up.
         detail.server.points.retain(|point| point.at_s >= 0.0);
         Some((summary, detail))
     }

@@ -1,21 +1,23 @@
-//! All that is kept of one request, and each metric's definition in terms of it.
+//! The compact record that is kept of each request, and the definition of each metric in terms of it.
 
 use record::{ErrorKind, Exchange, Nanos, Outcome, Phase};
 
-use super::stream::{Delivery, Stream};
+use super::reply_shape::{Delivery, ReplyShape};
 use crate::Metric;
 
-/// A server's `load` phase beyond this is a model being loaded, not its routine look-up.
-const RELOAD_MS: f64 = 500.0;
+/// A `load` phase longer than this means that the server loaded the model. Shorter ones are routine look-ups.
+const MIN_MODEL_LOAD_MS: f64 = 500.0;
 
+/// A request's [`Outcome`] without the failure's message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum OutcomeKind {
     Ok,
     Failed(ErrorKind),
     Cancelled,
 }
 
-impl Fate {
+impl OutcomeKind {
+    /// `ok`, `cancelled` or the kind of error.
     pub fn word(self) -> String {
         match self {
             Self::Ok => "ok".into(),
@@ -27,9 +29,9 @@ impl Fate {
 
 /// An `Option<Nanos>` in eight bytes.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Moment(i64);
+pub(crate) struct PackedTime(i64);
 
-impl Moment {
+impl PackedTime {
     fn new(moment: Option<Nanos>) -> Self {
         Self(moment.map_or(i64::MIN, |at| at.0))
     }
@@ -39,16 +41,16 @@ impl Moment {
     }
 }
 
-/// An optional count, or span in microseconds, in four bytes.
+/// An `Option<u32>` in four bytes: a count, or a duration in microseconds.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Small(u32);
+pub(crate) struct PackedU32(u32);
 
-impl Small {
+impl PackedU32 {
     fn new(value: Option<u32>) -> Self {
         Self(value.map_or(u32::MAX, |value| value.min(u32::MAX - 1)))
     }
 
-    fn span(span: Option<Nanos>) -> Self {
+    fn from_duration(span: Option<Nanos>) -> Self {
         Self::new(span.map(|span| (span.0 as f64 / 1e3).round() as u32))
     }
 
@@ -65,16 +67,19 @@ impl Small {
     }
 }
 
-/// The reasoning or the answer of a reply.
+/// The times of the first and the last chunk of a reply's reasoning, or of its answer.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Part {
-    pub first: Moment,
-    pub last: Moment,
+pub(crate) struct ChunkSpan {
+    pub first: PackedTime,
+    pub last: PackedTime,
 }
 
-impl Part {
+impl ChunkSpan {
     fn new(span: Option<(Nanos, Nanos)>) -> Self {
-        Self { first: Moment::new(span.map(|span| span.0)), last: Moment::new(span.map(|span| span.1)) }
+        Self {
+            first: PackedTime::new(span.map(|span| span.0)),
+            last: PackedTime::new(span.map(|span| span.1)),
+        }
     }
 
     fn ms(self) -> Option<f64> {
@@ -86,85 +91,88 @@ impl Part {
     }
 }
 
+/// One request in at most 128 bytes.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Row {
     pub index: u64,
     pub due: Nanos,
-    pub sent: Moment,
+    pub sent: PackedTime,
     /// The last token of a successful stream; otherwise the end of the reply, or of the attempt.
     pub end: Nanos,
-    pub reasoning: Part,
-    pub answer: Part,
-    pub input_tokens: Small,
-    pub output_tokens: Small,
-    pub reasoning_tokens: Small,
-    pub cached_tokens: Small,
-    /// The tokens whose pace was seen: those after the first chunk of the stream, and of each part.
-    paced: u32,
-    paced_reasoning: u32,
-    paced_answer: u32,
+    pub reasoning: ChunkSpan,
+    pub answer: ChunkSpan,
+    pub input_tokens: PackedU32,
+    pub output_tokens: PackedU32,
+    pub reasoning_tokens: PackedU32,
+    pub cached_tokens: PackedU32,
+    /// The tokens that TPOT and the rates divide by: those after the first chunk of the reply, of its reasoning and of
+    /// its answer. They are 0 where the chunks' times do not show the speed of decoding.
+    timed_tokens: u32,
+    timed_reasoning_tokens: u32,
+    timed_answer_tokens: u32,
     pub chunks: u32,
-    longest_stall: Small,
-    slot_wait: Small,
-    connect: Small,
-    read_lag: Small,
-    pub model_load: Small,
-    pub fate: Fate,
-    /// Its place in the stage's list of classes.
+    longest_stall: PackedU32,
+    slot_wait: PackedU32,
+    connect: PackedU32,
+    read_lag: PackedU32,
+    /// The time that the request waited for the model to load, which its latencies leave out.
+    pub model_load: PackedU32,
+    pub outcome: OutcomeKind,
+    /// Its index in the stage's list of classes.
     pub class: u16,
     pub turn: u8,
-    /// The reasoning that was streamed is only a summary, so the pace is taken from the answer.
-    summarised: bool,
+    /// The server streamed at most a summary of the reasoning, so TPOT is measured over the answer alone.
+    reasoning_hidden: bool,
 }
 
 impl Row {
-    pub fn new(exchange: &Exchange, stream: &Stream, class: u16) -> Self {
+    pub fn new(exchange: &Exchange, shape: &ReplyShape, class: u16) -> Self {
         let request = &exchange.request;
-        let fate = match &request.outcome {
-            Outcome::Ok => Fate::Ok,
-            Outcome::Failed(failure) => Fate::Failed(failure.kind),
-            Outcome::Cancelled => Fate::Cancelled,
+        let outcome = match &request.outcome {
+            Outcome::Ok => OutcomeKind::Ok,
+            Outcome::Failed(failure) => OutcomeKind::Failed(failure.kind),
+            Outcome::Cancelled => OutcomeKind::Cancelled,
         };
-        let last = exchange.chunks.last().filter(|_| fate == Fate::Ok);
+        let last = exchange.chunks.last().filter(|_| outcome == OutcomeKind::Ok);
         let first = exchange.chunks.first().map_or(request.ended, |chunk| chunk.at);
         let load = request.server.as_ref().and_then(|timing| timing.phases_ms.get(&Phase::Load).copied());
         // A load longer than the wait that the client saw cannot have been part of that wait.
-        let load =
-            load.filter(|&ms| ms > RELOAD_MS && request.sent.is_some_and(|at| ms <= (first - at).ms()));
-        let paced = |tokens| if stream.delivery == Delivery::Paced { tokens } else { 0 };
+        let load = load
+            .filter(|&ms| ms > MIN_MODEL_LOAD_MS && request.sent.is_some_and(|at| ms <= (first - at).ms()));
+        let if_timed = |tokens| if shape.delivery == Delivery::AsGenerated { tokens } else { 0 };
         Self {
             index: request.plan.index,
             due: request.due,
-            sent: Moment::new(request.sent),
+            sent: PackedTime::new(request.sent),
             end: last.map_or(request.ended, |chunk| chunk.at),
-            reasoning: Part::new(stream.reasoning.span),
-            answer: Part::new(stream.answer.span),
-            input_tokens: Small::new(request.input_tokens.map(|count| count.tokens)),
-            output_tokens: Small::new(request.output_tokens.map(|count| count.tokens)),
-            reasoning_tokens: Small::new(request.reasoning_tokens.map(|count| count.tokens)),
-            cached_tokens: Small::new(request.cached_tokens),
-            paced: paced(stream.paced),
-            paced_reasoning: paced(stream.reasoning.paced),
-            paced_answer: paced(stream.answer.paced),
+            reasoning: ChunkSpan::new(shape.reasoning.span),
+            answer: ChunkSpan::new(shape.answer.span),
+            input_tokens: PackedU32::new(request.input_tokens.map(|count| count.tokens)),
+            output_tokens: PackedU32::new(request.output_tokens.map(|count| count.tokens)),
+            reasoning_tokens: PackedU32::new(request.reasoning_tokens.map(|count| count.tokens)),
+            cached_tokens: PackedU32::new(request.cached_tokens),
+            timed_tokens: if_timed(shape.timed_tokens),
+            timed_reasoning_tokens: if_timed(shape.reasoning.timed_tokens),
+            timed_answer_tokens: if_timed(shape.answer.timed_tokens),
             chunks: u32::try_from(exchange.chunks.len()).unwrap_or(u32::MAX),
-            longest_stall: Small::span(stream.longest_gap),
-            slot_wait: Small::span(Some(request.slot_wait)),
-            connect: Small::span(request.connect),
-            read_lag: Small::new(stream.read_lag_us),
-            model_load: Small::new(load.map(|ms| (ms * 1e3) as u32)),
-            fate,
+            longest_stall: PackedU32::from_duration(shape.longest_gap),
+            slot_wait: PackedU32::from_duration(Some(request.slot_wait)),
+            connect: PackedU32::from_duration(request.connect),
+            read_lag: PackedU32::new(shape.read_lag_us),
+            model_load: PackedU32::new(load.map(|ms| (ms * 1e3) as u32)),
+            outcome,
             class,
             turn: u8::try_from(request.plan.turn).unwrap_or(u8::MAX),
-            summarised: stream.summarised,
+            reasoning_hidden: shape.reasoning_hidden,
         }
     }
 
     pub fn ok(&self) -> bool {
-        self.fate == Fate::Ok
+        self.outcome == OutcomeKind::Ok
     }
 
     pub fn failed(&self) -> bool {
-        matches!(self.fate, Fate::Failed(_))
+        matches!(self.outcome, OutcomeKind::Failed(_))
     }
 
     pub fn first_token(&self) -> Option<Nanos> {
@@ -175,17 +183,18 @@ impl Row {
         self.reasoning.last.get().max(self.answer.last.get())
     }
 
-    /// The part of the send lag that neither a slot nor a connection explains.
-    pub fn own_lag_ms(&self) -> Option<f64> {
-        let excused = self.slot_wait.ms().unwrap_or(0.0) + self.connect.ms().unwrap_or(0.0);
-        Some((self.value(Metric::SendLag)? - excused).max(0.0))
+    /// The part of the send lag that is the client's own fault: not spent waiting for a slot or a connection.
+    pub fn client_lag_ms(&self) -> Option<f64> {
+        let waited = self.slot_wait.ms().unwrap_or(0.0) + self.connect.ms().unwrap_or(0.0);
+        Some((self.value(Metric::SendLag)? - waited).max(0.0))
     }
 
-    /// This request's share of a metric. Only the client's own metrics count requests that did not succeed.
-    /// For ITL, which is pooled elsewhere, it is the mean gap.
+    /// This request's value of a metric. One that did not succeed has only the metrics of the client itself. For ITL it
+    /// is the request's mean gap; the stage's ITL comes from the histogram of all gaps instead.
     pub fn value(&self, metric: Metric) -> Option<f64> {
-        let client = matches!(metric, Metric::SendLag | Metric::SlotWait | Metric::Connect | Metric::ReadLag);
-        if !client && !self.ok() {
+        let is_client_metric =
+            matches!(metric, Metric::SendLag | Metric::SlotWait | Metric::Connect | Metric::ReadLag);
+        if !is_client_metric && !self.ok() {
             return None;
         }
         let latency = |from: Option<Nanos>, to: Option<Nanos>| {
@@ -202,8 +211,8 @@ impl Row {
             Metric::E2eFromDue => latency(due, Some(self.end)),
             Metric::ReasoningTtft => latency(sent, self.reasoning.first.get()),
             Metric::Tpot => {
-                let ms = if self.summarised { self.answer.ms() } else { streamed_ms() };
-                ms.filter(|&ms| ms > 0.0 && self.paced > 0).map(|ms| ms / f64::from(self.paced))
+                let ms = if self.reasoning_hidden { self.answer.ms() } else { streamed_ms() };
+                ms.filter(|&ms| ms > 0.0 && self.timed_tokens > 0).map(|ms| ms / f64::from(self.timed_tokens))
             }
             Metric::Itl => {
                 self.longest_stall.get().and(streamed_ms()).map(|ms| ms / f64::from(self.chunks - 1))
@@ -211,8 +220,8 @@ impl Row {
             Metric::LongestStall => self.longest_stall.ms(),
             Metric::ReasoningTime => self.reasoning.ms(),
             Metric::AnswerTime => self.answer.ms(),
-            Metric::ReasoningRate => self.reasoning.rate(self.paced_reasoning),
-            Metric::AnswerRate => self.answer.rate(self.paced_answer),
+            Metric::ReasoningRate => self.reasoning.rate(self.timed_reasoning_tokens),
+            Metric::AnswerRate => self.answer.rate(self.timed_answer_tokens),
             Metric::OverallRate => {
                 Some(self.output_tokens.float()? * 1e3 / self.value(Metric::E2e).filter(|&ms| ms > 0.0)?)
             }
@@ -229,8 +238,8 @@ impl Row {
     }
 
     /// The tokens that its TPOT is measured over.
-    pub fn paced_tokens(&self) -> u32 {
-        self.paced
+    pub fn timed_tokens(&self) -> u32 {
+        self.timed_tokens
     }
 
     pub fn answer_tokens(&self) -> Option<u32> {

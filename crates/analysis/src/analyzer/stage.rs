@@ -1,85 +1,40 @@
-//! One stage's fold, and the summary that is made of it.
+//! Computes a stage's summary and detail from its accumulated requests.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use record::{Load, Nanos, Prices, RunInfo, StageRecord};
 
-use record::{Exchange, Load, Nanos, Prices, RunInfo, StageRecord};
-
+use super::accumulator::StageAccumulator;
 use super::figures::{count, figures, per_second, steady, total};
 use super::row::Row;
-use super::stream::Stream;
-use super::tally::Tally;
-use crate::detail::{self, MOST_REQUEST_ROWS, RequestRow, StageDetail};
+use crate::detail::{self, StageDetail};
 use crate::estimates::Estimates;
-use crate::gaps::Gaps;
+
 use crate::summary::{ClassSummary, ClientSummary, Cost, TurnSummary};
-use crate::warning::{self, Evidence, TokenChecks};
+use crate::warning::{self, Evidence};
 use crate::{Metric, Slo, StageSummary, Stat, stat};
 
-const MOST_TURNS: u8 = 32;
-const MOST_CLASSES: usize = 256;
-const NO_CLASS: u16 = u16::MAX;
+/// Later turns share the last row of `by_turn`.
+const MAX_TURNS: u8 = 32;
 
-#[derive(Default)]
-pub(crate) struct StageFold {
-    pub rows: Vec<Row>,
-    pub gaps: Gaps,
-    pub tally: Tally,
-    pub token_checks: TokenChecks,
-    /// The time that the tokens before each reply's first text took, summed.
-    pub held_back_ms: f64,
-    classes: BTreeMap<Arc<str>, u16>,
-    listed: Vec<RequestRow>,
-}
-
-impl StageFold {
-    pub(super) fn add(&mut self, exchange: &Exchange) {
-        let stream = Stream::of(exchange);
-        let class = exchange.request.plan.class.as_ref().map_or(NO_CLASS, |class| self.class(class));
-        let row = Row::new(exchange, &stream, class);
-        self.tally.add(exchange, &stream);
-        self.token_checks.add(&exchange.request);
-        if row.ok() {
-            self.gaps.add_reply(exchange);
-            // With speculation too, a request's first step makes one token.
-            let earlier = exchange.chunks.first().and_then(|first| first.tokens?.checked_sub(1));
-            self.held_back_ms +=
-                earlier.zip(row.value(Metric::Tpot)).map_or(0.0, |(n, tpot)| f64::from(n) * tpot);
-        }
-        if self.rows.len() < MOST_REQUEST_ROWS {
-            self.listed.push(detail::request_row(&row, &exchange.request));
-        } else {
-            self.listed.clear();
-        }
-        self.rows.push(row);
-    }
-
-    fn class(&mut self, name: &Arc<str>) -> u16 {
-        match (self.classes.get(name), self.classes.len()) {
-            (Some(&known), _) => known,
-            (None, MOST_CLASSES..) => NO_CLASS,
-            (None, next) => *self.classes.entry(name.clone()).or_insert(next as u16),
-        }
-    }
-
+impl StageAccumulator {
+    /// The stage's summary, with its warnings, and its detail. It leaves the rows in order of due time.
     pub(super) fn finish(&mut self, record: &StageRecord, info: &RunInfo) -> (StageSummary, StageDetail) {
-        // Neighbours in this order are neighbours in time, whatever order workers and shards reported in.
+        // The error estimates need the order of time, and workers and shards report in any order.
         self.rows.sort_unstable_by_key(|row| (row.due, row.index));
-        self.listed.sort_by_key(|row| row.index);
+        self.request_rows.sort_by_key(|row| row.index);
         let slo = info.slo.as_deref().and_then(|text| text.parse::<Slo>().ok());
         let slo = slo.as_ref();
-        let mut detail = detail::over_time(&self.rows, record, self.listed.clone());
+        let mut detail = detail::over_time(&self.rows, record, self.request_rows.clone());
         let mut stage = self.measure(record, info, slo, Metric::ALL, &mut detail);
         if record.plan.max_in_flight.is_none() {
             stage.slot_wait_ms = None;
         }
-        self.parts(&mut stage, record.started);
+        self.add_breakdowns(&mut stage, record.started);
         stage.cost = cost(&stage, info.prices);
-        stage.warnings = warning::judge(&Evidence { stage: &stage, fold: self, record, info, slo });
+        stage.warnings = warning::of_stage(&Evidence { stage: &stage, accumulator: self, record, info, slo });
         (stage, detail)
     }
 
-    /// The figures of the whole stage, with their noise.
+    /// The figures of the whole stage for `metrics`, with their confidence intervals.
     pub(super) fn measure(
         &self,
         record: &StageRecord,
@@ -91,16 +46,17 @@ impl StageFold {
         let closed_loop = matches!(record.plan.load, Load::Concurrency(_));
         let mut stage = self.totals(record, info);
         detail.estimates = Estimates::new(info.seed, self.rows.len());
-        metrics.iter().for_each(|&metric| self.distribution(metric, &mut stage, detail));
-        let good = slo.map(|slo| move |row: &Row| slo.is_good(row, closed_loop));
-        let good_count = good.map(|good| self.rows.iter().filter(|row| good(row)).count() as u64);
+        metrics.iter().for_each(|&metric| self.add_distribution(metric, &mut stage, detail));
+        let is_good = slo.map(|slo| move |row: &Row| slo.is_good(row, closed_loop));
+        let good_count = is_good.map(|is_good| self.rows.iter().filter(|row| is_good(row)).count() as u64);
         stage.goodput_per_s = per_second(good_count, stage.duration_s);
         stage.slo = slo.map(|slo| slo.judge(&self.rows, &self.gaps, closed_loop));
-        detail.estimates.add_rates(&self.rows, &stage, closed_loop, good);
+        detail.estimates.add_rates(&self.rows, &stage, closed_loop, is_good);
         stage.intervals.extend(detail.estimates.rate_intervals());
         stage
     }
 
+    /// The counts and rates, which need no distribution.
     fn totals(&self, record: &StageRecord, info: &RunInfo) -> StageSummary {
         let (plan, rows, tally) = (&record.plan, &self.rows, &self.tally);
         let requests = count(rows.iter());
@@ -159,12 +115,12 @@ impl StageFold {
         (to > from).then_some((from, to))
     }
 
-    /// One metric at a time, so that only one list of values exists beside the rows.
-    fn distribution(&self, metric: Metric, stage: &mut StageSummary, detail: &mut StageDetail) {
+    /// Adds the statistics of one metric. Taking one at a time keeps only one list of values in memory.
+    fn add_distribution(&self, metric: Metric, stage: &mut StageSummary, detail: &mut StageDetail) {
         if metric == Metric::Itl {
             stage.itl_ms = self.gaps.stat();
-            detail.distributions.extend(detail::pooled(&self.gaps).map(|found| (metric, found)));
-            return detail.estimates.add_pooled(&self.gaps);
+            detail.distributions.extend(detail::itl_distribution(&self.gaps).map(|found| (metric, found)));
+            return detail.estimates.add_itl(&self.gaps);
         }
         let values: Vec<f64> = self.rows.iter().filter_map(|row| row.value(metric)).collect();
         let sorted = stat::sorted(values.iter().copied());
@@ -175,11 +131,12 @@ impl StageFold {
         }
     }
 
-    fn parts(&self, stage: &mut StageSummary, started: Nanos) {
+    /// Adds the figures for the steady state, for each turn and for each class.
+    fn add_breakdowns(&self, stage: &mut StageSummary, started: Nanos) {
         let (rows, seconds) = (&self.rows, stage.duration_s);
         stage.steady =
             stage.e2e_ms.and_then(|e2e| steady(rows, started, Nanos::from_secs_f64(e2e.p50 / 1e3)));
-        let turn_of = |row: &Row| row.turn.min(MOST_TURNS - 1);
+        let turn_of = |row: &Row| row.turn.min(MAX_TURNS - 1);
         if let Some(last @ 1..) = rows.iter().map(turn_of).max() {
             for turn in 0..=last {
                 let figures = figures(rows.iter().filter(|row| turn_of(row) == turn), seconds);

@@ -1,17 +1,21 @@
-//! Counts over a stage's requests that need no row: each is a sum, so the order of requests does not matter.
+//! Counters over a stage's requests. Each is a sum or a maximum, so the order of requests does not matter.
 
 use std::collections::BTreeMap;
 
 use record::{ErrorKind, Exchange, Failure, Outcome, RequestRecord, excerpt};
 
-use super::stream::{Delivery, Stream};
+use super::reply_shape::{Delivery, ReplyShape};
 use crate::summary::{ErrorGroup, PrefixHitRate, Timestamps, TokenSources};
 
-/// Words that a server chooses are kept up to this many kinds.
-const MOST_KINDS: usize = 50;
-const MESSAGE_CHARS: usize = 500;
+/// The server chooses finish reasons and error messages, so only this many different ones are kept.
+const MAX_DISTINCT_TEXTS: usize = 50;
+/// Longer error messages and finish reasons are cut.
+pub(crate) const MAX_MESSAGE_CHARS: usize = 500;
+pub(crate) const MAX_FINISH_REASON_CHARS: usize = 64;
+/// A stage counts as buffered once more than this share of its replies were.
+pub(crate) const MAX_BUFFERED_SHARE: f64 = 0.1;
 
-/// A part of a whole, each summed over requests.
+/// A numerator and a denominator, each summed over requests.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Share {
     pub part: u64,
@@ -36,14 +40,17 @@ impl Share {
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
     pub errors: BTreeMap<ErrorKind, u64>,
-    /// By kind and by the message without its numbers: one message and the count.
+    /// An example message and a count, keyed by the kind of error and the message without its numbers.
     groups: BTreeMap<(ErrorKind, String), (String, u64)>,
     pub finish_reasons: BTreeMap<String, u64>,
     pub sources: TokenSources,
     pub turns_not_sent: u64,
+    /// Prompt tokens that the workload meant to share, and that the server says it had cached, of all prompt tokens.
     planned_hits: Share,
     reported_hits: Share,
+    /// Chunks that have a kernel timestamp, of all chunks.
     stamped: Share,
+    /// Chunks that were read together with a later one, of all chunks.
     pub shared_reads: Share,
     /// Successful replies that were buffered, of those with several chunks.
     pub buffered: Share,
@@ -55,19 +62,19 @@ pub(crate) struct Tally {
     pub with_unstreamed_tokens: u64,
     /// Chunks that the client's stalls merged, of all chunks.
     pub merged: Share,
-    /// Requests whose first chunk was merged so, and the sum of their stalls.
-    pub late_firsts: u64,
-    pub late_firsts_ns: i128,
+    /// Requests whose first chunk a stall merged with a later one, and the sum of those stalls.
+    pub late_first_chunks: u64,
+    pub late_first_chunks_ns: i128,
     pub longest_client_stall_ms: f64,
-    /// The stalls in microseconds of the requests that have no kernel stamp, over their number.
+    /// For requests without kernel timestamps: the sum of the client's stalls in microseconds, and their number.
     pub unstamped_stalls: Share,
 }
 
 impl Tally {
-    pub fn add(&mut self, exchange: &Exchange, stream: &Stream) {
+    pub fn add(&mut self, exchange: &Exchange, shape: &ReplyShape) {
         let request = &exchange.request;
         match &request.outcome {
-            Outcome::Ok => return self.add_success(exchange, stream),
+            Outcome::Ok => return self.add_success(exchange, shape),
             Outcome::Failed(failure) => self.add_failure(failure),
             Outcome::Cancelled => {}
         }
@@ -75,7 +82,7 @@ impl Tally {
             u64::from(request.plan.turns.saturating_sub(request.plan.turn).saturating_sub(1));
     }
 
-    fn add_success(&mut self, Exchange { request, chunks }: &Exchange, stream: &Stream) {
+    fn add_success(&mut self, Exchange { request, chunks }: &Exchange, shape: &ReplyShape) {
         self.add_tokens(request);
         if let Some(documents) = request.plan.documents {
             *self.documents.get_or_insert(0) += u64::from(documents);
@@ -84,28 +91,29 @@ impl Tally {
             match self.finish_reasons.get_mut(reason) {
                 Some(count) => *count += 1,
                 None => {
-                    let room = self.finish_reasons.len() < MOST_KINDS;
-                    let reason = if room { excerpt(reason, 64) } else { "other".into() };
+                    let has_room = self.finish_reasons.len() < MAX_DISTINCT_TEXTS;
+                    let reason =
+                        if has_room { excerpt(reason, MAX_FINISH_REASON_CHARS) } else { "other".into() };
                     *self.finish_reasons.entry(reason).or_default() += 1;
                 }
             }
         }
         let count = chunks.len() as u64;
-        self.stamped.add(stream.stamped, count);
-        self.shared_reads.add(stream.shared_reads, count);
-        self.buffered.add(stream.delivery == Delivery::Buffered, count > 1);
+        self.stamped.add(shape.stamped, count);
+        self.shared_reads.add(shape.shared_reads, count);
+        self.buffered.add(shape.delivery == Delivery::Buffered, count > 1);
         self.with_several_choices += u64::from(request.choices.is_some());
         self.with_unstreamed_tokens += u64::from(request.unstreamed_tokens > 0);
         self.whole_bodies.add(count == 0, 1u8);
-        self.merged.add(if stream.blurred { stream.shared_reads } else { 0 }, count);
-        if count > 0 && stream.stamped == 0 {
+        self.merged.add(if shape.merged_by_stall { shape.shared_reads } else { 0 }, count);
+        if count > 0 && shape.stamped == 0 {
             self.unstamped_stalls.add((request.client_stall.ms() * 1e3) as u32, 1u8);
         }
-        if stream.blurred {
+        if shape.merged_by_stall {
             self.longest_client_stall_ms = self.longest_client_stall_ms.max(request.client_stall.ms());
             if chunks.first().is_some_and(|chunk| chunk.shared_read) {
-                self.late_firsts += 1;
-                self.late_firsts_ns += i128::from(request.client_stall.0);
+                self.late_first_chunks += 1;
+                self.late_first_chunks_ns += i128::from(request.client_stall.0);
             }
         }
     }
@@ -130,11 +138,11 @@ impl Tally {
 
     fn add_failure(&mut self, failure: &Failure) {
         *self.errors.entry(failure.kind).or_default() += 1;
-        let mut message = excerpt(failure.message.trim(), MESSAGE_CHARS);
+        let mut message = excerpt(failure.message.trim(), MAX_MESSAGE_CHARS);
         // Ids, ports and counts differ between failures that have one cause.
         let words = message.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
         let mut key = (failure.kind, words.collect::<Vec<_>>().join(" "));
-        if self.groups.len() >= MOST_KINDS && !self.groups.contains_key(&key) {
+        if self.groups.len() >= MAX_DISTINCT_TEXTS && !self.groups.contains_key(&key) {
             message = "other messages".into();
             key.1.clone_from(&message);
         }

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use record::Stop;
 
-use super::Run;
-use crate::{Estimates, StageSummary, WarningCode};
+use crate::{Analysis, Estimates, StageSummary, WarningCode};
 
 #[derive(Clone, Copy)]
 pub(super) struct Stage<'a> {
@@ -20,10 +19,10 @@ pub(super) struct Match<'a> {
     pub new: Vec<Stage<'a>>,
 }
 
-/// What tells stages apart beside their load.
-type Trait = (&'static str, fn(&StageSummary) -> String);
+/// Something other than the load that tells stages apart: its name, and a function that reads it.
+type Attribute = (&'static str, fn(&StageSummary) -> String);
 
-const TRAITS: [Trait; 5] = [
+const ATTRIBUTES: [Attribute; 5] = [
     ("model", |stage| stage.model.clone()),
     ("API", |stage| {
         let api = stage.api.map_or("", |api| api.as_str());
@@ -36,7 +35,7 @@ const TRAITS: [Trait; 5] = [
     }),
     ("arrivals", |stage| stage.load.arrival.clone().unwrap_or_else(|| "unpaced".into())),
     ("limit in flight", |stage| {
-        stage.load.max_in_flight.map_or("no limit".into(), |most| format!("at most {most}"))
+        stage.load.max_in_flight.map_or("no limit".into(), |max| format!("at most {max}"))
     }),
 ];
 
@@ -46,22 +45,27 @@ fn stages<'a>(runs: &[Run<'a>]) -> Vec<Stage<'a>> {
     pairs.map(|(summary, detail)| Stage { summary, estimates: &detail.estimates }).collect()
 }
 
-/// Stages match by load, and by each trait that varies within a side. A trait that only differs between the
-/// sides may be the very change under test, so it is noted instead. A model that the new side could not measure
-/// has failed every stage that the base has of it.
+/// Pairs the stages of the two sides, by load and by each attribute that varies within a side.
+///
+/// An attribute that differs only between the sides may be the change under test, so it gets a note instead. A model
+/// that the new side could not run at all is matched with every stage that the base has of it.
 pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<String>) -> Vec<Match<'a>> {
     let sides = [stages(base), stages(new)];
-    let mut naming = Vec::new();
-    for (name, read) in TRAITS {
+    let mut label_parts = Vec::new();
+    for (name, read) in ATTRIBUTES {
         // A model that could not be measured has only its name.
         let has = |stage: &&Stage| name == "model" || stage.summary.error.is_none();
-        let [ours, theirs] = sides
+        let [of_base, of_new] = sides
             .each_ref()
             .map(|side| side.iter().filter(has).map(|stage| read(stage.summary)).collect::<BTreeSet<_>>());
-        if ours.len() > 1 || theirs.len() > 1 || (name == "model" && ours == theirs) {
-            naming.push(read);
-        } else if ours != theirs && !ours.is_empty() && !theirs.is_empty() {
-            notes.push(format!("The sides differ in {name}: {} against {}.", joined(ours), joined(theirs)));
+        if of_base.len() > 1 || of_new.len() > 1 || (name == "model" && of_base == of_new) {
+            label_parts.push(read);
+        } else if of_base != of_new && !of_base.is_empty() && !of_new.is_empty() {
+            notes.push(format!(
+                "The sides differ in {name}: {} against {}.",
+                joined(of_base),
+                joined(of_new)
+            ));
         }
     }
     let mut found: Vec<Match> = Vec::new();
@@ -71,20 +75,21 @@ pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<Str
         let same_model =
             |known: &&mut Match| known.base.iter().any(|base| base.summary.model == stage.summary.model);
         if is_new && stage.summary.error.is_some() {
-            let mut open =
+            let mut unmatched =
                 found.iter_mut().filter(same_model).filter(|known| known.new.is_empty()).peekable();
-            if open.peek().is_some() {
-                open.for_each(|known| known.new.push(*stage));
+            if unmatched.peek().is_some() {
+                unmatched.for_each(|known| known.new.push(*stage));
                 continue;
             }
         }
-        let names = naming.iter().map(|read| read(stage.summary)).chain([stage.summary.load.label.clone()]);
+        let names =
+            label_parts.iter().map(|read| read(stage.summary)).chain([stage.summary.load.label.clone()]);
         let label = names.collect::<Vec<_>>().join(", ");
-        let place = found.iter().position(|known| known.label == label).unwrap_or(found.len());
-        if place == found.len() {
+        let index = found.iter().position(|known| known.label == label).unwrap_or(found.len());
+        if index == found.len() {
             found.push(Match { label, base: Vec::new(), new: Vec::new() });
         }
-        if is_new { &mut found[place].new } else { &mut found[place].base }.push(*stage);
+        if is_new { &mut found[index].new } else { &mut found[index].base }.push(*stage);
     }
     found
 }
@@ -93,16 +98,16 @@ pub(super) fn joined(words: impl IntoIterator<Item = String>) -> String {
     words.into_iter().collect::<Vec<_>>().join("; ")
 }
 
-/// What makes the sides unlike, or a side's figures doubtful.
+/// Notes on differences between the sides' workloads, and on runs whose figures are in doubt.
 pub(super) fn caveats(base: &[Run], new: &[Run]) -> Vec<String> {
     let mut notes = Vec::new();
-    let [ours, theirs] = [base, new]
+    let [of_base, of_new] = [base, new]
         .map(|side| side.iter().map(|run| run.analysis.summary.workload.clone()).collect::<BTreeSet<_>>());
-    if ours != theirs || ours.len() > 1 {
+    if of_base != of_new || of_base.len() > 1 {
         notes.push(format!(
             "The workloads differ, so a change may not be the server's. Base: {}. New: {}.",
-            joined(ours),
-            joined(theirs)
+            joined(of_base),
+            joined(of_new)
         ));
     }
     if base.iter().chain(new).any(|run| run.analysis.summary.simulated) {
@@ -121,4 +126,11 @@ pub(super) fn caveats(base: &[Run], new: &[Run]) -> Vec<String> {
         }
     }
     notes
+}
+
+/// A named run on one side of a comparison.
+#[derive(Debug, Clone, Copy)]
+pub struct Run<'a> {
+    pub name: &'a str,
+    pub analysis: &'a Analysis,
 }

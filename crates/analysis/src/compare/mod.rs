@@ -1,15 +1,17 @@
-//! Whether a change made the server worse, allowing for noise.
+//! Decides whether a change made the server worse, allowing for noise.
 
 mod difference;
 mod matching;
 mod verdict;
 
+pub use matching::Run;
 use record::words;
 use serde::Serialize;
-pub use verdict::{DEFAULT_GATES, NoMatch, Options, Run, compare, parse_gate};
+pub use verdict::{DEFAULT_GATES, NoMatch, Options, compare, parse_gate};
 
 use crate::Interval;
 
+/// The result of `compare`, as its JSON output holds it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Comparison {
     /// The names of the runs on each side.
@@ -26,6 +28,7 @@ pub struct Comparison {
     pub notes: Vec<String>,
 }
 
+/// The changes under one model and load.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct StageComparison {
     /// The model and the load.
@@ -48,8 +51,9 @@ words! {
 /// One figure on both sides.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Change {
-    /// Its key, such as `ttft_ms.p50`, and its name for people, such as `TTFT p50`.
+    /// Its key, such as `ttft_ms.p50`.
     pub figure: String,
+    /// The name shown in reports, such as `TTFT p50`.
     pub label: String,
     /// `ms`, `tokens/s`, `req/s`, or `share` for a value from 0 to 1.
     pub unit: &'static str,

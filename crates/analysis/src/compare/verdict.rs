@@ -2,19 +2,20 @@
 
 use record::Stop;
 
-use super::difference::{Difference, difference, noise};
-use super::matching::{Match, Stage, caveats, joined, matches};
+use super::difference::{Difference, difference, noise_source};
+use super::matching::{Match, Run, Stage, caveats, joined, matches};
 use super::{Change, Comparison, Noise, StageComparison, Verdict};
-use crate::estimates::PERCENTS;
+use crate::estimates::COMPARABLE_PERCENTILES;
 use crate::noise::ALPHA;
-use crate::{Analysis, Figure, Metric, Statistic};
+use crate::{Figure, Metric, Statistic};
 
 const MEDIAN: Statistic = Statistic::Percentile(50.0);
 const TAIL: Statistic = Statistic::Percentile(99.0);
 
-/// A latency that has more than doubled, and by this much, is not put down to chance without evidence.
+/// A latency that has doubled and grown by this much more may not pass merely for lack of data.
 const FAR_SLOWER_MS: f64 = 50.0;
 
+/// The figures that can fail a comparison unless `--gate` names others.
 pub const DEFAULT_GATES: [Figure; 5] = [
     Figure::Latency(Metric::Ttft, MEDIAN),
     Figure::Latency(Metric::Tpot, MEDIAN),
@@ -32,20 +33,16 @@ const ALSO_SHOWN: [Figure; 5] = [
     Figure::Latency(Metric::E2e, TAIL),
 ];
 
-#[derive(Debug, Clone, Copy)]
-pub struct Run<'a> {
-    pub name: &'a str,
-    pub analysis: &'a Analysis,
-}
-
+/// What counts as a regression.
 #[derive(Debug, Clone)]
 pub struct Options {
     /// The figures that can fail the comparison; the default ones if empty.
     pub gates: Vec<Figure>,
-    /// From 0 to 1.
+    /// The smallest relative change that counts, from 0 to 1.
     pub threshold: f64,
 }
 
+/// The two sides have no stage to compare.
 #[derive(Debug, thiserror::Error)]
 #[error("the runs have no stage in common; run both with the same load\n  base: {base}\n  new:  {new}")]
 pub struct NoMatch {
@@ -57,21 +54,23 @@ pub struct NoMatch {
 pub fn parse_gate(text: &str) -> Result<Figure, String> {
     let figure = text.parse().or_else(|error| format!("{}.p50", text.trim()).parse().map_err(|_| error))?;
     match figure {
-        Figure::Latency(_, Statistic::Percentile(percent)) if !PERCENTS.contains(&percent) => {
+        Figure::Latency(_, Statistic::Percentile(percent)) if !COMPARABLE_PERCENTILES.contains(&percent) => {
             Err("a gate takes the mean, p50, p90, p95 or p99".into())
         }
         figure => Ok(figure),
     }
 }
 
+/// Compares each stage of the `new` runs with the matching stage of the `base` runs.
 pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Comparison, NoMatch> {
     let mut notes = caveats(base, new);
-    let (paired, lone): (Vec<_>, Vec<_>) = matches(base, new, &mut notes)
+    let (paired, unpaired): (Vec<_>, Vec<_>) = matches(base, new, &mut notes)
         .into_iter()
-        .partition(|found| !found.base.is_empty() && !found.new.is_empty());
-    let (only_base, only_new): (Vec<_>, Vec<_>) = lone.into_iter().partition(|found| found.new.is_empty());
+        .partition(|matched| !matched.base.is_empty() && !matched.new.is_empty());
+    let (only_base, only_new): (Vec<_>, Vec<_>) =
+        unpaired.into_iter().partition(|matched| matched.new.is_empty());
     let [only_base, only_new] =
-        [only_base, only_new].map(|side| joined(side.into_iter().map(|found| found.label)));
+        [only_base, only_new].map(|side| joined(side.into_iter().map(|matched| matched.label)));
     if paired.is_empty() {
         return Err(NoMatch { base: only_base, new: only_new });
     }
@@ -82,17 +81,21 @@ pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Compariso
         );
     }
 
-    let gates: Vec<Vec<Figure>> = paired.iter().map(|found| gates(found, options)).collect();
-    // Bonferroni. Only one end of each interval can raise an alarm, so that end gets the whole share.
+    let gates: Vec<Vec<Figure>> = paired.iter().map(|matched| gates_of(matched, options)).collect();
+    // The Bonferroni correction. Only the worse end of an interval can fail a gate, so the test is one-sided, and the
+    // two-sided error rate is doubled.
     let alpha = 2.0 * ALPHA / gates.iter().map(Vec::len).sum::<usize>().max(1) as f64;
-    let stages: Vec<_> =
-        paired.iter().zip(&gates).map(|(found, gates)| stage(found, gates, options, alpha)).collect();
-    notes.extend(limits(&paired, &stages));
+    let stages: Vec<_> = paired
+        .iter()
+        .zip(&gates)
+        .map(|(matched, gates)| compare_stage(matched, gates, options, alpha))
+        .collect();
+    notes.extend(coverage_notes(&paired, &stages));
     let measured = |gate: &&Figure| {
         let has = |side: &[Stage]| {
             side.iter().any(|stage| **gate == Figure::ErrorRate || stage.estimates.get(**gate).is_some())
         };
-        paired.iter().any(|found| has(&found.base) && has(&found.new))
+        paired.iter().any(|matched| has(&matched.base) && has(&matched.new))
     };
     let unmeasured = options.gates.iter().find(|gate| !measured(gate));
     let undecided = (unmeasured.map(|gate| format!("{} was not measured on both sides", gate.label())))
@@ -110,8 +113,8 @@ pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Compariso
     })
 }
 
-/// Why a gate of `stage` has no verdict. One that the user named always needs one. A default gate needs one only where
-/// it is likely to hide a regression, or where it leaves nothing that was judged.
+/// Why `stage` is undecided, if a gate that needs a verdict has none. A gate that the user named always needs one. A
+/// default gate needs one only if it probably hides a regression, or if no other gate has a verdict.
 fn unjudged_gate(stage: &StageComparison, options: &Options) -> Option<String> {
     let (mut unjudged, judged): (Vec<_>, Vec<_>) = stage
         .changes
@@ -131,9 +134,10 @@ fn unjudged_gate(stage: &StageComparison, options: &Options) -> Option<String> {
     })
 }
 
-/// The default gates are those that the stage has: embeddings, say, have no TTFT and no output tokens.
-fn gates(found: &Match, options: &Options) -> Vec<Figure> {
-    let has = |figure| found.base.iter().chain(&found.new).any(|stage| stage.estimates.get(figure).is_some());
+/// The gates for one stage. Default gates that it has no figure for are left out: embeddings, say, have no TTFT.
+fn gates_of(matched: &Match, options: &Options) -> Vec<Figure> {
+    let has =
+        |figure| matched.base.iter().chain(&matched.new).any(|stage| stage.estimates.get(figure).is_some());
     let mut gates = options.gates.clone();
     if gates.is_empty() {
         let fitted = DEFAULT_GATES.map(|figure| match figure {
@@ -146,26 +150,30 @@ fn gates(found: &Match, options: &Options) -> Vec<Figure> {
 }
 
 fn is_unfinished(run: &Run) -> bool {
-    let ran_its_course = |stop| matches!(stop, Some(Stop::Done | Stop::Decided));
-    run.analysis.summary.stages.iter().any(|stage| stage.error.is_none() && !ran_its_course(stage.stop))
+    let finished = |stop| matches!(stop, Some(Stop::Done | Stop::Decided));
+    run.analysis.summary.stages.iter().any(|stage| stage.error.is_none() && !finished(stage.stop))
 }
 
 fn served(side: &[Stage]) -> bool {
     side.iter().any(|stage| stage.summary.requests.ok > 0)
 }
 
-/// The new side could not do what the base did at all, which no threshold or choice of gates excuses.
-fn broke(found: &Match) -> bool {
+/// Whether the base served requests and the new side served none. That is a regression whatever the gates are.
+fn stopped_serving(matched: &Match) -> bool {
     let failed = |stage: &Stage| stage.summary.error.is_some() || stage.summary.requests.failed > 0;
-    served(&found.base) && !served(&found.new) && found.new.iter().any(failed)
+    served(&matched.base) && !served(&matched.new) && matched.new.iter().any(failed)
 }
 
-fn stage(found: &Match, gates: &[Figure], options: &Options, alpha: f64) -> StageComparison {
+fn compare_stage(matched: &Match, gates: &[Figure], options: &Options, alpha: f64) -> StageComparison {
     let mut changes: Vec<Change> = Vec::new();
     for &figure in gates.iter().chain(&DEFAULT_GATES).chain(&ALSO_SHOWN) {
-        let mut change =
-            change(figure, difference(found, figure, alpha), gates.contains(&figure), options.threshold);
-        if figure == Figure::ErrorRate && broke(found) {
+        let mut change = judge_change(
+            figure,
+            difference(matched, figure, alpha),
+            gates.contains(&figure),
+            options.threshold,
+        );
+        if figure == Figure::ErrorRate && stopped_serving(matched) {
             change = Change { verdict: Verdict::Worse, gated: true, regression: true, ..change };
         }
         let shown = change.gated || change.verdict != Verdict::Unknown;
@@ -173,17 +181,17 @@ fn stage(found: &Match, gates: &[Figure], options: &Options, alpha: f64) -> Stag
             changes.push(change);
         }
     }
-    let (base_runs, new_runs) = (found.base.len(), found.new.len());
+    let (base_runs, new_runs) = (matched.base.len(), matched.new.len());
     StageComparison {
-        label: found.label.clone(),
+        label: matched.label.clone(),
         base_runs,
         new_runs,
-        noise: noise(base_runs, new_runs),
+        noise: noise_source(base_runs, new_runs),
         changes,
     }
 }
 
-fn change(
+fn judge_change(
     figure: Figure,
     Difference { base, new, change, interval }: Difference,
     gated: bool,
@@ -211,17 +219,17 @@ fn change(
     }
 }
 
-/// What the verdict does not cover.
-fn limits(paired: &[Match], stages: &[StageComparison]) -> Vec<String> {
+/// Notes on what the verdict does not cover.
+fn coverage_notes(paired: &[Match], stages: &[StageComparison]) -> Vec<String> {
     let mut notes = Vec::new();
-    for (found, stage) in paired.iter().zip(stages) {
+    for (matched, stage) in paired.iter().zip(stages) {
         let unknown = stage.changes.iter().filter(|change| change.verdict == Verdict::Unknown);
         let (unbounded, missing): (Vec<_>, Vec<_>) =
             unknown.partition(|change| change.base.and(change.new).is_some());
         let labels =
             |changes: Vec<&Change>| changes.iter().map(|it| it.label.as_str()).collect::<Vec<_>>().join(", ");
-        if broke(found) {
-            let error = found.new.iter().find_map(|stage| stage.summary.error.as_deref());
+        if stopped_serving(matched) {
+            let error = matched.new.iter().find_map(|stage| stage.summary.error.as_deref());
             notes.push(format!(
                 "{}: {} on the new side.",
                 stage.label,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::gaps::Gaps;
+use crate::gap_histogram::GapHistogram;
 use crate::{Stat, percentile, stat};
 
 /// A latency in milliseconds.
@@ -19,22 +19,26 @@ pub struct Measure {
 
 #[derive(Debug, Clone, PartialEq)]
 enum Values {
+    /// Ascending values, between which percentiles interpolate.
     Linear(Vec<f64>),
     /// Ascending values, each with the total weight up to and including it.
     Stepwise(Vec<(f64, f64)>),
-    Pooled(Gaps),
+    /// All gaps between chunks.
+    Pooled(GapHistogram),
 }
 
 impl Measure {
-    pub(super) fn pooled(name: &'static str, formula: &'static str, gaps: Gaps) -> Self {
+    pub(super) fn pooled(name: &'static str, formula: &'static str, gaps: GapHistogram) -> Self {
         Self { name, formula, ms: gaps.stat(), values: Values::Pooled(gaps) }
     }
 
+    /// From `(value, weight)` pairs, whose weights are ignored.
     pub(super) fn linear(name: &'static str, formula: &'static str, values: Vec<(f64, f64)>) -> Self {
         let sorted = stat::sorted(values.into_iter().map(|(value, _)| value));
         Self { name, formula, ms: Stat::of_sorted(&sorted), values: Values::Linear(sorted) }
     }
 
+    /// From `(value, weight)` pairs. A percentile is always one of the values, without interpolation.
     pub(super) fn stepwise(name: &'static str, formula: &'static str, mut values: Vec<(f64, f64)>) -> Self {
         values.retain(|&(value, weight)| value.is_finite() && weight > 0.0);
         values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
@@ -42,10 +46,10 @@ impl Measure {
         let mean = values.iter().map(|(value, weight)| value * weight).sum::<f64>() / total;
         let variance =
             values.iter().map(|(value, weight)| (value - mean).powi(2) * weight).sum::<f64>() / total;
-        let (count, mut so_far) = (values.len() as u64, 0.0);
+        let (count, mut cumulative) = (values.len() as u64, 0.0);
         for (_, weight) in &mut values {
-            so_far += *weight;
-            *weight = so_far;
+            cumulative += *weight;
+            *weight = cumulative;
         }
         let mut measure = Self { name, formula, ms: None, values: Values::Stepwise(values) };
         if let [Some(min), Some(p50), Some(p90), Some(p95), Some(p99), Some(max)] =
@@ -64,7 +68,7 @@ impl Measure {
             Values::Stepwise(steps) => {
                 let wanted = steps.last()?.1 * percent / 100.0;
                 steps
-                    .get(steps.partition_point(|&(_, so_far)| so_far < wanted))
+                    .get(steps.partition_point(|&(_, cumulative)| cumulative < wanted))
                     .or(steps.last())
                     .map(|step| step.0)
             }

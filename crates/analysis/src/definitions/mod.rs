@@ -10,13 +10,14 @@ use record::{Entry, Exchange, Nanos, Outcome, RunInfo, StagePlan};
 use serde::Serialize;
 pub use tools::Tool;
 
-use self::tools::{Definition, Formula, Marks, Window};
-use crate::gaps::Gaps;
+use self::tools::{Definition, Formula, RequestTimes, Window};
+use crate::gap_histogram::GapHistogram;
 use crate::summary::{LoadSummary, Requests};
 
 const CONNECTION_NOTE: &str = "Times start at the write to an open connection. The tool starts them before it \
                                connects, and adds its own delays.";
 
+/// A run's figures under the formulas of `tool`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Restatement {
     pub tool: Tool,
@@ -26,7 +27,7 @@ pub struct Restatement {
     pub notes: Vec<&'static str>,
 }
 
-/// Token totals and rates cover successful requests.
+/// One stage under another tool's formulas. Token totals and rates cover successful requests.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct RestatedStage {
     pub index: u32,
@@ -57,7 +58,7 @@ impl RestatedStage {
 pub struct Restater {
     tool: Tool,
     plans: BTreeMap<u32, StagePlan>,
-    stages: BTreeMap<u32, Fold>,
+    stages: BTreeMap<u32, StageTotals>,
 }
 
 impl Restater {
@@ -78,6 +79,7 @@ impl Restater {
         }
     }
 
+    /// `info` is the run's description as it stands at the end.
     pub fn finish(mut self, info: &RunInfo) -> Restatement {
         let definition = self.tool.definition();
         self.plans.extend(info.stages.iter().map(|record| (record.plan.index, record.plan.clone())));
@@ -86,19 +88,20 @@ impl Restater {
         Restatement {
             tool: self.tool,
             stages: self.plans.values().map(restate).collect(),
-            notes: definition.limits.iter().copied().chain([CONNECTION_NOTE]).collect(),
+            notes: definition.caveats.iter().copied().chain([CONNECTION_NOTE]).collect(),
         }
     }
 }
 
+/// What is kept of one stage's requests as they are read.
 #[derive(Default)]
-struct Fold {
+struct StageTotals {
     requests: Requests,
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     /// Values and weights, by the name of their measure.
     values: BTreeMap<&'static str, Vec<(f64, f64)>>,
-    gaps: Gaps,
+    gaps: GapHistogram,
     first_send: Option<Nanos>,
     last_token: Option<Nanos>,
     last_end: Option<Nanos>,
@@ -106,11 +109,11 @@ struct Fold {
     first_finisher: Option<(Nanos, Nanos)>,
 }
 
-fn lower<T: Ord + Copy>(least: &mut Option<T>, value: T) {
-    *least = Some(least.map_or(value, |least| least.min(value)));
+fn keep_min<T: Ord + Copy>(min: &mut Option<T>, value: T) {
+    *min = Some(min.map_or(value, |min| min.min(value)));
 }
 
-impl Fold {
+impl StageTotals {
     fn add(&mut self, exchange: &Exchange, definition: &Definition) {
         let Exchange { request, chunks } = exchange;
         self.requests.planned += 1;
@@ -120,25 +123,25 @@ impl Fold {
             Outcome::Cancelled => self.requests.cancelled += 1,
         }
         let Some(sent) = request.sent else { return };
-        lower(&mut self.first_send, sent);
-        lower(&mut self.first_finisher, (request.ended, sent));
+        keep_min(&mut self.first_send, sent);
+        keep_min(&mut self.first_finisher, (request.ended, sent));
         self.last_end = self.last_end.max(Some(request.ended));
         if request.outcome != Outcome::Ok {
             return;
         }
         self.last_token = self.last_token.max(Some(chunks.last().map_or(request.ended, |chunk| chunk.at)));
-        let marks = Marks::of(exchange, sent);
+        let times = RequestTimes::of(exchange, sent);
         if let Some(count) = request.input_tokens {
             *self.input_tokens.get_or_insert(0) += u64::from(count.tokens);
         }
-        if let Some(tokens) = (definition.tokens)(&marks) {
+        if let Some(tokens) = (definition.tokens)(&times) {
             *self.output_tokens.get_or_insert(0) += tokens as u64;
         }
         for (name, _, formula) in definition.measures {
             let values = self.values.entry(name).or_default();
             match formula {
-                Formula::Each(value) => values.extend(value(&marks).map(|value| (value, 1.0))),
-                Formula::Weighted(value) => values.extend(value(&marks)),
+                Formula::Each(value) => values.extend(value(&times).map(|value| (value, 1.0))),
+                Formula::Weighted(value) => values.extend(value(&times)),
                 Formula::Pooled => self.gaps.add_between(chunks),
             }
         }
@@ -157,12 +160,12 @@ impl Fold {
         let duration_s = self.seconds(definition.window);
         let rate = |count: Option<u64>| Some(count? as f64 / duration_s?);
         let all_tokens = self.input_tokens.map(|input| input + self.output_tokens.unwrap_or(0));
-        let measures = definition.measures.iter().map(|&(name, words, ref formula)| {
+        let measures = definition.measures.iter().map(|&(name, description, ref formula)| {
             let values = self.values.remove(name).unwrap_or_default();
             match formula {
-                Formula::Pooled => Measure::pooled(name, words, std::mem::take(&mut self.gaps)),
-                _ if definition.stepwise => Measure::stepwise(name, words, values),
-                _ => Measure::linear(name, words, values),
+                Formula::Pooled => Measure::pooled(name, description, std::mem::take(&mut self.gaps)),
+                _ if definition.stepwise => Measure::stepwise(name, description, values),
+                _ => Measure::linear(name, description, values),
             }
         });
         RestatedStage {

@@ -1,7 +1,8 @@
 //! Quantile curves and histograms.
 
-use super::Distribution;
-use crate::gaps::Gaps;
+use serde::Serialize;
+
+use crate::gap_histogram::GapHistogram;
 use crate::{Metric, percentile};
 
 const BINS: usize = 40;
@@ -22,6 +23,7 @@ const CHARTED: [Metric; 11] = [
     Metric::ReasoningTokens,
 ];
 
+/// The points of a quantile curve, which are denser in the upper tail.
 fn percents() -> Vec<f64> {
     let body = (0..90).step_by(2).chain(90..100).map(f64::from);
     body.chain([LAST_BINNED_PERCENT, 99.9, 100.0]).collect()
@@ -36,7 +38,7 @@ pub(crate) fn distribution(metric: Metric, sorted: &[f64]) -> Option<Distributio
     binned(quantiles.collect(), sorted.iter().map(|&value| (value, 1)))
 }
 
-pub(crate) fn pooled(gaps: &Gaps) -> Option<Distribution> {
+pub(crate) fn itl_distribution(gaps: &GapHistogram) -> Option<Distribution> {
     binned(percents().into_iter().zip(gaps.percentiles(&percents())).collect(), gaps.bins())
 }
 
@@ -54,4 +56,14 @@ fn binned(quantiles: Vec<(f64, f64)>, values: impl Iterator<Item = (f64, u64)>) 
         edges: (0..=bins).map(|edge| low + width * edge as f64).collect(),
         counts,
     })
+}
+
+/// One metric's quantile curve and histogram.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Distribution {
+    /// `(percent, value)`, ascending from 0 to 100, denser in the upper tail.
+    pub quantiles: Vec<(f64, f64)>,
+    /// Bin `i` spans `edges[i]` to `edges[i + 1]`. The last bin also holds the tail beyond the 99.5th percentile.
+    pub edges: Vec<f64>,
+    pub counts: Vec<u64>,
 }

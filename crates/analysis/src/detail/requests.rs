@@ -1,18 +1,20 @@
 //! Single requests: the sampled timeline, and the rows of a small stage.
 
 use record::{Nanos, Outcome, RequestRecord, excerpt};
+use serde::Serialize;
 
-use super::{PhaseRow, RequestRow, TimelineRow};
 use crate::Metric;
 use crate::analyzer::row::Row;
+use crate::analyzer::tally::{MAX_FINISH_REASON_CHARS, MAX_MESSAGE_CHARS};
 
-pub(crate) const MOST_REQUEST_ROWS: usize = 20;
-const MOST_TIMELINE_ROWS: usize = 200;
+/// A stage with more requests than this does not list them.
+pub(crate) const MAX_REQUEST_ROWS: usize = 20;
+const MAX_TIMELINE_ROWS: usize = 200;
 
 pub(super) fn timeline(rows: &[Row], started: Nanos) -> Vec<TimelineRow> {
-    let shown = rows.len().min(MOST_TIMELINE_ROWS);
+    let shown = rows.len().min(MAX_TIMELINE_ROWS);
     let seconds = |at: Nanos| (at - started).secs();
-    let sampled = (0..shown).map(|place| &rows[place * rows.len() / shown]);
+    let sampled = (0..shown).map(|nth| &rows[nth * rows.len() / shown]);
     sampled
         .map(|row| TimelineRow {
             index: row.index,
@@ -21,7 +23,7 @@ pub(super) fn timeline(rows: &[Row], started: Nanos) -> Vec<TimelineRow> {
             first_s: row.first_token().map(seconds),
             first_answer_s: row.answer.first.get().map(seconds),
             last_s: seconds(row.end),
-            outcome: row.fate.word(),
+            outcome: row.outcome.word(),
         })
         .collect()
 }
@@ -40,9 +42,9 @@ pub(crate) fn request_row(row: &Row, request: &RequestRecord) -> RequestRow {
     RequestRow {
         index: row.index,
         turn: request.plan.turn.saturating_add(1),
-        outcome: row.fate.word(),
+        outcome: row.outcome.word(),
         error: match &request.outcome {
-            Outcome::Failed(failure) => Some(excerpt(&failure.message, 500)),
+            Outcome::Failed(failure) => Some(excerpt(&failure.message, MAX_MESSAGE_CHARS)),
             Outcome::Ok | Outcome::Cancelled => None,
         },
         ttft_ms: row.value(Metric::Ttft),
@@ -55,6 +57,58 @@ pub(crate) fn request_row(row: &Row, request: &RequestRecord) -> RequestRow {
         overall_tokens_per_s: row.value(Metric::OverallRate),
         reasoning: phase(reasoning, request.reasoning_chars),
         answer: phase(answer, request.answer_chars),
-        finish_reason: request.finish_reason.as_deref().map(|reason| excerpt(reason, 64)),
+        finish_reason: request
+            .finish_reason
+            .as_deref()
+            .map(|reason| excerpt(reason, MAX_FINISH_REASON_CHARS)),
     }
+}
+
+/// One request's bar in the timeline. Times are seconds from the stage's start.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct TimelineRow {
+    pub index: u64,
+    pub due_s: f64,
+    pub sent_s: Option<f64>,
+    pub first_s: Option<f64>,
+    pub first_answer_s: Option<f64>,
+    /// Its last token, or the moment that it failed or was cancelled.
+    pub last_s: f64,
+    /// `ok`, `cancelled` or an error kind.
+    pub outcome: String,
+}
+
+/// One request of a stage that is small enough to list them all.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct RequestRow {
+    pub index: u64,
+    /// From 1.
+    pub turn: u32,
+    /// `ok`, `cancelled` or an error kind.
+    pub outcome: String,
+    /// The server's words, for a request that failed.
+    pub error: Option<String>,
+    pub ttft_ms: Option<f64>,
+    pub tpot_ms: Option<f64>,
+    pub e2e_ms: Option<f64>,
+    /// Time that the server spent loading the model, which the other times leave out.
+    pub model_load_ms: Option<f64>,
+    pub input_tokens: Option<u32>,
+    pub cached_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+    pub overall_tokens_per_s: Option<f64>,
+    pub reasoning: PhaseRow,
+    pub answer: PhaseRow,
+    pub finish_reason: Option<String>,
+}
+
+/// The reasoning or the answer of one request.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct PhaseRow {
+    /// From the send to the phase's first token.
+    pub first_token_ms: Option<f64>,
+    pub duration_ms: Option<f64>,
+    pub tokens: Option<u32>,
+    pub tokens_per_s: Option<f64>,
+    pub chars: u32,
 }

@@ -1,14 +1,17 @@
 //! A stage over time, in equal steps.
 
 use record::Nanos;
+use serde::Serialize;
 
-use super::Series;
 use crate::analyzer::row::Row;
 use crate::{Metric, percentile, stat};
 
-const FEWEST_STEPS: usize = 20;
-const MOST_STEPS: usize = 120;
+const MIN_STEPS: usize = 20;
+const MAX_STEPS: usize = 120;
+/// Between those limits, a stage gets one step for this many requests.
+const REQUESTS_PER_STEP: usize = 4;
 
+/// The time axis of a stage.
 struct Axis {
     started: Nanos,
     step_s: f64,
@@ -16,18 +19,18 @@ struct Axis {
 }
 
 impl Axis {
-    /// A moment in steps from the start.
-    fn place(&self, at: Nanos) -> f64 {
+    /// A time as a fractional number of steps from the start.
+    fn position(&self, at: Nanos) -> f64 {
         ((at - self.started).secs() / self.step_s).clamp(0.0, self.steps as f64)
     }
 
     fn step(&self, at: Nanos) -> usize {
-        (self.place(at) as usize).min(self.steps - 1)
+        (self.position(at) as usize).min(self.steps - 1)
     }
 
     /// Divides `amount` among the steps that a span covers.
     fn spread(&self, sums: &mut [f64], amount: f64, begin: Nanos, end: Nanos) {
-        let (from, to) = (self.place(begin), self.place(end));
+        let (from, to) = (self.position(begin), self.position(end));
         if to <= from {
             sums[self.step(end)] += amount;
             return;
@@ -57,7 +60,7 @@ pub(super) fn series(rows: &[Row], started: Nanos) -> Series {
     let Some(end) = rows.iter().map(|row| row.end).max().filter(|&end| end > started) else {
         return Series::default();
     };
-    let steps = (rows.len() / 4).clamp(FEWEST_STEPS, MOST_STEPS);
+    let steps = (rows.len() / REQUESTS_PER_STEP).clamp(MIN_STEPS, MAX_STEPS);
     let step_s = (end - started).secs() / steps as f64;
     let axis = Axis { started, step_s, steps };
     let (ttft_p50_ms, ttft_p99_ms) = axis.percentiles(rows, Metric::Ttft, Row::first_token);
@@ -89,4 +92,26 @@ pub(super) fn series(rows: &[Row], started: Nanos) -> Series {
         }
     }
     series
+}
+
+/// The stage in at most 120 equal steps. Every list has one value a step.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Series {
+    pub step_s: f64,
+    /// The middle of each step.
+    pub at_s: Vec<f64>,
+    /// Successful requests, counted when they end.
+    pub requests_per_s: Vec<f64>,
+    /// Each successful request's tokens, spread evenly from its first chunk to its last.
+    pub output_tokens_per_s: Vec<f64>,
+    /// Of the requests whose first token came in the step.
+    pub ttft_p50_ms: Vec<Option<f64>>,
+    pub ttft_p99_ms: Vec<Option<f64>>,
+    /// Of the requests that ended in the step.
+    pub tpot_p50_ms: Vec<Option<f64>>,
+    pub tpot_p99_ms: Vec<Option<f64>>,
+    /// The mean over the step.
+    pub in_flight: Vec<f64>,
+    /// Requests that failed in the step.
+    pub errors: Vec<u64>,
 }

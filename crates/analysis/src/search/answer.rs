@@ -3,19 +3,20 @@
 use record::By;
 
 use super::findings::{Cause, Findings};
-use super::seeker::rounded;
+use super::load::{level, rounded};
 use super::trial::Trial;
-use super::{Capacity, level};
+
 use crate::summary::Gate;
 use crate::wording::{ms, number, percent};
-use crate::{StageSummary, Summary, WarningCode};
+use crate::{Capacity, StageSummary, Summary, WarningCode};
 
-/// An interval that reaches further than this from the answer gets a note.
-const WIDE: f64 = 0.1;
+/// An interval whose half-width is more than this share of the answer gets a note.
+const MAX_HALF_WIDTH: f64 = 0.1;
 
-pub(super) fn conclude(summary: &mut Summary, found: &Findings, demand: Option<f64>) {
+/// Sets the summary's `capacity`, and fails its gate if the search found none or the server went down.
+pub(super) fn conclude(summary: &mut Summary, findings: &Findings, demand: Option<f64>) {
     let mut capacity = Capacity {
-        by: found.by,
+        by: findings.by,
         value: None,
         low: None,
         high: None,
@@ -25,9 +26,9 @@ pub(super) fn conclude(summary: &mut Summary, found: &Findings, demand: Option<f
         replicas: None,
         note: None,
     };
-    let failure = match found.hopeless() {
+    let failure = match findings.missed_when_idle() {
         Some((target, trial)) => {
-            let target = found.targets[target].to_string();
+            let target = findings.targets[target].to_string();
             let measured = stage(summary, trial).and_then(|stage| measured(stage, &target));
             capacity.binding = Some(target.clone());
             capacity.evidence = stage(summary, trial).map(diagnosis).unwrap_or_default();
@@ -36,12 +37,12 @@ pub(super) fn conclude(summary: &mut Summary, found: &Findings, demand: Option<f
                 measured.map(|measured| format!(": {measured}")).unwrap_or_default()
             ))
         }
-        None => locate(&mut capacity, summary, found),
+        None => estimate_capacity(&mut capacity, summary, findings),
     };
-    // A fleet that is sized at the estimate would fall short half of the time.
+    // Use the interval's lower end, as a fleet sized at the estimate would fall short half of the time.
     capacity.replicas = demand.zip(capacity.low).map(|(demand, low)| (demand / low).ceil().max(1.0) as u64);
 
-    if let Some(trial) = found.fatal() {
+    if let Some(trial) = findings.fatal_trial() {
         let words = summary.stages.last().and_then(|stage| stage.error_groups.first());
         let words =
             words.map_or("no reply came".into(), |group| format!("{}: {}", group.kind, group.message));
@@ -55,22 +56,22 @@ pub(super) fn conclude(summary: &mut Summary, found: &Findings, demand: Option<f
     } else if let Some(failure) = failure {
         summary.fail(Gate::Capacity, failure);
     }
-    tidy_stages(&mut summary.stages, found);
+    reconcile_stages(&mut summary.stages, findings);
     summary.capacity = Some(capacity);
 }
 
-/// Fills in the figures; without any, says why.
-fn locate(capacity: &mut Capacity, summary: &Summary, found: &Findings) -> Option<String> {
-    let limit = found.limit();
-    let unit = |load: f64| if found.by == By::Rate { rounded(load) } else { load.floor().max(1.0) };
+/// Fills in the capacity and its interval. Returns the reason if there is none.
+fn estimate_capacity(capacity: &mut Capacity, summary: &Summary, findings: &Findings) -> Option<String> {
+    let limit = findings.limit();
+    let round_load = |load: f64| if findings.by == By::Rate { rounded(load) } else { load.floor().max(1.0) };
     if let Some((Cause::Target(target), _)) = limit {
-        capacity.binding = Some(found.targets[target].to_string());
+        capacity.binding = Some(findings.targets[target].to_string());
     }
-    let Some(best) = found
+    let Some(best) = findings
         .best()
         .filter(|_| limit.is_none_or(|(cause, limit)| cause == Cause::Client || limit.value > 0.0))
     else {
-        let lowest = found.evidence().min_by(|a, b| a.offered.total_cmp(&b.offered));
+        let lowest = findings.usable_trials().min_by(|a, b| a.offered.total_cmp(&b.offered));
         return Some(match (lowest, limit) {
             (Some(lowest), Some((Cause::Client, _))) => {
                 format!(
@@ -86,9 +87,9 @@ fn locate(capacity: &mut Capacity, summary: &Summary, found: &Findings) -> Optio
     };
     match limit {
         None | Some((Cause::Client, _)) => {
-            capacity.value = Some(unit(best.offered.min(level(best.load))));
+            capacity.value = Some(round_load(best.offered.min(level(best.load))));
             capacity.low = capacity.value;
-            let beyond = found.evidence().filter(|trial| trial.client_bound && limit.is_some());
+            let beyond = findings.usable_trials().filter(|trial| trial.client_bound && limit.is_some());
             capacity.note = Some(match beyond.max_by(|a, b| a.offered.total_cmp(&b.offered)) {
                 Some(trial) => format!(
                     "The client is the limit, not the server: it could not deliver {}. The server's capacity is \
@@ -101,24 +102,29 @@ fn locate(capacity: &mut Capacity, summary: &Summary, found: &Findings) -> Optio
             });
         }
         Some((cause, limit)) => {
-            let value = unit(limit.value);
-            let high =
-                if found.by == By::Rate { rounded(limit.high) } else { limit.high.ceil().max(value + 1.0) };
-            let low = unit(limit.low);
+            let value = round_load(limit.value);
+            let high = if findings.by == By::Rate {
+                rounded(limit.high)
+            } else {
+                limit.high.ceil().max(value + 1.0)
+            };
+            let low = round_load(limit.low);
             (capacity.value, capacity.low, capacity.high) = (Some(value), Some(low), Some(high));
-            capacity.evidence = evidence(summary, found, cause, limit.value);
-            capacity.note = (high - low > (2.0 * WIDE * value).max(f64::from(found.by == By::Concurrency)))
-                .then(|| "The interval is wide. A larger --budget narrows it.".into());
+            capacity.evidence = explain_limit(summary, findings, cause, limit.value);
+            capacity.note = (high - low
+                > (2.0 * MAX_HALF_WIDTH * value).max(f64::from(findings.by == By::Concurrency)))
+            .then(|| "The interval is wide. A larger --budget narrows it.".into());
         }
     }
     None
 }
 
-/// What the server's figures say just above the limit, where the cause shows, and the most that it served.
-fn evidence(summary: &Summary, found: &Findings, cause: Cause, limit: f64) -> Vec<String> {
-    let mut above: Vec<_> = found.evidence().filter(|trial| !trial.held() && !trial.client_bound).collect();
-    above.sort_by(|a, b| (a.offered - limit).abs().total_cmp(&(b.offered - limit).abs()));
-    let stages = || above.iter().filter_map(|trial| stage(summary, trial));
+/// Sentences on what limits the server. They come from the failed trials nearest the limit, where the cause shows.
+fn explain_limit(summary: &Summary, findings: &Findings, cause: Cause, limit: f64) -> Vec<String> {
+    let mut failed_trials: Vec<_> =
+        findings.usable_trials().filter(|trial| !trial.passed() && !trial.client_bound).collect();
+    failed_trials.sort_by(|a, b| (a.offered - limit).abs().total_cmp(&(b.offered - limit).abs()));
+    let stages = || failed_trials.iter().filter_map(|trial| stage(summary, trial));
     let mut lines = stages().map(diagnosis).find(|lines| !lines.is_empty()).unwrap_or_default();
     if lines.is_empty() {
         lines.extend(stages().find_map(gauges));
@@ -132,7 +138,7 @@ fn evidence(summary: &Summary, found: &Findings, cause: Cause, limit: f64) -> Ve
             stage.load.label, group.kind, group.message
         ));
     }
-    let saturated = above.iter().filter_map(|trial| Some((trial, trial.saturated_at()?)));
+    let saturated = failed_trials.iter().filter_map(|trial| Some((trial, trial.saturated_at()?)));
     if let Some((trial, served)) = saturated.max_by_key(|(trial, _)| trial.requests) {
         let binds = if cause == Cause::Queue { " That sets the limit, before any target does." } else { "" };
         lines.push(format!(
@@ -162,6 +168,7 @@ fn gauges(stage: &StageSummary) -> Option<String> {
     Some(format!("At {load}, the server had up to {running} requests running and {queued} waiting{cache}."))
 }
 
+/// What a stage measured for `target`, in words.
 fn measured(stage: &StageSummary, target: &str) -> Option<String> {
     let verdict = stage.slo.as_ref()?.targets.iter().find(|verdict| verdict.target == target)?;
     Some(match (verdict.value, stage.error_rate) {
@@ -171,11 +178,12 @@ fn measured(stage: &StageSummary, target: &str) -> Option<String> {
     })
 }
 
-/// Counts the requests that were cut off when already late, and drops the warnings that a search earns by design.
-fn tidy_stages(stages: &mut [StageSummary], found: &Findings) {
-    let longest = stages.iter().max_by_key(|stage| stage.requests.ok).map(|stage| stage.index);
+/// Makes each stage's verdict agree with its trial's, which also counts requests that were cancelled when already late.
+/// Drops the warnings that short, overloading trials raise by design.
+fn reconcile_stages(stages: &mut [StageSummary], findings: &Findings) {
+    let largest_stage = stages.iter().max_by_key(|stage| stage.requests.ok).map(|stage| stage.index);
     for stage in stages {
-        let Some(trial) = found.trials.iter().find(|trial| trial.stage == stage.index) else { continue };
+        let Some(trial) = findings.trials.iter().find(|trial| trial.stage == stage.index) else { continue };
         if let Some(slo) = &mut stage.slo {
             slo.targets
                 .iter_mut()
@@ -185,17 +193,18 @@ fn tidy_stages(stages: &mut [StageSummary], found: &Findings) {
         }
         stage.warnings.retain(|warning| match warning.code {
             WarningCode::RateNotReached | WarningCode::NotSteady => {
-                trial.held() && longest == Some(trial.stage)
+                trial.passed() && largest_stage == Some(trial.stage)
             }
-            WarningCode::TooFewSamples => longest == Some(trial.stage),
+            WarningCode::TooFewSamples => largest_stage == Some(trial.stage),
             _ => true,
         });
     }
 }
 
-pub(super) fn progress(found: &Findings) -> Option<String> {
-    let trial = found.trials.last().filter(|trial| !trial.check)?;
-    let missed = found.targets.iter().zip(&trial.margins).filter(|(_, margin)| margin.missed());
+/// One line on how the last trial went, and where the limit now seems to be.
+pub(super) fn progress(findings: &Findings) -> Option<String> {
+    let trial = findings.trials.last().filter(|trial| !trial.is_health_check)?;
+    let missed = findings.targets.iter().zip(&trial.margins).filter(|(_, margin)| margin.missed());
     let missed: Vec<_> = missed.map(|(target, _)| target.to_string()).collect();
     let verdict = match trial.saturated_at() {
         _ if trial.client_bound => "the client could not keep up".into(),
@@ -204,7 +213,7 @@ pub(super) fn progress(found: &Findings) -> Option<String> {
         None if trial.ok == 0 => "no request finished".into(),
         None => "met".into(),
     };
-    let bracket = found.limit().filter(|(_, limit)| limit.low > 0.0 && found.best().is_some());
+    let bracket = findings.limit().filter(|(_, limit)| limit.low > 0.0 && findings.best().is_some());
     let bracket = bracket
         .map(|(_, limit)| format!("; the limit is between {} and {}", number(limit.low), number(limit.high)));
     Some(format!("{}: {verdict}{}", trial.load, bracket.unwrap_or_default()))

@@ -1,69 +1,76 @@
-//! Whether an open loop's queue grows without bound, and the rate that the server kept up meanwhile.
+//! Detects an open loop's queue growing without bound, and measures the rate that the server sustained meanwhile.
 
 use record::Nanos;
 
-use super::margin::select;
 use crate::analyzer::row::Row;
+use crate::stat::{select_percentile, slope};
 
-const FEWEST: usize = 6;
-/// A queue at its limit wanders by about the square root of its arrivals. Growth must exceed this many times that.
-const WANDER: f64 = 1.5;
-/// Ending a trial on a spell of slow service would understate the server, so that takes more.
-const RUNAWAY: f64 = 2.5;
-/// Whole replies also slow down while a batch fills, so their growth counts only over this many of them.
-const REPLIES: f64 = 8.0;
+/// Fewer requests than this show no trend.
+const MIN_REQUESTS: usize = 6;
+/// A queue at full utilisation varies at random by about the square root of its arrivals. It is growing if it gained
+/// this many times as much.
+const GROWING_FACTOR: f64 = 1.5;
+/// Ending a trial early takes this factor instead, as a short slow period would understate the server.
+const RUNAWAY_FACTOR: f64 = 2.5;
+/// End-to-end times also grow while a batch fills, so their growth counts only in a trial that lasts this many of them.
+const MIN_SPAN_IN_REPLIES: f64 = 8.0;
+/// The wait is rising if the medians of the trial's four quarters exceed all of these ratios.
+const MIN_THIRD_OVER_FIRST: f64 = 1.5;
+const MIN_FOURTH_OVER_SECOND: f64 = 1.3;
+const MIN_FOURTH_OVER_FIRST: f64 = 2.0;
+const MIN_FOURTH_OVER_THIRD: f64 = 0.95;
 
+/// How the queue behaved during one trial.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Backlog {
-    /// Conversations that the server took up each second.
+    /// The sessions a second that the server got through.
     pub served: f64,
     pub growing: bool,
-    /// It grew too much for any doubt.
+    /// It grew by so much that the trial can end early.
     pub runaway: bool,
     pub requests: usize,
 }
 
 impl Backlog {
-    /// A queue shows in the wait for the first token; a server that admits everything slows whole replies.
+    /// Looks for growth in the wait for the first token, and then in end-to-end time: a server that admits every
+    /// request has no queue, and slows all replies instead.
     pub fn of(rows: &[Row]) -> Option<Self> {
         let end = |row: &Row| row.ok().then_some(row.end);
-        let started = Self::by(rows, 0.0, |row| row.first_token().or(end(row)))?;
+        let started = Self::of_wait(rows, 0.0, |row| row.first_token().or(end(row)))?;
         if started.growing {
             return Some(started);
         }
-        Self::by(rows, REPLIES, end).filter(|ended| ended.growing).or(Some(started))
+        Self::of_wait(rows, MIN_SPAN_IN_REPLIES, end).filter(|ended| ended.growing).or(Some(started))
     }
 
-    fn by(rows: &[Row], least_waits: f64, reached: impl Fn(&Row) -> Option<Nanos>) -> Option<Self> {
+    /// Measures the wait from each send until `reached`. Growth counts only if the trial lasted `min_span_in_waits`
+    /// times the initial wait.
+    fn of_wait(
+        rows: &[Row],
+        min_span_in_waits: f64,
+        reached: impl Fn(&Row) -> Option<Nanos>,
+    ) -> Option<Self> {
         // Counted from the send, so that a late client does not look like a slow server.
-        let openings = rows.iter().filter(|row| row.turn == 0).enumerate();
-        let points: Vec<(f64, f64, f64)> = openings
-            .filter_map(|(place, row)| Some((place as f64, row.sent.get()?.secs(), reached(row)?.secs())))
+        let first_turns = rows.iter().filter(|row| row.turn == 0).enumerate();
+        let points: Vec<(f64, f64, f64)> = first_turns
+            .filter_map(|(index, row)| Some((index as f64, row.sent.get()?.secs(), reached(row)?.secs())))
             .collect();
-        let count = Some(points.len()).filter(|&count| count >= FEWEST)?;
-        let served = 1.0 / slope(points.iter().map(|&(place, _, at)| (place, at, 1.0)))?;
+        let count = Some(points.len()).filter(|&count| count >= MIN_REQUESTS)?;
+        let served = 1.0 / slope(points.iter().map(|&(index, _, at)| (index, at, 1.0)))?;
         let [first, second, third, fourth] = [0, 1, 2, 3].map(|quarter| {
             let points = &points[quarter * count / 4..(quarter + 1) * count / 4];
-            select(points.iter().map(|(_, sent, at)| at - sent).collect(), 50.0)
+            select_percentile(points.iter().map(|(_, sent, at)| at - sent).collect(), 50.0)
         });
         let span = points[count - 1].1 - points[0].1;
-        let gained = (fourth - first) * count as f64 / span;
-        let rising =
-            third > first * 1.5 && fourth > second * 1.3 && fourth > first * 2.0 && fourth > third * 0.95;
-        let wander = (count as f64).sqrt();
-        let growing = rising && gained > WANDER * wander && span >= least_waits * first;
-        let runaway = growing && (fourth - first) * served > RUNAWAY * wander;
+        let queue_growth = (fourth - first) * count as f64 / span;
+        let rising = third > first * MIN_THIRD_OVER_FIRST
+            && fourth > second * MIN_FOURTH_OVER_SECOND
+            && fourth > first * MIN_FOURTH_OVER_FIRST
+            && fourth > third * MIN_FOURTH_OVER_THIRD;
+        let random_variation = (count as f64).sqrt();
+        let growing =
+            rising && queue_growth > GROWING_FACTOR * random_variation && span >= min_span_in_waits * first;
+        let runaway = growing && (fourth - first) * served > RUNAWAY_FACTOR * random_variation;
         (served.is_finite() && served > 0.0).then_some(Self { served, growing, runaway, requests: count })
     }
-}
-
-/// The least-squares slope of `(x, y, weight)` points.
-pub(super) fn slope(points: impl Iterator<Item = (f64, f64, f64)> + Clone) -> Option<f64> {
-    let sum = |term: &dyn Fn(f64, f64) -> f64| {
-        points.clone().map(|(x, y, weight)| weight * term(x, y)).sum::<f64>()
-    };
-    let weight = sum(&|_, _| 1.0);
-    let (mean_x, mean_y) = (sum(&|x, _| x) / weight, sum(&|_, y| y) / weight);
-    Some(sum(&|x, y| (x - mean_x) * (y - mean_y)) / sum(&|x, _| (x - mean_x).powi(2)))
-        .filter(|slope| slope.is_finite())
 }

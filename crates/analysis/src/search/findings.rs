@@ -1,4 +1,5 @@
-//! What the trials of a capacity search show together. The next trial and the answer both come from it.
+//! Combines the trials of a capacity search into an estimate of the limit. Both the next trial and the answer come from
+//! it.
 
 use record::{By, Load, RunInfo};
 
@@ -6,21 +7,30 @@ use super::fit::{Crossing, Point, crossing};
 use super::trial::Trial;
 use crate::{Figure, Slo, SloTarget};
 
-/// `n` random arrivals place a rate only within this many times `1 / √n` of itself.
-const BLUR: f64 = 1.5;
-/// A server is gone after this many failed checks in a row; one that asks for a pause gets the second number.
-const CHECKS: [usize; 2] = [3, 7];
-/// A check that waited this long, and this many times as long as a request takes, was not answered.
-const SILENCE: (f64, f64) = (5.0, 10.0);
+/// `n` random arrivals determine a rate only to within this share of it, divided by `√n`.
+const RATE_ERROR: f64 = 1.5;
+/// The search gives up after this many failed health checks in a row.
+const MAX_HEALTH_CHECKS: usize = 3;
+/// The same for a server that answers 429, which may only need a longer pause.
+const MAX_THROTTLED_HEALTH_CHECKS: usize = 7;
+/// A health check is unanswered once it has waited this long, and `UNANSWERED_AFTER_LATENCIES` idle latencies.
+const UNANSWERED_AFTER_S: f64 = 5.0;
+const UNANSWERED_AFTER_LATENCIES: f64 = 10.0;
+/// Keeps the rates that are derived from the idle latency finite.
+const MIN_LATENCY_S: f64 = 1e-4;
 
+/// What limits the load.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Cause {
-    /// Its place in the list of targets.
+    /// The target at this index is missed.
     Target(usize),
+    /// The queue grows without bound.
     Queue,
+    /// The client cannot send any more.
     Client,
 }
 
+/// The targets of a search, and its trials so far.
 pub(super) struct Findings {
     pub by: By,
     pub targets: Vec<SloTarget>,
@@ -42,69 +52,82 @@ impl Findings {
 
     /// The trials with one request at a time that open the search.
     pub fn baselines(&self) -> &[Trial] {
-        let count =
-            self.trials.iter().take_while(|trial| trial.load == Load::Concurrency(1) && !trial.check).count();
+        let count = self
+            .trials
+            .iter()
+            .take_while(|trial| trial.load == Load::Concurrency(1) && !trial.is_health_check)
+            .count();
         &self.trials[..count]
     }
 
     /// How long a request takes on the idle server.
-    pub fn request_s(&self) -> Option<f64> {
-        self.baselines().iter().rev().find_map(|trial| trial.request_s).map(|seconds| seconds.max(1e-4))
-    }
-
-    /// The target that is missed beyond doubt with nothing else on the server, and the trial that shows it.
-    pub fn hopeless(&self) -> Option<(usize, &Trial)> {
-        let last = self.baselines().last()?;
-        let target = last
-            .margins
+    pub fn idle_latency_s(&self) -> Option<f64> {
+        self.baselines()
             .iter()
-            .position(|margin| margin.missed() && (margin.is_sure() || margin.late == margin.requests));
-        target.filter(|_| self.evidence().all(|trial| !trial.held())).map(|target| (target, last))
+            .rev()
+            .find_map(|trial| trial.latency_s)
+            .map(|seconds| seconds.max(MIN_LATENCY_S))
     }
 
-    /// The checks at the end that no request survived.
-    pub fn failed_checks(&self) -> &[Trial] {
-        let count = self.trials.iter().rev().take_while(|trial| trial.check && trial.ok == 0).count();
+    /// The index of a target that even the idle server clearly misses, and the trial that shows it.
+    pub fn missed_when_idle(&self) -> Option<(usize, &Trial)> {
+        let last = self.baselines().last()?;
+        let target = last.margins.iter().position(|margin| {
+            margin.missed() && (margin.is_significant() || margin.late == margin.requests)
+        });
+        target.filter(|_| self.usable_trials().all(|trial| !trial.passed())).map(|target| (target, last))
+    }
+
+    /// The latest health checks in a row in which no request succeeded.
+    pub fn failed_health_checks(&self) -> &[Trial] {
+        let count =
+            self.trials.iter().rev().take_while(|trial| trial.is_health_check && trial.ok == 0).count();
         &self.trials[self.trials.len() - count..]
     }
 
     /// Whether the search ended on a server that does not answer.
     pub fn is_down(&self) -> bool {
-        let silence = SILENCE.0.max(SILENCE.1 * self.request_s().unwrap_or(0.0));
-        self.failed_checks()
+        let timeout_s =
+            UNANSWERED_AFTER_S.max(UNANSWERED_AFTER_LATENCIES * self.idle_latency_s().unwrap_or(0.0));
+        self.failed_health_checks()
             .last()
-            .is_some_and(|check| !check.throttled && (check.failed > 0 || check.seconds > silence))
+            .is_some_and(|check| !check.throttled && (check.failed > 0 || check.seconds > timeout_s))
     }
 
     pub fn may_check_again(&self) -> bool {
-        let checks = self.failed_checks();
-        checks.last().is_none_or(|check| !check.cut && checks.len() < CHECKS[usize::from(check.throttled)])
+        let checks = self.failed_health_checks();
+        checks.last().is_none_or(|check| {
+            let max_checks = if check.throttled { MAX_THROTTLED_HEALTH_CHECKS } else { MAX_HEALTH_CHECKS };
+            !check.cut_short && checks.len() < max_checks
+        })
     }
 
     /// The trial during which the server went down.
-    pub fn fatal(&self) -> Option<&Trial> {
-        self.trials.iter().rfind(|trial| !trial.check).filter(|_| self.is_down())
+    pub fn fatal_trial(&self) -> Option<&Trial> {
+        self.trials.iter().rfind(|trial| !trial.is_health_check).filter(|_| self.is_down())
     }
 
-    /// The trials that say something of the capacity.
-    pub fn evidence(&self) -> impl Iterator<Item = &Trial> + Clone {
-        let fatal = self.fatal().map(|trial| trial.stage);
+    /// The trials that count towards the capacity. That leaves out health checks, trials with the other kind of load,
+    /// and one during which the server went down.
+    pub fn usable_trials(&self) -> impl Iterator<Item = &Trial> + Clone {
+        let fatal_trial = self.fatal_trial().map(|trial| trial.stage);
         self.trials.iter().filter(move |trial| {
             let closed_loop = matches!(trial.load, Load::Concurrency(_));
-            !trial.check
+            !trial.is_health_check
                 && trial.requests > 0
                 && closed_loop == (self.by == By::Concurrency)
-                && fatal != Some(trial.stage)
+                && fatal_trial != Some(trial.stage)
         })
     }
 
     /// The highest load that the server carried within the targets.
     pub fn best(&self) -> Option<&Trial> {
-        self.evidence().filter(|trial| trial.held()).max_by(|a, b| a.offered.total_cmp(&b.offered))
+        self.usable_trials().filter(|trial| trial.passed()).max_by(|a, b| a.offered.total_cmp(&b.offered))
     }
 
-    pub fn blur(&self) -> f64 {
-        if self.by == By::Rate { BLUR } else { 0.0 }
+    /// The error of a trial's load, as in `RATE_ERROR`. A concurrency is exact.
+    pub fn load_error(&self) -> f64 {
+        if self.by == By::Rate { RATE_ERROR } else { 0.0 }
     }
 
     /// The lowest of the limits that the targets, the queue and the client set; `None` until one shows.
@@ -122,34 +145,35 @@ impl Findings {
             let target = limits.iter().find(|(_, other)| cause == Cause::Queue && other.value <= limit.high);
             (target.map_or(cause, |target| target.0), Crossing { low, high, ..limit })
         });
-        // Once the server is seen to miss, a client that gives out at about the same load changes nothing.
+        // The client is the limit only if it gives out clearly below the server's own limit.
         let client =
             self.client_limit().filter(|client| server.is_none_or(|(_, server)| client.high < server.low));
         client.map(|client| (Cause::Client, client)).or(server)
     }
 
+    /// The load at which the target at this index starts to be missed.
     fn target_limit(&self, target: usize) -> Option<Crossing> {
-        let points = self.evidence().filter(|trial| !trial.client_bound).filter_map(|trial| {
+        let points = self.usable_trials().filter(|trial| !trial.client_bound).filter_map(|trial| {
             let margin = trial.margins.get(target)?;
             let point = Point {
                 load: trial.offered,
                 margin: margin.value,
-                noise: margin.noise,
+                standard_error: margin.standard_error,
                 weight: margin.requests as f64,
             };
             match trial.saturated_at() {
-                // Any rate above the one served would miss too, given time.
-                Some(load) => margin.missed().then_some(Point { load, noise: 0.0, ..point }),
+                // Any rate above the one that the server sustained would miss too, in a long enough trial.
+                Some(load) => margin.missed().then_some(Point { load, standard_error: 0.0, ..point }),
                 None => Some(point),
             }
         });
-        crossing(points.collect(), self.blur())
+        crossing(points.collect(), self.load_error())
     }
 
-    /// The most that the server can serve at all, which holds however loose the targets are.
+    /// The highest rate that the server can sustain, however loose the targets are.
     fn saturation(&self) -> Option<Crossing> {
         let trials = || {
-            self.evidence()
+            self.usable_trials()
                 .filter(|trial| !trial.client_bound)
                 .filter_map(|trial| Some((trial, trial.backlog?)))
         };
@@ -162,23 +186,24 @@ impl Findings {
         }
         let measured = Some(sum / requests).filter(|rate| rate.is_finite())?;
         let steady = trials().filter(|(_, backlog)| !backlog.growing && backlog.requests as f64 > requests);
-        let shown = steady.map(|(trial, backlog)| {
+        let proven = steady.map(|(trial, backlog)| {
             backlog.served.min(trial.offered) / (1.0 + 1.0 / (backlog.requests as f64).sqrt())
         });
-        // A longer trial that was served in full outweighs a short spell of slow service.
-        let (shown, doubt) = (shown.fold(0.0, f64::max), 1.0 + BLUR / requests.sqrt());
+        // A longer trial that was served in full proves its rate, and outweighs short trials that saturated.
+        let (proven, error_factor) = (proven.fold(0.0, f64::max), 1.0 + RATE_ERROR / requests.sqrt());
         Some(Crossing {
-            value: (measured / doubt.sqrt()).max(shown * doubt.sqrt()),
-            low: (measured / doubt).max(shown),
-            high: measured.max(shown) * doubt,
+            value: (measured / error_factor.sqrt()).max(proven * error_factor.sqrt()),
+            low: (measured / error_factor).max(proven),
+            high: measured.max(proven) * error_factor,
         })
     }
 
+    /// The load from which the client could not keep up.
     fn client_limit(&self) -> Option<Crossing> {
         let point = |trial: &Trial| {
             let margin = if trial.client_bound { -1.0 } else { 1.0 };
-            Point { load: trial.offered, margin, noise: 0.0, weight: trial.requests as f64 }
+            Point { load: trial.offered, margin, standard_error: 0.0, weight: trial.requests as f64 }
         };
-        crossing(self.evidence().map(point).collect(), 0.0)
+        crossing(self.usable_trials().map(point).collect(), 0.0)
     }
 }

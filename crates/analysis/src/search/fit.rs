@@ -1,20 +1,23 @@
-//! The load at which a margin falls to zero, from all trials at once.
+//! Estimates the load at which a target's margin falls to zero, from all trials at once.
 //!
-//! A margin can only fall as the load rises, so a monotone fit says roughly where it crosses zero. The nearest
-//! trials on each side that leave no doubt bound the answer, and those between them are averaged.
+//! The true margin can only fall as the load rises, so a monotone fit gives a rough crossing. The nearest trial on each
+//! side whose verdict is significant bounds the answer, and a line through the trials between those refines it.
 
-use super::backlog::slope;
-use super::margin::SURE;
+use super::margin::SIGNIFICANT_ERRORS;
+use crate::stat::slope;
 
-/// An interval reaches this many standard errors to each side.
-const REACH: f64 = 2.2;
+/// The half-width of an interval, in standard errors.
+const INTERVAL_STANDARD_ERRORS: f64 = 2.2;
+/// Where no trial clearly passed, the interval reaches down at most to the estimate divided by this.
+const MAX_LOW_DIVISOR: f64 = 4.0;
 
+/// One trial's margin at its load.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Point {
     pub load: f64,
     pub margin: f64,
-    pub noise: f64,
-    /// Its requests. Weighing by noise instead would favour the trials that missed a queue's bad spells.
+    pub standard_error: f64,
+    /// Its number of requests. Weighting by standard error would favour trials that missed a queue's busy periods.
     pub weight: f64,
 }
 
@@ -26,11 +29,11 @@ pub(super) struct Crossing {
     pub high: f64,
 }
 
-/// `None` where the margin stays above zero. `n` requests place a load only within `blur / √n` of itself.
-pub(super) fn crossing(mut points: Vec<Point>, blur: f64) -> Option<Crossing> {
+/// `None` where the margin stays above zero. A load of `n` requests has a relative error of `load_error / √n`.
+pub(super) fn crossing(mut points: Vec<Point>, load_error: f64) -> Option<Crossing> {
     points.retain(|point| point.weight > 0.0);
     points.sort_by(|a, b| a.load.total_cmp(&b.load).then(a.margin.total_cmp(&b.margin)));
-    let blocks = falling(&points);
+    let blocks = isotonic_fit(&points);
     let after = blocks.iter().position(|block| block.margin <= 0.0)?;
     let Some(before) = blocks[..after].last() else {
         return Some(Crossing { value: 0.0, low: 0.0, high: blocks[0].load });
@@ -38,41 +41,45 @@ pub(super) fn crossing(mut points: Vec<Point>, blur: f64) -> Option<Crossing> {
     let after = blocks[after];
     let rough = before.load + (after.load - before.load) * before.margin / (before.margin - after.margin);
 
-    let sure = |point: &Point, side: f64| {
-        side * point.margin > SURE * point.noise
-            && side * (1.0 - point.load / rough) > blur / point.weight.sqrt()
+    let is_clear = |point: &Point, side: f64| {
+        side * point.margin > SIGNIFICANT_ERRORS * point.standard_error
+            && side * (1.0 - point.load / rough) > load_error / point.weight.sqrt()
     };
-    let lower = points.iter().rfind(|point| sure(point, 1.0)).map(|point| point.load);
-    let upper = points.iter().find(|point| sure(point, -1.0)).map(|point| point.load);
+    let lower = points.iter().rfind(|point| is_clear(point, 1.0)).map(|point| point.load);
+    let upper = points.iter().find(|point| is_clear(point, -1.0)).map(|point| point.load);
     let (low, high) = (lower.unwrap_or(0.0), upper.unwrap_or(f64::INFINITY));
     points.retain(|point| (low..=high).contains(&point.load));
-    let (least, most) = (points.first()?.load, points.last()?.load);
-    let bounds = Crossing { value: rough, low: least.min(rough), high: most.max(rough) };
+    let (min_load, max_load) = (points.first()?.load, points.last()?.load);
+    let bounds = Crossing { value: rough, low: min_load.min(rough), high: max_load.max(rough) };
 
-    // The long trials lie close together, so the slope has to come more from the short ones around them.
-    let fall = slope(points.iter().map(|point| (point.load, point.margin, point.weight.sqrt())));
+    // The long trials lie close together and say little of the slope. Square roots give the short ones around them more
+    // weight.
+    let gradient = slope(points.iter().map(|point| (point.load, point.margin, point.weight.sqrt())));
     points.retain(|point| low < point.load && point.load < high);
-    let (Some(fall), Some(centre)) = (fall.filter(|&fall| fall < 0.0), points.iter().copied().reduce(merged))
+    let (Some(gradient), Some(centre)) =
+        (gradient.filter(|&gradient| gradient < 0.0), points.iter().copied().reduce(merged))
     else {
         return Some(bounds);
     };
-    let value = (centre.load - centre.margin / fall).clamp(least, most);
+    let value = (centre.load - centre.margin / gradient).clamp(min_load, max_load);
     let variance = |error: &dyn Fn(&Point) -> f64| {
         points.iter().map(|point| (error(point) * point.weight / centre.weight).powi(2)).sum::<f64>()
     };
-    let scatter = variance(&|point| point.margin - centre.margin - fall * (point.load - centre.load));
-    let error = variance(&|point| point.noise).max(scatter).sqrt() / -fall;
-    // The slope is a rough one, so half of the way that was gone along it is in doubt too.
-    let half = (REACH * error).max(value * blur / centre.weight.sqrt()).hypot((value - centre.load) / 2.0);
+    let scatter = variance(&|point| point.margin - centre.margin - gradient * (point.load - centre.load));
+    let error = variance(&|point| point.standard_error).max(scatter).sqrt() / -gradient;
+    // The slope is rough, so half of the distance extrapolated along it is added to the error.
+    let half = (INTERVAL_STANDARD_ERRORS * error)
+        .max(value * load_error / centre.weight.sqrt())
+        .hypot((value - centre.load) / 2.0);
     Some(Crossing {
         value,
-        low: (value - half).max(lower.unwrap_or(value / 4.0)),
+        low: (value - half).max(lower.unwrap_or(value / MAX_LOW_DIVISOR)),
         high: (value + half).min(high),
     })
 }
 
 /// Pools neighbours until their margins fall (isotonic regression).
-fn falling(points: &[Point]) -> Vec<Point> {
+fn isotonic_fit(points: &[Point]) -> Vec<Point> {
     let mut blocks: Vec<Point> = Vec::new();
     for &point in points {
         let mut block = point;
@@ -84,10 +91,11 @@ fn falling(points: &[Point]) -> Vec<Point> {
     blocks
 }
 
+/// The weighted mean of two points.
 fn merged(a: Point, b: Point) -> Point {
     let weight = a.weight + b.weight;
     let mean = |ours: f64, theirs: f64| ours + (theirs - ours) * b.weight / weight;
-    Point { load: mean(a.load, b.load), margin: mean(a.margin, b.margin), noise: 0.0, weight }
+    Point { load: mean(a.load, b.load), margin: mean(a.margin, b.margin), standard_error: 0.0, weight }
 }
 
 #[cfg(test)]
@@ -98,7 +106,7 @@ mod tests {
         crossing(
             points
                 .iter()
-                .map(|&(load, margin, weight)| Point { load, margin, noise: 0.01, weight })
+                .map(|&(load, margin, weight)| Point { load, margin, standard_error: 0.01, weight })
                 .collect(),
             0.0,
         )
@@ -106,14 +114,14 @@ mod tests {
 
     #[test]
     fn the_crossing_lies_between_the_last_pass_and_the_first_miss() {
-        let found = fit(&[(5.0, 0.9, 100.0), (20.0, -0.3, 100.0), (10.0, 0.1, 100.0)]).unwrap();
-        assert_eq!((found.low, found.value, found.high), (10.0, 12.5, 20.0));
+        let findings = fit(&[(5.0, 0.9, 100.0), (20.0, -0.3, 100.0), (10.0, 0.1, 100.0)]).unwrap();
+        assert_eq!((findings.low, findings.value, findings.high), (10.0, 12.5, 20.0));
     }
 
     #[test]
     fn a_short_unlucky_trial_gives_way_to_a_long_one_above_it() {
-        let found = fit(&[(10.0, -0.2, 20.0), (12.0, 0.3, 2000.0), (20.0, -0.5, 100.0)]).unwrap();
-        assert_eq!((found.low, found.high), (12.0, 20.0));
+        let findings = fit(&[(10.0, -0.2, 20.0), (12.0, 0.3, 2000.0), (20.0, -0.5, 100.0)]).unwrap();
+        assert_eq!((findings.low, findings.high), (12.0, 20.0));
     }
 
     #[test]

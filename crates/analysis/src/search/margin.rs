@@ -1,24 +1,28 @@
-//! How far a trial is from a target, on one scale for all targets, and how sure that is.
+//! Measures how far a trial is from a target, on one scale for all targets, with a standard error.
 
-use crate::analyzer::row::{Fate, Row};
-use crate::gaps::Gaps;
-use crate::slo::{pooled, wait};
-use crate::{Figure, Metric, SloTarget, Statistic, percentile, stat};
+use crate::analyzer::row::{OutcomeKind, Row};
+use crate::gap_histogram::GapHistogram;
+use crate::slo::{judged_itl, judged_latency};
+use crate::stat::select_percentile;
+use crate::{Figure, Metric, SloTarget, Statistic, stat};
 
-/// Noise is judged from this many consecutive parts of a trial, as neighbours in a queue are alike.
-const PARTS: usize = 6;
-const NOISE_OF_ONE: f64 = 0.15;
-/// A margin of this many standard errors leaves no doubt.
-pub(super) const SURE: f64 = 3.0;
+/// The standard error comes from this many consecutive batches of a trial (batch means), as neighbouring requests are
+/// correlated.
+const BATCHES: usize = 6;
+/// The standard error assumed for a trial of a single request.
+const SINGLE_REQUEST_ERROR: f64 = 0.15;
+/// A margin is significant from this many standard errors.
+pub(super) const SIGNIFICANT_ERRORS: f64 = 3.0;
 
+/// How far one trial is from one target.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Margin {
-    /// `(limit − figure) / (limit + figure)`: above 0 where the target is met, and −1 for an endless wait.
+    /// `(limit − figure) / (limit + figure)`: above 0 where the target is met, and −1 for an infinite latency.
     pub value: f64,
-    /// Its standard error.
-    pub noise: f64,
-    /// The requests that it rests on, and those of them that are past the limit.
+    pub standard_error: f64,
+    /// The requests that it is computed from.
     pub requests: usize,
+    /// Those of them that are over the limit.
     pub late: usize,
 }
 
@@ -27,12 +31,12 @@ impl Margin {
         self.requests > 0 && self.value < 0.0
     }
 
-    pub fn is_sure(&self) -> bool {
-        self.value.abs() > SURE * self.noise
+    pub fn is_significant(&self) -> bool {
+        self.value.abs() > SIGNIFICANT_ERRORS * self.standard_error
     }
 }
 
-/// A request in flight: the least that it has waited for its first token, and for its last.
+/// A request in flight, with lower bounds on its time to the first token and to the last.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Pending {
     pub first_ms: f64,
@@ -41,87 +45,86 @@ pub(super) struct Pending {
 
 /// A trial's requests, in order of due time.
 #[derive(Clone, Copy)]
-pub(super) struct Requests<'a> {
+pub(super) struct TrialRequests<'a> {
     pub rows: &'a [Row],
-    pub gaps: &'a Gaps,
+    pub gaps: &'a GapHistogram,
     pub pending: &'a [Pending],
     pub closed_loop: bool,
     /// The trial was ended early, so its cancelled requests had not finished waiting.
     pub stopped: bool,
-    /// Takes the client's own lag out of each wait.
-    pub excuse_client: bool,
+    /// Subtracts the client's own send lag from each latency.
+    pub subtract_client_lag: bool,
 }
 
-impl Requests<'_> {
+impl TrialRequests<'_> {
     pub fn margin(&self, target: &SloTarget) -> Margin {
-        let (values, statistic, metric) = match target.judged(self.closed_loop) {
+        let (values, statistic, metric) = match target.judged_figure(self.closed_loop) {
             Figure::Latency(metric, statistic) => {
-                (self.waits(target, metric, statistic), statistic, Some(metric))
+                (self.latencies(target, metric, statistic), statistic, Some(metric))
             }
             _ => {
-                let ended = self.rows.iter().filter(|row| row.fate != Fate::Cancelled);
+                let ended = self.rows.iter().filter(|row| row.outcome != OutcomeKind::Cancelled);
                 (ended.map(|row| f64::from(row.failed())).collect(), Statistic::Mean, None)
             }
         };
         if values.is_empty() {
             // As in `run`, a figure that successful requests do not have is a miss.
             let requests = self.rows.iter().filter(|row| row.ok()).count();
-            return Margin { value: -1.0, noise: 0.0, requests, late: requests };
+            return Margin { value: -1.0, standard_error: 0.0, requests, late: requests };
         }
         let whole = match metric {
-            Some(Metric::Itl) => pooled(self.gaps, statistic, &values).unwrap_or(f64::INFINITY),
-            _ => figure(&values, statistic),
+            Some(Metric::Itl) => judged_itl(self.gaps, statistic, &values).unwrap_or(f64::INFINITY),
+            _ => statistic_of(&values, statistic),
         };
-        let (count, parts) = (values.len(), values.len().min(PARTS));
-        let part = |part| {
-            scaled(target, figure(&values[part * count / parts..(part + 1) * count / parts], statistic))
+        let (count, batches) = (values.len(), values.len().min(BATCHES));
+        let batch = |batch| {
+            margin_of(
+                target,
+                statistic_of(&values[batch * count / batches..(batch + 1) * count / batches], statistic),
+            )
         };
-        let noise = match stat::moments(&(0..parts).map(part).collect::<Vec<_>>()) {
-            Some((_, variance)) if parts > 1 => (variance / (parts - 1) as f64).sqrt(),
-            _ => NOISE_OF_ONE,
+        let standard_error = match stat::moments(&(0..batches).map(batch).collect::<Vec<_>>()) {
+            Some((_, variance)) if batches > 1 => (variance / (batches - 1) as f64).sqrt(),
+            _ => SINGLE_REQUEST_ERROR,
         };
         let late = values.iter().filter(|&&value| !target.admits(value)).count();
-        Margin { value: scaled(target, whole), noise, requests: count, late }
+        Margin { value: margin_of(target, whole), standard_error, requests: count, late }
     }
 
-    /// A request that was cut off, or is in flight, counts once it is known to be late.
-    fn waits(&self, target: &SloTarget, metric: Metric, statistic: Statistic) -> Vec<f64> {
-        let first = matches!(metric, Metric::Ttft | Metric::TtftFromDue | Metric::Ttfo | Metric::TtfoFromDue);
-        let last = matches!(metric, Metric::E2e | Metric::E2eFromDue);
+    /// The latencies to judge. A request that was cancelled or is in flight counts only once it is over the limit.
+    fn latencies(&self, target: &SloTarget, metric: Metric, statistic: Statistic) -> Vec<f64> {
+        let ends_at_first_token =
+            matches!(metric, Metric::Ttft | Metric::TtftFromDue | Metric::Ttfo | Metric::TtfoFromDue);
+        let ends_at_last_token = matches!(metric, Metric::E2e | Metric::E2eFromDue);
         let from_due = matches!(metric, Metric::TtftFromDue | Metric::TtfoFromDue | Metric::E2eFromDue);
-        let late = |ms: &f64| (first || last) && !target.admits(*ms);
+        let late = |ms: &f64| (ends_at_first_token || ends_at_last_token) && !target.admits(*ms);
         let cut_off = |row: &Row| {
             let from = if from_due { Some(row.due) } else { row.sent.get() };
-            let to = row.first_token().filter(|_| first).unwrap_or(row.end);
-            Some((to - from?).ms()).filter(|ms| self.stopped && row.fate == Fate::Cancelled && late(ms))
+            let to = row.first_token().filter(|_| ends_at_first_token).unwrap_or(row.end);
+            Some((to - from?).ms())
+                .filter(|ms| self.stopped && row.outcome == OutcomeKind::Cancelled && late(ms))
         };
         let ended = self.rows.iter().filter_map(|row| {
-            let excused = if self.excuse_client && from_due { row.own_lag_ms() } else { None };
-            Some(wait(row, metric, statistic).or_else(|| cut_off(row))? - excused.unwrap_or(0.0))
+            let client_lag = if self.subtract_client_lag && from_due { row.client_lag_ms() } else { None };
+            Some(judged_latency(row, metric, statistic).or_else(|| cut_off(row))? - client_lag.unwrap_or(0.0))
         });
-        let pending =
-            self.pending.iter().map(|pending| if first { pending.first_ms } else { pending.last_ms });
+        let pending = self
+            .pending
+            .iter()
+            .map(|pending| if ends_at_first_token { pending.first_ms } else { pending.last_ms });
         ended.chain(pending.filter(late)).collect()
     }
 }
 
-fn figure(values: &[f64], statistic: Statistic) -> f64 {
+fn statistic_of(values: &[f64], statistic: Statistic) -> f64 {
     match statistic {
         Statistic::Mean => values.iter().sum::<f64>() / values.len() as f64,
-        Statistic::Percentile(percent) => select(values.to_vec(), percent),
+        Statistic::Percentile(percent) => select_percentile(values.to_vec(), percent),
     }
 }
 
-/// A percentile without a full sort, as it is asked for again and again while a trial runs.
-pub(super) fn select(mut values: Vec<f64>, percent: f64) -> f64 {
-    let Some(last) = values.len().checked_sub(1) else { return f64::INFINITY };
-    let rank = percent / 100.0 * last as f64;
-    let (_, &mut below, rest) = values.select_nth_unstable_by((rank as usize).min(last), f64::total_cmp);
-    let above = rest.iter().copied().reduce(f64::min).unwrap_or(below);
-    percentile(&[below, above], rank.fract() * 100.0).unwrap_or(below)
-}
-
-fn scaled(target: &SloTarget, figure: f64) -> f64 {
+/// The margin of `figure`. It is never exactly 0, so its sign always says whether the target is met.
+fn margin_of(target: &SloTarget, figure: f64) -> f64 {
     let margin = (target.limit - figure) / (target.limit + figure);
     match target.admits(figure) {
         true if margin.is_finite() => margin.clamp(f64::EPSILON, 1.0),

@@ -2,71 +2,74 @@
 
 use record::By;
 
-use super::Knee;
 use crate::summary::Gate;
 use crate::wording::percent;
-use crate::{StageSummary, Summary, Warning, WarningCode};
+use crate::{Knee, StageSummary, Summary, Warning, WarningCode};
 
-/// Twice the streams for less than this much more throughput is saturation.
-const GAIN: f64 = 1.1;
-/// The sweep stops after this many such doublings in a row, as one may be noise.
+/// A doubling of the streams is flat if it multiplies the throughput by less than this.
+const MIN_GAIN: f64 = 1.1;
+/// The sweep stops after this many flat doublings in a row, as a single one may be noise.
 const FLAT_LEVELS: usize = 2;
-/// A level at which more requests fail is past what the server accepts.
-const MOST_ERRORS: f64 = 0.2;
-const BUSY: f64 = 0.9;
+/// A level with a higher error rate is beyond what the server accepts.
+const MAX_ERROR_RATE: f64 = 0.2;
+/// The client is the limit once a timing thread is busy for this share of a stage.
+const MAX_BUSY_SHARE: f64 = 0.9;
+/// The server is down if more connections than this failed, or more than the requests that succeeded.
+const MAX_CONNECT_ERRORS: u64 = 10;
 
-/// The next level of a curve that has `stages` so far, at most `most`; `None` once the curve is whole.
+/// The next level of a curve that has `stages` so far, at most `max_streams`; `None` once the curve is whole.
 ///
 /// Levels double until they are past saturation. Then one more goes on each side of the knee.
-pub fn next_level(stages: &[StageSummary], most: u32) -> Option<u32> {
+pub fn next_level(stages: &[StageSummary], max_streams: u32) -> Option<u32> {
     let Some(last) = stages.last() else { return Some(1) };
     let doublings = stages.iter().take_while(|stage| streams(stage).is_power_of_two()).count();
     let next = streams(last).saturating_mul(2);
-    if doublings == stages.len() && next <= most && !is_past_saturation(stages) {
+    if doublings == stages.len() && next <= max_streams && !is_past_saturation(stages) {
         return Some(next);
     }
     let knee = streams(knee_of(&stages[..doublings].iter().collect::<Vec<_>>())?);
     let beside = [(knee >= 4).then_some(knee / 4 * 3), (knee >= 2).then_some(knee / 2 * 3)];
-    let mut fresh =
+    let mut untried =
         beside.into_iter().flatten().filter(|&level| stages.iter().all(|stage| streams(stage) != level));
-    fresh.next().filter(|_| !is_down(last))
+    untried.next().filter(|_| !is_down(last))
 }
 
 fn is_past_saturation(stages: &[StageSummary]) -> bool {
     let (earlier, recent) = stages.split_at(stages.len().saturating_sub(FLAT_LEVELS));
     let mut best = earlier.iter().map(throughput).fold(0.0, f64::max);
     let flat = recent.iter().all(|stage| {
-        let flat = throughput(stage) < best * GAIN;
+        let flat = throughput(stage) < best * MIN_GAIN;
         best = best.max(throughput(stage));
         flat
     });
-    flat || stages.last().is_some_and(|last| !is_sound(last))
+    flat || stages.last().is_some_and(|last| !is_valid(last))
 }
 
 fn streams(stage: &StageSummary) -> u32 {
     stage.load.concurrency.unwrap_or(0)
 }
 
-/// Without ramp-up and drain where the stage is long enough, since those weigh more at each level.
+/// Requests a second. The steady state is preferred, as ramp-up and drain take more of each higher level.
 fn throughput(stage: &StageSummary) -> f64 {
     let steady = stage.steady.as_ref().and_then(|steady| steady.figures.requests_per_s);
     steady.or(stage.requests_per_s).unwrap_or(0.0)
 }
 
 fn is_client_bound(stage: &StageSummary) -> bool {
-    stage.client.busy.is_some_and(|busy| busy >= BUSY) && streams(stage) > 1
+    stage.client.busy.is_some_and(|busy| busy >= MAX_BUSY_SHARE) && streams(stage) > 1
         || stage.errors.contains_key("client")
 }
 
-fn is_sound(stage: &StageSummary) -> bool {
+/// Whether a level's figures describe a working server.
+fn is_valid(stage: &StageSummary) -> bool {
     stage.requests.ok > 0
-        && stage.error_rate.is_none_or(|rate| rate <= MOST_ERRORS)
+        && stage.error_rate.is_none_or(|rate| rate <= MAX_ERROR_RATE)
         && !is_client_bound(stage)
 }
 
-/// Most requests found nobody listening.
+/// Whether the server stopped accepting connections, or failed every request other than by rate limiting.
 fn is_down(stage: &StageSummary) -> bool {
-    stage.errors.get("connect").is_some_and(|&count| count > stage.requests.ok.min(10))
+    stage.errors.get("connect").is_some_and(|&count| count > stage.requests.ok.min(MAX_CONNECT_ERRORS))
         || stage.requests.ok == 0 && stage.requests.failed > 0 && !stage.errors.contains_key("http_429")
 }
 
@@ -74,7 +77,7 @@ fn is_down(stage: &StageSummary) -> bool {
 fn knee_of<'a>(curve: &[&'a StageSummary]) -> Option<&'a StageSummary> {
     // By Little's law, latency is the streams over the throughput.
     let power = |stage: &StageSummary| throughput(stage).powi(2) / f64::from(streams(stage));
-    let knee = curve.iter().filter(|stage| is_sound(stage)).max_by(|a, b| power(a).total_cmp(&power(b)))?;
+    let knee = curve.iter().filter(|stage| is_valid(stage)).max_by(|a, b| power(a).total_cmp(&power(b)))?;
     let beyond =
         |stage: &&StageSummary| streams(stage) > streams(knee) && !is_client_bound(stage) && !is_down(stage);
     curve.iter().any(beyond).then_some(knee)

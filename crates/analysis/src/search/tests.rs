@@ -5,8 +5,10 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, Exp1};
 use record::*;
 
+use super::findings::Findings;
+use super::load::level;
 use super::*;
-use crate::{Analyzer, percentile, stat};
+use crate::{Analyzer, Summary, percentile, stat};
 
 /// A first-come queue. A request's service passes before its first token, and its reply after it.
 #[derive(Clone, Copy)]
@@ -108,9 +110,9 @@ impl Server {
         let requests =
             self.serve(plan.load, start, seed).take(plan.requests.map_or(usize::MAX, |count| count as usize));
         let mut requests = (0..).zip(requests.take_while(|times| times.due < until)).peekable();
-        let (mut now, mut order, mut flying) = (start, Order::Go, Vec::<(Planned, Times)>::new());
+        let (mut now, mut order, mut in_flight) = (start, Order::Go, Vec::<(Planned, Times)>::new());
         watch.observe(&Entry::Stage(record.clone()));
-        while !flying.is_empty() || order == Order::Go && requests.peek().is_some() {
+        while !in_flight.is_empty() || order == Order::Go && requests.peek().is_some() {
             now += 0.025;
             while let Some((index, times)) =
                 requests.next_if(|(_, times)| order == Order::Go && times.due <= now)
@@ -118,10 +120,10 @@ impl Server {
                 let plan = Planned { stage: record.plan.index, index, turns: 1, ..Planned::default() };
                 let due = Nanos::from_secs_f64(times.due);
                 watch.observe(&Entry::Sent { plan: plan.clone(), due, at: due });
-                flying.push((plan, times));
+                in_flight.push((plan, times));
             }
             for (plan, times) in
-                flying.extract_if(.., |(_, times)| times.end <= now || order == Order::Cancel)
+                in_flight.extract_if(.., |(_, times)| times.end <= now || order == Order::Cancel)
             {
                 let entry = self.entry(plan, times, now);
                 watch.observe(&entry);
@@ -181,39 +183,40 @@ impl Server {
         analyzer.finish(&info(slo, by)).summary
     }
 
-    /// The limit by 40 levels of 2,000 requests up to `top`: as many levels up as there are levels that pass.
+    /// The true limit by brute force. It tries 40 levels of 2,000 requests up to `top`, and counts those that pass.
     fn sweep(self, by: By, top: f64, passes: impl Fn(&[Times]) -> bool) -> f64 {
         let step = if by == By::Rate { top / 160.0 } else { 1.0 };
-        let passing = (0..40).filter(|&place| {
-            let rate = top - step * f64::from(place);
+        let passing = (0..40).filter(|&index| {
+            let rate = top - step * f64::from(index);
             let load = match by {
                 By::Rate => Load::Rate { rate, arrival: Arrival::Poisson, ramp_to: None },
                 By::Concurrency => Load::Concurrency(rate as u32),
             };
-            passes(&self.serve(load, 0.0, place as u64).take(2000).collect::<Vec<_>>())
+            passes(&self.serve(load, 0.0, index as u64).take(2000).collect::<Vec<_>>())
         });
         top - step * (40.0 - passing.count() as f64) + if by == By::Rate { step / 2.0 } else { 0.0 }
     }
 
     /// Searches with each seed, and expects nine answers in ten within 5% of `truth` for a third of a sweep's requests.
-    fn finds(self, slo: &str, by: By, truth: f64) {
+    fn assert_finds(self, slo: &str, by: By, truth: f64) {
         let seeds = std::env::var("SEARCH_SEEDS").map_or(5, |seeds| seeds.parse().unwrap());
-        let (mut errors, mut covered, mut most) = (Vec::new(), 0, 0);
+        let (mut errors, mut covered, mut max_requests) = (Vec::new(), 0, 0);
         for seed in 1..=seeds {
-            let (found, mut summary) = (self.search(slo, by, 3600.0, seed, &mut |_| ()), Summary::default());
-            answer::conclude(&mut summary, &found, None);
+            let (findings, mut summary) =
+                (self.search(slo, by, 3600.0, seed, &mut |_| ()), Summary::default());
+            answer::conclude(&mut summary, &findings, None);
             let capacity = summary.capacity.unwrap();
             errors.push((capacity.value.unwrap() / truth - 1.0) * 100.0);
             covered += u64::from((capacity.low.unwrap()..=capacity.high.unwrap()).contains(&truth));
-            most = most.max(found.trials.iter().map(|trial| trial.requests).sum());
+            max_requests = max_requests.max(findings.trials.iter().map(|trial| trial.requests).sum());
         }
         let within = errors.iter().filter(|error| error.abs() <= 5.0).count() as u64;
         let errors = crate::Stat::of(errors).unwrap();
         let (min, mean, max) = (errors.min, errors.mean, errors.max);
         println!(
-            "=> {slo}: truth {truth:.1}, {within} of {seeds} within 5% ({min:.1}%, {mean:.1}%, {max:.1}%), {covered} in the interval, {most} requests"
+            "=> {slo}: truth {truth:.1}, {within} of {seeds} within 5% ({min:.1}%, {mean:.1}%, {max:.1}%), {covered} in the interval, {max_requests} requests"
         );
-        assert!(within * 100 >= seeds * 90 && covered * 10 >= seeds * 6 && most <= 80_000 / 3);
+        assert!(within * 100 >= seeds * 90 && covered * 10 >= seeds * 6 && max_requests <= 80_000 / 3);
     }
 }
 
@@ -236,32 +239,32 @@ fn ttft(times: &Times) -> f64 {
 /// The time in an M/M/1 queue is exponential with rate μ − λ.
 #[test]
 fn it_finds_the_limit_that_queueing_theory_gives() {
-    MM1.finds("ttft.p90<200ms", By::Rate, 50.0 - 10f64.ln() / 0.2);
+    MM1.assert_finds("ttft.p90<200ms", By::Rate, 50.0 - 10f64.ln() / 0.2);
 }
 
 #[test]
 fn it_matches_a_sweep_of_a_queue_with_several_servers() {
     let server = Server { slots: 8, service_s: 0.1, ..MM1 };
-    server.finds("ttft.p95<500ms", By::Rate, server.sweep(By::Rate, 83.0, below(95.0, 0.5, ttft)));
+    server.assert_finds("ttft.p95<500ms", By::Rate, server.sweep(By::Rate, 83.0, below(95.0, 0.5, ttft)));
 }
 
 #[test]
 fn it_matches_a_sweep_of_a_tail_that_rises_suddenly() {
     let server = Server { slots: 16, crowding_s: 0.0, reply_s: 0.3, ..BATCH };
-    server.finds("ttft.p99<300ms", By::Rate, server.sweep(By::Rate, 46.0, below(99.0, 0.3, ttft)));
+    server.assert_finds("ttft.p99<300ms", By::Rate, server.sweep(By::Rate, 46.0, below(99.0, 0.3, ttft)));
 }
 
 #[test]
 fn it_matches_a_sweep_where_a_second_target_binds() {
     let server = Server { slots: 32, reply_s: 0.3, crowding_s: 0.01, ..BATCH };
     let truth = server.sweep(By::Rate, 37.0, below(50.0, 0.5, |times| times.end - times.due));
-    server.finds("ttft.p99<2s,e2e.p50<500ms", By::Rate, truth);
+    server.assert_finds("ttft.p99<2s,e2e.p50<500ms", By::Rate, truth);
 }
 
 #[test]
 fn it_matches_a_sweep_of_concurrency() {
     let server = Server { slots: 4, ..MM1 };
-    server.finds(
+    server.assert_finds(
         "ttft.p90<250ms",
         By::Concurrency,
         server.sweep(By::Concurrency, 60.0, below(90.0, 0.25, ttft)),

@@ -1,91 +1,99 @@
-//! What one stage of a capacity search shows, by its records alone.
+//! Summarises one trial of a capacity search from its records.
 
 use record::{ErrorKind, Load, Nanos, StageRecord, Stop};
 
 use super::backlog::Backlog;
-use super::margin::{Margin, Requests};
-use crate::analyzer::row::{Fate, Row};
-use crate::gaps::Gaps;
+use super::margin::{Margin, TrialRequests};
+use crate::analyzer::row::{OutcomeKind, Row};
+use crate::gap_histogram::GapHistogram;
+use crate::tolerance::Tolerance;
 use crate::{Metric, SloTarget, stat};
 
-/// Fewer arrivals than this do not show their own rate.
-const FEWEST_FOR_RATE: usize = 8;
-/// A timing thread that is this busy for this long cannot be trusted to deliver the load.
-const BUSY: f64 = 0.9;
-const BUSY_FOR: Nanos = Nanos::from_millis(200);
-/// The client is to blame for a miss if its own lag cost this much of the margin.
-const BLAME: f64 = 0.1;
-/// A closed loop whose streams idle for this share of a request has fewer in flight than it claims.
-const IDLE: f64 = 0.25;
+/// With fewer arrivals than this, the planned rate is used instead of the measured one.
+const MIN_ARRIVALS_FOR_RATE: usize = 8;
+/// A timing thread that is this busy for `MIN_BUSY_DURATION` cannot be trusted to deliver the load.
+const MAX_BUSY_SHARE: f64 = 0.9;
+const MIN_BUSY_DURATION: Nanos = Nanos::from_millis(200);
+/// A miss is the client's fault if the target is met without its send lag, with a margin higher by this much.
+const MIN_CLIENT_MARGIN_LOSS: f64 = 0.1;
+/// A closed loop whose streams idle for longer between requests has fewer in flight than it claims.
+const STREAM_IDLE: Tolerance = Tolerance { ms: 2.0, share: 0.25 };
 
+/// The result of one stage of a capacity search.
 #[derive(Debug, Clone)]
 pub(super) struct Trial {
     pub stage: u32,
     pub load: Load,
-    /// It only asked whether the server is back to normal, and is no evidence of its capacity.
-    pub check: bool,
-    /// The streams, or the rate at which requests really came due.
+    /// It only checked that the server had recovered, and says nothing of its capacity.
+    pub is_health_check: bool,
+    /// The offered load: the number of streams, or the rate at which sessions really came due.
     pub offered: f64,
     pub requests: usize,
     pub ok: usize,
     pub failed: usize,
-    /// The server is there, but asked for a pause.
+    /// The server answered 429.
     pub throttled: bool,
-    /// Requests were still in flight when it was ended.
-    pub cut: bool,
+    /// It was ended early, and requests in flight were cancelled.
+    pub cut_short: bool,
     pub seconds: f64,
     /// The mean time of a successful request.
-    pub request_s: Option<f64>,
+    pub latency_s: Option<f64>,
     /// One for each target.
     pub margins: Vec<Margin>,
     pub backlog: Option<Backlog>,
-    /// The client, not the server, decided how it went.
+    /// The client was the bottleneck, so the trial says nothing of the server.
     pub client_bound: bool,
 }
 
 impl Trial {
     /// `rows` are in order of due time.
-    pub fn of(record: &StageRecord, rows: &[Row], gaps: &Gaps, targets: &[SloTarget]) -> Self {
+    pub fn of(record: &StageRecord, rows: &[Row], gaps: &GapHistogram, targets: &[SloTarget]) -> Self {
         let load = record.plan.load;
         let closed_loop = matches!(load, Load::Concurrency(_));
         let stopped = record.end.is_some_and(|end| end.stop != Stop::Done);
-        let requests = Requests { rows, gaps, closed_loop, stopped, pending: &[], excuse_client: false };
+        let requests =
+            TrialRequests { rows, gaps, closed_loop, stopped, pending: &[], subtract_client_lag: false };
         let margins: Vec<_> = targets.iter().map(|target| requests.margin(target)).collect();
-        let count = |fate: &dyn Fn(Fate) -> bool| rows.iter().filter(|row| fate(row.fate)).count();
+        let count =
+            |outcome: &dyn Fn(OutcomeKind) -> bool| rows.iter().filter(|row| outcome(row.outcome)).count();
         let request_ms = mean(rows.iter().filter_map(|row| row.value(Metric::E2e)));
         let span = record.end.map_or(Nanos::ZERO, |end| end.at - record.started);
 
-        let busy = record.end.is_some_and(|end| end.client.busy >= BUSY) && span >= BUSY_FOR;
+        let busy =
+            record.end.is_some_and(|end| end.client.busy >= MAX_BUSY_SHARE) && span >= MIN_BUSY_DURATION;
         let lagged = match load {
             Load::Concurrency(streams) => {
-                let idle_ms = mean(rows.iter().skip(streams as usize).filter_map(Row::own_lag_ms));
-                streams > 1 && idle_ms.zip(request_ms).is_some_and(|(idle, ms)| idle > (ms * IDLE).max(2.0))
+                let idle_ms = mean(rows.iter().skip(streams as usize).filter_map(Row::client_lag_ms));
+                streams > 1
+                    && idle_ms.zip(request_ms).is_some_and(|(idle, ms)| STREAM_IDLE.is_exceeded(idle, ms))
             }
             _ => {
-                let excused = Requests { excuse_client: true, ..requests };
+                let without_lag = TrialRequests { subtract_client_lag: true, ..requests };
                 let mut missed =
                     targets.iter().zip(&margins).filter(|(_, margin)| margin.missed()).peekable();
                 missed.peek().is_some()
                     && missed.all(|(target, margin)| {
-                        excused.margin(target).value > (margin.value + BLAME).max(0.0)
+                        without_lag.margin(target).value > (margin.value + MIN_CLIENT_MARGIN_LOSS).max(0.0)
                     })
             }
         };
         Self {
             stage: record.plan.index,
             load,
-            check: load == Load::Concurrency(1) && record.plan.duration.is_none(),
+            is_health_check: load == Load::Concurrency(1) && record.plan.duration.is_none(),
             offered: offered(load, rows),
             requests: rows.len(),
-            ok: count(&|fate| fate == Fate::Ok),
-            failed: count(&|fate| matches!(fate, Fate::Failed(_))),
-            throttled: count(&|fate| fate == Fate::Failed(ErrorKind::Http(429))) > 0,
-            cut: stopped && count(&|fate| fate == Fate::Cancelled) > 0,
+            ok: count(&|outcome| outcome == OutcomeKind::Ok),
+            failed: count(&|outcome| matches!(outcome, OutcomeKind::Failed(_))),
+            throttled: count(&|outcome| outcome == OutcomeKind::Failed(ErrorKind::Http(429))) > 0,
+            cut_short: stopped && count(&|outcome| outcome == OutcomeKind::Cancelled) > 0,
             seconds: span.secs(),
-            request_s: request_ms.map(|ms| ms / 1e3),
+            latency_s: request_ms.map(|ms| ms / 1e3),
             margins,
             backlog: Backlog::of(rows).filter(|_| !closed_loop),
-            client_bound: busy || lagged || count(&|fate| fate == Fate::Failed(ErrorKind::Client)) > 0,
+            client_bound: busy
+                || lagged
+                || count(&|outcome| outcome == OutcomeKind::Failed(ErrorKind::Client)) > 0,
         }
     }
 
@@ -99,7 +107,7 @@ impl Trial {
     }
 
     /// The server carried this load within the targets.
-    pub fn held(&self) -> bool {
+    pub fn passed(&self) -> bool {
         self.ok > 0 && !self.missed() && self.saturated_at().is_none() && !self.client_bound
     }
 }
@@ -108,12 +116,12 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     stat::moments(&values.collect::<Vec<_>>()).map(|(mean, _)| mean)
 }
 
-/// Random arrivals run above or below their rate by chance, and the server meets the rate that they had.
+/// Random arrivals come faster or slower than planned by chance, and it is their actual rate that loads the server.
 fn offered(load: Load, rows: &[Row]) -> f64 {
     let due: Vec<Nanos> = rows.iter().filter(|row| row.turn == 0).map(|row| row.due).collect();
     match (load, due.as_slice()) {
         (Load::Concurrency(streams), _) => f64::from(streams),
-        (_, [first, .., last]) if due.len() >= FEWEST_FOR_RATE && last > first => {
+        (_, [first, .., last]) if due.len() >= MIN_ARRIVALS_FOR_RATE && last > first => {
             (due.len() - 1) as f64 / (*last - *first).secs()
         }
         (Load::Rate { rate, .. }, _) => rate,

@@ -1,4 +1,4 @@
-//! Folds per-request timings into distributions of phases, and counts the rules that they break.
+//! Collects per-request timings into a distribution for each phase, and counts the consistency rules that they break.
 
 use std::collections::BTreeMap;
 
@@ -13,16 +13,17 @@ const MAX_SERVERS: usize = 1024;
 /// Builds a [`Breakdown`] one record at a time.
 #[derive(Debug, Default)]
 pub struct BreakdownBuilder {
-    all: Columns,
+    all: PhaseTimes,
     inconsistent: u64,
     rules: Vec<RuleCount>,
     transfer_bytes: Vec<f64>,
     transfer_gb_per_s: Vec<f64>,
-    by_context: BTreeMap<String, Columns>,
-    by_generation: BTreeMap<String, Columns>,
+    by_context: BTreeMap<String, PhaseTimes>,
+    by_generation: BTreeMap<String, PhaseTimes>,
 }
 
 impl BreakdownBuilder {
+    /// Adds the timings of one request.
     pub fn push(&mut self, timing: &ServerTiming) {
         self.all.push(timing);
         self.inconsistent += u64::from(!timing.broken.is_empty());
@@ -51,6 +52,7 @@ impl BreakdownBuilder {
         }
     }
 
+    /// Adds the part of one request's latency that the server's phases do not account for.
     pub(super) fn push_unexplained(&mut self, ms: f64) {
         self.all.phases.entry(Phase::Unexplained).or_default().push(ms as f32);
     }
@@ -60,9 +62,9 @@ impl BreakdownBuilder {
     }
 
     pub fn finish(mut self) -> Breakdown {
-        let shares = |servers: BTreeMap<String, Columns>| {
-            let share = |of: Columns| ServerShare { requests: of.requests, phases_ms: of.stats() };
-            servers.into_iter().map(|(name, columns)| (name, share(columns))).collect()
+        let shares = |servers: BTreeMap<String, PhaseTimes>| {
+            let share = |of: PhaseTimes| ServerShare { requests: of.requests, phases_ms: of.stats() };
+            servers.into_iter().map(|(name, times)| (name, share(times))).collect()
         };
         self.rules.sort_by_key(|rule| std::cmp::Reverse(rule.count));
         Breakdown {
@@ -78,14 +80,14 @@ impl BreakdownBuilder {
     }
 }
 
-/// Four bytes a value keep long runs small, and hold seven digits.
+/// Each phase's times in milliseconds. `f32` halves the memory of a long run, and still holds seven digits.
 #[derive(Debug, Default)]
-struct Columns {
+struct PhaseTimes {
     requests: u64,
     phases: BTreeMap<Phase, Vec<f32>>,
 }
 
-impl Columns {
+impl PhaseTimes {
     fn push(&mut self, timing: &ServerTiming) {
         self.requests += 1;
         for (phase, ms) in &timing.phases_ms {

@@ -1,6 +1,6 @@
 //! What the client knows of a stage, for the analysis of the server's side.
 
-/// Means over the successful requests, in milliseconds. The analyzer counts requests and tokens itself.
+/// The client's latencies, as means over the successful requests in milliseconds.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ClientTimes {
     pub ttft: Option<f64>,
@@ -9,7 +9,7 @@ pub struct ClientTimes {
     pub tpot: Option<f64>,
     /// The same with each request weighted by its tokens, as a histogram of the gaps between tokens gives it.
     pub pooled_tpot: Option<f64>,
-    /// The time that the tokens before the first text took, by the server's running count.
+    /// The time spent on tokens that came before the first text, estimated from the server's running count.
     pub held_back: f64,
     /// One round trip to the server.
     pub round_trip: f64,
@@ -25,7 +25,7 @@ pub struct ClientView {
     pub partial: bool,
     /// Many replies came in bursts.
     pub buffered: bool,
-    /// The client's latencies leave out waits for the model to load, which the server's hold.
+    /// The client's latencies leave out waits for the model to load, which the server's include.
     pub model_reloaded: bool,
     /// The largest share of the prompt tokens that the workload can have found in a cache. `None` where the
     /// replies have already shown more.

@@ -5,7 +5,7 @@ use record::Nanos;
 use super::summary::Energy;
 
 /// With fewer changes than this, one stale reading at either end can be a tenth of the whole.
-const ENOUGH_UPDATES: u64 = 10;
+const MIN_UPDATES: u64 = 10;
 
 /// One exporter's readings.
 #[derive(Debug, Default)]
@@ -13,8 +13,9 @@ pub(super) struct Meter {
     last: Option<Reading>,
     seconds: f64,
     intervals: u64,
-    /// The energy by the power gauge.
+    /// The energy in joules, from integrating the power gauge.
     integral: Option<f64>,
+    /// How often the power gauge and the energy counter changed between readings.
     power_updates: u64,
     counter_updates: u64,
 }
@@ -51,11 +52,11 @@ impl Meter {
         let counted = self.last?.joules.filter(|joules| *joules > 0.0);
         let updates = self.counter_updates.max(self.power_updates);
         // A counter that moved between every two readings is exact, however few they are.
-        let is_exact = self.counter_updates == self.intervals || self.counter_updates >= ENOUGH_UPDATES;
+        let is_exact = self.counter_updates == self.intervals || self.counter_updates >= MIN_UPDATES;
         // A stale counter jumps by a whole refresh period, which may be far longer than the stage.
         let joules = if is_exact { counted.or(self.integral) } else { self.integral.or(counted) }?;
         let watts = Some(joules / self.seconds).filter(|watts| watts.is_finite())?;
-        let coarse = !is_exact && updates < ENOUGH_UPDATES;
+        let coarse = !is_exact && updates < MIN_UPDATES;
         Some(Energy { watts, joules, joules_per_output_token: None, updates, coarse })
     }
 }
@@ -70,7 +71,7 @@ pub(super) fn total<'a>(meters: impl Iterator<Item = (&'a Meter, bool)>, tokens:
         coarse: a.coarse || b.coarse,
     };
     let parts =
-        meters.filter_map(|(meter, is_whole)| meter.energy().map(|energy| is_whole.then_some(energy)));
+        meters.filter_map(|(meter, spans_stage)| meter.energy().map(|energy| spans_stage.then_some(energy)));
     let sum = parts.reduce(|a, b| Some(add(a?, b?)))??;
     Some(Energy { joules_per_output_token: (tokens > 0).then(|| sum.joules / tokens as f64), ..sum })
 }

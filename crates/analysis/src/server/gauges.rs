@@ -9,7 +9,7 @@ use crate::Stat;
 
 const MAX_POINTS: usize = 600;
 
-/// One gauge over some series.
+/// One gauge, combined over several label sets or pages.
 #[derive(Debug, Clone, Copy)]
 struct Total {
     sum: f64,

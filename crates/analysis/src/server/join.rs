@@ -1,4 +1,4 @@
-//! Sets the server's timing of each request beside the client's, to find the time that it leaves unexplained.
+//! Joins the server's timing of each request with the client's, to find the time that the server does not account for.
 
 use std::collections::HashSet;
 
@@ -11,13 +11,15 @@ use super::summary::{Breakdown, Matching};
 pub(super) struct Timings {
     in_reply: BreakdownBuilder,
     polled: BreakdownBuilder,
-    /// By the engine's id: milliseconds as the client measured them, and as the server explains them.
+    /// Each request's id in the engine, with its latency in milliseconds as the client measured it.
     measured: Vec<(u64, f32)>,
+    /// Each polled record's id, with the sum of its phases in milliseconds.
     explained: Vec<(u64, f32)>,
-    /// A server stores a record after its reply has ended, so the last of the warm-up may miss the drain.
+    /// A server stores a record after its reply has ended, so records of the warm-up may be polled during the stage.
     warmup_ids: HashSet<u64>,
     /// The sum and the number of the TPOTs that timings in replies give.
-    tpots: (f64, u64),
+    tpot_sum_ms: f64,
+    tpot_count: u64,
 }
 
 impl Timings {
@@ -36,7 +38,8 @@ impl Timings {
             self.in_reply.push(timing);
             let later_tokens = request.output_tokens.map_or(0, |count| count.tokens.saturating_sub(1));
             if let Some(decode) = timing.phases_ms.get(&Phase::Decode).filter(|_| later_tokens > 0) {
-                self.tpots = (self.tpots.0 + decode / f64::from(later_tokens), self.tpots.1 + 1);
+                self.tpot_sum_ms += decode / f64::from(later_tokens);
+                self.tpot_count += 1;
             }
             if let Some(ms) = explained_ms(timing) {
                 self.in_reply.push_unexplained(latency_ms - ms);
@@ -53,11 +56,11 @@ impl Timings {
     }
 
     pub fn mean_tpot(&self) -> Option<f64> {
-        let (sum, count) = self.tpots;
-        (count > 0).then(|| sum / count as f64)
+        (self.tpot_count > 0).then(|| self.tpot_sum_ms / self.tpot_count as f64)
     }
 
-    /// A server that gives both kinds describes each request twice; the polled records say more.
+    /// Where a server gives both timings in replies and polled records, the polled ones are used, as they have more
+    /// detail.
     pub fn finish(mut self) -> (Breakdown, Option<Matching>) {
         if self.polled.is_empty() {
             let matching = (!self.in_reply.is_empty()).then_some(Matching::InReply);
@@ -75,8 +78,10 @@ impl Timings {
     }
 }
 
-/// Ollama, the one server that reports a load phase, does not time its queue. That phase is the rest of its total,
-/// and so also holds the sampling of every token. What cannot have come before the first token is decoding.
+/// Corrects Ollama's queue time. (It is the only server that reports a load phase.)
+///
+/// Ollama does not time its queue, so that phase is whatever remains of its total, which includes sampling every token.
+/// The part that does not fit before the first token is moved to decoding.
 fn without_sampling(timing: &ServerTiming, ttft_ms: Option<f64>) -> ServerTiming {
     let mut timing = timing.clone();
     let phases = &mut timing.phases_ms;

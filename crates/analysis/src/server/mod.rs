@@ -1,4 +1,4 @@
-//! What the server says of its own work, set beside what the client saw.
+//! Analyses what the server reports of its own work, and compares it with what the client saw.
 
 mod agreement;
 mod breakdown;
@@ -37,7 +37,7 @@ pub struct ServerAnalyzer {
 }
 
 impl ServerAnalyzer {
-    /// Takes every entry of the stage, warm-up too: its ids keep its polled timings out of the phases.
+    /// Takes every entry of the stage. The ids of warm-up requests are needed to leave out their polled timings.
     pub fn push(&mut self, entry: &Entry) {
         match entry {
             Entry::Request(exchange) => {
@@ -50,16 +50,16 @@ impl ServerAnalyzer {
         }
     }
 
-    /// There is no summary of a server that said nothing.
+    /// The server's summary, its gauges over time, and warnings. The summary is `None` if it reported nothing.
     pub fn finish(self, client: &ClientView) -> (Option<ServerSummary>, ServerSeries, Vec<Warning>) {
         let Self { mut pages, timings, traffic } = self;
         let mixed = pages.remove_mixed(&traffic);
-        pages.remove_replaced(client, traffic.output_tokens());
+        pages.remove_balancer(client, traffic.output_tokens());
         let timed_tpot = timings.mean_tpot();
         let (timings, timings_matched) = timings.finish();
         let (counters, history) = (pages.counters(), pages.gauge_history());
         let (gauges, meters) =
-            (history.summary(), pages.by_url.values().map(|page| (&page.meter, page.is_whole())));
+            (history.summary(), pages.by_url.values().map(|page| (&page.meter, page.spans_stage())));
         let is_routed = timings.phase(Phase::Routing).is_some() && timings.phase(Phase::Queue).is_none();
         // SGLang shows its gauge as zero when it does not speculate.
         let shown_acceptance = history.stat(Quantity::SpeculativeAcceptance).filter(|rate| rate.mean > 0.0);
@@ -68,7 +68,7 @@ impl ServerAnalyzer {
             counters,
             counter_resets: pages.by_url.values().map(|page| page.resets).sum(),
             gauges,
-            // Counters cover exactly the stage, so they go before the server's own running figures.
+            // Counters cover exactly the stage, so they are preferred to the server's own moving averages.
             prefix_hit_rate: pages
                 .prefix_hit_rate()
                 .or(history.stat(Quantity::PrefixHitRate).map(|rate| rate.mean)),
@@ -87,10 +87,10 @@ impl ServerAnalyzer {
         let miscounts = traffic
             .miscounts(&counters, pages.busy_pages())
             .filter(|_| is_comparable && other_traffic.is_none());
-        let is_ours = is_comparable && other_traffic.is_none();
+        let is_only_our_traffic = is_comparable && other_traffic.is_none();
         let received =
             Received { requests: traffic.succeeded, output_tokens: traffic.output_tokens(), timed_tpot };
-        let latencies = agreement::Latencies::new(&summary, client, received);
+        let latencies = agreement::LatencyPairs::new(&summary, client, received);
         (summary.cross_check.ttft_mean_ms, summary.cross_check.tpot_mean_ms) =
             (latencies.ttft, latencies.tpot);
 
@@ -101,14 +101,15 @@ impl ServerAnalyzer {
             requests_per_s: span_s.map(|span| traffic.succeeded as f64 / span),
             request_tokens: traffic.mean_kv_tokens(summary.prefix_hit_rate),
             kv_tokens: history.stat(Quantity::KvCapacityTokens).map(|tokens| tokens.max).or(client.kv_tokens),
-            has_lone_requests: history.mostly_waits_while_idle(),
+            waits_while_idle: history.mostly_waits_while_idle(),
             outside_ms: latencies.outside_ms().filter(|_| other_traffic.is_none()),
         };
-        if !(is_comparable && traffic.went_elsewhere(&counters)) {
+        if !(is_comparable && traffic.missed_our_traffic(&counters)) {
             summary.diagnosis = evidence.diagnose();
         }
 
-        let disagreements = miscounts.into_iter().chain(latencies.disagreements().filter(|_| is_ours));
+        let disagreements =
+            miscounts.into_iter().chain(latencies.disagreements().filter(|_| is_only_our_traffic));
         let restart = (summary.counter_resets > 0 && traffic.succeeded > 0).then(|| Disagreement {
             sentence: "The server's counters began again during the stage, as after a restart, so they miss a part of it."
                 .into(),
@@ -117,16 +118,16 @@ impl ServerAnalyzer {
         let warnings = [
             warnings::disagrees(disagreements.chain(restart).collect()),
             warnings::unplanned_cache_hits(pages.prefix_hit_rate(), client.expected_cache_share)
-                .filter(|_| is_ours),
+                .filter(|_| is_only_our_traffic),
             other_traffic,
-            // The workers' own pages make up for the one in front of them.
+            // If the workers' own pages gave the counts, nothing was lost with the load balancer's page.
             warnings::mixed_metrics(&mixed, &client.workers).filter(|_| counters.output_tokens.is_none()),
             warnings::inconsistent(&summary.timings),
             warnings::unavailable(&pages),
             warnings::coarse(summary.energy, &pages),
         ];
-        let has_said =
+        let has_reported =
             timings_matched.is_some() || pages.by_url.values().any(|page| page.failures < page.scrapes);
-        (has_said.then_some(summary), history.series(), warnings.into_iter().flatten().collect())
+        (has_reported.then_some(summary), history.series(), warnings.into_iter().flatten().collect())
     }
 }

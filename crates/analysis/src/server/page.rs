@@ -9,8 +9,9 @@ use super::energy::Meter;
 use super::gauges::Reading;
 
 /// A series: its quantity, its name, its labels and the bits of its bucket's bound.
-type Key = (Quantity, Arc<str>, Arc<str>, Option<u64>);
+type SeriesKey = (Quantity, Arc<str>, Arc<str>, Option<u64>);
 
+/// One series of a counter: its latest value, and its increase over the stage.
 #[derive(Debug, Default)]
 struct Counter {
     last: f64,
@@ -26,12 +27,12 @@ pub(super) struct Page {
     pub readings: Vec<Reading>,
     pub meter: Meter,
     /// How often the page seemed to come from another process than before, with no failed reading in between.
-    sudden_changes: u64,
+    process_changes: u64,
     last_failed: bool,
     last_read: Option<Nanos>,
     read_before: bool,
     read_after: bool,
-    counters: BTreeMap<Key, Counter>,
+    counters: BTreeMap<SeriesKey, Counter>,
 }
 
 impl Page {
@@ -46,7 +47,8 @@ impl Page {
                 return;
             }
         };
-        // An older reading would pass for a reset, and a blank first one for counters that stood at zero.
+        // Skip a reading that is out of order, which would look like a reset, and a blank first one, which would look
+        // like counters at zero.
         let is_blank = || !samples.iter().any(|sample| sample.value.is_finite());
         if self.last_read.map_or_else(is_blank, |last| scrape.at < last) {
             return;
@@ -59,9 +61,10 @@ impl Page {
         let reading = Reading::new(scrape.at, scrape.moment, values);
         let started = |reading: &Reading| reading.sum(Quantity::StartTime);
         let starts = self.readings.last().and_then(started).zip(started(&reading));
-        let has_changed = self.count(&counters) || starts.is_some_and(|(before, now)| before != now);
+        let has_changed =
+            self.update_counters(&counters) || starts.is_some_and(|(before, now)| before != now);
         let was_down = std::mem::take(&mut self.last_failed);
-        self.sudden_changes += u64::from(has_changed && !was_down);
+        self.process_changes += u64::from(has_changed && !was_down);
 
         self.read_before |= self.last_read.is_none() && scrape.moment == Moment::Before;
         self.read_after |= scrape.moment == Moment::After;
@@ -70,18 +73,18 @@ impl Page {
         self.readings.push(reading);
     }
 
-    /// Whether several servers answer the page in turn. A single change may be a restart instead, if requests
-    /// failed, or if the counters began again and came to no more than `our_tokens`.
+    /// Whether several servers answer the page in turn, as behind a load balancer. One change of process is taken for a
+    /// restart instead if requests failed, or if the counters were reset and counted no more than `our_tokens`.
     pub fn is_mixed(&self, requests_failed: bool, our_tokens: Option<f64>) -> bool {
         let counted_more =
             self.change(Quantity::OutputTokens).zip(our_tokens).is_some_and(|(all, ours)| all > ours);
         let may_be_restart = requests_failed || (self.resets > 0 && !counted_more);
-        self.sudden_changes > u64::from(may_be_restart)
+        self.process_changes > u64::from(may_be_restart)
     }
 
-    /// Returns whether a counter of the server's work fell.
-    fn count(&mut self, samples: &[(Quantity, &Sample)]) -> bool {
-        let key = |quantity, sample: &Sample| -> Key {
+    /// Adds a reading to the counters. Returns whether any of them was reset, other than a GPU's energy.
+    fn update_counters(&mut self, samples: &[(Quantity, &Sample)]) -> bool {
+        let key = |quantity, sample: &Sample| -> SeriesKey {
             (quantity, sample.name.clone(), sample.labels.clone(), sample.le.map(f64::to_bits))
         };
         // When one series of a histogram falls, all of them began again, though some may have caught up.
@@ -94,7 +97,8 @@ impl Page {
             .collect();
         self.resets += u64::from(!restarted.is_empty());
         for &(quantity, sample) in samples {
-            // A series that turns up later began at zero. Not so a GPU's energy, whose labels follow its pod.
+            // A series that appears later began at zero. A GPU's energy is the exception: it gets new labels when its
+            // pod changes.
             let is_baseline = self.last_read.is_none() || quantity == Quantity::EnergyJoules;
             let start = Counter { last: if is_baseline { sample.value } else { 0.0 }, change: 0.0 };
             let counter = self.counters.entry(key(quantity, sample)).or_insert(start);
@@ -106,7 +110,7 @@ impl Page {
     }
 
     /// Whether the readings span the whole stage.
-    pub fn is_whole(&self) -> bool {
+    pub fn spans_stage(&self) -> bool {
         self.read_before && self.read_after
     }
 

@@ -13,7 +13,7 @@ use super::summary::{BucketStat, Counters, Latencies};
 use super::traffic::Traffic;
 
 /// Pages that counted this share of our output have seen all of our requests.
-const ALL_TRAFFIC: f64 = 0.95;
+const ALL_TRAFFIC_SHARE: f64 = 0.95;
 
 #[derive(Debug, Default)]
 pub(super) struct Pages {
@@ -36,13 +36,13 @@ impl Pages {
         mixed.map(|(url, _)| url.to_string()).collect()
     }
 
-    /// Takes out the page at the load's own URL if other pages count all the same work. It is then a balancer's, and
-    /// would count one worker twice.
-    pub fn remove_replaced(&mut self, client: &ClientView, our_tokens: u64) {
+    /// Takes out the page at the load's own URL if other pages already count all of our work. It is then a load
+    /// balancer's, and would count one worker twice.
+    pub fn remove_balancer(&mut self, client: &ClientView, our_tokens: u64) {
         let tokens = |page: &Page| page.change(Quantity::OutputTokens).unwrap_or(0.0);
         let others = self.by_url.iter().filter(|(url, _)| !client.is_own_page(url));
         let elsewhere: f64 = others.map(|(_, page)| tokens(page)).sum();
-        if our_tokens > 0 && elsewhere >= ALL_TRAFFIC * our_tokens as f64 {
+        if our_tokens > 0 && elsewhere >= ALL_TRAFFIC_SHARE * our_tokens as f64 {
             self.by_url.retain(|url, page| !client.is_own_page(url) || tokens(page) == 0.0);
         }
     }
@@ -56,7 +56,7 @@ impl Pages {
         let changes = self
             .by_url
             .values()
-            .filter_map(|page| page.change(quantity).map(|change| page.is_whole().then_some(change)));
+            .filter_map(|page| page.change(quantity).map(|change| page.spans_stage().then_some(change)));
         changes.reduce(|a, b| Some(a? + b?))?
     }
 

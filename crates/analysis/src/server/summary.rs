@@ -136,8 +136,9 @@ pub struct BucketStat {
 }
 
 impl BucketStat {
-    /// Whether the buckets are fine enough to give percentiles. Values far below the first bound are spread over
-    /// its whole bucket, which shows in a median above twice the mean: Markov's inequality rules that out.
+    /// Whether the buckets are fine enough to give percentiles. Interpolation spreads values far below the first bound
+    /// over that whole bucket. This shows as a median above twice the mean, which real values cannot have (Markov's
+    /// inequality).
     pub fn is_resolved(&self) -> bool {
         self.p50.zip(self.mean).is_none_or(|(median, mean)| median <= 2.0 * mean)
     }
@@ -169,6 +170,7 @@ pub struct Breakdown {
 }
 
 impl Breakdown {
+    /// The times of one phase, if the server reports it.
     pub fn phase(&self, phase: Phase) -> Option<Stat> {
         self.phases_ms.get(&phase).copied().flatten()
     }
@@ -264,6 +266,7 @@ pub struct ServerSeries {
     pub points: Vec<ServerPoint>,
 }
 
+/// The server's gauges at one time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServerPoint {
     /// Seconds from the stage's first scrape; in a stage's detail, from its start.

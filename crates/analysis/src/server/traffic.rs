@@ -6,27 +6,29 @@ use super::agreement::Disagreement;
 use super::summary::{Counters, CrossCheck, Pair};
 use crate::{Warning, WarningCode};
 
-/// Health checks and the like may add this share before it counts as traffic.
-const SLACK: f64 = 0.01;
-/// How far a prompt that the server never counted for us may exceed its plan, with its chat template.
-const UNCOUNTED_PROMPT: (f64, f64) = (1.5, 256.0);
+/// The server's counts may differ from ours by this share, for health checks and the like.
+const COUNT_TOLERANCE: f64 = 0.01;
+/// A prompt without a reported size has at most this many times its planned tokens, plus `MAX_TEMPLATE_TOKENS`.
+const MAX_PROMPT_FACTOR: f64 = 1.5;
+const MAX_TEMPLATE_TOKENS: f64 = 256.0;
 
-/// What the client knows it caused of one counter, and the least and the most that the server can have counted.
+/// Our part of one of the server's counters: what the client saw, and the range that the server can have counted.
 #[derive(Debug, Clone, Copy, Default)]
-struct Share {
+struct ExpectedCount {
     seen: f64,
-    least: f64,
-    most: f64,
+    min: f64,
+    max: f64,
 }
 
-impl Share {
-    fn add(&mut self, seen: f64, least: f64, most: f64) {
+impl ExpectedCount {
+    fn add(&mut self, seen: f64, min: f64, max: f64) {
         self.seen += seen;
-        self.least += least.max(0.0);
-        self.most += most;
+        self.min += min.max(0.0);
+        self.max += max;
     }
 
-    /// The server may leave `cached` tokens out, and may have done up to `bound` of a request that we did not count.
+    /// Adds one request. The server's counter may leave out its `cached` tokens. Without a count from the server, it
+    /// may have had anything up to `bound`.
     fn add_tokens(&mut self, count: Option<Count>, is_ok: bool, cached: u32, bound: Option<f64>) {
         let seen = count.map_or(0.0, |count| f64::from(count.tokens));
         // Engines disagree on whether a start or stop token counts.
@@ -40,13 +42,14 @@ impl Share {
 /// The measured requests. Warm-up ends before the first scrape, so it is on neither side.
 #[derive(Debug, Default)]
 pub(super) struct Traffic {
-    requests: Share,
-    input: Share,
-    output: Share,
+    requests: ExpectedCount,
+    input: ExpectedCount,
+    output: ExpectedCount,
     pub succeeded: u64,
     failed: u64,
     /// The prompts and replies of the successful requests, in tokens.
-    served: (f64, f64),
+    served_input: f64,
+    served_output: f64,
 }
 
 impl Traffic {
@@ -60,14 +63,14 @@ impl Traffic {
         self.requests.add(1.0, f64::from(is_ok), request.choices.map_or(1.0, f64::from));
         if is_ok {
             let tokens = |count: Option<Count>| count.map_or(0.0, |count| f64::from(count.tokens));
-            self.served =
-                (self.served.0 + tokens(request.input_tokens), self.served.1 + tokens(request.output_tokens));
+            self.served_input += tokens(request.input_tokens);
+            self.served_output += tokens(request.output_tokens);
         }
         let prompt =
-            plan.input_tokens.map(|tokens| f64::from(tokens) * UNCOUNTED_PROMPT.0 + UNCOUNTED_PROMPT.1);
+            plan.input_tokens.map(|tokens| f64::from(tokens) * MAX_PROMPT_FACTOR + MAX_TEMPLATE_TOKENS);
         self.input.add_tokens(request.input_tokens, is_ok, request.cached_tokens.unwrap_or(0), prompt);
         // An engine may read the prompt once for each choice.
-        self.input.most +=
+        self.input.max +=
             request.choices.map_or(0.0, |n| (f64::from(n) - 1.0) * prompt.unwrap_or(f64::INFINITY));
         // A server may go on to the cap after we have hung up.
         self.output.add_tokens(request.output_tokens, is_ok, 0, plan.output_tokens.map(f64::from));
@@ -79,7 +82,7 @@ impl Traffic {
 
     /// The most output that a server can have counted for us, if we sent anything.
     pub fn max_output_tokens(&self) -> Option<f64> {
-        (self.requests.seen > 0.0).then_some(self.output.most)
+        (self.requests.seen > 0.0).then_some(self.output.max)
     }
 
     pub fn has_failures(&self) -> bool {
@@ -88,14 +91,15 @@ impl Traffic {
 
     /// The room that a finished request takes in the KV cache, beyond the part that it shares with others.
     pub fn mean_kv_tokens(&self, prefix_hit_rate: Option<f64>) -> Option<f64> {
-        let (input, output) = self.served;
+        let (input, output) = (self.served_input, self.served_output);
         let own = input * (1.0 - prefix_hit_rate.unwrap_or(0.0)) + output;
         (input > 0.0).then(|| own / self.succeeded as f64)
     }
 
     pub fn cross_check(&self, counters: &Counters) -> CrossCheck {
-        let pair =
-            |server: Option<u64>, share: Share| Some(Pair { server: server? as f64, client: share.seen });
+        let pair = |server: Option<u64>, expected: ExpectedCount| {
+            Some(Pair { server: server? as f64, client: expected.seen })
+        };
         CrossCheck {
             requests: pair(counters.requests, self.requests),
             input_tokens: pair(counters.input_tokens, self.input),
@@ -118,18 +122,18 @@ impl Traffic {
         for (server, ours, unit, visits) in counts {
             let Some(server) = server.map(|count| count as f64) else { continue };
             let words = format!("{server} {unit} against this run's {:.0}", ours.seen);
-            if server > ours.most * visits * (1.0 + SLACK) {
+            if server > ours.max * visits * (1.0 + COUNT_TOLERANCE) {
                 more.push(words);
-            } else if server < ours.least * (1.0 - SLACK) {
+            } else if server < ours.min * (1.0 - COUNT_TOLERANCE) {
                 fewer.push(words);
             }
         }
         [more, fewer]
     }
 
-    /// Other people's tokens would have come with requests of their own.
+    /// If so, any extra tokens are a miscount, as other users' tokens would have come with requests of their own.
     fn counted_only_our_requests(&self, counters: &Counters) -> bool {
-        counters.requests.is_some_and(|requests| requests as f64 <= self.requests.least)
+        counters.requests.is_some_and(|requests| requests as f64 <= self.requests.min)
     }
 
     pub fn other_traffic(&self, counters: &Counters, workers: usize) -> Option<Warning> {
@@ -146,7 +150,7 @@ impl Traffic {
     /// Counts that differ although nobody else used the server.
     pub fn miscounts(&self, counters: &Counters, workers: usize) -> Option<Disagreement> {
         let [more, fewer] = self.compare(counters, workers);
-        let missed_requests = counters.requests.is_none_or(|count| (count as f64) < self.requests.least);
+        let missed_requests = counters.requests.is_none_or(|count| (count as f64) < self.requests.min);
         let cause = if more.is_empty() && missed_requests {
             "its metrics leave out some workers or lag behind, or a cache in front of it answered"
         } else {
@@ -158,7 +162,7 @@ impl Traffic {
     }
 
     /// Whether the pages saw so little of our work that they say nothing of the servers that did it.
-    pub fn went_elsewhere(&self, counters: &Counters) -> bool {
-        counters.output_tokens.is_some_and(|tokens| (tokens as f64) < self.output.least * SLACK)
+    pub fn missed_our_traffic(&self, counters: &Counters) -> bool {
+        counters.output_tokens.is_some_and(|tokens| (tokens as f64) < self.output.min * COUNT_TOLERANCE)
     }
 }

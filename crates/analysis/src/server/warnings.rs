@@ -5,6 +5,7 @@ use record::excerpt;
 use super::agreement::Disagreement;
 use super::pages::Pages;
 use super::summary::{Breakdown, Energy, RuleCount};
+use crate::analyzer::token_checks::MAX_UNPLANNED_CACHE_SHARE;
 use crate::wording::percent;
 use crate::{Warning, WarningCode};
 
@@ -47,7 +48,7 @@ pub(super) fn mixed_metrics(mixed: &[String], workers: &[String]) -> Option<Warn
 /// For replies that give no cached count, as those of vLLM and SGLang by default.
 pub(super) fn unplanned_cache_hits(counted: Option<f64>, expected: Option<f64>) -> Option<Warning> {
     let (counted, expected) = counted.zip(expected)?;
-    (counted - expected > crate::warning::MAX_UNPLANNED_CACHE_SHARE).then(|| {
+    (counted - expected > MAX_UNPLANNED_CACHE_SHARE).then(|| {
         crate::warning::unplanned_cache_hits(format!(
             "By its own counters the server took {} of the prompt tokens from its cache, where the workload and \
              the chat template share at most {}.",

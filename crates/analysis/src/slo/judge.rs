@@ -1,8 +1,9 @@
-//! A stage against its targets. A failed request is an endless wait, and an open loop waits from the due time.
+//! Judges a stage against its targets. A failed request counts as an infinite latency, and in an open loop latencies
+//! count from the due time.
 
 use super::{Slo, SloTarget};
 use crate::analyzer::row::Row;
-use crate::gaps::Gaps;
+use crate::gap_histogram::GapHistogram;
 use crate::noise::{ALPHA, Proportion, Sample};
 use crate::summary::{SloSummary, SloVerdict};
 use crate::{Figure, Interval, Metric, Statistic, percentile, stat};
@@ -10,16 +11,16 @@ use crate::{Figure, Interval, Metric, Statistic, percentile, stat};
 impl Slo {
     /// Whether a request succeeded within every limit on latency.
     pub(crate) fn is_good(&self, row: &Row, closed_loop: bool) -> bool {
-        let in_time = |target: &SloTarget| match target.judged(closed_loop) {
+        let in_time = |target: &SloTarget| match target.judged_figure(closed_loop) {
             Figure::Latency(metric, statistic) => {
-                wait(row, metric, statistic).is_none_or(|ms| target.admits(ms))
+                judged_latency(row, metric, statistic).is_none_or(|ms| target.admits(ms))
             }
             _ => true,
         };
         row.ok() && self.targets.iter().all(in_time)
     }
 
-    pub(crate) fn judge(&self, rows: &[Row], gaps: &Gaps, closed_loop: bool) -> SloSummary {
+    pub(crate) fn judge(&self, rows: &[Row], gaps: &GapHistogram, closed_loop: bool) -> SloSummary {
         let targets: Vec<_> =
             self.targets.iter().map(|target| target.judge(rows, gaps, closed_loop)).collect();
         let good: Vec<bool> = ended(rows).map(|row| self.is_good(row, closed_loop)).collect();
@@ -32,7 +33,8 @@ impl Slo {
 }
 
 impl SloTarget {
-    pub(crate) fn judged(&self, closed_loop: bool) -> Figure {
+    /// The figure that is compared with the limit: in an open loop, the one from the due time.
+    pub(crate) fn judged_figure(&self, closed_loop: bool) -> Figure {
         match self.figure {
             Figure::Latency(metric, statistic) if !closed_loop => {
                 Figure::Latency(metric.since_due(), statistic)
@@ -41,15 +43,16 @@ impl SloTarget {
         }
     }
 
-    fn judge(&self, rows: &[Row], gaps: &Gaps, closed_loop: bool) -> SloVerdict {
-        let figure = self.judged(closed_loop);
+    fn judge(&self, rows: &[Row], gaps: &GapHistogram, closed_loop: bool) -> SloVerdict {
+        let figure = self.judged_figure(closed_loop);
         let (within, (value, interval)) = if let Figure::Latency(metric, statistic) = figure {
-            let waits: Vec<f64> = rows.iter().filter_map(|row| wait(row, metric, statistic)).collect();
+            let waits: Vec<f64> =
+                rows.iter().filter_map(|row| judged_latency(row, metric, statistic)).collect();
             let within: Vec<bool> = waits.iter().map(|&ms| self.admits(ms)).collect();
             let found = match metric {
-                Metric::Itl => (pooled(gaps, statistic, &waits), None),
+                Metric::Itl => (judged_itl(gaps, statistic, &waits), None),
                 _ if rows.iter().all(|row| row.value(metric).is_none()) => (None, None),
-                _ => measure(&waits, statistic),
+                _ => estimate(&waits, statistic),
             };
             (Proportion::of(&within), found)
         } else {
@@ -72,12 +75,13 @@ impl SloTarget {
     }
 }
 
+/// The requests that were not cancelled.
 fn ended(rows: &[Row]) -> impl Iterator<Item = &Row> {
     rows.iter().filter(|row| row.ok() || row.failed())
 }
 
-/// A request's value for a target; `None` where the target does not apply to it.
-pub(crate) fn wait(row: &Row, metric: Metric, statistic: Statistic) -> Option<f64> {
+/// The latency by which a request is judged; `None` where the target does not apply to it.
+pub(crate) fn judged_latency(row: &Row, metric: Metric, statistic: Statistic) -> Option<f64> {
     let unanswered = matches!(metric, Metric::Ttfo | Metric::TtfoFromDue) && row.ok() && row.chunks > 0;
     let value = match (metric, statistic) {
         (Metric::Itl, Statistic::Percentile(100.0)) => row.value(Metric::LongestStall),
@@ -89,24 +93,24 @@ pub(crate) fn wait(row: &Row, metric: Metric, statistic: Statistic) -> Option<f6
     value.or((row.failed() || unanswered).then_some(f64::INFINITY))
 }
 
-fn measure(waits: &[f64], statistic: Statistic) -> (Option<f64>, Option<Interval>) {
+fn estimate(waits: &[f64], statistic: Statistic) -> (Option<f64>, Option<Interval>) {
     let mut sorted = waits.to_vec();
     sorted.sort_unstable_by(f64::total_cmp);
     let sample = Sample::new(waits, &sorted);
-    let (value, spread) = match statistic {
+    let (value, uncertainty) = match statistic {
         Statistic::Mean => (stat::moments(&sorted).map(|(mean, _)| mean), sample.mean()),
         Statistic::Percentile(percent) => (percentile(&sorted, percent), sample.percentile(percent)),
     };
-    (value, spread.and_then(|spread| spread.interval))
+    (value, uncertainty.and_then(|uncertainty| uncertainty.interval))
 }
 
-/// Failed requests take up their share of the pooled gaps, at the slow end.
-pub(crate) fn pooled(gaps: &Gaps, statistic: Statistic, waits: &[f64]) -> Option<f64> {
-    let served = waits.iter().filter(|ms| ms.is_finite()).count() as f64 / waits.len() as f64;
+/// A statistic of all gaps, in which failed requests take up their share as infinite gaps.
+pub(crate) fn judged_itl(gaps: &GapHistogram, statistic: Statistic, waits: &[f64]) -> Option<f64> {
+    let success_share = waits.iter().filter(|ms| ms.is_finite()).count() as f64 / waits.len() as f64;
     match statistic {
-        Statistic::Mean => gaps.stat().map(|stat| stat.mean).filter(|_| served == 1.0),
+        Statistic::Mean => gaps.stat().map(|stat| stat.mean).filter(|_| success_share == 1.0),
         Statistic::Percentile(percent) => {
-            gaps.percentile(Some(percent / served).filter(|&rank| rank <= 100.0)?)
+            gaps.percentile(Some(percent / success_share).filter(|&rank| rank <= 100.0)?)
         }
     }
 }

@@ -5,12 +5,12 @@ mod judge;
 use std::fmt;
 use std::str::FromStr;
 
-pub(crate) use judge::{pooled, wait};
+pub(crate) use judge::{judged_itl, judged_latency};
 
 use crate::{Figure, Statistic};
 
 const EXAMPLE: &str = "such as ttft.p99<500ms";
-/// Units of time in milliseconds, the longer spelling of a shared ending first.
+/// Units of time, with their length in milliseconds. `s` comes after the units that end in it.
 const UNITS: [(&str, f64); 6] =
     [("us", 1e-3), ("µs", 1e-3), ("ms", 1.0), ("s", 1e3), ("min", 6e4), ("m", 6e4)];
 
@@ -21,6 +21,7 @@ pub struct Slo {
     pub targets: Vec<SloTarget>,
 }
 
+/// An upper limit on one figure, such as `ttft.p99<500ms`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct SloTarget {
     /// A latency or the error rate.
@@ -32,6 +33,7 @@ pub struct SloTarget {
 }
 
 impl SloTarget {
+    /// Whether `value` is within the limit.
     pub(crate) fn admits(&self, value: f64) -> bool {
         value < self.limit || (self.inclusive && value == self.limit)
     }
@@ -83,19 +85,19 @@ impl FromStr for SloTarget {
     }
 }
 
-/// Drops what a change of unit adds in binary arithmetic, so that a limit reads back as it was written.
-fn tidy(value: f64) -> f64 {
+/// Removes the floating-point error of a change of unit, so that a limit reads back as it was written.
+fn round_off(value: f64) -> f64 {
     (value * 1e9).round() / 1e9
 }
 
 fn milliseconds(text: &str) -> Option<f64> {
     let (digits, scale) = UNITS.iter().find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)))?;
-    Some(tidy(digits.trim().parse::<f64>().ok()? * scale)).filter(|ms| ms.is_finite() && *ms > 0.0)
+    Some(round_off(digits.trim().parse::<f64>().ok()? * scale)).filter(|ms| ms.is_finite() && *ms > 0.0)
 }
 
 fn share(text: &str) -> Option<f64> {
     let (digits, whole) = text.strip_suffix('%').map_or((text, 1.0), |digits| (digits, 100.0));
-    Some(tidy(digits.trim().parse::<f64>().ok()? / whole)).filter(|share| (0.0..=1.0).contains(share))
+    Some(round_off(digits.trim().parse::<f64>().ok()? / whole)).filter(|share| (0.0..=1.0).contains(share))
 }
 
 impl fmt::Display for SloTarget {
@@ -105,7 +107,7 @@ impl fmt::Display for SloTarget {
             Figure::Latency(metric, statistic) => {
                 write!(f, "{}.{statistic}{sign}{}ms", metric.stem(), self.limit)
             }
-            figure => write!(f, "{figure}{sign}{}%", tidy(self.limit * 100.0)),
+            figure => write!(f, "{figure}{sign}{}%", round_off(self.limit * 100.0)),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The contents of `summary.json`. Doc comments here become the descriptions in its JSON Schema.
 
 mod parts;
+mod search;
 mod stage;
 
 use std::collections::BTreeMap;
@@ -8,10 +9,11 @@ use std::collections::BTreeMap;
 pub use parts::*;
 use record::{Target, words};
 use schemars::JsonSchema;
+pub use search::{Capacity, Knee};
 use serde::{Deserialize, Serialize};
 pub use stage::StageSummary;
 
-use crate::{Capacity, Knee, Warning};
+use crate::Warning;
 
 /// The results of one run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,6 +79,7 @@ words! {
     }
 }
 
+/// A gate that the run failed, and why.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GateFailure {
     pub gate: Gate,

@@ -12,7 +12,7 @@ use crate::{Interval, Stat};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LoadSummary {
     pub concurrency: Option<u32>,
-    /// Conversations started a second.
+    /// Sessions started each second.
     pub rate: Option<f64>,
     pub ramp_to: Option<f64>,
     pub arrival: Option<String>,
@@ -20,7 +20,7 @@ pub struct LoadSummary {
     /// The length distributions as flags spell them; null where a file gives the lengths.
     pub input_tokens: Option<String>,
     pub output_tokens: Option<String>,
-    /// The load for people, such as `concurrency 8` or `2.5 req/s`.
+    /// The load as reports show it, such as `concurrency 8` or `2.5 req/s`.
     pub label: String,
 }
 
@@ -111,6 +111,7 @@ pub struct Steady {
     pub figures: Figures,
 }
 
+/// The requests that were at one turn of their conversations.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TurnSummary {
     /// From 1. The 32nd entry holds all later turns too.
@@ -119,6 +120,7 @@ pub struct TurnSummary {
     pub figures: Figures,
 }
 
+/// The requests of one class of a mixed workload.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClassSummary {
     pub class: String,
@@ -136,6 +138,7 @@ pub struct SloSummary {
     pub targets: Vec<SloVerdict>,
 }
 
+/// How a stage did against one target.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SloVerdict {
     /// As `--slo` spells it, such as `ttft.p99<500ms`.
@@ -145,7 +148,7 @@ pub struct SloVerdict {
     /// `ms`, or `share` for a value from 0 to 1.
     pub unit: String,
     pub limit: f64,
-    /// With failed requests counted as endless. Null where they decide it, or where nothing was measured.
+    /// Failed requests count as infinitely slow. Null where that makes it infinite, or where nothing was measured.
     pub value: Option<f64>,
     /// The 95% interval of `value`, where the stage can bound it.
     pub interval: Option<Interval>,

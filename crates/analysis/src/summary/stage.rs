@@ -13,7 +13,7 @@ use crate::{Interval, Metric, Stat, Warning};
 /// One model under one load. Latencies and token counts cover successful requests; null means not measured.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageSummary {
-    /// Its place in the run, from 0.
+    /// Its position in the run, from 0.
     pub index: u32,
     pub model: String,
     pub api: Option<Api>,

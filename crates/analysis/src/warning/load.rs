@@ -3,13 +3,28 @@
 use record::{ErrorKind, Load, Stop};
 
 use super::{Evidence, Warning, WarningCode};
-use crate::analyzer::row::{Fate, Row};
+use crate::analyzer::row::{OutcomeKind, Row};
 use crate::wording::{ms, number, percent};
 use crate::{Metric, Stat, percentile, stat};
 
-/// A trend is looked for in the medians of this many parts of a stage, each of at least five requests.
-const PARTS: usize = 8;
-const FEWEST_FOR_TREND: usize = PARTS * 5;
+/// A trend is looked for in the medians of this many consecutive parts of a stage.
+const TREND_PARTS: usize = 8;
+/// Five requests for each part.
+const MIN_TREND_REQUESTS: usize = TREND_PARTS * 5;
+/// Refusals are only a note up to one request in this many.
+const REFUSED_ONE_IN: u64 = 100;
+/// Sending may take this many times as long as the schedule, plus `SCHEDULE_SLACK_S`.
+const MAX_SCHEDULE_FACTOR: f64 = 1.1;
+const SCHEDULE_SLACK_S: f64 = 0.25;
+/// The server has fallen behind if the wait grew by over this many seconds a second, and by over `MAX_WAIT_GROWTH`
+/// times in all.
+const MAX_WAIT_SLOPE: f64 = 0.05;
+const MAX_WAIT_GROWTH: f64 = 2.0;
+/// A median may change over a stage by this factor, plus `DRIFT_SLACK_MS`.
+const MAX_DRIFT_FACTOR: f64 = 1.25;
+const DRIFT_SLACK_MS: f64 = 1.0;
+/// The steady state's throughput may be this many times the whole stage's.
+const MAX_STEADY_RATE_FACTOR: f64 = 1.25;
 
 /// A latency that moved one way through a stage.
 struct Trend {
@@ -20,27 +35,31 @@ struct Trend {
 }
 
 impl Trend {
-    /// A queue wanders, so only parts that fall almost in order make a trend.
+    /// A queue's length varies at random, so the parts' medians must be monotone, with at most one pair out of order.
     fn of<'a>(rows: impl Iterator<Item = &'a Row>, metric: Metric) -> Option<Self> {
         // Later turns have longer prompts by design.
-        let openings = rows.filter(|row| row.turn == 0);
-        let points: Vec<_> = openings.filter_map(|row| Some((row.due.ms(), row.value(metric)?))).collect();
-        if points.len() < FEWEST_FOR_TREND {
+        let first_turns = rows.filter(|row| row.turn == 0);
+        let points: Vec<_> = first_turns.filter_map(|row| Some((row.due.ms(), row.value(metric)?))).collect();
+        if points.len() < MIN_TREND_REQUESTS {
             return None;
         }
         let mut parts = Vec::new();
-        for part in 0..PARTS {
-            let points = &points[part * points.len() / PARTS..(part + 1) * points.len() / PARTS];
+        for part in 0..TREND_PARTS {
+            let points = &points[part * points.len() / TREND_PARTS..(part + 1) * points.len() / TREND_PARTS];
             let median =
                 |read: fn(&(f64, f64)) -> f64| percentile(&stat::sorted(points.iter().map(read)), 50.0);
             parts.push((median(|point| point.0)?, median(|point| point.1)?));
         }
-        let (first, last) = (parts[0], parts[PARTS - 1]);
-        let pairs = (0..PARTS).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
-        let against =
+        let (first, last) = (parts[0], parts[TREND_PARTS - 1]);
+        let pairs = (0..TREND_PARTS).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
+        let out_of_order =
             pairs.filter(|&(earlier, later)| (parts[later].1 - parts[earlier].1) * (last.1 - first.1) <= 0.0);
         let slope = (last.1 - first.1) / (last.0 - first.0);
-        (against.count() <= 1 && slope.is_finite()).then_some(Self { from_ms: first.1, to_ms: last.1, slope })
+        (out_of_order.count() <= 1 && slope.is_finite()).then_some(Self {
+            from_ms: first.1,
+            to_ms: last.1,
+            slope,
+        })
     }
 }
 
@@ -49,8 +68,8 @@ fn first_wait(evidence: &Evidence) -> Metric {
     if evidence.stage.ttft_ms.is_some() { Metric::Ttft } else { Metric::E2e }
 }
 
-pub(super) fn rate_limited(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
-    let refusals: Vec<_> = fold.tally.errors.iter().filter(|(kind, _)| kind.is_overload()).collect();
+pub(super) fn rate_limited(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
+    let refusals: Vec<_> = accumulator.tally.errors.iter().filter(|(kind, _)| kind.is_overload()).collect();
     let count = refusals.iter().map(|(_, count)| **count).reduce(|a, b| a + b)?;
     let kinds: Vec<_> = refusals.iter().map(|(kind, _)| kind.to_string()).collect();
     let effect = match stage.load.concurrency {
@@ -69,7 +88,7 @@ pub(super) fn rate_limited(Evidence { stage, fold, .. }: &Evidence) -> Option<Wa
         "The throughput may be that of a quota or a limit on the queue, not of the engine. Lower the load, or raise \
          that limit.",
     );
-    Some(warning.note_unless(count * 100 > stage.requests.planned))
+    Some(warning.note_unless(count * REFUSED_ONE_IN > stage.requests.planned))
 }
 
 pub(super) fn rate_not_reached(evidence: &Evidence) -> Option<Warning> {
@@ -79,15 +98,15 @@ pub(super) fn rate_not_reached(evidence: &Evidence) -> Option<Warning> {
     sends_fell_behind(evidence).or_else(|| replies_fell_behind(evidence))
 }
 
-fn sends_fell_behind(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
-    let rows = &fold.rows;
+fn sends_fell_behind(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
+    let rows = &accumulator.rows;
     let first_due = rows.first()?.due;
     let due_s = (rows.last()?.due - first_due).secs();
     // A request that timed out unsent waited until its end.
-    let left = |row: &Row| row.sent.get().or(Some(row.end).filter(|_| timed_out(row)));
-    let sent_s = (rows.iter().filter_map(left).max()? - first_due).secs();
+    let left_client_at = |row: &Row| row.sent.get().or(Some(row.end).filter(|_| timed_out(row)));
+    let sent_s = (rows.iter().filter_map(left_client_at).max()? - first_due).secs();
     let unsent = rows.iter().filter(|row| row.sent.get().is_none() && timed_out(row)).count();
-    (due_s > 0.0 && sent_s > due_s * 1.1 + 0.25).then(|| {
+    (due_s > 0.0 && sent_s > due_s * MAX_SCHEDULE_FACTOR + SCHEDULE_SLACK_S).then(|| {
         let rate = |count: usize, seconds: f64| number(count.saturating_sub(1) as f64 / seconds);
         let (due, sent) = (rate(rows.len(), due_s), rate(rows.len() - unsent, sent_s));
         Warning::new(
@@ -104,13 +123,13 @@ fn sends_fell_behind(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning>
 }
 
 fn timed_out(row: &Row) -> bool {
-    row.fate == Fate::Failed(ErrorKind::Timeout)
+    row.outcome == OutcomeKind::Failed(ErrorKind::Timeout)
 }
 
 fn replies_fell_behind(evidence: &Evidence) -> Option<Warning> {
     let metric = first_wait(evidence);
-    let trend = Trend::of(evidence.fold.rows.iter(), metric.since_due())?;
-    (trend.slope > 0.05 && trend.to_ms > trend.from_ms * 2.0).then(|| {
+    let trend = Trend::of(evidence.accumulator.rows.iter(), metric.since_due())?;
+    (trend.slope > MAX_WAIT_SLOPE && trend.to_ms > trend.from_ms * MAX_WAIT_GROWTH).then(|| {
         Warning::new(
             WarningCode::RateNotReached,
             format!(
@@ -135,15 +154,15 @@ pub(super) fn not_steady(evidence: &Evidence) -> Option<Warning> {
     if rate_not_reached(evidence).is_some() {
         return None;
     }
-    drift(evidence).or_else(|| mostly_edges(evidence))
+    drift(evidence).or_else(|| mostly_ramp_up_and_drain(evidence))
 }
 
 fn drift(evidence: &Evidence) -> Option<Warning> {
     // The opening requests of a closed loop queue behind one another.
     let opening = evidence.stage.load.concurrency.unwrap_or(0) as usize;
     [first_wait(evidence), Metric::Tpot].into_iter().find_map(|metric| {
-        let Trend { from_ms, to_ms, .. } = Trend::of(evidence.fold.rows.iter().skip(opening), metric)?;
-        (from_ms.max(to_ms) > from_ms.min(to_ms) * 1.25 + 1.0).then(|| {
+        let Trend { from_ms, to_ms, .. } = Trend::of(evidence.accumulator.rows.iter().skip(opening), metric)?;
+        (from_ms.max(to_ms) > from_ms.min(to_ms) * MAX_DRIFT_FACTOR + DRIFT_SLACK_MS).then(|| {
             let (label, from, to) = (metric.label(), ms(from_ms), ms(to_ms));
             Warning::new(
                 WarningCode::NotSteady,
@@ -158,8 +177,9 @@ fn drift(evidence: &Evidence) -> Option<Warning> {
     })
 }
 
-fn mostly_edges(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
-    if stage.requests.ok < FEWEST_FOR_TREND as u64 {
+/// Fires on a stage so short that ramp-up and drain dominate its throughput.
+fn mostly_ramp_up_and_drain(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
+    if stage.requests.ok < MIN_TREND_REQUESTS as u64 {
         return None;
     }
     let message = match stage.steady.as_ref().map(|steady| steady.figures.requests_per_s) {
@@ -167,8 +187,9 @@ fn mostly_edges(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
             "The stage was all ramp-up and drain, so its throughput is not one that the server held.".into()
         }
         Some(steady) => {
-            let (steady, whole) =
-                steady.zip(stage.requests_per_s).filter(|(steady, whole)| *steady > whole * 1.25)?;
+            let (steady, whole) = steady
+                .zip(stage.requests_per_s)
+                .filter(|(steady, whole)| *steady > whole * MAX_STEADY_RATE_FACTOR)?;
             let (steady, whole) = (number(steady), number(whole));
             format!(
                 "Ramp-up and drain pull the throughput down to {whole} req/s; between them it was {steady}."
@@ -180,17 +201,17 @@ fn mostly_edges(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
     Some(Warning::new(WarningCode::NotSteady, message, remedy))
 }
 
-/// A percentile needs at least one value beyond it. That is a warning for one that has a target. The tables show p90
-/// and p99 beside the maximum and the number of requests, so there it is a note.
+/// A percentile needs at least one value beyond it. Lacking that is a warning if the percentile has a target. For the
+/// p90 and p99 of the tables it is a note, as they are shown beside the maximum and the number of requests.
 pub(super) fn too_few_samples(Evidence { stage, slo, .. }: &Evidence) -> Option<Warning> {
     let count = Some(stage.requests.ok).filter(|&count| count > 0)?;
     let needed = |percent: f64| (100.0 / (100.0 - percent) - 1e-6).ceil() as u64;
     let unsupported = |percent: &f64| *percent < 100.0 && needed(*percent) > count;
     let targets = slo.iter().flat_map(|slo| &slo.targets).filter_map(|target| target.percent());
-    let gated = stat::sorted(targets.filter(unsupported));
-    let is_gated = !gated.is_empty();
+    let targeted = stat::sorted(targets.filter(unsupported));
+    let has_target = !targeted.is_empty();
     let mut percents =
-        if is_gated { gated } else { stat::sorted([90.0, 99.0].into_iter().filter(unsupported)) };
+        if has_target { targeted } else { stat::sorted([90.0, 99.0].into_iter().filter(unsupported)) };
     percents.dedup();
     let enough = needed(*percents.last()?);
     let names: Vec<_> = percents.iter().map(|percent| format!("p{percent}")).collect();
@@ -199,7 +220,7 @@ pub(super) fn too_few_samples(Evidence { stage, slo, .. }: &Evidence) -> Option<
         format!("Too few requests succeeded ({count}) to support {}.", names.join(" or ")),
         format!("Go by the median, or send at least {enough} requests."),
     );
-    Some(warning.note_unless(is_gated))
+    Some(warning.note_unless(has_target))
 }
 
 pub(super) fn stopped_early(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
@@ -219,8 +240,8 @@ pub(super) fn stopped_early(Evidence { stage, .. }: &Evidence) -> Option<Warning
     Some(Warning::new(WarningCode::StoppedEarly, message, remedy))
 }
 
-pub(super) fn model_reloaded(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
-    let loads = Stat::of(fold.rows.iter().filter_map(|row| row.model_load.ms()))?;
+pub(super) fn model_reloaded(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
+    let loads = Stat::of(accumulator.rows.iter().filter_map(|row| row.model_load.ms()))?;
     Some(Warning::new(
         WarningCode::ModelReloaded,
         format!(

@@ -4,9 +4,9 @@ use record::ErrorKind;
 
 use super::{Evidence, Warning, WarningCode};
 use crate::Metric;
-use crate::analyzer::row::Fate;
+use crate::analyzer::row::OutcomeKind;
 
-/// The finish reasons of a reply that ran its course, as the APIs spell them.
+/// The finish reasons of a reply that ended normally, as the APIs spell them.
 const USUAL_FINISHES: [&str; 17] = [
     "complete",
     "completed",
@@ -26,11 +26,13 @@ const USUAL_FINISHES: [&str; 17] = [
     "tool_calls",
     "tool_use",
 ];
-/// Odd replies below this share move no median, and are a note.
-const MATTERS: f64 = 0.1;
+/// Up to this share of unusual replies barely moves a median, and is only a note.
+const MAX_NOTE_SHARE: f64 = 0.1;
+/// A model that is told not to think may still open and close its tags, with a blank line after each.
+const EMPTY_THINK_BLOCK_TOKENS: u32 = 4;
 
 fn matters(count: u64, of: u64) -> bool {
-    count as f64 > MATTERS * of as f64
+    count as f64 > MAX_NOTE_SHARE * of as f64
 }
 
 pub(super) fn unusual_finishes(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
@@ -53,10 +55,12 @@ pub(super) fn unusual_finishes(Evidence { stage, .. }: &Evidence) -> Option<Warn
     })
 }
 
-pub(super) fn thinking_unchanged(evidence @ Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
-    let (wanted, ok) = (evidence.trial()?.thinking?, stage.requests.ok);
+pub(super) fn thinking_unchanged(
+    evidence @ Evidence { stage, accumulator, .. }: &Evidence,
+) -> Option<Warning> {
+    let (wanted, ok) = (evidence.preflight()?.thinking?, stage.requests.ok);
     let has_reasoning = |tokens: f64| tokens > f64::from(EMPTY_THINK_BLOCK_TOKENS);
-    let reasoned = fold.rows.iter().filter_map(|row| row.value(Metric::ReasoningTokens));
+    let reasoned = accumulator.rows.iter().filter_map(|row| row.value(Metric::ReasoningTokens));
     let (any, reasoned) =
         (reasoned.clone().count(), reasoned.filter(|&tokens| has_reasoning(tokens)).count() as u64);
     let message = match wanted {
@@ -73,11 +77,8 @@ pub(super) fn thinking_unchanged(evidence @ Evidence { stage, fold, .. }: &Evide
     Some(Warning::new(WarningCode::ThinkingUnchanged, message, remedy))
 }
 
-/// A model that is told not to think may still open and close its tags, with a blank line after each.
-const EMPTY_THINK_BLOCK_TOKENS: u32 = 4;
-
-pub(super) fn unstreamed_tokens(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
-    let count = Some(fold.tally.with_unstreamed_tokens).filter(|&count| count > 0)?;
+pub(super) fn unstreamed_tokens(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
+    let count = Some(accumulator.tally.with_unstreamed_tokens).filter(|&count| count > 0)?;
     let warning = Warning::new(
         WarningCode::UnstreamedTokens,
         format!(
@@ -90,8 +91,8 @@ pub(super) fn unstreamed_tokens(Evidence { stage, fold, .. }: &Evidence) -> Opti
     Some(warning.note_unless(matters(count, stage.requests.ok)))
 }
 
-pub(super) fn several_choices(Evidence { stage, fold, .. }: &Evidence) -> Option<Warning> {
-    let count = Some(fold.tally.with_several_choices).filter(|&count| count > 0)?;
+pub(super) fn several_choices(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
+    let count = Some(accumulator.tally.with_several_choices).filter(|&count| count > 0)?;
     Some(Warning::note(
         WarningCode::SeveralChoices,
         format!(
@@ -102,12 +103,13 @@ pub(super) fn several_choices(Evidence { stage, fold, .. }: &Evidence) -> Option
     ))
 }
 
-/// Past its natural end a model writes what no parser expects.
+/// With `ignore_eos` a model goes on past its natural end, and may write text that breaks the server's parsers.
 pub(super) fn failed_past_eos(evidence: &Evidence) -> Option<Warning> {
-    evidence.trial()?.fields.iter().find(|field| *field == "ignore_eos")?;
+    evidence.preflight()?.fields.iter().find(|field| *field == "ignore_eos")?;
     let broke = |kind| matches!(kind, ErrorKind::StreamError | ErrorKind::Incomplete | ErrorKind::Malformed);
-    let in_mid_stream = evidence.fold.rows.iter().filter(|row| row.chunks > 0);
-    let count = in_mid_stream.filter(|row| matches!(row.fate, Fate::Failed(kind) if broke(kind))).count();
+    let in_mid_stream = evidence.accumulator.rows.iter().filter(|row| row.chunks > 0);
+    let count =
+        in_mid_stream.filter(|row| matches!(row.outcome, OutcomeKind::Failed(kind) if broke(kind))).count();
     let remedy = "Try --no-ignore-eos: some servers fail when a model is made to go on past its own end.";
     let message =
         format!("{count} of {} replies failed in mid-stream. {remedy}", evidence.stage.requests.planned);

@@ -1,17 +1,10 @@
 //! The verdicts of `compare`, and what it says beside them.
 
 use record::{ErrorKind, Exchange, Load};
-use tokometer_analysis::compare::{self, Change, Noise, Options, Run, Verdict};
-use tokometer_analysis::{Analysis, Comparison};
+use tokometer_analysis::Comparison;
+use tokometer_analysis::compare::{self, Change, Noise, Verdict};
 
 use crate::support::*;
-
-pub fn compared(base: &[Analysis], new: &[Analysis], gates: &[&str]) -> Result<Comparison, compare::NoMatch> {
-    let [base, new] =
-        [base, new].map(|side| side.iter().map(|analysis| Run { name: "run", analysis }).collect::<Vec<_>>());
-    let gates = gates.iter().map(|gate| compare::parse_gate(gate).unwrap()).collect();
-    compare::compare(&base, &new, &Options { gates, threshold: 0.05 })
-}
 
 fn against(base: &TestRun, new: &TestRun) -> Comparison {
     compared(&[base.analyse()], &[new.analyse()], &[]).unwrap()

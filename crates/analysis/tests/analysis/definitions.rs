@@ -1,4 +1,4 @@
-//! Other tools' formulas, against figures worked out by hand.
+//! Other tools' formulas, against figures that follow from simple arithmetic.
 
 use record::Exchange;
 use tokometer_analysis::definitions::{RestatedStage, Restater, Tool};

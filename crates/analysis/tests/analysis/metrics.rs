@@ -58,7 +58,7 @@ fn reasoning_and_answer_each_have_their_own_figures() {
         think(it, 15);
         (0..)
             .zip(&mut it.chunks[15..])
-            .for_each(|(place, chunk)| chunk.at = ms(390.0 + f64::from(place) * 50.0));
+            .for_each(|(index, chunk)| chunk.at = ms(390.0 + f64::from(index) * 50.0));
     }));
     near(mean(stage.reasoning_ttft_ms), 100.0);
     near(mean(stage.ttfo_ms), 390.0);
@@ -100,8 +100,8 @@ fn loading_the_model_is_in_no_latency() {
     let loading = |load_ms| {
         let timing = ServerTiming { phases_ms: [(Phase::Load, load_ms)].into(), ..ServerTiming::default() };
         let exchange = with(reply(0.0, 3100.0, 21, 10.0), |it| it.request.server = Some(Box::new(timing)));
-        let trial = TrialFindings { model_load: Some(ms(1234.0)), ..TrialFindings::default() };
-        TestRun::of(ONE_STREAM, [exchange]).set(|info| info.trials = [("m".into(), trial)].into())
+        let preflight = TrialFindings { model_load: Some(ms(1234.0)), ..TrialFindings::default() };
+        TestRun::of(ONE_STREAM, [exchange]).set(|info| info.trials = [("m".into(), preflight)].into())
     };
     let stage = loading(3000.0).stage();
     near(mean(stage.ttft_ms), 100.0);

@@ -6,7 +6,6 @@ use record::{Chunk, ChunkKind, ErrorKind, Exchange, Failure, Nanos, Outcome, Pha
 use tokometer_analysis::Summary;
 use tokometer_analysis::definitions::{Restater, Tool};
 
-use crate::compare::compared;
 use crate::support::*;
 
 fn moment() -> impl Strategy<Value = Nanos> {
@@ -29,20 +28,20 @@ prop_compose! {
         chunks in prop::collection::vec(chunk(), 0..6),
         times in prop::array::uniform6(moment()),
         counts in prop::array::uniform8(count()),
-        fate in 0..8,
+        outcome_kind in 0..8,
         load_ms in prop::sample::select(vec![f64::NAN, f64::INFINITY, -1.0, 600.0]),
         words in ".{0,5}",
     ) -> Exchange {
         with(reply(0.0, 0.0, 0, 0.0), |Exchange { request: it, chunks: ours }| {
             *ours = chunks;
             [it.due, it.ended, it.slot_wait, it.client_stall] = [times[0], times[1], times[2], times[3]];
-            (it.sent, it.connect) = ((fate != 2).then_some(times[4]), Some(times[5]));
+            (it.sent, it.connect) = ((outcome_kind != 2).then_some(times[4]), Some(times[5]));
             [it.input_tokens, it.output_tokens, it.reasoning_tokens] = [0, 1, 2].map(|at| counts[at].and_then(usage));
             [it.cached_tokens, it.plan.input_tokens, it.plan.output_tokens, it.plan.shared_tokens] =
                 [3, 4, 5, 6].map(|at| counts[at]);
             (it.plan.turn, it.plan.class) = (counts[7].unwrap_or(0), Some(words.as_str().into()));
             it.server = Some(Box::new(ServerTiming { phases_ms: [(Phase::Load, load_ms)].into(), ..ServerTiming::default() }));
-            it.outcome = match fate {
+            it.outcome = match outcome_kind {
                 0 => Outcome::Cancelled,
                 1 => Outcome::Failed(Failure::new(ErrorKind::Timeout, words)),
                 _ => Outcome::Ok,

@@ -4,7 +4,8 @@ use record::{
     Api, Arrival, Chunk, ChunkKind, ClientHealth, Count, Entry, ErrorKind, Exchange, Failure, Load, Nanos,
     Outcome, Planned, RequestRecord, RunInfo, StageEnd, StagePlan, StageRecord, Stop, TokenSource,
 };
-use tokometer_analysis::{Analysis, Analyzer, StageSummary, Stat, WarningCode};
+use tokometer_analysis::compare::{self, Options, Run};
+use tokometer_analysis::{Analysis, Analyzer, Comparison, StageSummary, Stat, WarningCode};
 
 pub const ONE_STREAM: Load = Load::Concurrency(1);
 
@@ -29,8 +30,8 @@ pub fn reply(sent: f64, ttft: f64, tokens: u32, gap: f64) -> Exchange {
         shared_tokens: Some(0),
         ..Planned::default()
     };
-    let chunk = |place| Chunk {
-        at: ms(sent + ttft + f64::from(place) * gap),
+    let chunk = |index| Chunk {
+        at: ms(sent + ttft + f64::from(index) * gap),
         read_lag_us: Some(20),
         tokens: None,
         kind: ChunkKind::Answer,
@@ -77,6 +78,7 @@ pub fn back_to_back(count: u32, change: impl Fn(u32, &mut Exchange)) -> Vec<Exch
     (0..count).map(|at| with(reply(f64::from(at) * 300.0, 100.0, 21, 10.0), |it| change(at, it))).collect()
 }
 
+/// A made-up run: its description and its entries.
 #[derive(Debug, Clone, Default)]
 pub struct TestRun {
     pub info: RunInfo,
@@ -107,8 +109,8 @@ impl TestRun {
         let mut record = StageRecord { plan, started: Nanos::ZERO, end: None, error: None };
         self.entries.push(Entry::Stage(record.clone()));
         let mut at = Nanos::ZERO;
-        for (place, mut exchange) in (0..).zip(exchanges) {
-            (exchange.request.plan.stage, exchange.request.plan.index) = (index, place);
+        for (number, mut exchange) in (0..).zip(exchanges) {
+            (exchange.request.plan.stage, exchange.request.plan.index) = (index, number);
             at = at.max(exchange.request.ended);
             self.entries.push(Entry::Request(exchange));
         }
@@ -139,6 +141,7 @@ impl TestRun {
     }
 }
 
+/// The summary of a stage of one request.
 pub fn alone(exchange: Exchange) -> StageSummary {
     TestRun::of(ONE_STREAM, [exchange]).stage()
 }
@@ -147,6 +150,7 @@ pub fn mean(stat: Option<Stat>) -> Option<f64> {
     stat.map(|stat| stat.mean)
 }
 
+/// Asserts that `got` is within a millionth of `wanted`.
 #[track_caller]
 pub fn near(got: impl Into<Option<f64>>, wanted: f64) {
     let got = got.into();
@@ -154,4 +158,12 @@ pub fn near(got: impl Into<Option<f64>>, wanted: f64) {
         got.is_some_and(|got| (got - wanted).abs() <= wanted.abs() * 1e-6 + 1e-9),
         "{got:?} is not {wanted}"
     );
+}
+
+/// Compares two sides with a threshold of 5%.
+pub fn compared(base: &[Analysis], new: &[Analysis], gates: &[&str]) -> Result<Comparison, compare::NoMatch> {
+    let [base, new] =
+        [base, new].map(|side| side.iter().map(|analysis| Run { name: "run", analysis }).collect::<Vec<_>>());
+    let gates = gates.iter().map(|gate| compare::parse_gate(gate).unwrap()).collect();
+    compare::compare(&base, &new, &Options { gates, threshold: 0.05 })
 }

@@ -40,7 +40,7 @@ fn chunks_that_come_together_are_a_buffer_and_have_no_pace() {
         |it| {
             (0..)
                 .zip(&mut it.chunks)
-                .for_each(|(place, chunk)| chunk.at = it.request.ended + ms(0.01 * f64::from(place)))
+                .for_each(|(index, chunk)| chunk.at = it.request.ended + ms(0.01 * f64::from(index)))
         },
     ];
     for shape in shapes {
@@ -149,7 +149,7 @@ fn a_rate_is_not_reached_where_slots_or_the_server_hold_it_back() {
 }
 
 #[test]
-fn a_drift_or_a_stage_of_edges_is_not_steady() {
+fn a_drift_or_a_stage_of_only_ramp_up_and_drain_is_not_steady() {
     let warming = || (0..100).map(|at| reply(f64::from(at) * 500.0, 200.0 - f64::from(at), 21, 10.0));
     assert_eq!(TestRun::of(ONE_STREAM, warming()).codes(), [NotSteady]);
     assert_eq!(TestRun::of(Load::Replay, warming()).codes(), []);
@@ -211,6 +211,6 @@ fn cache_hits_beyond_the_template_and_the_plan_are_named() {
 
 #[test]
 fn a_burst_has_no_rate_to_fall_behind() {
-    let burst = (0..100).map(|place| reply(0.0, f64::from(place + 1) * 50.0, 3, 10.0));
+    let burst = (0..100).map(|index| reply(0.0, f64::from(index + 1) * 50.0, 3, 10.0));
     assert!(!TestRun::of(Load::Replay, burst).codes().contains(&RateNotReached));
 }

@@ -1,4 +1,4 @@
-//! Stages built by hand, with figures that can be worked out on paper.
+//! Tests of the server's analysis, on made-up stages whose figures are easy to work out.
 
 mod agreement;
 mod bottlenecks;
@@ -29,17 +29,17 @@ impl Stage {
     fn page(mut self, source: &str, readings: impl IntoIterator<Item = Vec<Sample>>) -> Self {
         let readings: Vec<_> = readings.into_iter().collect();
         let last = readings.len() - 1;
-        for (place, samples) in readings.into_iter().enumerate() {
-            let moment = if place == last { Moment::After } else { Moment::During };
-            self.scrape(source, if place == 0 { Moment::Before } else { moment }, place as f64, Ok(samples));
+        for (index, samples) in readings.into_iter().enumerate() {
+            let moment = if index == last { Moment::After } else { Moment::During };
+            self.scrape(source, if index == 0 { Moment::Before } else { moment }, index as f64, Ok(samples));
         }
         self
     }
 
     /// A page of single series, each with its value in every reading.
     fn series(self, source: &str, rows: &[(Quantity, &[f64])]) -> Self {
-        let reading = |place| rows.iter().map(|(of, values)| sample(*of, "", values[place])).collect();
-        self.page(source, (0..rows[0].1.len()).map(|place: usize| reading(place)))
+        let reading = |index| rows.iter().map(|(of, values)| sample(*of, "", values[index])).collect();
+        self.page(source, (0..rows[0].1.len()).map(|index: usize| reading(index)))
     }
 
     /// A page whose histograms each gain `count` values with a mean in milliseconds.

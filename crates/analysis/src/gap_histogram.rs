@@ -1,25 +1,26 @@
-//! The pooled gaps between chunks, in a space that does not grow with their number.
+//! A histogram of the gaps between token chunks (ITL), whose size does not grow with their number.
 
 use hdrhistogram::Histogram;
 use record::{Chunk, Exchange, Nanos};
 
 use crate::Stat;
 
-/// A longer gap counts as this long: about 13 days.
-const LONGEST_NS: i64 = 1 << 50;
+/// Longer gaps are clamped to this, which is about 13 days.
+const MAX_GAP_NS: i64 = 1 << 50;
+const SIGNIFICANT_DIGITS: u8 = 3;
 
 /// Percentiles are within 0.05%; the count, mean, extremes and deviation are exact.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Gaps {
-    /// Made with the first gap.
+pub struct GapHistogram {
+    /// Allocated when the first gap is added.
     histogram: Option<Histogram<u64>>,
     min: u64,
     max: u64,
     sum: u128,
-    squares: u128,
+    sum_of_squares: u128,
 }
 
-impl Gaps {
+impl GapHistogram {
     /// Adds the gaps of a reply, unless it has several choices, whose chunks are interleaved.
     pub(crate) fn add_reply(&mut self, exchange: &Exchange) {
         if exchange.request.choices.is_none() {
@@ -27,6 +28,7 @@ impl Gaps {
         }
     }
 
+    /// Adds the gap between each chunk and the next.
     pub(crate) fn add_between(&mut self, chunks: &[Chunk]) {
         for (before, after) in chunks.iter().zip(chunks.iter().skip(1)) {
             self.add(after.at - before.at);
@@ -34,14 +36,14 @@ impl Gaps {
     }
 
     fn add(&mut self, gap: Nanos) {
-        let gap = gap.0.clamp(0, LONGEST_NS) as u64;
+        let gap = gap.0.clamp(0, MAX_GAP_NS) as u64;
         if self.histogram.is_none() {
-            (self.histogram, self.min) = (Histogram::new(3).ok(), gap);
+            (self.histogram, self.min) = (Histogram::new(SIGNIFICANT_DIGITS).ok(), gap);
         }
         if self.histogram.as_mut().is_some_and(|histogram| histogram.record(gap).is_ok()) {
             (self.min, self.max) = (self.min.min(gap), self.max.max(gap));
             self.sum += u128::from(gap);
-            self.squares = self.squares.saturating_add(u128::from(gap) * u128::from(gap));
+            self.sum_of_squares = self.sum_of_squares.saturating_add(u128::from(gap) * u128::from(gap));
         }
     }
 
@@ -91,7 +93,7 @@ impl Gaps {
         let count = self.count();
         let mean = self.sum as f64 / count as f64;
         let variance =
-            if min == max { 0.0 } else { (self.squares as f64 / count as f64 - mean * mean).max(0.0) };
+            if min == max { 0.0 } else { (self.sum_of_squares as f64 / count as f64 - mean * mean).max(0.0) };
         Some(Stat { count, mean: mean / 1e6, min, p50, p90, p95, p99, max, std: variance.sqrt() / 1e6 })
     }
 }
@@ -109,7 +111,7 @@ mod tests {
         #[test]
         fn every_figure_is_within_a_thousandth_of_the_exact_one(powers in prop::collection::vec(0.0..11.0, 1..300)) {
             let spans: Vec<Nanos> = powers.iter().map(|&power| Nanos(10f64.powf(power) as i64)).collect();
-            let mut gaps = Gaps::default();
+            let mut gaps = GapHistogram::default();
             spans.iter().for_each(|&span| gaps.add(span));
             let figures = |s: Stat| [s.count as f64, s.mean, s.min, s.p50, s.p90, s.p95, s.p99, s.max, s.std];
             let exact = Stat::of(spans.iter().map(|span| span.ms())).unwrap();

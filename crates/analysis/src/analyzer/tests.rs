@@ -1,4 +1,5 @@
-//! Intervals and verdicts on a simulated M/M/1 queue at 70% load, whose true figures theory gives.
+//! Checks intervals and verdicts on a simulated M/M/1 queue at 70% utilisation, whose true figures are known from
+//! theory.
 //!
 //! `--nocapture` prints the measured rates.
 
@@ -12,13 +13,13 @@ use record::{
     RequestRecord, RunInfo, StageEnd, StagePlan, StageRecord, Stop, TokenSource,
 };
 
-use super::stage::StageFold;
+use super::accumulator::StageAccumulator;
 use crate::compare::{Options, Run, compare};
 use crate::{Analysis, Metric, StageDetail};
 
 const PAIRS: u64 = 200;
 const REQUESTS: usize = 2000;
-const LOAD: f64 = 0.7;
+const UTILISATION: f64 = 0.7;
 const SERVICE_MS: f64 = 100.0;
 
 /// What makes one request take longer than another.
@@ -26,14 +27,14 @@ const SERVICE_MS: f64 = 100.0;
 enum Cause {
     /// Its number of tokens, as with a language model. The pace varies by about a fifth.
     Length,
-    /// Its pace alone, which leaves no steady figure for a comparison to lean on.
+    /// Its time per token alone. TPOT is then as noisy as the other latencies.
     Pace,
 }
 
 /// One server takes requests in turn. The first chunk comes halfway through the service and the last at its end.
-/// `luck` draws the arrivals and the service times.
-fn simulate(luck: u64, slowdown: f64, cause: Cause) -> StageFold {
-    let mut source = ChaCha8Rng::seed_from_u64(luck);
+/// `rng_seed` decides the arrivals and the service times.
+fn simulate(rng_seed: u64, slowdown: f64, cause: Cause) -> StageAccumulator {
+    let mut source = ChaCha8Rng::seed_from_u64(rng_seed);
     let jitter = LogNormal::new(0.0, 0.2).unwrap();
     let at = |ms: f64| Nanos::from_secs_f64(ms / 1e3);
     let chunk = |ms| Chunk {
@@ -43,7 +44,7 @@ fn simulate(luck: u64, slowdown: f64, cause: Cause) -> StageFold {
         kind: ChunkKind::Answer,
         shared_read: false,
     };
-    let (mut fold, mut now, mut free) = (StageFold::default(), 0.0, 0.0);
+    let (mut accumulator, mut now, mut free) = (StageAccumulator::default(), 0.0, 0.0);
     for _ in 0..REQUESTS {
         let [gap, work]: [f64; 2] = [(); 2].map(|()| Exp1.sample(&mut source));
         let tokens = match cause {
@@ -51,16 +52,16 @@ fn simulate(luck: u64, slowdown: f64, cause: Cause) -> StageFold {
             Cause::Pace => 2,
         };
         let service = work * SERVICE_MS * slowdown;
-        now += gap * SERVICE_MS / LOAD;
+        now += gap * SERVICE_MS / UTILISATION;
         free = f64::max(free, now) + service;
         let request = RequestRecord {
             sent: Some(at(now)),
             output_tokens: Some(Count { tokens, source: TokenSource::Usage }),
             ..RequestRecord::new(Planned::default(), at(now), Outcome::Ok)
         };
-        fold.add(&Exchange { request, chunks: vec![chunk(free - service / 2.0), chunk(free)] });
+        accumulator.add(&Exchange { request, chunks: vec![chunk(free - service / 2.0), chunk(free)] });
     }
-    fold
+    accumulator
 }
 
 fn record() -> StageRecord {
@@ -69,7 +70,7 @@ fn record() -> StageRecord {
         model: "queue".into(),
         api: Api::Chat,
         streamed: true,
-        load: Load::Rate { rate: 1e3 * LOAD / SERVICE_MS, arrival: Arrival::Poisson, ramp_to: None },
+        load: Load::Rate { rate: 1e3 * UTILISATION / SERVICE_MS, arrival: Arrival::Poisson, ramp_to: None },
         max_in_flight: None,
         requests: None,
         duration: None,
@@ -81,11 +82,12 @@ fn record() -> StageRecord {
     StageRecord { plan, started: Nanos::ZERO, end: Some(end), error: None }
 }
 
-/// Only the figures that are gated by default, as all of them would take minutes in a debug build.
-fn queue(seed: u64, luck: u64, slowdown: f64, cause: Cause) -> Analysis {
+/// Analyses a simulated run that records `seed` as its seed. It measures only the figures that are gated by default, as
+/// all of them would take minutes in a debug build.
+fn queue(seed: u64, rng_seed: u64, slowdown: f64, cause: Cause) -> Analysis {
     let (mut analysis, mut detail) = (Analysis::default(), StageDetail::default());
     let (info, metrics) = (RunInfo { seed, ..RunInfo::default() }, [Metric::Ttft, Metric::Tpot, Metric::E2e]);
-    let stage = simulate(luck, slowdown, cause).measure(&record(), &info, None, &metrics, &mut detail);
+    let stage = simulate(rng_seed, slowdown, cause).measure(&record(), &info, None, &metrics, &mut detail);
     analysis.summary.stages.push(stage);
     analysis.detail.stages.push(detail);
     analysis
@@ -93,14 +95,14 @@ fn queue(seed: u64, luck: u64, slowdown: f64, cause: Cause) -> Analysis {
 
 /// Runs with a seed each of their own, from `first`.
 fn runs(first: u64, slowdown: f64, cause: Cause) -> Vec<Analysis> {
-    (first..first + PAIRS).map(|luck| queue(luck, luck, slowdown, cause)).collect()
+    (first..first + PAIRS).map(|rng_seed| queue(rng_seed, rng_seed, slowdown, cause)).collect()
 }
 
 static BASE: LazyLock<Vec<Analysis>> = LazyLock::new(|| runs(0, 1.0, Cause::Length));
 static PACED: LazyLock<Vec<Analysis>> = LazyLock::new(|| runs(0, 1.0, Cause::Pace));
 
 /// The share of pairs that are called a regression.
-fn alarms(name: &str, base: &[Analysis], new: &[Analysis]) -> f64 {
+fn regression_rate(name: &str, base: &[Analysis], new: &[Analysis]) -> f64 {
     let options = Options { gates: Vec::new(), threshold: 0.05 };
     let side = |analysis| [Run { name, analysis }];
     let regressed = |&(base, new): &_| compare(&side(base), &side(new), &options).unwrap().regressed;
@@ -111,7 +113,7 @@ fn alarms(name: &str, base: &[Analysis], new: &[Analysis]) -> f64 {
 
 /// Checks the intervals of one figure, and returns how many runs have one.
 #[track_caller]
-fn cover(runs: &[Analysis], key: &str, truth: f64) -> usize {
+fn check_coverage(runs: &[Analysis], key: &str, truth: f64) -> usize {
     let found: Vec<_> = runs.iter().filter_map(|run| run.summary.stages[0].intervals.get(key)).collect();
     let covering = found.iter().filter(|it| (it.low..=it.high).contains(&truth)).count();
     let width = found.iter().map(|it| (it.high - it.low) / truth).sum::<f64>() / found.len().max(1) as f64;
@@ -123,7 +125,7 @@ fn cover(runs: &[Analysis], key: &str, truth: f64) -> usize {
 #[test]
 fn intervals_cover_the_truth_nine_times_in_ten() {
     // The time in the system is exponential.
-    let (mean_ms, rate) = (SERVICE_MS / (1.0 - LOAD), 1e3 * LOAD / SERVICE_MS);
+    let (mean_ms, rate) = (SERVICE_MS / (1.0 - UTILISATION), 1e3 * UTILISATION / SERVICE_MS);
     for (key, truth) in [
         ("ttft_ms.mean", mean_ms - SERVICE_MS / 2.0),
         ("e2e_ms.mean", mean_ms),
@@ -131,42 +133,45 @@ fn intervals_cover_the_truth_nine_times_in_ten() {
         ("requests_per_s", rate),
         ("output_tokens_per_s", rate * (200.0 * 0.02f64.exp() + 1.5)),
     ] {
-        assert_eq!(cover(&BASE, key, truth), 200, "{key}");
+        assert_eq!(check_coverage(&BASE, key, truth), 200, "{key}");
     }
 }
 
 #[test]
 fn a_tail_is_bounded_only_where_the_run_has_seen_it() {
-    let mean_ms = SERVICE_MS / (1.0 - LOAD);
-    assert!(cover(&BASE, "e2e_ms.p90", mean_ms * 10f64.ln()) >= 150);
-    assert!(cover(&BASE, "e2e_ms.p95", mean_ms * 20f64.ln()) >= 80);
-    assert_eq!(cover(&BASE, "e2e_ms.p99", mean_ms * 100f64.ln()), 0);
+    let mean_ms = SERVICE_MS / (1.0 - UTILISATION);
+    assert!(check_coverage(&BASE, "e2e_ms.p90", mean_ms * 10f64.ln()) >= 150);
+    assert!(check_coverage(&BASE, "e2e_ms.p95", mean_ms * 20f64.ln()) >= 80);
+    assert_eq!(check_coverage(&BASE, "e2e_ms.p99", mean_ms * 100f64.ln()), 0);
     // Service times are independent, so as many requests do bound theirs.
-    assert!(cover(&PACED, "tpot_ms.p99", SERVICE_MS / 2.0 * 100f64.ln()) >= 190);
+    assert!(check_coverage(&PACED, "tpot_ms.p99", SERVICE_MS / 2.0 * 100f64.ln()) >= 190);
 }
 
 #[test]
 fn a_stable_queue_gets_no_warning() {
-    for luck in 0..20 {
-        assert_eq!(simulate(luck, 1.0, Cause::Length).finish(&record(), &RunInfo::default()).0.warnings, []);
+    for rng_seed in 0..20 {
+        assert_eq!(
+            simulate(rng_seed, 1.0, Cause::Length).finish(&record(), &RunInfo::default()).0.warnings,
+            []
+        );
     }
 }
 
 #[test]
 fn compare_seldom_raises_a_false_alarm() {
-    assert!(alarms("identical", &BASE, &runs(PAIRS, 1.0, Cause::Length)) <= 0.05);
+    assert!(regression_rate("identical", &BASE, &runs(PAIRS, 1.0, Cause::Length)) <= 0.05);
 }
 
 #[test]
 fn compare_catches_a_slowdown_of_15_percent() {
-    assert!(alarms("slower", &BASE, &runs(2 * PAIRS, 1.15, Cause::Length)) >= 0.95);
+    assert!(regression_rate("slower", &BASE, &runs(2 * PAIRS, 1.15, Cause::Length)) >= 0.95);
 }
 
 /// Where TPOT is as noisy as the service time, the medians of independent runs hold too little to be sure.
 #[test]
 fn pairing_by_seed_cancels_the_noise_of_the_draw_and_is_safe_without_it() {
-    assert!(alarms("pace, slower", &PACED, &runs(PAIRS, 1.15, Cause::Pace)) >= 0.7);
-    assert!(alarms("pace, slower, same seed", &PACED, &runs(0, 1.15, Cause::Pace)) >= 0.95);
+    assert!(regression_rate("pace, slower", &PACED, &runs(PAIRS, 1.15, Cause::Pace)) >= 0.7);
+    assert!(regression_rate("pace, slower, same seed", &PACED, &runs(0, 1.15, Cause::Pace)) >= 0.95);
     let unrelated: Vec<_> = (0..PAIRS).map(|seed| queue(seed, seed + PAIRS, 1.0, Cause::Pace)).collect();
-    assert!(alarms("pace, identical, same seed but another draw", &PACED, &unrelated) <= 0.05);
+    assert!(regression_rate("pace, identical, same seed but another draw", &PACED, &unrelated) <= 0.05);
 }

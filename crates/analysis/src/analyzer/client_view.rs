@@ -2,15 +2,22 @@
 
 use record::{Engine, RunInfo};
 
-use super::stage::StageFold;
+use super::accumulator::StageAccumulator;
+use super::tally::MAX_BUFFERED_SHARE;
 use crate::server::{ClientTimes, ClientView};
 use crate::{Metric, StageSummary, Stat};
 
-pub(super) fn client_view(fold: &StageFold, stage: &StageSummary, info: &RunInfo) -> ClientView {
+pub(super) fn client_view(
+    accumulator: &StageAccumulator,
+    stage: &StageSummary,
+    info: &RunInfo,
+) -> ClientView {
     let mean = |stat: Option<Stat>| stat.map(|stat| stat.mean);
-    let paces =
-        fold.rows.iter().filter_map(|row| Some((row.value(Metric::Tpot)?, f64::from(row.paced_tokens()))));
-    let (decode_ms, tokens) = paces.fold((0.0, 0.0), |sums, (tpot, n)| (sums.0 + tpot * n, sums.1 + n));
+    let tpots = accumulator
+        .rows
+        .iter()
+        .filter_map(|row| Some((row.value(Metric::Tpot)?, f64::from(row.timed_tokens()))));
+    let (decode_ms, tokens) = tpots.fold((0.0, 0.0), |sums, (tpot, n)| (sums.0 + tpot * n, sums.1 + n));
     // Setting up TLS takes a second round trip.
     let round_trips = if info.urls.iter().any(|url| url.starts_with("https:")) { 2.0 } else { 1.0 };
     let times = ClientTimes {
@@ -18,7 +25,7 @@ pub(super) fn client_view(fold: &StageFold, stage: &StageSummary, info: &RunInfo
         e2e: mean(stage.e2e_ms),
         tpot: mean(stage.tpot_ms),
         pooled_tpot: (tokens > 0.0).then(|| decode_ms / tokens),
-        held_back: fold.held_back_ms / stage.requests.ok.max(1) as f64,
+        held_back: accumulator.held_back_ms / stage.requests.ok.max(1) as f64,
         round_trip: stage.connect_ms.map_or(0.0, |connect| connect.min / round_trips),
     };
     // Replicas are taken to be alike, as only the first is probed.
@@ -28,9 +35,9 @@ pub(super) fn client_view(fold: &StageFold, stage: &StageSummary, info: &RunInfo
         times,
         span_s: stage.duration_s,
         partial: info.shard.is_some_and(|shard| shard.count > 1),
-        buffered: fold.tally.buffered.exceeds(0.1),
-        model_reloaded: fold.rows.iter().any(|row| row.model_load.get().is_some()),
-        expected_cache_share: fold.token_checks.expected_cache_share(),
+        buffered: accumulator.tally.buffered.exceeds(MAX_BUFFERED_SHARE),
+        model_reloaded: accumulator.rows.iter().any(|row| row.model_load.get().is_some()),
+        expected_cache_share: accumulator.token_checks.expected_cache_share(),
         urls: info.urls.clone(),
         workers: info.target.workers.clone(),
         through_gateway: info.client.proxy.is_some()
