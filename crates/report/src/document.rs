@@ -1,10 +1,12 @@
-//! What a report says, apart from how it looks. All text is made printable on its way in.
+//! The blocks that a report is made of, independent of any output format. Control characters in text are escaped as it
+//! enters.
 
 use record::printable;
 use serde::Serialize;
 
-use crate::figure::{ABSENT, ms};
+use crate::numbers::{ABSENT, ms};
 
+/// The emphasis of a piece of text, which each format turns into its own colours or markup.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tone {
@@ -18,6 +20,7 @@ pub enum Tone {
 }
 
 impl Tone {
+    /// `text` in this tone.
     pub fn of(self, text: impl AsRef<str>) -> Span {
         Span(printable(text.as_ref()), self)
     }
@@ -43,6 +46,7 @@ impl<T: AsRef<str>> From<T> for Span {
     }
 }
 
+/// One element of a report.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Block {
@@ -53,7 +57,7 @@ pub enum Block {
     Text {
         spans: Vec<Span>,
     },
-    /// One of a list: a short lead, what it is about, and perhaps what to do.
+    /// A list item: a short lead such as `Note:`, its text, and perhaps what to do about it.
     Item {
         lead: Span,
         text: Span,
@@ -80,7 +84,7 @@ impl Block {
         Self::text(Tone::Faint.of(text))
     }
 
-    /// Named spans in milliseconds as shares of their sum; nothing where that is not positive.
+    /// Bars for named durations in milliseconds, as shares of their sum; `None` unless that is positive.
     pub fn bars(parts: impl IntoIterator<Item = (String, f64)>) -> Option<Self> {
         let parts: Vec<_> = parts.into_iter().collect();
         let total: f64 = parts.iter().map(|(_, part)| part.max(0.0)).sum();
@@ -106,6 +110,7 @@ pub fn section(heading: impl AsRef<str>, blocks: impl IntoIterator<Item = Block>
     blocks
 }
 
+/// One part of a whole.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Bar {
     pub label: Span,
@@ -126,39 +131,41 @@ pub struct Column {
     pub group: String,
     pub title: String,
     pub numeric: bool,
-    /// In a narrow terminal the columns with the highest number go first; those with 0 always stay.
+    /// In a narrow terminal the columns with the highest number are dropped first. Those with 0 are never dropped.
     #[serde(skip)]
-    pub expendable: u8,
+    pub drop_order: u8,
 }
 
 impl Column {
+    /// A left-aligned column of text.
     pub fn label(title: &str) -> Self {
         Self { numeric: false, ..Self::figure("", title) }
     }
 
+    /// A right-aligned column of numbers. `group` may be empty.
     pub fn figure(group: &str, title: &str) -> Self {
-        Self { group: printable(group), title: printable(title), numeric: true, expendable: 0 }
+        Self { group: printable(group), title: printable(title), numeric: true, drop_order: 0 }
     }
 
-    pub fn expendable(self, expendable: u8) -> Self {
-        Self { expendable, ..self }
+    pub fn drop_order(self, drop_order: u8) -> Self {
+        Self { drop_order, ..self }
     }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Row {
     pub cells: Vec<Span>,
-    /// Text that takes the place of the cells that the row lacks, such as why it has no figures.
+    /// Text that spans the columns for which the row has no cells, such as why it has no figures.
     pub rest: Option<Span>,
 }
 
 /// Builds a table column by column, with a row for each item.
-pub struct TableOf<'a, T> {
+pub struct TableBuilder<'a, T> {
     items: &'a [T],
     table: Table,
 }
 
-impl<'a, T> TableOf<'a, T> {
+impl<'a, T> TableBuilder<'a, T> {
     pub fn new(items: &'a [T]) -> Self {
         Self { items, table: Table { columns: vec![], rows: vec![Row::default(); items.len()] } }
     }
@@ -179,8 +186,8 @@ impl<'a, T> TableOf<'a, T> {
         self
     }
 
-    /// Ends the rows for which `rest` has words: those stand in for all later columns.
-    pub fn unless(mut self, rest: impl Fn(&T) -> Option<Span>) -> Self {
+    /// For each item that `rest` gives a text for, that text replaces all later columns.
+    pub fn or_instead(mut self, rest: impl Fn(&T) -> Option<Span>) -> Self {
         self.items.iter().zip(&mut self.table.rows).for_each(|(item, row)| row.rest = rest(item));
         self
     }

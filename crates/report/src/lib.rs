@@ -4,15 +4,12 @@
 
 mod content;
 mod document;
-mod figure;
-#[cfg(test)]
-mod fixtures;
+
 pub mod html;
 pub mod live;
 pub mod markdown;
+mod numbers;
 pub mod terminal;
-#[cfg(test)]
-mod tests;
 mod text;
 
 use analysis::{Analysis, Detail, Summary};

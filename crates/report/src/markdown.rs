@@ -4,8 +4,8 @@ use analysis::definitions::Restatement;
 use analysis::{Analysis, Comparison};
 use record::RunInfo;
 
-use crate::document::{Block, Column, Span, Table, TableOf, Tone, section};
-use crate::figure::percent;
+use crate::document::{Block, Column, Span, Table, TableBuilder, Tone, section};
+use crate::numbers::percent;
 use crate::{RunView, content};
 
 /// A run's results and warnings.
@@ -23,6 +23,7 @@ pub fn overlay(runs: &[RunView]) -> String {
     render(&blocks)
 }
 
+/// The verdict and the tables of `compare`.
 pub fn comparison(comparison: &Comparison) -> String {
     render(&content::comparison(comparison))
 }
@@ -32,19 +33,19 @@ pub fn restatement(runs: &[(&str, &Restatement)]) -> String {
     render(&content::restatement(runs))
 }
 
-/// `text` with nothing that Markdown would obey.
+/// `text` with all Markdown syntax and mentions escaped.
 fn escape(text: &str) -> String {
     let chars: Vec<char> = text.trim().chars().collect();
     let mut escaped = String::new();
-    for (place, &c) in chars.iter().enumerate() {
-        let (before, after) = (&chars[..place], chars.get(place + 1));
+    for (index, &c) in chars.iter().enumerate() {
+        let (before, after) = (&chars[..index], chars.get(index + 1));
         let inside_word = before.last().into_iter().chain(after).filter(|c| c.is_alphanumeric()).count() == 2;
         let ends_marker = after.is_none_or(|c| *c == ' ') && before.iter().all(char::is_ascii_digit);
         match c {
             '<' => escaped += "&lt;",
             '>' => escaped += "&gt;",
             '&' => escaped += "&amp;",
-            // A backslash does not stop a forge from notifying whoever is named; a word joiner does.
+            // GitHub notifies a mentioned user in spite of a backslash, but not after a word joiner.
             '@' => escaped += "@&#8288;",
             '_' if inside_word => escaped.push(c),
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' => escaped.extend(['\\', c]),
@@ -69,14 +70,16 @@ fn table(table: &Table) -> String {
     let mut rule: Vec<_> =
         table.columns.iter().map(|c| if c.numeric { "--:" } else { ":--" }.into()).collect();
     // Markdown cannot span cells, so words that stand in for figures get a column of their own.
-    let noted = table.rows.iter().any(|row| row.rest.is_some());
-    titles.extend(noted.then(|| "Error".into()));
-    rule.extend(noted.then(|| ":--".into()));
+    let has_errors = table.rows.iter().any(|row| row.rest.is_some());
+    titles.extend(has_errors.then(|| "Error".into()));
+    rule.extend(has_errors.then(|| ":--".into()));
     let mut text = row(titles) + &row(rule);
     for line in &table.rows {
         let mut cells: Vec<_> = line.cells.iter().map(inline).collect();
         cells.resize(table.columns.len(), String::new());
-        cells.extend(noted.then(|| line.rest.as_ref().map(|rest| escape(rest.text())).unwrap_or_default()));
+        cells.extend(
+            has_errors.then(|| line.rest.as_ref().map(|rest| escape(rest.text())).unwrap_or_default()),
+        );
         text += &row(cells);
     }
     text
@@ -84,10 +87,10 @@ fn table(table: &Table) -> String {
 
 fn render(blocks: &[Block]) -> String {
     let mut text = String::new();
-    for (place, block) in blocks.iter().enumerate() {
+    for (index, block) in blocks.iter().enumerate() {
         text += &match block {
             Block::Heading { text } => {
-                format!("{} {}\n", if place == 0 { "##" } else { "###" }, escape(text.text()))
+                format!("{} {}\n", if index == 0 { "##" } else { "###" }, escape(text.text()))
             }
             Block::Text { spans } => spans.iter().map(inline).collect::<Vec<_>>().join(" ") + "\n",
             Block::Item { lead, text, advice } => {
@@ -97,7 +100,7 @@ fn render(blocks: &[Block]) -> String {
             }
             Block::Table(rows) => table(rows),
             Block::Bars { bars } => table(
-                &TableOf::new(bars)
+                &TableBuilder::new(bars)
                     .column(Column::label("Phase"), |bar| Some(bar.label.clone()))
                     .column(Column::figure("", "Time"), |bar| Some(bar.value.clone()))
                     .column(Column::figure("", "Share"), |bar| Some(percent(bar.share)))
@@ -105,7 +108,7 @@ fn render(blocks: &[Block]) -> String {
             ),
         };
         if !matches!(
-            (block, blocks.get(place + 1)),
+            (block, blocks.get(index + 1)),
             (_, None) | (Block::Item { .. }, Some(Block::Item { .. }))
         ) {
             text.push('\n');

@@ -1,10 +1,12 @@
-//! Numbers as people read them: three significant digits, with their unit.
+//! Formats numbers for people: three significant digits, with their unit.
+
+use analysis::Metric;
 
 /// Stands for what was not measured.
 pub const ABSENT: &str = "–";
 
 /// Formats a value that may not have been measured.
-pub fn maybe(value: Option<f64>, format: fn(f64) -> String) -> String {
+pub fn or_absent(value: Option<f64>, format: fn(f64) -> String) -> String {
     value.map_or_else(|| ABSENT.into(), format)
 }
 
@@ -12,8 +14,8 @@ pub fn maybe(value: Option<f64>, format: fn(f64) -> String) -> String {
 pub fn count(value: u64) -> String {
     let digits = value.to_string();
     let mut grouped = String::new();
-    for (place, digit) in digits.chars().enumerate() {
-        if place > 0 && (digits.len() - place).is_multiple_of(3) {
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
             grouped.push(',');
         }
         grouped.push(digit);
@@ -26,6 +28,7 @@ pub fn plural(value: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(value), if value == 1 { "" } else { "s" })
 }
 
+/// Three significant digits, or two below 1, and every digit of a larger whole number.
 pub fn number(value: f64) -> String {
     // Each bound is the least value that rounds up into the next range.
     match value.abs() {
@@ -44,7 +47,7 @@ pub fn amount(value: f64) -> String {
     if value.fract() == 0.0 && (0.0..100.0).contains(&value) { format!("{value}") } else { number(value) }
 }
 
-/// A span given in milliseconds.
+/// A duration given in milliseconds, shown in seconds from 1 s on.
 pub fn ms(value: f64) -> String {
     match value.abs() {
         _ if !value.is_finite() => ABSENT.into(),
@@ -54,7 +57,7 @@ pub fn ms(value: f64) -> String {
     }
 }
 
-/// A share given from 0 to 1. Only all is 100%, and only none is 0%.
+/// A share given from 0 to 1. It never rounds to 0% or to 100%.
 pub fn percent(share: f64) -> String {
     let value = share * 100.0;
     match value {
@@ -77,6 +80,15 @@ pub fn clock(seconds: f64) -> String {
     match (whole / 3600, whole / 60 % 60, whole % 60) {
         (0, minutes, seconds) => format!("{minutes}:{seconds:02}"),
         (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
+    }
+}
+
+/// The formatter for a metric's unit.
+pub fn format_of(metric: Metric) -> fn(f64) -> String {
+    match metric.unit() {
+        "ms" => ms,
+        "tokens" => amount,
+        _ => number,
     }
 }
 
@@ -103,7 +115,10 @@ mod tests {
 
     #[test]
     fn what_is_no_number_is_absent() {
-        assert_eq!([maybe(None, ms), ms(f64::NAN), percent(f64::NAN), number(f64::INFINITY)], [ABSENT; 4]);
+        assert_eq!(
+            [or_absent(None, ms), ms(f64::NAN), percent(f64::NAN), number(f64::INFINITY)],
+            [ABSENT; 4]
+        );
     }
 
     #[test]

@@ -3,9 +3,11 @@
 use analysis::Comparison;
 use analysis::compare::{Change, Verdict};
 
-use crate::document::{Block, Column, Span, TableOf, Tone};
-use crate::figure::{ms, number, percent, plural, range};
+use super::distinct;
+use crate::document::{Block, Column, Span, TableBuilder, Tone};
+use crate::numbers::{ms, number, percent, plural, range};
 
+/// `value` in the unit of `change`.
 fn value(change: &Change, value: f64) -> String {
     match change.unit {
         "ms" => ms(value),
@@ -36,17 +38,17 @@ fn verdict(change: &Change) -> Span {
 
 fn headline(comparison: &Comparison) -> String {
     let all = || comparison.stages.iter().flat_map(|stage| &stage.changes);
-    let worse = super::distinct(all().filter(|change| change.regression).map(|change| change.label.as_str()));
+    let worse = distinct(all().filter(|change| change.regression).map(|change| change.label.as_str()));
     if comparison.regressed {
         format!("Regression{}{}", if worse.is_empty() { "" } else { " in " }, worse.join(", "))
     } else if let Some(reason) = &comparison.undecided {
         format!("No verdict: {reason}")
     } else if all().any(|change| change.gated && change.verdict != Verdict::Unknown) {
-        let open = all().filter(|change| change.gated && change.verdict == Verdict::Unknown);
-        match super::distinct(open.map(|change| change.label.as_str()))[..] {
+        let unjudged = all().filter(|change| change.gated && change.verdict == Verdict::Unknown);
+        match distinct(unjudged.map(|change| change.label.as_str()))[..] {
             [] => "No regression".into(),
-            ref open => {
-                format!("No regression in what could be judged, which leaves out {}", open.join(", "))
+            ref unjudged => {
+                format!("No regression in what could be judged, which leaves out {}", unjudged.join(", "))
             }
         }
     } else {
@@ -63,12 +65,12 @@ pub fn comparison(comparison: &Comparison) -> Vec<Block> {
         let runs = if stage.base_runs.max(stage.new_runs) > 1 { runs.as_str() } else { "" };
         any_ungated |= stage.changes.iter().any(|change| !change.gated);
         let label = |change: &Change| format!("{}{}", change.label, if change.gated { "" } else { " †" });
-        let table = TableOf::new(&stage.changes)
+        let table = TableBuilder::new(&stage.changes)
             .column(Column::label(""), |change| Some(label(change)))
             .column(Column::figure("", "base"), |change| Some(value(change, change.base?)))
             .column(Column::figure("", "new"), |change| Some(value(change, change.new?)))
             .column(Column::figure("", "change"), |change| Some(signed(change, change.change?)))
-            .column(Column::figure("", "interval").expendable(1), |change| {
+            .column(Column::figure("", "interval").drop_order(1), |change| {
                 let bounds = change.interval?;
                 Some(range(&signed(change, bounds.low), &signed(change, bounds.high)))
             })
@@ -80,7 +82,7 @@ pub fn comparison(comparison: &Comparison) -> Vec<Block> {
     blocks
         .push(Block::aside(format!("A regression is worse beyond both the noise and {threshold}.{ungated}")));
     blocks.extend(
-        super::distinct(&comparison.notes).into_iter().map(|note| Block::item(Tone::Warn.of("Note:"), note)),
+        distinct(&comparison.notes).into_iter().map(|note| Block::item(Tone::Warn.of("Note:"), note)),
     );
     blocks
 }

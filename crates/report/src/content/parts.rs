@@ -5,16 +5,17 @@ use analysis::{Metric, StageSummary, Stat};
 use record::TokenSource;
 
 use super::distinct;
-use super::stages::{Staged, figure, labelled};
-use crate::document::{Block, Column, TableOf, Tone, section};
-use crate::figure::{amount, count, ms, number, percent};
+use super::stages::{LabelledStage, figure, label_columns};
+use crate::document::{Block, Column, TableBuilder, Tone, section};
+use crate::numbers::{amount, count, ms, number, percent};
 
 /// Ollama reports a few milliseconds of loading even for a model that is in memory.
 const NOTABLE_LOAD_MS: f64 = 100.0;
+const MAX_FINISH_REASONS: usize = 5;
 
-/// Says which count split thinking from the answer.
-pub fn split_note(stages: &[Staged]) -> Option<Block> {
-    let sources = distinct(stages.iter().flat_map(|staged| staged.stage.token_sources.reasoning.keys()));
+/// Says how tokens were divided between thinking and the answer.
+pub fn split_note(stages: &[LabelledStage]) -> Option<Block> {
+    let sources = distinct(stages.iter().flat_map(|labelled| labelled.stage.token_sources.reasoning.keys()));
     let words = sources.iter().map(|source| match source {
         TokenSource::Usage => "the server's own count",
         TokenSource::Tokenizer => "a tokenizer",
@@ -24,12 +25,13 @@ pub fn split_note(stages: &[Staged]) -> Option<Block> {
     (!sources.is_empty()).then(|| Block::aside(format!("Thinking and answer tokens were split by {words}.")))
 }
 
-pub fn thinking(stages: &[Staged]) -> Vec<Block> {
+/// A table of the thinking and the answer, for the stages that had any thinking.
+pub fn thinking(stages: &[LabelledStage]) -> Vec<Block> {
     let thinks = |stage: &StageSummary| {
         stage.reasoning_ttft_ms.is_some() || stage.reasoning_tokens.is_some_and(|tokens| tokens.max > 0.0)
     };
     let alone = stages.len() == 1;
-    let stages: Vec<_> = stages.iter().filter(|staged| thinks(staged.stage)).cloned().collect();
+    let stages: Vec<_> = stages.iter().filter(|labelled| thinks(labelled.stage)).cloned().collect();
     if stages.is_empty() {
         return vec![];
     }
@@ -42,19 +44,19 @@ pub fn thinking(stages: &[Staged]) -> Vec<Block> {
     ];
     let titles = ["starts after", "lasts", "tokens", "tokens/s"];
     let table = if let ([only], true) = (stages.as_slice(), alone) {
-        let start = TableOf::new(&phases).column(Column::label(""), |(phase, _)| Some(*phase));
-        let table = titles.iter().enumerate().fold(start, |table, (place, title)| {
+        let start = TableBuilder::new(&phases).column(Column::label(""), |(phase, _)| Some(*phase));
+        let table = titles.iter().enumerate().fold(start, |table, (index, title)| {
             table
-                .column(Column::figure("", title), |(_, row)| figure(only.stage, row[place], |stat| stat.p50))
+                .column(Column::figure("", title), |(_, row)| figure(only.stage, row[index], |stat| stat.p50))
         });
         table.block()
     } else {
-        let mut table = labelled(&stages);
+        let mut table = label_columns(&stages);
         for (phase, metrics) in phases {
-            for ((metric, title), expendable) in metrics.into_iter().zip(titles).zip([0, 2, 0, 1]) {
-                let expendable = if metric == Metric::ReasoningTtft { 3 } else { expendable };
-                let column = Column::figure(phase, title).expendable(expendable);
-                table = table.column(column, |staged| figure(staged.stage, metric, |stat| stat.p50));
+            for ((metric, title), drop_order) in metrics.into_iter().zip(titles).zip([0, 2, 0, 1]) {
+                let drop_order = if metric == Metric::ReasoningTtft { 3 } else { drop_order };
+                let column = Column::figure(phase, title).drop_order(drop_order);
+                table = table.column(column, |labelled| figure(labelled.stage, metric, |stat| stat.p50));
             }
         }
         table.block()
@@ -67,8 +69,8 @@ pub fn thinking(stages: &[Staged]) -> Vec<Block> {
     )
 }
 
-/// The mean request, cut at its first token and at its first token of answer.
-pub fn time_seen(stage: &StageSummary) -> Vec<Block> {
+/// The mean request's time as the client saw it, split at the first token and at the first answer token.
+pub fn client_time(stage: &StageSummary) -> Vec<Block> {
     let Some((ttft, e2e)) = stage.ttft_ms.zip(stage.e2e_ms) else { return vec![] };
     // A mean over only some requests is scaled to all of them, so that the parts add up.
     let total =
@@ -84,7 +86,7 @@ pub fn time_seen(stage: &StageSummary) -> Vec<Block> {
 }
 
 /// A finish reason in plain words, whatever the API calls it.
-pub fn ending(reason: &str) -> &str {
+pub fn finish_label(reason: &str) -> &str {
     match reason {
         "length" | "max_tokens" | "max_output_tokens" => "length limit",
         "stop" | "end_turn" | "completed" => "natural stop",
@@ -92,14 +94,17 @@ pub fn ending(reason: &str) -> &str {
     }
 }
 
-fn finish_reasons(stages: &[Staged]) -> Option<String> {
-    let all = || stages.iter().flat_map(|staged| &staged.stage.finish_reasons);
+fn finish_reasons(stages: &[LabelledStage]) -> Option<String> {
+    let all = || stages.iter().flat_map(|labelled| &labelled.stage.finish_reasons);
     let total = |name| {
-        all().filter(|(reason, _)| ending(reason) == name).fold(0, |sum, (_, n)| n.saturating_add(sum))
+        all().filter(|(reason, _)| finish_label(reason) == name).fold(0, |sum, (_, n)| n.saturating_add(sum))
     };
-    let names = distinct(all().map(|(reason, _)| ending(reason)));
-    let counts: Vec<_> =
-        names.into_iter().take(5).map(|name| format!("{name} ({})", count(total(name)))).collect();
+    let names = distinct(all().map(|(reason, _)| finish_label(reason)));
+    let counts: Vec<_> = names
+        .into_iter()
+        .take(MAX_FINISH_REASONS)
+        .map(|name| format!("{name} ({})", count(total(name))))
+        .collect();
     (!counts.is_empty()).then(|| counts.join(", "))
 }
 
@@ -107,53 +112,55 @@ fn finish_reasons(stages: &[Staged]) -> Option<String> {
 pub fn figures(title: &str, rows: &[(String, &Figures)], rates: bool) -> Block {
     let any_failed = rows.iter().any(|(_, part)| part.requests.failed > 0);
     let rate = |rate: Option<f64>| rate.filter(|_| rates).map(number);
-    TableOf::new(rows)
+    TableBuilder::new(rows)
         .column(Column::label(title), |(label, _)| Some(label.clone()))
         .column(Column::figure("Requests", "ok"), |(_, part)| Some(count(part.requests.ok)))
         .column(Column::figure("Requests", "failed"), |(_, part)| {
             any_failed.then(|| count(part.requests.failed))
         })
-        .column(Column::figure("Requests", "per s").expendable(5), |(_, part)| rate(part.requests_per_s))
-        .column(Column::figure("Output", "tokens/s").expendable(4), |(_, part)| {
+        .column(Column::figure("Requests", "per s").drop_order(5), |(_, part)| rate(part.requests_per_s))
+        .column(Column::figure("Output", "tokens/s").drop_order(4), |(_, part)| {
             rate(part.output_tokens_per_s)
         })
-        .column(Column::figure("Mean tokens", "input").expendable(1), |(_, part)| {
+        .column(Column::figure("Mean tokens", "input").drop_order(1), |(_, part)| {
             Some(amount(part.input_tokens?.mean))
         })
-        .column(Column::figure("Mean tokens", "cached").expendable(1), |(_, part)| {
+        .column(Column::figure("Mean tokens", "cached").drop_order(1), |(_, part)| {
             Some(amount(part.cached_tokens?.mean))
         })
         .column(Column::figure("First token", "p50"), |(_, part)| Some(ms(part.ttft_ms?.p50)))
-        .column(Column::figure("First token", "p99").expendable(3), |(_, part)| Some(ms(part.ttft_ms?.p99)))
+        .column(Column::figure("First token", "p99").drop_order(3), |(_, part)| Some(ms(part.ttft_ms?.p99)))
         .column(Column::figure("Per token", "p50"), |(_, part)| Some(ms(part.tpot_ms?.p50)))
-        .column(Column::figure("End to end", "p50").expendable(2), |(_, part)| Some(ms(part.e2e_ms?.p50)))
+        .column(Column::figure("End to end", "p50").drop_order(2), |(_, part)| Some(ms(part.e2e_ms?.p50)))
         .block()
 }
 
-/// Of many stages, the last of each model: the HTML report has them all.
-fn last_of_each_model<'a, 'b>(stages: &'a [Staged<'b>]) -> impl Iterator<Item = &'a Staged<'b>> {
-    let models = distinct(stages.iter().map(|staged| &staged.stage.model)).into_iter();
+/// The last stage of each model that had a success. Only the HTML report has room for all stages.
+fn last_of_each_model<'a, 'b>(
+    stages: &'a [LabelledStage<'b>],
+) -> impl Iterator<Item = &'a LabelledStage<'b>> {
+    let models = distinct(stages.iter().map(|labelled| &labelled.stage.model)).into_iter();
     models.filter_map(|model| {
-        stages.iter().rfind(|staged| staged.stage.model == *model && staged.stage.requests.ok > 0)
+        stages.iter().rfind(|labelled| labelled.stage.model == *model && labelled.stage.requests.ok > 0)
     })
 }
 
-/// `heading`, with the stage that it is about where there is a choice.
-fn about(heading: &str, staged: &Staged, stages: &[Staged]) -> String {
-    if stages.len() > 1 { format!("{heading} ({})", staged.label()) } else { heading.into() }
+/// `heading`, with the stage's label if there are several stages.
+fn stage_heading(heading: &str, labelled: &LabelledStage, stages: &[LabelledStage]) -> String {
+    if stages.len() > 1 { format!("{heading} ({})", labelled.label()) } else { heading.into() }
 }
 
-pub fn by_turn_and_class(stages: &[Staged]) -> Vec<Block> {
+pub fn by_turn_and_class(stages: &[LabelledStage]) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for staged in last_of_each_model(stages) {
-        let stage = staged.stage;
+    for labelled in last_of_each_model(stages) {
+        let stage = labelled.stage;
         let turns: Vec<_> = stage.by_turn.iter().map(|turn| (turn.turn.to_string(), &turn.figures)).collect();
         let classes: Vec<_> =
             stage.by_class.iter().map(|class| (class.class.clone(), &class.figures)).collect();
         let turns = (!turns.is_empty()).then(|| figures("Turn", &turns, false));
         let classes = (!classes.is_empty()).then(|| figures("Class", &classes, true));
-        blocks.extend(section(about("By turn", staged, stages), turns));
-        blocks.extend(section(about("By class", staged, stages), classes));
+        blocks.extend(section(stage_heading("By turn", labelled, stages), turns));
+        blocks.extend(section(stage_heading("By class", labelled, stages), classes));
     }
     blocks
 }
@@ -163,10 +170,11 @@ fn money(value: f64) -> String {
     if value >= 1.0 { format!("{value:.2}") } else { number(value) }
 }
 
-/// A figure that a few runs have: its group, its title, the words that follow it in a sentence, and its value.
-type Fact = (&'static str, &'static str, &'static str, fn(&StageSummary) -> Option<String>);
+/// A figure that only some runs have: its group, its column title, the words that follow it in a sentence, and a
+/// function that formats it.
+type OptionalFigure = (&'static str, &'static str, &'static str, fn(&StageSummary) -> Option<String>);
 
-const FACTS: &[Fact] = &[
+const OPTIONAL_FIGURES: &[OptionalFigure] = &[
     ("Prefix cache", "planned", "of prompt tokens were planned to repeat", |stage| {
         stage.prefix_hit_rate.planned.filter(|share| *share > 0.0).map(percent)
     }),
@@ -188,35 +196,41 @@ const FACTS: &[Fact] = &[
     }),
 ];
 
-/// Sentences for one stage, or a row for each of several.
-pub fn facts(stages: &[Staged]) -> Vec<Block> {
+/// Prefix cache hits, energy, cost and unsent turns: sentences for one stage, or a row for each of several.
+pub fn optional_figures(stages: &[LabelledStage]) -> Vec<Block> {
     if let [only] = stages {
-        let sentence = |group: &[Fact]| {
-            let said = group
+        let sentence = |group: &[OptionalFigure]| {
+            let phrases = group
                 .iter()
                 .filter_map(|(_, _, words, value)| Some(format!("{} {words}", value(only.stage)?)));
-            let said = said.collect::<Vec<_>>().join("; ");
-            (!said.is_empty()).then(|| Block::item(Tone::Strong.of(format!("{}:", group[0].0)), said + "."))
+            let phrases = phrases.collect::<Vec<_>>().join("; ");
+            (!phrases.is_empty())
+                .then(|| Block::item(Tone::Strong.of(format!("{}:", group[0].0)), phrases + "."))
         };
-        return FACTS.chunk_by(|a, b| a.0 == b.0).filter_map(sentence).collect();
+        return OPTIONAL_FIGURES.chunk_by(|a, b| a.0 == b.0).filter_map(sentence).collect();
     }
-    let has_any = |staged: &&Staged| FACTS.iter().any(|(.., value)| value(staged.stage).is_some());
+    let has_any = |labelled: &&LabelledStage| {
+        OPTIONAL_FIGURES.iter().any(|(.., value)| value(labelled.stage).is_some())
+    };
     let stages: Vec<_> = stages.iter().filter(has_any).cloned().collect();
-    let table = FACTS.iter().fold(labelled(&stages), |table, (group, title, _, value)| {
-        table.column(Column::figure(group, title), |staged| value(staged.stage))
+    let table = OPTIONAL_FIGURES.iter().fold(label_columns(&stages), |table, (group, title, _, value)| {
+        table.column(Column::figure(group, title), |labelled| value(labelled.stage))
     });
     if stages.is_empty() { vec![] } else { vec![table.block()] }
 }
 
-pub fn model_loading(stages: &[Staged]) -> Vec<Block> {
+pub fn model_loading(stages: &[LabelledStage]) -> Vec<Block> {
     let loaded = |model: &String| {
-        let loads = stages.iter().filter(|staged| staged.stage.model == *model);
-        let load =
-            loads.filter_map(|staged| staged.stage.model_load_ms).find(|load| *load >= NOTABLE_LOAD_MS)?;
+        let loads = stages.iter().filter(|labelled| labelled.stage.model == *model);
+        let load = loads
+            .filter_map(|labelled| labelled.stage.model_load_ms)
+            .find(|load| *load >= NOTABLE_LOAD_MS)?;
         Some(format!("{model} took {}", ms(load)))
     };
-    let loads: Vec<_> =
-        distinct(stages.iter().map(|staged| &staged.stage.model)).into_iter().filter_map(loaded).collect();
+    let loads: Vec<_> = distinct(stages.iter().map(|labelled| &labelled.stage.model))
+        .into_iter()
+        .filter_map(loaded)
+        .collect();
     let text = format!("{}. That time is in no other figure.", loads.join(", "));
     if loads.is_empty() { vec![] } else { vec![Block::item(Tone::Strong.of("Model loading:"), text)] }
 }

@@ -3,17 +3,17 @@
 use analysis::Stat;
 use analysis::definitions::{Measure, RestatedStage, Restatement};
 
-use crate::document::{Block, Column, TableOf, Tone, section};
-use crate::figure::{count, ms, number};
+use crate::document::{Block, Column, TableBuilder, Tone, section};
+use crate::numbers::{count, ms, number};
 
 fn stage(run: &str, stage: &RestatedStage) -> Vec<Block> {
     let cell = |pick: fn(Stat) -> f64| move |measure: &Measure| measure.ms.map(pick).map(ms);
-    let table = TableOf::new(&stage.measures)
+    let table = TableBuilder::new(&stage.measures)
         .column(Column::label(""), |measure| Some(measure.name))
         .column(Column::figure("", "mean"), cell(|stat| stat.mean))
         .column(Column::figure("", "median"), cell(|stat| stat.p50))
-        .column(Column::figure("", "p90").expendable(1), cell(|stat| stat.p90))
-        .column(Column::figure("", "p95").expendable(2), cell(|stat| stat.p95))
+        .column(Column::figure("", "p90").drop_order(1), cell(|stat| stat.p90))
+        .column(Column::figure("", "p95").drop_order(2), cell(|stat| stat.p95))
         .column(Column::figure("", "p99"), cell(|stat| stat.p99));
     let rates = [
         (stage.output_tokens_per_s, "output tokens/s"),

@@ -7,9 +7,9 @@ use analysis::{StageSummary, Stat};
 use record::Phase;
 
 use super::distinct;
-use super::stages::{Staged, labelled, place};
-use crate::document::{Block, Column, TableOf, Tone, section};
-use crate::figure::{amount, count, ms, number, percent, plural};
+use super::stages::{LabelledStage, label_columns, location};
+use crate::document::{Block, Column, TableBuilder, Tone, section};
+use crate::numbers::{amount, count, ms, number, percent, plural};
 use crate::text::capitalised;
 
 fn name(phase: Phase) -> String {
@@ -41,11 +41,11 @@ fn means(server: &ServerSummary) -> Vec<(Phase, f64)> {
     if timed.is_empty() && counted.len() > 1 { counted } else { timed }
 }
 
-/// Named phases, with those under 1% of the time as one where there are several.
-fn folded(phases: Vec<(String, f64)>) -> Vec<(String, f64)> {
-    let least = phases.iter().map(|(_, mean)| mean).sum::<f64>() / 100.0;
+/// Merges the phases that take under 1% of the time into one, if there are more than two of them.
+fn merge_small(phases: Vec<(String, f64)>) -> Vec<(String, f64)> {
+    let threshold = phases.iter().map(|(_, mean)| mean).sum::<f64>() / 100.0;
     let (small, mut large): (Vec<_>, Vec<_>) =
-        phases.iter().cloned().partition(|(_, mean)| mean.abs() < least);
+        phases.iter().cloned().partition(|(_, mean)| mean.abs() < threshold);
     large.push((format!("{} small phases", small.len()), small.iter().map(|(_, mean)| mean).sum()));
     if small.len() > 2 { large } else { phases }
 }
@@ -55,11 +55,11 @@ fn waits_included(server: &ServerSummary) -> Option<Block> {
     server.phases_include_waits.then(|| Block::aside(text))
 }
 
-/// The phases of one stage as bars, `all` or the main ones, and the server's state in a sentence.
-pub fn time_spent(stage: &StageSummary, all: bool) -> Vec<Block> {
+/// One stage's phases as bars, and the server's gauges in a sentence. Small phases are merged unless `all` is set.
+pub fn server_time(stage: &StageSummary, all: bool) -> Vec<Block> {
     let Some(server) = stage.server.as_ref().filter(|_| stage.requests.ok > 0) else { return vec![] };
     let phases = means(server).into_iter().map(|(phase, mean)| (name(phase), mean)).collect();
-    let bars = Block::bars(if all { phases } else { folded(phases) });
+    let bars = Block::bars(if all { phases } else { merge_small(phases) });
     let unmatched = server.timings_matched == Some(analysis::server::Matching::Unmatched);
     let unmatched = unmatched
         .then(|| Block::aside("No id joins these timings to our requests, so they may cover others."));
@@ -72,11 +72,11 @@ pub fn time_spent(stage: &StageSummary, all: bool) -> Vec<Block> {
     let positive = |share: &f64| *share > 0.0;
     let peak = |gauge: Option<Stat>| gauge.map(|stat| stat.max).filter(positive);
     let state = [
-        peak(gauges.running).map(|most| format!("up to {} running", amount(most))),
-        peak(gauges.queued).map(|most| format!("up to {} queued", amount(most))),
+        peak(gauges.running).map(|peak| format!("up to {} running", amount(peak))),
+        peak(gauges.queued).map(|peak| format!("up to {} queued", amount(peak))),
         peak(gauges.queued_or_prefilling.filter(|_| gauges.queued.is_none()))
-            .map(|most| format!("up to {} queued or in prefill", amount(most))),
-        peak(gauges.kv_cache_use).map(|most| format!("KV cache up to {}", percent(most))),
+            .map(|peak| format!("up to {} queued or in prefill", amount(peak))),
+        peak(gauges.kv_cache_use).map(|peak| format!("KV cache up to {}", percent(peak))),
         server.counters.preemptions.filter(|times| *times > 0).map(|times| plural(times, "preemption")),
         server.prefix_hit_rate.filter(positive).map(|share| format!("{} prefix hits", percent(share))),
         server.speculative_acceptance.map(|share| format!("{} of draft tokens accepted", percent(share))),
@@ -90,65 +90,68 @@ pub fn time_spent(stage: &StageSummary, all: bool) -> Vec<Block> {
 }
 
 /// Bars for one stage, or a row for each of several.
-pub fn time_table(stages: &[Staged]) -> Vec<Block> {
+pub fn time_table(stages: &[LabelledStage]) -> Vec<Block> {
     if let [only] = stages {
-        return time_spent(only.stage, false);
+        return server_time(only.stage, false);
     }
-    let told = |staged: &&Staged| staged.stage.server.is_some() && staged.stage.requests.ok > 0;
-    let stages: Vec<_> = stages.iter().filter(told).cloned().collect();
+    let has_server_figures =
+        |labelled: &&LabelledStage| labelled.stage.server.is_some() && labelled.stage.requests.ok > 0;
+    let stages: Vec<_> = stages.iter().filter(has_server_figures).cloned().collect();
     let title = |phase| match phase {
         Phase::Queue | Phase::DecodeQueue => "queue",
         Phase::KvTransfer => "transfer",
         Phase::Prefill | Phase::Decode | Phase::Inference => phase.as_str(),
         _ => "other",
     };
-    let mut table = labelled(&stages);
+    let mut table = label_columns(&stages);
     for column in ["queue", "prefill", "transfer", "decode", "inference", "other"] {
-        let heading = Column::figure("Mean time of a request", column).expendable(if column == "other" {
+        let heading = Column::figure("Mean time of a request", column).drop_order(if column == "other" {
             2
         } else {
             0
         });
-        table = table.column(heading, |staged| {
-            let means =
-                means(staged.stage.server.as_ref()?).into_iter().filter(|(phase, _)| title(*phase) == column);
+        table = table.column(heading, |labelled| {
+            let means = means(labelled.stage.server.as_ref()?)
+                .into_iter()
+                .filter(|(phase, _)| title(*phase) == column);
             means.map(|(_, mean)| mean).reduce(|a, b| a + b).map(ms)
         });
     }
-    let gauges = |staged: &Staged| staged.stage.server.as_ref().map(|server| server.gauges);
+    let gauges = |labelled: &LabelledStage| labelled.stage.server.as_ref().map(|server| server.gauges);
     let table = table
-        .column(Column::figure("Peak", "queued").expendable(1), |staged| {
-            Some(amount(gauges(staged)?.queued?.max))
+        .column(Column::figure("Peak", "queued").drop_order(1), |labelled| {
+            Some(amount(gauges(labelled)?.queued?.max))
         })
-        .column(Column::figure("Peak", "KV cache").expendable(1), |staged| {
-            Some(percent(gauges(staged)?.kv_cache_use?.max))
+        .column(Column::figure("Peak", "KV cache").drop_order(1), |labelled| {
+            Some(percent(gauges(labelled)?.kv_cache_use?.max))
         })
         .finish();
     let has_figures = table.columns.iter().any(|column| column.numeric);
-    let aside = stages.iter().find_map(|staged| waits_included(staged.stage.server.as_ref()?));
+    let aside = stages.iter().find_map(|labelled| waits_included(labelled.stage.server.as_ref()?));
     section("In the server", [Some(Block::Table(table)), aside].into_iter().flatten().filter(|_| has_figures))
 }
 
 /// Each kind of bottleneck once, with the evidence of the last stage that has it.
-pub fn diagnosis(stages: &[Staged]) -> Vec<Block> {
+pub fn diagnosis(stages: &[LabelledStage]) -> Vec<Block> {
     let all = || {
         let found =
-            stages.iter().filter_map(|staged| Some((staged, &staged.stage.server.as_ref()?.diagnosis)));
-        found.flat_map(|(staged, findings)| findings.iter().map(move |finding| (staged, finding)))
+            stages.iter().filter_map(|labelled| Some((labelled, &labelled.stage.server.as_ref()?.diagnosis)));
+        found.flat_map(|(labelled, findings)| findings.iter().map(move |finding| (labelled, finding)))
     };
     let once = |kind| {
-        let (places, findings): (Vec<_>, Vec<_>) = all().filter(|(_, finding)| finding.kind == kind).unzip();
-        let place = if stages.len() > 1 { place(&places) } else { String::new() };
+        let (seen_in, findings): (Vec<_>, Vec<_>) = all().filter(|(_, finding)| finding.kind == kind).unzip();
+        let location = if stages.len() > 1 { location(&seen_in) } else { String::new() };
         let message = &findings.last()?.message;
         let (name, evidence) = message.split_once(": ").unwrap_or(("Found", message));
-        Some(Block::item(Tone::Strong.of(format!("{name}{place}:")), evidence))
+        Some(Block::item(Tone::Strong.of(format!("{name}{location}:")), evidence))
     };
     distinct(all().map(|(_, finding)| finding.kind)).into_iter().filter_map(once).collect()
 }
 
+/// A row for each prefill or decode worker of a disaggregated server.
 fn workers(role: &str, servers: &BTreeMap<String, ServerShare>) -> Vec<Block> {
     let rows: Vec<_> = servers.iter().collect();
-    let start = TableOf::new(&rows)
+    let start = TableBuilder::new(&rows)
         .column(Column::label("Server"), |(name, _)| Some(*name))
         .column(Column::figure("", "Requests"), |(_, share)| Some(count(share.requests)));
     let phases = [Phase::Queue, Phase::Prefill, Phase::KvTransfer, Phase::DecodeQueue, Phase::Decode];
@@ -185,7 +188,7 @@ fn latencies(server: &ServerSummary) -> Vec<Block> {
     let histograms =
         histograms.into_iter().filter_map(|(name, stat)| Some((name.into(), "histogram", resolved(stat?))));
     let rows: Vec<_> = phases.chain(histograms).collect();
-    let table = TableOf::new(&rows)
+    let table = TableBuilder::new(&rows)
         .column(Column::label(""), |(name, ..)| Some(name.clone()))
         .column(Column::label("source"), |(_, source, _)| Some(Tone::Faint.of(source)))
         .column(Column::figure("", "mean"), |(.., stat)| stat.mean.map(ms))
@@ -211,7 +214,7 @@ fn cross_check(server: &ServerSummary) -> Vec<Block> {
         row("Mean time per output token", check.tpot_mean_ms, ms),
     ];
     let rows: Vec<_> = rows.into_iter().flatten().collect();
-    let table = TableOf::new(&rows)
+    let table = TableBuilder::new(&rows)
         .column(Column::label(""), |(name, _)| Some(*name))
         .column(Column::figure("", "server"), |(_, [server, _])| Some(server.clone()))
         .column(Column::figure("", "client"), |(_, [_, client])| Some(client.clone()));
@@ -219,7 +222,7 @@ fn cross_check(server: &ServerSummary) -> Vec<Block> {
 }
 
 /// The tables that only the HTML report has room for.
-pub fn in_full(stage: &StageSummary) -> Vec<Block> {
+pub fn detailed_tables(stage: &StageSummary) -> Vec<Block> {
     let Some(server) = &stage.server else { return vec![] };
     let (context, generation) = (&server.timings.by_context_server, &server.timings.by_generation_server);
     [latencies(server), workers("context", context), workers("generation", generation), cross_check(server)]

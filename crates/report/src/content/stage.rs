@@ -3,22 +3,14 @@
 use analysis::{Metric, StageSummary, Stat};
 use serde::Serialize;
 
-use crate::document::{Block, Column, Span, TableOf, Tone, section};
-use crate::figure::{amount, count, ms, number, plural, range};
+use crate::document::{Block, Column, Span, TableBuilder, Tone, section};
+use crate::numbers::{count, format_of, ms, number, plural, range};
 use crate::text::capitalised;
 
-/// Waiting in the client below this changes no figure that is shown.
+/// The figures from the due time are shown only if the p99 send lag is above this.
 const NOTABLE_SEND_LAG_MS: f64 = 5.0;
 
-pub fn format_of(metric: Metric) -> fn(f64) -> String {
-    match metric.unit() {
-        "ms" => ms,
-        "tokens" => amount,
-        _ => number,
-    }
-}
-
-/// A metric in words that need no manual.
+/// A metric's name, spelled out for readers who do not know the abbreviations.
 fn name(metric: Metric) -> String {
     match metric {
         Metric::Ttft => "Time to first token (TTFT)".into(),
@@ -48,15 +40,15 @@ pub fn percentiles(stage: &StageSummary, all: bool) -> Option<Block> {
     let cell = |tone: Tone, pick: fn(&Stat) -> f64| {
         move |(metric, stat): &(Metric, Stat)| Some(tone.of(format_of(*metric)(pick(stat))))
     };
-    let table = TableOf::new(&rows)
+    let table = TableBuilder::new(&rows)
         .column(Column::label(""), |(metric, _)| Some(name(*metric)))
-        .column(Column::figure("", "mean").expendable(1), cell(Tone::Plain, |stat| stat.mean))
+        .column(Column::figure("", "mean").drop_order(1), cell(Tone::Plain, |stat| stat.mean))
         .column(Column::figure("", "min"), |row| cell(Tone::Plain, |stat| stat.min)(row).filter(|_| all))
         .column(Column::figure("", "median"), cell(Tone::Strong, |stat| stat.p50))
-        .column(Column::figure("", "p90").expendable(2), cell(Tone::Plain, |stat| stat.p90))
+        .column(Column::figure("", "p90").drop_order(2), cell(Tone::Plain, |stat| stat.p90))
         .column(Column::figure("", "p95"), |row| cell(Tone::Plain, |stat| stat.p95)(row).filter(|_| all))
         .column(Column::figure("", "p99"), cell(Tone::Plain, |stat| stat.p99))
-        .column(Column::figure("", "max").expendable(3), cell(Tone::Plain, |stat| stat.max))
+        .column(Column::figure("", "max").drop_order(3), cell(Tone::Plain, |stat| stat.max))
         .column(Column::figure("", "count"), |(_, stat)| all.then(|| Tone::Faint.of(count(stat.count))));
     (!rows.is_empty()).then(|| table.block())
 }
@@ -65,7 +57,7 @@ fn interval(stage: &StageSummary, key: &str, format: fn(f64) -> String) -> Optio
     stage.intervals.get(key).map(|interval| range(&format(interval.low), &format(interval.high)))
 }
 
-/// The rate that describes a stage best: its key, its words and its value. Embeddings have no output.
+/// The rate that describes a stage best: its key, its unit and its value. Embeddings and reranking have no output.
 fn main_rate(stage: &StageSummary) -> Option<(&'static str, &'static str, f64)> {
     let output = stage.output_tokens_per_s.map(|rate| ("output_tokens_per_s", "output tokens/s", rate));
     let documents = stage.documents_per_s.map(|rate| ("documents_per_s", "documents/s", rate));
@@ -75,9 +67,9 @@ fn main_rate(stage: &StageSummary) -> Option<(&'static str, &'static str, f64)> 
 }
 
 /// Failed and cancelled requests, where there were any.
-fn losses(stage: &StageSummary) -> Vec<String> {
-    let lost = [(stage.requests.failed, "failed"), (stage.requests.cancelled, "cancelled")];
-    lost.iter().filter(|(n, _)| *n > 0).map(|(n, how)| format!("{} {how}", count(*n))).collect()
+fn unsuccessful(stage: &StageSummary) -> Vec<String> {
+    let outcomes = [(stage.requests.failed, "failed"), (stage.requests.cancelled, "cancelled")];
+    outcomes.iter().filter(|(n, _)| *n > 0).map(|(n, how)| format!("{} {how}", count(*n))).collect()
 }
 
 /// Throughput and outcomes, a line each.
@@ -100,7 +92,7 @@ pub fn totals(stage: &StageSummary) -> Vec<Block> {
     let planned = plural(stage.requests.planned, "request");
     let mut outcomes = vec![format!("{} of {planned} succeeded{time}", count(stage.requests.ok)).into()];
     let tone = if stage.requests.failed > 0 { Tone::Bad } else { Tone::Warn };
-    outcomes.extend(losses(stage).iter().flat_map(|loss| ["·".into(), tone.of(loss)]));
+    outcomes.extend(unsuccessful(stage).iter().flat_map(|phrase| ["·".into(), tone.of(phrase)]));
     let steady = stage.steady.as_ref().and_then(|steady| steady.figures.output_tokens_per_s);
     let steady = steady.map(|rate| format!("{} output tokens/s without ramp-up and drain", number(rate)));
     let lines = [rates, steady.into_iter().map(Span::from).collect(), outcomes];
@@ -134,6 +126,7 @@ pub struct Tile {
     notes: Vec<String>,
 }
 
+/// The headline figures at the top of the HTML report.
 pub fn tiles(stage: &StageSummary) -> Vec<Tile> {
     let bounds =
         |key: &str, format| interval(stage, key, format).map(|range| format!("95% interval {range}"));
@@ -157,7 +150,7 @@ pub fn tiles(stage: &StageSummary) -> Vec<Tile> {
     let outcomes = Tile {
         label: "Requests that succeeded".into(),
         value: tone.of(format!("{} of {}", count(requests.ok), count(requests.planned))),
-        notes: losses(stage)
+        notes: unsuccessful(stage)
             .into_iter()
             .chain(stage.duration_s.map(|s| format!("in {}", ms(s * 1000.0))))
             .collect(),

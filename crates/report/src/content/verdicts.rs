@@ -7,32 +7,34 @@ use analysis::{Capacity, Level, Summary, Warning};
 use record::{By, Stop, excerpt};
 
 use super::distinct;
-use super::stages::{Staged, place, staged};
+use super::stages::{LabelledStage, label_stages, location};
 use crate::RunView;
-use crate::document::{Block, Column, Span, TableOf, Tone, section};
-use crate::figure::{amount, count, ms, number, percent, plural, range};
+use crate::document::{Block, Column, Span, TableBuilder, Tone, section};
+use crate::numbers::{amount, count, ms, number, percent, plural, range};
 
 const MAX_ERROR_GROUPS: usize = 8;
 const MAX_FAILURES: usize = 5;
+const MAX_ERROR_CHARS: usize = 400;
 
+/// A verdict in its colour.
 pub fn met(met: bool) -> Span {
     if met { Tone::Good.of("met") } else { Tone::Bad.of("missed") }
 }
 
-/// Each target of an only stage. Several stages have their verdicts in their rows.
-pub fn targets(stages: &[Staged]) -> Vec<Block> {
-    let [Staged { stage, .. }] = stages else { return vec![] };
+/// A table of the targets, if there is only one stage. Several stages have their verdicts in the overview.
+pub fn targets(stages: &[LabelledStage]) -> Vec<Block> {
+    let [LabelledStage { stage, .. }] = stages else { return vec![] };
     let Some(slo) = &stage.slo else { return vec![] };
     let value =
         |verdict: &SloVerdict, value| if verdict.unit == "share" { percent(value) } else { ms(value) };
-    let table = TableOf::new(&slo.targets)
+    let table = TableBuilder::new(&slo.targets)
         .column(Column::label("Target"), |verdict| Some(verdict.target.clone()))
         .column(Column::figure("", "measured"), |verdict| Some(value(verdict, verdict.value?)))
-        .column(Column::figure("", "95% interval").expendable(2), |verdict| {
+        .column(Column::figure("", "95% interval").drop_order(2), |verdict| {
             let bounds = verdict.interval?;
             Some(range(&value(verdict, bounds.low), &value(verdict, bounds.high)))
         })
-        .column(Column::figure("", "requests within").expendable(1), |verdict| verdict.within.map(percent))
+        .column(Column::figure("", "requests within").drop_order(1), |verdict| verdict.within.map(percent))
         .column(Column::figure("", "verdict"), |verdict| Some(met(verdict.met)));
     let goodput = stage.goodput_per_s.zip(slo.good_share).map(|(rate, share)| {
         Block::text(format!(
@@ -89,11 +91,11 @@ pub fn result(summary: &Summary) -> Vec<Block> {
 }
 
 fn answer(summary: &Summary) -> Vec<Block> {
-    let stages = staged(&[RunView { name: "", summary, detail: None, info: None }]);
+    let stages = label_stages(&[RunView { name: "", summary, detail: None, info: None }]);
     let knee = summary.knees().map(|knee| {
-        let stage = stages.iter().find(|staged| staged.stage.index == knee.stage);
-        let rate = stage.and_then(|staged| staged.stage.output_tokens_per_s);
-        let curve = stage.map(Staged::curve).filter(|curve| !curve.is_empty());
+        let stage = stages.iter().find(|labelled| labelled.stage.index == knee.stage);
+        let rate = stage.and_then(|labelled| labelled.stage.output_tokens_per_s);
+        let curve = stage.map(LabelledStage::curve).filter(|curve| !curve.is_empty());
         let curve = curve.map(|curve| format!(" ({curve})")).unwrap_or_default();
         let gives =
             rate.map(|rate| format!("It gives {} output tokens/s. ", number(rate))).unwrap_or_default();
@@ -114,14 +116,16 @@ fn left_out(total: usize, shown: usize) -> Option<Block> {
 }
 
 /// Failures by kind, in the server's own words, the commonest first.
-pub fn errors(stages: &[Staged]) -> Vec<Block> {
+pub fn errors(stages: &[LabelledStage]) -> Vec<Block> {
     let mut groups: BTreeMap<(&str, String), (u64, &str)> = BTreeMap::new();
-    for Staged { stage, .. } in stages {
-        let worded =
+    for LabelledStage { stage, .. } in stages {
+        let with_messages =
             stage.error_groups.iter().map(|group| (group.kind.as_str(), group.message.as_str(), group.count));
         // Other tools' results have counts and no words.
-        let bare = stage.errors.iter().filter(|_| stage.error_groups.is_empty());
-        for (kind, message, times) in worded.chain(bare.map(|(kind, times)| (kind.as_str(), "", *times))) {
+        let counts_only = stage.errors.iter().filter(|_| stage.error_groups.is_empty());
+        for (kind, message, times) in
+            with_messages.chain(counts_only.map(|(kind, times)| (kind.as_str(), "", *times)))
+        {
             let wording = message.chars().filter(|c| !c.is_ascii_digit()).collect();
             let (total, _) = groups.entry((kind, wording)).or_insert((0, message));
             *total = total.saturating_add(times);
@@ -131,34 +135,39 @@ pub fn errors(stages: &[Staged]) -> Vec<Block> {
     groups.sort_by_key(|(_, (times, _))| std::cmp::Reverse(*times));
     let items = groups.iter().take(MAX_ERROR_GROUPS).map(|((kind, _), (times, message))| {
         let colon = if message.is_empty() { "" } else { ":" };
-        Block::item(Tone::Bad.of(format!("{} × {kind}{colon}", count(*times))), excerpt(message, 400))
+        Block::item(
+            Tone::Bad.of(format!("{} × {kind}{colon}", count(*times))),
+            excerpt(message, MAX_ERROR_CHARS),
+        )
     });
     section("Errors", items.chain(left_out(groups.len(), MAX_ERROR_GROUPS)))
 }
 
-/// Each code once, with the evidence of the last stage that raised it at its highest level. Notes come last, and take
-/// one line. `prefix` goes before the code of a warning.
+/// Each warning code once, with the message of the last stage that raised it at its highest level. Notes come last, and
+/// take one line. `prefix` goes before the code of a warning.
 pub fn warnings(summary: &Summary, prefix: &str) -> Vec<Block> {
-    let stages = staged(&[RunView { name: "", summary, detail: None, info: None }]);
+    let stages = label_stages(&[RunView { name: "", summary, detail: None, info: None }]);
     let all = || {
-        stages.iter().flat_map(|staged| staged.stage.warnings.iter().map(move |warning| (staged, warning)))
+        stages
+            .iter()
+            .flat_map(|labelled| labelled.stage.warnings.iter().map(move |warning| (labelled, warning)))
     };
     let by_code = distinct(all().map(|(_, warning)| warning.code)).into_iter().filter_map(|code| {
         let of_code = || all().filter(|(_, warning)| warning.code == code);
         let level = of_code().map(|(_, warning)| warning.level).max()?;
-        let (places, warnings): (Vec<_>, Vec<_>) =
+        let (seen_in, warnings): (Vec<_>, Vec<_>) =
             of_code().filter(|(_, warning)| warning.level == level).unzip();
-        Some((*warnings.last()?, place(&places)))
+        Some((*warnings.last()?, location(&seen_in)))
     });
     let mut shown: Vec<_> =
         summary.warnings.iter().map(|warning| (warning, String::new())).chain(by_code).collect();
     shown.sort_by_key(|(warning, _)| std::cmp::Reverse(warning.level));
-    let item = |(warning, place): (&Warning, String)| match warning.level {
+    let item = |(warning, location): (&Warning, String)| match warning.level {
         Level::Note => {
-            Block::item(Tone::Faint.of(format!("note {}{place}:", warning.code)), &warning.message)
+            Block::item(Tone::Faint.of(format!("note {}{location}:", warning.code)), &warning.message)
         }
         Level::Warning => Block::Item {
-            lead: Tone::Warn.of(format!("{prefix}{}{place}:", warning.code)),
+            lead: Tone::Warn.of(format!("{prefix}{}{location}:", warning.code)),
             text: (&warning.message).into(),
             advice: (!warning.remedy.is_empty()).then(|| (&warning.remedy).into()),
         },

@@ -1,4 +1,4 @@
-//! What the page's script is given. `web/src/types.d.ts` describes the same shapes.
+//! The data that the page's script gets. `web/src/types.d.ts` describes the same shapes.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,9 @@ use record::{Quantity, printable};
 use serde::Serialize;
 
 use crate::RunView;
-use crate::content::{self, Staged, Tile};
+use crate::content::{self, LabelledStage, Tile};
 use crate::document::{Block, Table};
-use crate::figure::plural;
+use crate::numbers::plural;
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -58,25 +58,25 @@ struct Stage<'a> {
 
     phases: Vec<Block>,
     tables: Vec<Block>,
-    detail: Option<Charted<'a>>,
+    detail: Option<ChartData<'a>>,
 }
 
 /// A stage's detail, without the rows that are already in its tables.
 #[derive(Serialize)]
-struct Charted<'a> {
+struct ChartData<'a> {
     distributions: &'a BTreeMap<Metric, analysis::detail::Distribution>,
     series: &'a analysis::detail::Series,
     /// Times and values, by quantity.
     server: BTreeMap<Quantity, Vec<(f64, f64)>>,
-    /// Index, due, sent, first token, first answer token, end and outcome.
-    timeline: Vec<Moments<'a>>,
+    timeline: Vec<TimelineBar<'a>>,
 }
 
-type Moments<'a> = (u64, f64, Option<f64>, Option<f64>, Option<f64>, f64, &'a str);
+/// A request's index, its due, send, first token, first answer token and end times, and its outcome.
+type TimelineBar<'a> = (u64, f64, Option<f64>, Option<f64>, Option<f64>, f64, &'a str);
 
 impl<'a> Report<'a> {
     pub fn of(runs: &[RunView<'a>]) -> Self {
-        let stages = content::staged(runs);
+        let stages = content::label_stages(runs);
         let title = if let [only] = runs { only.title() } else { plural(runs.len() as u64, "run") };
         Self {
             title: printable(&title),
@@ -90,7 +90,7 @@ impl<'a> Report<'a> {
 
 impl Run {
     fn of(run: &RunView) -> Self {
-        let (summary, info, stages) = (run.summary, run.info, content::staged(&[*run]));
+        let (summary, info, stages) = (run.summary, run.info, content::label_stages(&[*run]));
         let facts = [
             ("Server", run.server()),
             ("URL", info.map(|info| info.urls.join(", "))),
@@ -142,31 +142,31 @@ fn figures(stage: &StageSummary) -> BTreeMap<String, f64> {
 }
 
 impl<'a> Stage<'a> {
-    fn of(staged: &Staged<'a>) -> Self {
-        let stage = staged.stage;
+    fn of(labelled: &LabelledStage<'a>) -> Self {
+        let stage = labelled.stage;
         Self {
-            run: staged.run_place,
+            run: labelled.run_index,
             model: printable(&stage.model),
-            label: printable(&staged.label()),
+            label: printable(&labelled.label()),
             load: printable(&stage.load.label),
-            curve: printable(&staged.curve()),
+            curve: printable(&labelled.curve()),
             level: stage.load.rate.or(stage.load.concurrency.map(f64::from)),
             closed_loop: stage.load.concurrency.is_some(),
-            knee: staged.is_knee(),
+            knee: labelled.is_knee(),
             met: stage.slo.as_ref().map(|slo| slo.met),
             error: stage.error.as_deref().map(printable),
             figures: figures(stage),
             steady_s: stage.steady.as_ref().map(|steady| [steady.from_s, steady.to_s]),
             tiles: content::tiles(stage),
 
-            phases: content::stage_phases(staged),
-            tables: content::stage_tables(staged),
-            detail: staged.run.detail_of(stage).map(Charted::of),
+            phases: content::stage_phases(labelled),
+            tables: content::stage_tables(labelled),
+            detail: labelled.run.detail_of(stage).map(ChartData::of),
         }
     }
 }
 
-impl<'a> Charted<'a> {
+impl<'a> ChartData<'a> {
     fn of(detail: &'a StageDetail) -> Self {
         let rows = detail.timeline.iter();
         let timeline =

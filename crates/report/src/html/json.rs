@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::{CompactFormatter, Formatter, Serializer};
 
-struct InScript;
+struct ScriptFormatter;
 
-impl Formatter for InScript {
+impl Formatter for ScriptFormatter {
     /// Charts need no more than four decimals, or four digits of a small value.
     fn write_f64<W: ?Sized + Write>(&mut self, writer: &mut W, value: f64) -> io::Result<()> {
         match value.abs() {
@@ -23,9 +23,10 @@ impl Formatter for InScript {
     }
 }
 
+/// `value` as JSON to embed in the page.
 pub fn for_script(value: &impl Serialize) -> String {
     let mut bytes = Vec::new();
-    let written = value.serialize(&mut Serializer::with_formatter(&mut bytes, InScript));
+    let written = value.serialize(&mut Serializer::with_formatter(&mut bytes, ScriptFormatter));
     written.expect("the report's maps have keys that are strings");
     String::from_utf8_lossy(&bytes).into_owned()
 }

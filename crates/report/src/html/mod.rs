@@ -28,7 +28,7 @@ pub fn render(runs: &[RunView]) -> String {
     let report = data::Report::of(runs);
     let data = json::for_script(&report);
     let title = report.title.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    // Only elements that carry the nonce may run, and the data cannot contain its own hash.
+    // Only elements with the nonce may run. It is the data's hash, which text inside the data cannot predict.
     let mut hasher = DefaultHasher::new();
     data.hash(&mut hasher);
     let nonce = format!("{:016x}", hasher.finish());
@@ -58,7 +58,7 @@ pub fn render(runs: &[RunView]) -> String {
     )
 }
 
-/// The modules as one. They share a scope once their imports are gone, so no bundler is needed.
+/// Joins the modules into one script. Without their import lines they share a scope, so no bundler is needed.
 fn bundle() -> String {
     let mut importing = false;
     let kept = MODULES.iter().flat_map(|module| module.split_inclusive('\n')).filter(|line| {

@@ -2,11 +2,14 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::state::Status;
-use crate::figure::{clock, count, ms, number};
+use super::status::Status;
+use crate::numbers::{clock, count, ms, number};
 use crate::text::clip;
 
 const SPINNER: [char; 4] = ['◐', '◓', '◑', '◒'];
+/// A narrower terminal gets only the figures.
+const MIN_COLUMNS_FOR_METER: usize = 60;
+const MAX_METER_COLUMNS: usize = 24;
 
 /// A mark that turns with every frame, so that a slow server does not look like a dead client.
 pub fn spinner(status: &Status) -> char {
@@ -19,6 +22,7 @@ pub fn meter(fraction: f64, columns: usize) -> (String, String) {
     ("━".repeat(filled), "─".repeat(columns - filled))
 }
 
+/// The count of finished requests, such as `21/42 done`.
 pub fn done(status: &Status) -> String {
     match status.expected {
         _ if status.warming_up => "warming up".into(),
@@ -27,6 +31,7 @@ pub fn done(status: &Status) -> String {
     }
 }
 
+/// The time so far, and the time left where that is known.
 pub fn time(status: &Status) -> String {
     let elapsed = clock(status.elapsed_s);
     match status.left_s {
@@ -37,7 +42,7 @@ pub fn time(status: &Status) -> String {
     }
 }
 
-/// The figures, in the order in which they deserve the room.
+/// The figures, the most important first. A narrow terminal drops the last ones.
 fn figures(status: &Status) -> Vec<String> {
     let figures = [
         Some(done(status)),
@@ -55,17 +60,19 @@ fn figures(status: &Status) -> Vec<String> {
     figures.into_iter().flatten().collect()
 }
 
+/// A line for a log.
 pub fn plain(status: &Status) -> String {
     let position = status.position.as_ref().map(|position| format!("{position}, ")).unwrap_or_default();
     format!("{position}{}, {}: {}", status.model, status.load, figures(status).join(" · "))
 }
 
+/// A line with a progress bar, at most `columns` wide.
 pub fn bar(status: &Status, columns: usize, colour: bool) -> String {
     let mut start = format!("{} ", spinner(status));
     if let Some(position) = &status.position {
         start += &format!("{position} ");
     }
-    let width = if columns < 60 { 0 } else { (columns / 7).min(24) };
+    let width = if columns < MIN_COLUMNS_FOR_METER { 0 } else { (columns / 7).min(MAX_METER_COLUMNS) };
     let (filled, empty) = status.fraction.map(|fraction| meter(fraction, width)).unwrap_or_default();
     let room = columns.saturating_sub(start.width() + filled.width() + empty.width() + 1);
     let mut figures = figures(status);

@@ -4,8 +4,10 @@
 //! changes the terminal's mode, so Ctrl-C stays a signal and a run in the background is not stopped.
 
 mod line;
+mod mode;
 mod screen;
 mod state;
+mod status;
 #[cfg(test)]
 mod tests;
 mod trend;
@@ -18,25 +20,15 @@ use std::time::{Duration, Instant};
 
 use record::{Entry, Nanos, printable};
 
+pub use mode::Mode;
 use screen::Screen;
 pub use screen::restore;
 use state::State;
 
-const FRAME: Duration = Duration::from_millis(250);
-const BETWEEN_LINES: Duration = Duration::from_secs(5);
+const FRAME_INTERVAL: Duration = Duration::from_millis(250);
+const LOG_LINE_INTERVAL: Duration = Duration::from_secs(5);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    /// Figures and charts over the whole terminal.
-    Full,
-    /// One line that is redrawn in place.
-    Bar,
-    /// A plain line every few seconds, for logs.
-    Lines,
-    /// Notices only.
-    Quiet,
-}
-
+/// How to draw the display.
 pub struct Options {
     pub mode: Mode,
     pub colour: bool,
@@ -49,21 +41,23 @@ pub struct Options {
 /// A running display, which ends and restores the terminal when dropped. Threads may share it.
 pub struct Live {
     state: Arc<Mutex<State>>,
+    /// The drawing thread, with the channel that carries notices to it.
     drawer: Option<(Sender<String>, JoinHandle<()>)>,
 }
 
 impl Live {
+    /// Starts the drawing thread.
     pub fn start(options: Options) -> Self {
         let state = Arc::new(Mutex::new(State::default()));
         let (notices, inbox) = mpsc::channel();
         let shared = Arc::clone(&state);
-        // A run goes on without its display if no thread can be had.
+        // If the thread cannot be started, the run goes on without a display.
         let thread =
             thread::Builder::new().name("live".into()).spawn(move || draw(&options, &shared, &inbox));
         Self { state, drawer: thread.ok().map(|thread| (notices, thread)) }
     }
 
-    /// Takes in one fact of the run. It never waits for the terminal.
+    /// Takes one entry of the run. It never waits for the terminal.
     pub fn observe(&self, entry: &Entry) {
         lock(&self.state).observe(entry);
     }
@@ -112,7 +106,7 @@ fn draw(options: &Options, state: &Mutex<State>, notices: &Receiver<String>) {
     let mut screen = Screen::open(options.mode);
     let mut last_line = Instant::now();
     loop {
-        let received = notices.recv_timeout(FRAME);
+        let received = notices.recv_timeout(FRAME_INTERVAL);
         let finished = std::mem::take(&mut lock(state).finished);
         if options.mode != Mode::Quiet {
             finished.into_iter().for_each(|line| screen.print(line));
@@ -129,7 +123,7 @@ fn draw(options: &Options, state: &Mutex<State>, notices: &Receiver<String>) {
                 screen.frame(|log, buffer| view::draw(&title, &status, log, options.colour, buffer))
             }
             Mode::Bar if !status.ended => screen.bar(|columns| line::bar(&status, columns, options.colour)),
-            Mode::Lines if !status.ended && last_line.elapsed() >= BETWEEN_LINES => {
+            Mode::Lines if !status.ended && last_line.elapsed() >= LOG_LINE_INTERVAL => {
                 last_line = Instant::now();
                 screen.print(line::plain(&status));
             }

@@ -1,4 +1,4 @@
-//! Standard error as a place to draw, and putting it back as it was.
+//! Draws on standard error, and restores the terminal afterwards.
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,19 +14,25 @@ use super::Mode;
 const ENTER_FULL: &str = "\x1b[?1049h\x1b[?25l";
 const LEAVE_FULL: &str = "\x1b[0m\x1b[?25h\x1b[?1049l";
 const CLEAR_LINE: &str = "\r\x1b[K";
-/// Keeps a vast window from costing much to draw.
-const MAX_SIZE: (u16, u16) = (400, 120);
+
+/// Limits the cost of drawing in a very large window.
+const MAX_COLUMNS: u16 = 400;
+const MAX_ROWS: u16 = 120;
+/// How long `restore` waits for the lock: this many tries, this far apart.
+const RESTORE_TRIES: u32 = 100;
+const RESTORE_RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 /// There is one terminal, which a panic or a signal on any thread must be able to put back.
-static TERMINAL: Mutex<Terminal> = Mutex::new(Terminal { undo: "", closed: false, held: Vec::new() });
+static TERMINAL: Mutex<Terminal> =
+    Mutex::new(Terminal { undo: "", closed: false, deferred_lines: Vec::new() });
 
 struct Terminal {
-    /// What removes the drawing that is on it now.
+    /// The escape codes that remove what is drawn now.
     undo: &'static str,
     /// Nothing more may be drawn.
     closed: bool,
     /// Lines to print once the full view has gone.
-    held: Vec<String>,
+    deferred_lines: Vec<String>,
 }
 
 impl Terminal {
@@ -36,7 +42,7 @@ impl Terminal {
 
     fn clear(&mut self) {
         let mut text = std::mem::take(&mut self.undo).to_owned();
-        self.held.drain(..).for_each(|line| text += &format!("{line}\n"));
+        self.deferred_lines.drain(..).for_each(|line| text += &format!("{line}\n"));
         write(text.as_bytes());
     }
 }
@@ -49,13 +55,13 @@ fn write(bytes: &[u8]) {
 /// Puts the terminal back and ends all drawing. Call it before an exit that skips destructors, from a thread
 /// and not from a signal handler.
 pub fn restore() {
-    // The drawing thread may hold the lock for good: stuck on a stopped terminal, or itself panicking.
-    for _ in 0..100 {
+    // The drawing thread may never release the lock, if it is blocked on a stopped terminal or is itself panicking.
+    for _ in 0..RESTORE_TRIES {
         let mut terminal = match TERMINAL.try_lock() {
             Ok(terminal) => terminal,
             Err(std::sync::TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
             Err(std::sync::TryLockError::WouldBlock) => {
-                std::thread::sleep(Duration::from_millis(5));
+                std::thread::sleep(RESTORE_RETRY_INTERVAL);
                 continue;
             }
         };
@@ -64,6 +70,7 @@ pub fn restore() {
     }
 }
 
+/// The drawing thread's handle on the terminal. Dropping it removes the display.
 pub struct Screen {
     suspend: Option<Suspend>,
 }
@@ -79,13 +86,13 @@ impl Screen {
             }));
         });
         Terminal::lock().closed = false;
-        Self { suspend: (mode == Mode::Full).then(Suspend::catch) }
+        Self { suspend: (mode == Mode::Full).then(Suspend::register) }
     }
 
-    /// Prints a lasting line: at once, or when the full view has gone.
+    /// Prints a line that stays: at once, or after the full view has closed.
     pub fn print(&mut self, line: String) {
         let mut terminal = Terminal::lock();
-        terminal.held.push(line);
+        terminal.deferred_lines.push(line);
         if terminal.undo != LEAVE_FULL {
             terminal.clear();
         }
@@ -105,17 +112,18 @@ impl Screen {
     /// Replaces the whole screen with what `paint` makes of the held lines.
     pub fn frame(&mut self, paint: impl FnOnce(&[String], &mut Buffer)) {
         if let Some(suspend) = &self.suspend {
-            suspend.obey();
+            suspend.suspend_if_asked();
         }
         let area = size();
         let mut buffer = Buffer::empty(area);
-        let held = Terminal::lock().held.clone();
-        paint(&held, &mut buffer);
+        let deferred_lines = Terminal::lock().deferred_lines.clone();
+        paint(&deferred_lines, &mut buffer);
 
-        // Every cell is sent, so that a resize or an echoed key leaves nothing behind.
-        let unlike = Buffer::filled(area, Cell::new("\u{fffd}"));
+        // The diff against a buffer that differs everywhere sends every cell, so a resize or an echoed key leaves no
+        // trace.
+        let all_different = Buffer::filled(area, Cell::new("\u{fffd}"));
         let mut bytes = Vec::new();
-        CrosstermBackend::new(&mut bytes).draw(unlike.diff(&buffer).into_iter()).ok();
+        CrosstermBackend::new(&mut bytes).draw(all_different.diff(&buffer).into_iter()).ok();
         let mut terminal = Terminal::lock();
         if !terminal.closed {
             if std::mem::replace(&mut terminal.undo, LEAVE_FULL) != LEAVE_FULL {
@@ -141,10 +149,10 @@ pub fn size() -> Rect {
     let known =
         ratatui::crossterm::terminal::window_size().ok().filter(|size| size.columns > 0 && size.rows > 0);
     let (columns, rows) = known.map_or((80, 24), |size| (size.columns, size.rows));
-    Rect::new(0, 0, columns.min(MAX_SIZE.0), rows.min(MAX_SIZE.1))
+    Rect::new(0, 0, columns.min(MAX_COLUMNS), rows.min(MAX_ROWS))
 }
 
-/// Ctrl-Z, put off until the shell has its screen back.
+/// Defers Ctrl-Z until the full view has been removed, so that the shell gets its screen back.
 #[derive(Default)]
 struct Suspend {
     asked: Arc<AtomicBool>,
@@ -153,7 +161,7 @@ struct Suspend {
 }
 
 impl Suspend {
-    fn catch() -> Self {
+    fn register() -> Self {
         let suspend = Self::default();
         #[cfg(unix)]
         {
@@ -164,7 +172,8 @@ impl Suspend {
         suspend
     }
 
-    fn obey(&self) {
+    /// Suspends the process if Ctrl-Z was pressed.
+    fn suspend_if_asked(&self) {
         if self.asked.swap(false, Ordering::Relaxed) {
             Terminal::lock().clear();
             #[cfg(unix)]

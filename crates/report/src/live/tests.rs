@@ -6,9 +6,13 @@ use ratatui::style::Color;
 use record::*;
 use unicode_width::UnicodeWidthStr;
 
-use super::state::{State, Status};
+use self::support::{gauges, reply, request, stage};
+use super::state::State;
+use super::status::Status;
 use super::{line, view};
-use crate::fixtures::{failure, gauges, reply, stage};
+
+#[path = "../../tests/report/support.rs"]
+mod support;
 
 fn started(requests: Option<u64>, duration_s: Option<i64>) -> State {
     let mut record = stage(0, "llama-8b", Load::Concurrency(2));
@@ -129,4 +133,9 @@ fn a_stage_that_ends_leaves_one_line_and_the_next_starts_afresh() {
     state.observe(&gauges(0, 1000, 9.0, 0.5));
     let status = state.status(Nanos::from_millis(1000)).unwrap();
     assert_eq!((status.done, status.server.queued), (0, None));
+}
+
+fn failure(stage: u32, index: u64, sent_ms: i64, kind: ErrorKind, message: &str) -> Exchange {
+    let outcome = Outcome::Failed(Failure::new(kind, message));
+    Exchange { request: request(stage, index, sent_ms, outcome), chunks: vec![] }
 }

@@ -9,6 +9,7 @@ struct Bin {
     count: f64,
 }
 
+/// A time series, summed in at most `MAX_BINS` bins.
 #[derive(Debug, Clone)]
 pub struct Trend {
     width_s: f64,

@@ -8,37 +8,45 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Axis, Block, BorderType, Chart, Dataset, GraphType, Paragraph, Widget};
 
 use super::line;
-use super::state::Status;
+use super::status::Status;
 use super::trend::Points;
-use crate::figure::{amount, clock, count, maybe, ms, number, percent};
+use crate::numbers::{amount, clock, count, ms, number, or_absent, percent};
 
-/// A client that is later than this shows in the figures of a fast server.
+/// The client is shown as lagging from this delay, which would distort the figures of a fast server.
 const CLIENT_LATE_MS: f64 = 10.0;
 const KV_NEARLY_FULL: f64 = 0.9;
-const MIN_CHART: (u16, u16) = (30, 6);
+const MIN_CHART_COLUMNS: u16 = 30;
+const MIN_CHART_ROWS: u16 = 6;
+/// A smaller terminal gets one line instead.
+const MIN_VIEW_COLUMNS: u16 = 30;
+const MIN_VIEW_ROWS: u16 = 4;
+/// From this height there is room for more errors and notices.
+const TALL_VIEW_ROWS: u16 = 32;
+const PROGRESS_TEXT_COLUMNS: usize = 36;
 
+/// Paints one frame. `log` holds the notices so far.
 pub fn draw(title: &str, status: &Status, log: &[String], colour: bool, buffer: &mut Buffer) {
     let area = buffer.area;
-    if area.height < 4 || area.width < 30 {
+    if area.height < MIN_VIEW_ROWS || area.width < MIN_VIEW_COLUMNS {
         Line::raw(line::bar(status, area.width.into(), false)).render(area, buffer);
         return;
     }
     let mut head = vec![heading(title, status), progress(status, area.width), totals(status)];
     let mut foot: Vec<_> = server(status).into_iter().chain([client(status)]).collect();
-    let extra = if area.height >= 32 { 4 } else { 2 };
-    foot.extend(status.errors.iter().take(extra).map(|(kind, times, message)| {
+    let max_messages = if area.height >= TALL_VIEW_ROWS { 4 } else { 2 };
+    foot.extend(status.errors.iter().take(max_messages).map(|(kind, times, message)| {
         Line::from(vec![
             label("Errors"),
             format!("{} × {kind}", count(*times)).red(),
             format!("  {message}").into(),
         ])
     }));
-    foot.extend(log[log.len().saturating_sub(extra)..].iter().map(|text| Line::raw(text.as_str())));
+    foot.extend(log[log.len().saturating_sub(max_messages)..].iter().map(|text| Line::raw(text.as_str())));
     foot.push(Line::from("Ctrl-C stops the run and saves the results so far".dim()));
 
     let spare = area.height.saturating_sub((head.len() + foot.len()) as u16);
-    let rows = (spare / MIN_CHART.1).min(2);
-    let columns = (area.width / MIN_CHART.0).min(2);
+    let rows = (spare / MIN_CHART_ROWS).min(2);
+    let columns = (area.width / MIN_CHART_COLUMNS).min(2);
     let panels = panels(status);
     let charted = usize::from(rows * columns);
     head.extend(panels[charted..].iter().map(|panel| Line::from(panel.title.clone())));
@@ -76,7 +84,7 @@ fn progress(status: &Status, width: u16) -> Line<'static> {
     let words = format!("{} · {}", line::done(status), line::time(status));
     let Some(fraction) = status.fraction else { return Line::raw(words) };
     // The room for words is fixed where it can be, so that the bar keeps its length as they change.
-    let columns = usize::from(width).saturating_sub(words.chars().count().max(36) + 1);
+    let columns = usize::from(width).saturating_sub(words.chars().count().max(PROGRESS_TEXT_COLUMNS) + 1);
     let (filled, empty) = line::meter(fraction, columns);
     Line::from(vec![filled.cyan(), empty.dim(), if columns > 0 { " " } else { "" }.into(), words.into()])
 }
@@ -114,7 +122,7 @@ fn client(status: &Status) -> Line<'static> {
         Some(worst) if worst > CLIENT_LATE_MS => "lagging".yellow().bold(),
         Some(_) => "keeping up".green(),
     };
-    let [send, read, stall] = status.client_ms.map(|lag| maybe(lag, ms));
+    let [send, read, stall] = status.client_ms.map(|lag| or_absent(lag, ms));
     Line::from(vec![
         label("Client"),
         verdict,
@@ -122,6 +130,7 @@ fn client(status: &Status) -> Line<'static> {
     ])
 }
 
+/// One chart.
 struct Panel<'a> {
     title: Vec<Span<'static>>,
     lines: Vec<(&'a Points, Color)>,
@@ -134,23 +143,23 @@ fn panels(status: &Status) -> [Panel<'_>; 4] {
         lines: vec![(points, colour)],
         format,
     };
-    let mut flight =
-        panel("In flight", count(status.in_flight as u64), &status.flight, Color::Blue, amount as _);
+    let mut in_flight_trend =
+        panel("In flight", count(status.in_flight as u64), &status.in_flight_trend, Color::Blue, amount as _);
     if let Some(queued) = status.server.queued {
-        flight.title.extend(["· queued ".into(), format!("{} ", amount(queued)).yellow().bold()]);
-        flight.lines.push((&status.queue, Color::Yellow));
+        in_flight_trend.title.extend(["· queued ".into(), format!("{} ", amount(queued)).yellow().bold()]);
+        in_flight_trend.lines.push((&status.queue, Color::Yellow));
     }
     [
         panel(
             "Output tokens/s",
-            maybe(status.tokens_per_s, number),
+            or_absent(status.tokens_per_s, number),
             &status.throughput,
             Color::Green,
             amount,
         ),
-        panel("First token (TTFT)", maybe(status.ttft_ms, ms), &status.ttft, Color::Cyan, ms),
-        flight,
-        panel("Per token (TPOT)", maybe(status.tpot_ms, ms), &status.tpot, Color::Magenta, ms),
+        panel("First token (TTFT)", or_absent(status.ttft_ms, ms), &status.ttft, Color::Cyan, ms),
+        in_flight_trend,
+        panel("Per token (TPOT)", or_absent(status.tpot_ms, ms), &status.tpot, Color::Magenta, ms),
     ]
 }
 

@@ -1,4 +1,4 @@
-//! Whole reports of summaries that are written out here, so that they pin the words and not the statistics.
+//! Whole reports of made-up summaries. They pin the wording and the layout, not the statistics.
 
 use analysis::compare::{Change, Noise, StageComparison, Verdict};
 use analysis::detail::{PhaseRow, RequestRow};
@@ -8,8 +8,10 @@ use analysis::*;
 use record::{By, Engine, Load, Phase, RunInfo, Stop, TokenSource};
 use unicode_width::UnicodeWidthStr;
 
-use crate::terminal::{self, Style};
-use crate::{RunView, fixtures, html, markdown};
+use tokometer_report::terminal::{self, Style};
+use tokometer_report::{RunView, html, markdown};
+
+use crate::support;
 
 const PLAIN: Style = Style { colour: false, width: 80 };
 const HOSTILE: &str = "</script><img src=x>|\x1b[2J";
@@ -23,7 +25,7 @@ fn stage(index: u32, model: &str, streams: u32) -> StageSummary {
     StageSummary {
         index,
         model: model.into(),
-        load: (&fixtures::stage(index, model, Load::Concurrency(streams)).plan).into(),
+        load: (&support::stage(index, model, Load::Concurrency(streams)).plan).into(),
         requests: Requests { planned: 100, ok: 100, ..Requests::default() },
         duration_s: Some(30.0),
         requests_per_s: Some(load / 3.0),
@@ -161,7 +163,7 @@ fn a_prompt_run_compares_models_and_lists_each_request() {
         finish_reason: Some("stop".into()),
         ..RequestRow::default()
     };
-    let lost = RequestRow {
+    let failed = RequestRow {
         outcome: "http_500".into(),
         error: Some("out of memory".into()),
         ..RequestRow::default()
@@ -176,7 +178,7 @@ fn a_prompt_run_compares_models_and_lists_each_request() {
     let error = Some("HTTP 401: sign in to use cloud models".into());
     let second = StageSummary { error, requests: Requests::default(), ..stage(1, "gpt-oss:120b-cloud", 1) };
     let mut analysis = run(vec![first, second]);
-    analysis.detail.stages = vec![StageDetail { requests: vec![thought, lost], ..StageDetail::default() }];
+    analysis.detail.stages = vec![StageDetail { requests: vec![thought, failed], ..StageDetail::default() }];
     let mut info = RunInfo::default();
     info.settings.insert("prompt".into(), "Why is the sky blue?".into());
     insta::assert_snapshot!("prompt", terminal::summary(&analysis, &info, PLAIN));
@@ -219,8 +221,8 @@ fn a_comparison_opens_with_its_verdict() {
 #[test]
 fn a_restatement_has_the_other_tools_names_and_formulas() {
     let mut restater = definitions::Restater::new(definitions::Tool::Vllm);
-    restater.push(&record::Entry::Stage(fixtures::stage(0, "m", Load::Concurrency(1))));
-    restater.push(&record::Entry::Request(fixtures::reply(0, 0, 0, 200, 20, 41)));
+    restater.push(&record::Entry::Stage(support::stage(0, "m", Load::Concurrency(1))));
+    restater.push(&record::Entry::Request(support::reply(0, 0, 0, 200, 20, 41)));
     let restated = restater.finish(&RunInfo::default());
     assert!(markdown::restatement(&[("a", &restated)]).contains("| e2el | 1.00 s | 1.00 s |"));
     let text = terminal::restatement(&[("a", &restated)], PLAIN);
@@ -288,13 +290,13 @@ fn runs_with_only_a_summary_or_no_stage_are_shown() {
 }
 
 fn page_size(requests: u64) -> usize {
-    let record = fixtures::stage(0, "m", Load::Concurrency(8));
+    let record = support::stage(0, "m", Load::Concurrency(8));
     let info = RunInfo { stages: vec![record.clone()], ..RunInfo::default() };
     let mut analyzer = Analyzer::new(&info);
     analyzer.push(&record::Entry::Stage(record));
     for index in 0..requests {
         let at = index as i64;
-        analyzer.push(&record::Entry::Request(fixtures::reply(
+        analyzer.push(&record::Entry::Request(support::reply(
             0,
             index,
             at * 10,
@@ -303,7 +305,7 @@ fn page_size(requests: u64) -> usize {
             3,
         )));
         if index % 2 == 0 {
-            analyzer.push(&fixtures::gauges(0, at * 10, (at % 5) as f64, 0.5));
+            analyzer.push(&support::gauges(0, at * 10, (at % 5) as f64, 0.5));
         }
     }
     html::render(&[RunView::new("", &analyzer.finish(&info), &info)]).len()

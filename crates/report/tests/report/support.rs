@@ -1,4 +1,4 @@
-//! Scripted entries for tests.
+//! Builds the entries of made-up runs. The unit tests of the live display use this file too.
 
 use record::*;
 
@@ -19,7 +19,7 @@ pub fn stage(index: u32, model: &str, load: Load) -> StageRecord {
     StageRecord { plan, started: Nanos::ZERO, end: None, error: None }
 }
 
-fn request(stage: u32, index: u64, sent_ms: i64, outcome: Outcome) -> RequestRecord {
+pub fn request(stage: u32, index: u64, sent_ms: i64, outcome: Outcome) -> RequestRecord {
     let plan = Planned { stage, index, conversation: index, turns: 1, ..Planned::default() };
     let sent = Nanos::from_millis(sent_ms);
     RequestRecord { sent: Some(sent), ..RequestRecord::new(plan, sent, outcome) }
@@ -44,11 +44,6 @@ pub fn reply(stage: u32, index: u64, sent_ms: i64, ttft_ms: i64, gap_ms: i64, to
         ..request(stage, index, sent_ms, Outcome::Ok)
     };
     Exchange { request, chunks: (0..tokens).map(chunk).collect() }
-}
-
-pub fn failure(stage: u32, index: u64, sent_ms: i64, kind: ErrorKind, message: &str) -> Exchange {
-    let outcome = Outcome::Failed(Failure::new(kind, message));
-    Exchange { request: request(stage, index, sent_ms, outcome), chunks: vec![] }
 }
 
 pub fn gauges(stage: u32, at_ms: i64, queued: f64, kv_use: f64) -> Entry {

@@ -17,9 +17,9 @@ export function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
-/** @param {number} place */
-export function seriesColour(place) {
-  return colour(`series-${place % 8}`);
+/** @param {number} index */
+export function seriesColour(index) {
+  return colour(`series-${index % 8}`);
 }
 
 /** @param {number} size */
@@ -159,7 +159,7 @@ export function chart({ title, keys = [], height = 200, data = [[], []], options
  * @property {number} [top] The top of the y axis, where it is fixed.
  * @property {number} [height]
  * @property {string} [sync] Charts with the same key share a cursor.
- * @property {boolean} [keyed] Whether it has a legend of its own.
+ * @property {boolean} [hasLegend] Whether it has a legend of its own.
  * @property {(plot: uPlot) => void} [under]
  */
 
@@ -176,7 +176,7 @@ export function lineChart({
   xRange,
   top,
   sync,
-  keyed = true,
+  hasLegend = true,
   ...rest
 }) {
   const inRange = (x = NaN) => x >= xRange[0] && x <= xRange[1];
@@ -186,14 +186,14 @@ export function lineChart({
   const series = drawn.map((line) => ({
     stroke: line.colour,
     width: line.dashed ? 1.25 : 2,
-    spanGaps: line.bridged ?? false,
+    spanGaps: line.spanGaps ?? false,
     points: { show: line.y.filter((value) => value !== null).length < 12, size: 5, fill: line.colour },
     ...(line.dashed && { dash: [4 * devicePixelRatio, 3 * devicePixelRatio] }),
     ...(line.filled && { fill: `${line.colour}1c` }),
   }));
   return chart({
     title,
-    keys: keyed ? drawn : [],
+    keys: hasLegend ? drawn : [],
     ...rest,
     data: uPlot.join(drawn.map((line) => [line.x, line.y])),
     options: {
@@ -209,8 +209,8 @@ export function lineChart({
       const x = plot.posToVal(plot.cursor.left ?? 0, "x");
       /** @type {Tip["rows"]} */
       const rows = drawn.map((line) => {
-        const place = nearest(line.x, (value, at) => (line.y[at] === null ? Infinity : Math.abs(value - x)));
-        return [line.colour, line.name, format(line.y[place] ?? NaN)];
+        const index = nearest(line.x, (value, at) => (line.y[at] === null ? Infinity : Math.abs(value - x)));
+        return [line.colour, line.name, format(line.y[index] ?? NaN)];
       });
       return { title: xFormat(plot.data[0]?.[plot.cursor.idx ?? 0] ?? x), rows };
     },
@@ -218,10 +218,10 @@ export function lineChart({
 }
 
 /**
- * The place of the item with the least distance.
+ * The index of the item with the least distance.
  * @template T
  * @param {T[]} items
- * @param {(item: T, place: number) => number} distance
+ * @param {(item: T, index: number) => number} distance
  */
 export function nearest(items, distance) {
   const distances = items.map(distance);

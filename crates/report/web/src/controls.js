@@ -1,4 +1,4 @@
-// What a reader can choose: filters by run, model and tag, and a value from a list.
+// The controls: drop-down lists, and the filters by run, model and tag that are made of them.
 
 import { el } from "./dom.js";
 
@@ -11,7 +11,7 @@ import { el } from "./dom.js";
  * @param {string} name
  * @param {string[]} labels
  * @param {number} chosen
- * @param {(place: number) => void} choose
+ * @param {(index: number) => void} choose
  */
 export function picker(id, name, labels, chosen, choose) {
   const select = el("select", "", ...labels.map((label) => el("option", "", label)));
@@ -60,9 +60,9 @@ export function passes(filters, stage) {
  * @param {() => void} changed
  */
 export function filterBar(filters, changed) {
-  const pickers = filters.map((filter, place) => {
+  const pickers = filters.map((filter, index) => {
     const chosen = filter.chosen === undefined ? 0 : filter.values.indexOf(filter.chosen) + 1;
-    return picker(`filter-${place}`, filter.name, ["All", ...filter.values], chosen, (option) => {
+    return picker(`filter-${index}`, filter.name, ["All", ...filter.values], chosen, (option) => {
       filter.chosen = filter.values[option - 1];
       changed();
     });

@@ -8,7 +8,8 @@ import { ms, number } from "./format.js";
 /** @typedef {{stage: Stage, x: number, y: number}} Point */
 
 /** Latencies that span more than this factor get a logarithmic axis. */
-const LOG_FROM = 30;
+const LOG_SCALE_RATIO = 30;
+/** With more points than this, only the knee gets a label. */
 const MAX_LABELLED = 16;
 const CURVE_METRICS = [
   ["ttft_ms", "First token"],
@@ -30,7 +31,7 @@ const logTicks = (_plot, _axis, low, high) => {
 };
 
 /**
- * A curve may double back past saturation, which uPlot's own lines cannot.
+ * Draws the curves directly. Past saturation one may turn back along x, which a uPlot series cannot do.
  * @param {uPlot} plot
  * @param {Point[]} points
  * @param {(stage: Stage) => string} colourOf
@@ -91,7 +92,7 @@ function paintCurves(plot, points, colourOf, chosen) {
 function curveChart(title, points, unit, colourOf, chosen) {
   const latencies = points.map(({ y }) => y);
   const [low, high] = [Math.min(...latencies), Math.max(...latencies)];
-  const logarithmic = low > 0 && high / low > LOG_FROM;
+  const logarithmic = low > 0 && high / low > LOG_SCALE_RATIO;
   return chart({
     title: logarithmic ? `${title} (log scale)` : title,
     height: 260,
@@ -114,10 +115,10 @@ function curveChart(title, points, unit, colourOf, chosen) {
     over: (plot) => paintCurves(plot, points, colourOf, chosen),
     tip: (plot) => {
       const { left = 0, top = 0 } = plot.cursor;
-      const place = nearest(points, ({ x, y }) =>
+      const index = nearest(points, ({ x, y }) =>
         Math.hypot(plot.valToPos(x, "x") - left, plot.valToPos(y, "y") - top),
       );
-      const point = points[place];
+      const point = points[index];
       if (!point) return undefined;
       return {
         title: point.stage.label,
@@ -133,11 +134,11 @@ function curveChart(title, points, unit, colourOf, chosen) {
 /**
  * Nothing where fewer than two stages have figures.
  * @param {Stage[]} stages
- * @param {string} pick `p50`, `p90`, `p99` or `mean`.
+ * @param {string} statistic `p50`, `p90`, `p99` or `mean`.
  * @param {(stage: Stage) => string} colourOf
  * @param {Stage} chosen
  */
-export function curveCharts(stages, pick, colourOf, chosen) {
+export function curveCharts(stages, statistic, colourOf, chosen) {
   const byTokens = stages.some((stage) => stage.figures.output_tokens_per_s);
   const [rate, unit] = byTokens
     ? ["output_tokens_per_s", "output tokens/s"]
@@ -145,10 +146,10 @@ export function curveCharts(stages, pick, colourOf, chosen) {
   const ordered = [...stages].sort((a, b) => (a.level ?? 0) - (b.level ?? 0));
   const charts = CURVE_METRICS.flatMap(([metric, name]) => {
     const points = ordered.flatMap((stage) => {
-      const [x, y] = [stage.figures[rate], stage.figures[`${metric}.${pick}`]];
+      const [x, y] = [stage.figures[rate], stage.figures[`${metric}.${statistic}`]];
       return x === undefined || y === undefined ? [] : [{ stage, x, y }];
     });
-    return points.length < 2 ? [] : [curveChart(`${name}, ${pick}`, points, unit, colourOf, chosen)];
+    return points.length < 2 ? [] : [curveChart(`${name}, ${statistic}`, points, unit, colourOf, chosen)];
   });
   if (charts.length === 0) return [];
   const keys = new Map(stages.map((stage) => [stage.curve, { name: stage.curve, colour: colourOf(stage) }]));

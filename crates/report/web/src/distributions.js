@@ -1,4 +1,4 @@
-// How latencies are spread: histograms of one stage, and percentile curves beside its peers.
+// Latency distributions: histograms of one stage, and its percentile curves beside those of other stages.
 
 import { axis, chart, colour, font, fromZero, legend, lineChart, seriesColour } from "./chart.js";
 import { el } from "./dom.js";
@@ -7,11 +7,12 @@ import { ms, number } from "./format.js";
 /** @import { Distribution, Stage } from "./types" */
 
 /** @type {[key: string, name: string][]} */
-const SPREAD_METRICS = [
+const DISTRIBUTION_METRICS = [
   ["ttft_ms", "Time to first token"],
   ["tpot_ms", "Time per output token"],
   ["e2e_ms", "End to end"],
 ];
+/** The most stages whose percentile curves share a chart. */
 const MAX_PEERS = 8;
 
 /**
@@ -78,7 +79,7 @@ function histogram(stage, key, title, { edges, counts }) {
     over: (plot) =>
       paintMarks(
         plot,
-        ["p99", "p50"].map((pick) => [pick, stage.figures[`${key}.${pick}`]]),
+        ["p99", "p50"].map((statistic) => [statistic, stage.figures[`${key}.${statistic}`]]),
       ),
     tip: (plot) => {
       const bin = plot.cursor.idx ?? 0;
@@ -109,22 +110,22 @@ function peersOf(chosen, stages) {
  * @param {Stage[]} stages
  */
 export function distributionCharts(chosen, stages) {
-  const histograms = SPREAD_METRICS.flatMap(([key, title]) => {
+  const histograms = DISTRIBUTION_METRICS.flatMap(([key, title]) => {
     const distribution = chosen.detail?.distributions[key];
     return distribution?.counts.length ? [histogram(chosen, key, title, distribution)] : [];
   });
   if (histograms.length === 0) return [];
-  const peers = peersOf(chosen, stages).map((stage, place) => ({
+  const peers = peersOf(chosen, stages).map((stage, index) => ({
     stage,
     name: stage.label,
-    colour: seriesColour(place),
+    colour: seriesColour(index),
   }));
   const percentile = (/** @type {number} */ value) => `p${Number(value.toFixed(2))}`;
   const overlays = () =>
-    SPREAD_METRICS.map(([key, title]) => {
-      const lines = peers.map(({ stage, ...look }) => {
+    DISTRIBUTION_METRICS.map(([key, title]) => {
+      const lines = peers.map(({ stage, ...style }) => {
         const quantiles = stage.detail?.distributions[key]?.quantiles ?? [];
-        return { ...look, x: quantiles.map(([at]) => at), y: quantiles.map(([, value]) => value) };
+        return { ...style, x: quantiles.map(([at]) => at), y: quantiles.map(([, value]) => value) };
       });
       const xAxis = axis(percentile, { size: 24 });
       return lineChart({
@@ -134,7 +135,7 @@ export function distributionCharts(chosen, stages) {
         xAxis,
         xFormat: percentile,
         xRange: [0, 100],
-        keyed: false,
+        hasLegend: false,
       });
     });
   return [

@@ -17,7 +17,7 @@ export function el(tag, className = "", ...children) {
 }
 
 /** @param {Span} span */
-export function toned([text, tone]) {
+export function spanOf([text, tone]) {
   return el("span", tone, text);
 }
 
@@ -27,9 +27,9 @@ export function toned([text, tone]) {
  */
 function headRows({ columns }) {
   const groups = el("tr", "groups");
-  columns.forEach(({ group }, place) => {
+  columns.forEach(({ group }, index) => {
     const last = groups.cells[groups.cells.length - 1];
-    if (last && columns[place - 1]?.group === group) last.colSpan += 1;
+    if (last && columns[index - 1]?.group === group) last.colSpan += 1;
     else groups.append(el("th", group && "group", el("span", "", group)));
   });
   const titles = columns.map(({ title, numeric }) => el("th", numeric ? "numeric" : "", title));
@@ -41,8 +41,8 @@ function headRows({ columns }) {
  * @param {Row} row
  */
 export function tableRow({ columns }, { cells, rest }) {
-  const filled = cells.map((cell, place) => el("td", columns[place]?.numeric ? "numeric" : "", toned(cell)));
-  const words = rest && el("td", "rest", toned(rest));
+  const filled = cells.map((cell, index) => el("td", columns[index]?.numeric ? "numeric" : "", spanOf(cell)));
+  const words = rest && el("td", "rest", spanOf(rest));
   if (words) words.colSpan = Math.max(1, columns.length - cells.length);
   return el("tr", "", filled, words);
 }
@@ -70,10 +70,10 @@ export function blockOf(block) {
     case "heading":
       return el("h3", "", block.text[0]);
     case "text":
-      return el("p", "", ...block.spans.map((span) => [toned(span), " "]));
+      return el("p", "", ...block.spans.map((span) => [spanOf(span), " "]));
     case "item": {
       const advice = block.advice && el("span", "advice", block.advice[0]);
-      return el("p", `item is-${block.lead[1]}`, toned(block.lead), " ", toned(block.text), advice);
+      return el("p", `item is-${block.lead[1]}`, spanOf(block.lead), " ", spanOf(block.text), advice);
     }
     case "table":
       return tableOf(block);
@@ -82,8 +82,8 @@ export function blockOf(block) {
         const fill = el("div", "fill");
         fill.style.width = `${Math.max(0, Math.min(100, share * 100))}%`;
         return [
-          toned(label),
-          toned(value),
+          spanOf(label),
+          spanOf(value),
           el("span", "faint", `${(share * 100).toFixed(1)}%`),
           el("div", "", fill),
         ];

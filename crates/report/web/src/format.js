@@ -1,4 +1,4 @@
-// Numbers for axes and hover values. Tables come with theirs already written.
+// Numbers for axes and hover values. The numbers in tables arrive already formatted.
 
 const SHORT = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });

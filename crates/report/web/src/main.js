@@ -4,15 +4,16 @@ import { disposeCharts } from "./chart.js";
 import { filterBar, filtersOf, passes, picker } from "./controls.js";
 import { curveCharts, curveColours } from "./curves.js";
 import { distributionCharts } from "./distributions.js";
-import { blockOf, el, tableOf, tableRow, toned } from "./dom.js";
+import { blockOf, el, tableOf, tableRow, spanOf } from "./dom.js";
 import { timeCharts, timelineChart } from "./time.js";
 
 /** @import { Block, Child, Report, Run, Stage } from "./types" */
 
-const PICKS = ["p50", "p90", "p99", "mean"];
-const NEARLY_BEST = 0.95;
+const STATISTICS = ["p50", "p90", "p99", "mean"];
+/** A stage with this share of the best throughput counts as just as good. */
+const NEARLY_BEST_SHARE = 0.95;
 /** Where this share of a stage's requests failed, the errors are the answer and come first. */
-const MOSTLY_FAILED = 0.5;
+const ERRORS_FIRST_RATE = 0.5;
 /** The notes of more runs than this are folded, so that the charts stay near the top. */
 const MAX_OPEN_RUNS = 2;
 
@@ -21,8 +22,8 @@ const report = JSON.parse(document.getElementById("data")?.textContent ?? "");
 const filters = filtersOf(report);
 const colourOfCurve = curveColours(report.stages);
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
-/** @type {{stage?: Stage | undefined, pick: number, dark?: boolean}} */
-const choices = { pick: 0 };
+/** @type {{stage?: Stage | undefined, statistic: number, dark?: boolean}} */
+const choices = { statistic: 0 };
 
 /** @param {Partial<typeof choices>} made */
 function choose(made) {
@@ -40,7 +41,7 @@ function mainStage(stages) {
     figures.output_tokens_per_s ?? figures.requests_per_s ?? 0;
   const met = stages.filter((stage) => stage.met);
   const candidates = met.length > 0 ? met : stages;
-  const enough = Math.max(...candidates.map(rate)) * (met.length > 0 ? 1 : NEARLY_BEST);
+  const enough = Math.max(...candidates.map(rate)) * (met.length > 0 ? 1 : NEARLY_BEST_SHARE);
   const best = candidates.filter((stage) => rate(stage) >= enough);
   best.sort((a, b) => (a.level ?? 0) - (b.level ?? 0) || rate(b) - rate(a));
   return stages.find((stage) => stage.knee) ?? best[0];
@@ -89,7 +90,7 @@ function perRun(runs, content) {
 }
 
 /** @param {boolean} dark */
-function masthead(dark) {
+function pageHeader(dark) {
   const theme = el("button", "", dark ? "Light" : "Dark");
   theme.id = "theme";
   theme.addEventListener("click", () => choose({ dark: !dark }));
@@ -123,7 +124,7 @@ function headline({ tiles, error }) {
       "div",
       "card tile",
       el("span", "faint", label),
-      el("b", "", toned(value)),
+      el("b", "", spanOf(value)),
       ...notes.map((note) => el("small", "faint", note)),
     );
   return error
@@ -136,8 +137,8 @@ function headline({ tiles, error }) {
  * @param {Stage} chosen
  */
 function stageTable(stages, chosen) {
-  const rows = report.overview.rows.flatMap((row, place) => {
-    const stage = report.stages[place];
+  const rows = report.overview.rows.flatMap((row, index) => {
+    const stage = report.stages[index];
     if (!stage || !stages.includes(stage)) return [];
     const line = tableRow(report.overview, row);
     line.className = stage === chosen ? "choice chosen" : "choice";
@@ -150,7 +151,7 @@ function stageTable(stages, chosen) {
 }
 
 /** @param {Run} run */
-function recipe({ command, facts }) {
+function runDetails({ command, facts }) {
   const list = el("dl", "", ...facts.map(([name, value]) => [el("dt", "faint", name), el("dd", "", value)]));
   return command || facts.length > 0 ? [el("div", "card", command && el("pre", "", command), list)] : [];
 }
@@ -165,11 +166,13 @@ function results(stages, chosen, runs) {
   const labels = stages.map((stage) => stage.label || stage.load);
   const stagePicker = (/** @type {string} */ id) =>
     report.stages.length > 1 &&
-    picker(id, "Stage", labels, stages.indexOf(chosen), (place) => choose({ stage: stages[place] }));
-  const curves = curveCharts(stages, PICKS[choices.pick] ?? "", colourOfCurve, chosen);
-  const pickPicker = picker("pick", "Latency", PICKS, choices.pick, (pick) => choose({ pick }));
+    picker(id, "Stage", labels, stages.indexOf(chosen), (index) => choose({ stage: stages[index] }));
+  const curves = curveCharts(stages, STATISTICS[choices.statistic] ?? "", colourOfCurve, chosen);
+  const statisticPicker = picker("pick", "Latency", STATISTICS, choices.statistic, (statistic) =>
+    choose({ statistic }),
+  );
   const overview = [
-    section("Latency against throughput", curves, pickPicker),
+    section("Latency against throughput", curves, statisticPicker),
     section("Stages", [several && stageTable(stages, chosen)]),
   ];
   const underOneLoad = stages.every((stage) => stage.load === chosen.load);
@@ -177,7 +180,7 @@ function results(stages, chosen, runs) {
     "Errors",
     perRun(runs, (run) => run.errors.filter(({ kind }) => kind !== "heading").map(blockOf)),
   );
-  const errorsFirst = stages.some((stage) => (stage.figures.error_rate ?? 0) >= MOSTLY_FAILED);
+  const errorsFirst = stages.some((stage) => (stage.figures.error_rate ?? 0) >= ERRORS_FIRST_RATE);
   return [
     report.stages.length > 1 && el("div", "filters", stagePicker("headline-stage")),
     headline(chosen),
@@ -213,7 +216,7 @@ function draw() {
   const stages = report.stages.filter((stage) => passes(filters, stage));
   const chosen = stages.find((stage) => stage === choices.stage) ?? mainStage(stages);
   const runs = report.runs.filter(
-    (_, place) => report.runs.length === 1 || stages.some((stage) => stage.run === place),
+    (_, index) => report.runs.length === 1 || stages.some((stage) => stage.run === index),
   );
   const nothing = el(
     "p",
@@ -223,11 +226,11 @@ function draw() {
   const main = el(
     "main",
     "",
-    masthead(dark),
+    pageHeader(dark),
     filterBar(filters, draw),
     perRun(runs, (run) => run.verdicts.map(blockOf)),
     ...(chosen ? results(stages, chosen, runs) : [nothing]),
-    section(report.runs.length > 1 ? "The runs" : "Repeat this run", perRun(runs, recipe)),
+    section(report.runs.length > 1 ? "The runs" : "Repeat this run", perRun(runs, runDetails)),
   );
   document.querySelector("main")?.remove();
   document.body.append(main);

@@ -4,13 +4,13 @@ import { axis, chart, colour, lineChart, seriesColour } from "./chart.js";
 import { el } from "./dom.js";
 import { ms, number, percent, seconds } from "./format.js";
 
-/** @import { Detail, Format, Line, Moments, Stage, Tip, Values } from "./types" */
+/** @import { Detail, Format, Line, TimelineBar, Stage, Tip, Values } from "./types" */
 
-/** Requests shorter than this share of their stage would be specks on its axis, so they are lined up. */
-const SHORTEST_IN_PLACE = 0.05;
+/** If every request is shorter than this share of its stage, the bars all start at zero, to be visible. */
+const MIN_UNALIGNED_SHARE = 0.05;
 
 /** @param {Detail} detail */
-function lengthOf({ series }) {
+function stageSeconds({ series }) {
   return series.step_s * series.at_s.length || 1;
 }
 
@@ -33,64 +33,65 @@ function paintUnsteady(plot, steady) {
 export function timeCharts({ detail, steady_s: steady }) {
   if (!detail?.series.at_s.length) return [];
   const { series, server } = detail;
-  /** @type {(name: string, y: Values, place: number, look?: Partial<Line>) => Line} */
-  const client = (name, y, place, look) => ({
+  /** @type {(name: string, y: Values, index: number, style?: Partial<Line>) => Line} */
+  const client = (name, y, index, style) => ({
     name,
-    colour: seriesColour(place),
+    colour: seriesColour(index),
     x: series.at_s,
     y,
-    ...look,
+    ...style,
   });
-  /** @type {(name: string, quantity: string, place: number, look?: Partial<Line>) => Line} */
-  const scraped = (name, quantity, place, look) => {
+  /** @type {(name: string, quantity: string, index: number, style?: Partial<Line>) => Line} */
+  const scraped = (name, quantity, index, style) => {
     const points = server[quantity] ?? [];
     return client(
       name,
       points.map(([, value]) => value),
-      place,
-      { x: points.map(([at]) => at), ...look },
+      index,
+      { x: points.map(([at]) => at), ...style },
     );
   };
   /** @type {(p50: Values, p99: Values) => Line[]} */
   const latency = (p50, p99) => [
-    client("p50", p50, 0, { bridged: true }),
-    client("p99", p99, 1, { bridged: true, dashed: true }),
+    client("p50", p50, 0, { spanGaps: true }),
+    client("p99", p99, 1, { spanGaps: true, dashed: true }),
   ];
   /** @type {(title: string, format: Format, lines: Line[], top?: number) => HTMLElement | undefined} */
-  const plotted = (title, format, lines, top) =>
+  const timeChart = (title, format, lines, top) =>
     lineChart({
       title,
       lines,
       format,
       xAxis: axis(seconds, { size: 24, space: 60 }),
       xFormat: seconds,
-      xRange: [0, lengthOf(detail)],
+      xRange: [0, stageSeconds(detail)],
       height: 170,
       sync: "time",
       ...(top && { top }),
       ...(steady && { under: (plot) => paintUnsteady(plot, steady) }),
     });
-  /** @type {(title: string, y: Values, look?: Partial<Line>) => HTMLElement | false | undefined} */
-  const ifAny = (title, y, look) =>
-    y.some(Boolean) && plotted(title, number, [client(title, y, 2, { filled: true, ...look })]);
+  /** @type {(title: string, y: Values, style?: Partial<Line>) => HTMLElement | false | undefined} */
+  const chartIfNonZero = (title, y, style) =>
+    y.some(Boolean) && timeChart(title, number, [client(title, y, 2, { filled: true, ...style })]);
   const charts = [
-    ifAny("Output tokens/s", series.output_tokens_per_s) || ifAny("Requests/s", series.requests_per_s),
-    plotted("Requests", number, [
+    chartIfNonZero("Output tokens/s", series.output_tokens_per_s) ||
+      chartIfNonZero("Requests/s", series.requests_per_s),
+    timeChart("Requests", number, [
       client("in flight", series.in_flight, 0),
       scraped("running on the server", "running", 2),
       scraped("queued", "queued", 1),
     ]),
-    plotted("Time to first token", ms, latency(series.ttft_p50_ms, series.ttft_p99_ms)),
-    plotted("KV cache use", percent, [scraped("in use", "kv_cache_use", 3, { filled: true })], 1),
-    plotted("Time per output token", ms, latency(series.tpot_p50_ms, series.tpot_p99_ms)),
-    ifAny("Failed requests", series.errors, { colour: colour("bad") }),
+    timeChart("Time to first token", ms, latency(series.ttft_p50_ms, series.ttft_p99_ms)),
+    timeChart("KV cache use", percent, [scraped("in use", "kv_cache_use", 3, { filled: true })], 1),
+    timeChart("Time per output token", ms, latency(series.tpot_p50_ms, series.tpot_p99_ms)),
+    chartIfNonZero("Failed requests", series.errors, { colour: colour("bad") }),
   ];
   return [steady && el("p", "faint", "Ramp-up and drain are shaded."), el("div", "grid halves", charts)];
 }
 
 /**
  * The parts of a request's bar.
- * @param {Moments} moments
+ * @param {TimelineBar} request
  * @returns {{name: string, colour: string, from: number, to: number}[]}
  */
 function segments([, due, sent, first, firstAnswer, last, outcome]) {
@@ -117,7 +118,7 @@ export function timelineChart({ detail }) {
   if (!detail?.timeline.length) return undefined;
   const rows = detail.timeline;
   const longest = Math.max(...rows.map(([, due, , , , last]) => last - due));
-  const aligned = longest > 0 && longest < lengthOf(detail) * SHORTEST_IN_PLACE;
+  const aligned = longest > 0 && longest < stageSeconds(detail) * MIN_UNALIGNED_SHARE;
   const bars = rows.map(segments);
   return chart({
     title: `A bar for each request, up to 200 of them${aligned ? ", from the time that it was due" : ""}`,
@@ -126,7 +127,7 @@ export function timelineChart({ detail }) {
     data: [[0], [null]],
     options: {
       scales: {
-        x: { time: false, range: [0, aligned ? longest : lengthOf(detail)] },
+        x: { time: false, range: [0, aligned ? longest : stageSeconds(detail)] },
         y: { range: [0, rows.length], dir: -1 },
       },
       axes: [axis(seconds, { size: 24, space: 60 }), { show: false }],
@@ -153,11 +154,11 @@ export function timelineChart({ detail }) {
     },
     tip: (plot) => {
       const row = Math.floor(plot.posToVal(plot.cursor.top ?? 0, "y"));
-      const [moments, parts] = [rows[row], bars[row]];
-      if (!moments || !parts) return undefined;
+      const [request, parts] = [rows[row], bars[row]];
+      if (!request || !parts) return undefined;
       /** @type {Tip["rows"]} */
       const times = parts.map((part) => [part.colour, part.name, ms((part.to - part.from) * 1000)]);
-      return { title: `Request ${moments[0]}, due at ${seconds(moments[1])}: ${moments[6]}`, rows: times };
+      return { title: `Request ${request[0]}, due at ${seconds(request[1])}: ${request[6]}`, rows: times };
     },
   });
 }

@@ -81,7 +81,7 @@ export interface Detail {
   };
   /** Keyed by quantity, such as `queued` or `kv_cache_use`. */
   server: Record<string, [at_s: number, value: number][]>;
-  timeline: Moments[];
+  timeline: TimelineBar[];
 }
 
 export interface Distribution {
@@ -90,7 +90,7 @@ export interface Distribution {
   counts: number[];
 }
 
-export type Moments = [
+export type TimelineBar = [
   index: number,
   due: number,
   sent: number | null,
@@ -116,5 +116,5 @@ export interface Line {
   dashed?: boolean;
   filled?: boolean;
   /** It is drawn across steps that have no value. */
-  bridged?: boolean;
+  spanGaps?: boolean;
 }

@@ -35,7 +35,7 @@ page.on("dialog", (dialog) => {
 });
 
 /** What is on the page once its charts have had two frames to draw. */
-function look() {
+function snapshot() {
   return page.evaluate(async () => {
     for (let frame = 0; frame < 3; frame += 1) await new Promise(requestAnimationFrame);
     // Axes and grids are grey, so a strong colour is data.
@@ -66,7 +66,7 @@ function look() {
 
 try {
   await page.goto(url);
-  const opened = await look();
+  const opened = await snapshot();
   const tips = [];
   for (const plot of await page.locator(".plot").all()) {
     await plot.locator(".u-over").hover();
@@ -79,11 +79,11 @@ try {
     await page
       .getByLabel(filter.slice(0, split), { exact: true })
       .selectOption({ label: filter.slice(split + 1) });
-    filtered = await look();
+    filtered = await snapshot();
   }
   await page.emulateMedia({ colorScheme: "dark" });
   await page.setViewportSize({ width: 360, height: 740 });
-  console.log(JSON.stringify({ opened, tips, filtered, darkPhone: await look(), requests, problems }));
+  console.log(JSON.stringify({ opened, tips, filtered, darkPhone: await snapshot(), requests, problems }));
 } finally {
   await browser.close();
 }

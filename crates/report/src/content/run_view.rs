@@ -1,0 +1,71 @@
+//! What a report says of a run as a whole: its title, its server and its workload.
+
+use analysis::{StageDetail, StageSummary};
+use record::Engine;
+
+use super::distinct;
+use crate::RunView;
+use crate::numbers::plural;
+
+impl<'a> RunView<'a> {
+    /// The engine and its version, as far as they are known.
+    pub(crate) fn server(&self) -> Option<String> {
+        let target = &self.summary.target;
+        let version = target.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+        match target.engine {
+            _ if self.simulated() => Some("simulator".into()),
+            Engine::Unknown => None,
+            engine => Some(format!("{engine}{version}")),
+        }
+    }
+
+    pub(crate) fn simulated(&self) -> bool {
+        self.summary.simulated || self.summary.target.simulated
+    }
+
+    /// The models, the load where there is only one, and the server.
+    pub(crate) fn title(&self) -> String {
+        let stages = &self.summary.stages;
+        let models = distinct(stages.iter().map(|stage| stage.model.as_str()));
+        let loads = distinct(stages.iter().map(|stage| stage.load.label.as_str()));
+        let parts = [
+            Some(if models.len() > 1 { plural(models.len() as u64, "model") } else { models.concat() }),
+            (loads.len() == 1).then(|| loads.concat()),
+            self.server(),
+        ];
+        let parts: Vec<_> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
+        if parts.is_empty() { self.name.into() } else { parts.join(" · ") }
+    }
+
+    /// The workload in one line, with the default lengths where the user gave none.
+    pub(crate) fn workload(&self) -> String {
+        let mut line = self.summary.workload.clone();
+        let loads = || self.summary.stages.iter().map(|stage| &stage.load);
+        let inputs = distinct(loads().filter_map(|load| load.input_tokens.as_deref()));
+        let outputs = distinct(loads().filter_map(|load| load.output_tokens.as_deref()));
+        for (side, lengths) in [(", input ", inputs), (", output ", outputs)] {
+            if let [only] = lengths[..]
+                && !line.is_empty()
+                && !line.contains(side)
+            {
+                line += &format!("{side}{only} tokens");
+            }
+        }
+        line
+    }
+
+    pub(crate) fn detail_of(&self, stage: &StageSummary) -> Option<&'a StageDetail> {
+        self.detail?.stages.iter().find(|detail| detail.index == stage.index)
+    }
+
+    /// Whether it sent one prompt a few times, so that single requests say more than percentiles.
+    pub(super) fn is_small_prompt_run(&self) -> bool {
+        let listed = |stage: &StageSummary| {
+            stage.requests.planned == 0
+                || self.detail_of(stage).is_some_and(|detail| !detail.requests.is_empty())
+        };
+        let prompt = self.info.and_then(|info| info.settings.get("prompt"));
+        prompt.is_some_and(|prompt| !prompt.is_null())
+            && self.summary.stages.iter().all(|stage| listed(stage) && stage.slo.is_none())
+    }
+}
