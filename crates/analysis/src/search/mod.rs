@@ -6,22 +6,22 @@
 
 mod answer;
 mod backlog;
+mod capacity;
 mod conclusion;
 mod findings;
 mod fit;
 mod load;
 mod margin;
+mod monitor;
 mod plan;
-mod seeker;
 mod sweep;
 #[cfg(test)]
 mod tests;
 mod trial;
 mod tuning;
-mod watch;
 
+pub use capacity::CapacitySearch;
 pub(crate) use conclusion::Conclusion;
-pub use plan::{Bounds, Plan};
-pub use seeker::Seeker;
+pub use monitor::{TrialControl, TrialMonitor};
+pub use plan::{SearchSettings, TrialPlan};
 pub use sweep::next_level;
-pub use watch::{Order, Watch};

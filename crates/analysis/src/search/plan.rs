@@ -4,19 +4,19 @@ use record::{Arrival, By, Load, Nanos};
 
 /// The settings of a capacity search.
 #[derive(Debug, Clone, Copy)]
-pub struct Bounds {
+pub struct SearchSettings {
     /// Whether it varies the rate or the concurrency.
     pub by: By,
     pub arrival: Arrival,
     /// The time for the whole search.
     pub budget: Nanos,
     /// The highest load to send.
-    pub most: f64,
+    pub max_load: f64,
 }
 
 /// The load and the length of one trial.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Plan {
+pub struct TrialPlan {
     pub load: Load,
     /// It sends until it reaches either of these, unless its verdict is clear before.
     pub requests: Option<u64>,

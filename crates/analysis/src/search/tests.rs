@@ -99,9 +99,9 @@ impl Server {
     /// Plays one trial in steps of time, as the driver would. Returns when it ended.
     fn play(
         self,
-        plan: Plan,
+        plan: TrialPlan,
         mut record: StageRecord,
-        watch: &mut Watch,
+        monitor: &mut TrialMonitor,
         seed: u64,
         save: &mut dyn FnMut(&Entry),
     ) -> f64 {
@@ -110,41 +110,45 @@ impl Server {
         let requests =
             self.serve(plan.load, start, seed).take(plan.requests.map_or(usize::MAX, |count| count as usize));
         let mut requests = (0..).zip(requests.take_while(|times| times.due < until)).peekable();
-        let (mut now, mut order, mut in_flight) = (start, Order::Go, Vec::<(Planned, Times)>::new());
-        watch.observe(&Entry::Stage(record.clone()));
-        while !in_flight.is_empty() || order == Order::Go && requests.peek().is_some() {
+        let (mut now, mut control, mut in_flight) =
+            (start, TrialControl::Continue, Vec::<(Planned, Times)>::new());
+        monitor.observe(&Entry::Stage(record.clone()));
+        while !in_flight.is_empty() || control == TrialControl::Continue && requests.peek().is_some() {
             now += 0.025;
             while let Some((index, times)) =
-                requests.next_if(|(_, times)| order == Order::Go && times.due <= now)
+                requests.next_if(|(_, times)| control == TrialControl::Continue && times.due <= now)
             {
                 let plan = Planned { stage: record.plan.index, index, turns: 1, ..Planned::default() };
                 let due = Nanos::from_secs_f64(times.due);
-                watch.observe(&Entry::Sent { plan: plan.clone(), due, at: due });
+                monitor.observe(&Entry::Sent { plan: plan.clone(), due, at: due });
                 in_flight.push((plan, times));
             }
             for (plan, times) in
-                in_flight.extract_if(.., |(_, times)| times.end <= now || order == Order::Cancel)
+                in_flight.extract_if(.., |(_, times)| times.end <= now || control == TrialControl::Cancel)
             {
                 let entry = self.entry(plan, times, now);
-                watch.observe(&entry);
+                monitor.observe(&entry);
                 save(&entry);
             }
-            order = watch.order(Nanos::from_secs_f64(now));
+            control = monitor.control(Nanos::from_secs_f64(now));
         }
-        let stop = if order == Order::Go { Stop::Done } else { Stop::Decided };
+        let stop = if control == TrialControl::Continue { Stop::Done } else { Stop::Decided };
         record.end = Some(StageEnd { at: Nanos::from_secs_f64(now), stop, client: ClientHealth::default() });
-        watch.observe(&Entry::Stage(record.clone()));
+        monitor.observe(&Entry::Stage(record.clone()));
         save(&Entry::Stage(record));
         now
     }
 
     fn search(self, slo: &str, by: By, budget_s: f64, seed: u64, save: &mut dyn FnMut(&Entry)) -> Findings {
         let budget = Nanos::from_secs_f64(budget_s);
-        let mut seeker =
-            Seeker::new(Bounds { by, arrival: Arrival::Poisson, budget, most: 1e6 }, &info(slo, by));
+        let mut search = CapacitySearch::new(
+            SearchSettings { by, arrival: Arrival::Poisson, budget, max_load: 1e6 },
+            &info(slo, by),
+        );
         let (mut now, mut index) = (Nanos::ZERO, 0);
-        while let Some(plan) = seeker.next(budget - now) {
-            let (Plan { load, requests, duration, .. }, mut watch) = (plan, seeker.watch(plan, budget));
+        while let Some(plan) = search.next(budget - now) {
+            let (TrialPlan { load, requests, duration, .. }, mut monitor) =
+                (plan, search.monitor(plan, budget));
             let (model, max_in_flight, input_tokens, output_tokens, repeat) = Default::default();
             let (api, streamed) = (Api::Chat, true);
             let stage = StagePlan {
@@ -164,16 +168,16 @@ impl Server {
             now = Nanos::from_secs_f64(self.play(
                 plan,
                 record,
-                &mut watch,
+                &mut monitor,
                 seed * 1000 + u64::from(index),
                 save,
             ));
-            seeker.learn(watch);
-            println!("{:.1} s: {}", now.secs(), seeker.progress().unwrap_or_default());
+            search.record_trial(monitor);
+            println!("{:.1} s: {}", now.secs(), search.progress().unwrap_or_default());
             index += 1;
         }
         assert!(now.secs() <= budget_s + 0.1, "it took {} s", now.secs());
-        seeker.findings
+        search.findings
     }
 
     /// A search, answered from its records as `report` would.

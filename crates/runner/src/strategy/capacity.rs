@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use analysis::search::{Bounds, Order, Seeker, Watch};
+use analysis::search::{CapacitySearch, SearchSettings, TrialControl, TrialMonitor};
 use driver::StopMode;
 use humantime::format_duration;
 use record::{Arrival, By, Entry, Nanos, RunInfo};
@@ -19,16 +19,16 @@ const DEFAULT_BUDGET: Duration = Duration::from_secs(600);
 const MIN_BUDGET: Duration = Duration::from_secs(1);
 
 pub(super) struct Capacity {
-    bounds: Bounds,
+    bounds: SearchSettings,
     /// The next trial, but for its load and length.
     level: Level,
     /// The search and its deadline, from the first trial on.
-    search: Option<(Seeker, Nanos)>,
+    search: Option<(CapacitySearch, Nanos)>,
     /// Follows the trial that is running.
-    running: Option<Watch>,
+    running: Option<TrialMonitor>,
 }
 
-pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<Bounds> {
+pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<SearchSettings> {
     let (by, budget) = (spec.by.unwrap_or(By::Rate), spec.budget.unwrap_or(DEFAULT_BUDGET));
     require!(checked.spec.gates.slo.is_some(), "`capacity` needs targets, such as --slo 'ttft.p99<500ms'");
     require!(budget >= MIN_BUDGET, "--budget is at least {}", format_duration(MIN_BUDGET));
@@ -48,15 +48,15 @@ pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<Bound
         By::Concurrency => (1.0, spec.max_load.unwrap_or(f64::MAX).floor().min(MAX_STREAMS.into())),
     };
     require!(max_load >= min_load, "--max-load is at least {min_load}");
-    Ok(Bounds {
+    Ok(SearchSettings {
         by,
         arrival: spec.arrival.unwrap_or(Arrival::Poisson),
         budget: budget.into(),
-        most: max_load,
+        max_load,
     })
 }
 
-pub(super) fn description(checked: &CheckedSpec, bounds: &Bounds) -> String {
+pub(super) fn description(checked: &CheckedSpec, bounds: &SearchSettings) -> String {
     let targets = checked.spec.gates.slo.as_ref().map(ToString::to_string).unwrap_or_default();
     format!(
         "the highest {} that meets {targets}, in at most {}",
@@ -66,7 +66,7 @@ pub(super) fn description(checked: &CheckedSpec, bounds: &Bounds) -> String {
 }
 
 impl Capacity {
-    pub fn new(checked: &CheckedSpec, bounds: Bounds) -> Self {
+    pub fn new(checked: &CheckedSpec, bounds: SearchSettings) -> Self {
         let cell = checked.workload.grid().into_iter().next().unwrap_or_default();
         Self { bounds, level: Level { cell, ..Level::one_stream() }, search: None, running: None }
     }
@@ -81,9 +81,9 @@ impl Strategy for Capacity {
         // Waiting for the server and loading its model come before the budget.
         let (search, deadline) = self
             .search
-            .get_or_insert_with(|| (Seeker::new(self.bounds, info), run.now() + self.bounds.budget));
+            .get_or_insert_with(|| (CapacitySearch::new(self.bounds, info), run.now() + self.bounds.budget));
         if let Some(finished) = self.running.take() {
-            search.learn(finished);
+            search.record_trial(finished);
             self.level.trial += 1;
             if let Some(progress) = search.progress() {
                 let left = Duration::from_secs((*deadline - run.now()).duration().as_secs());
@@ -91,7 +91,7 @@ impl Strategy for Capacity {
             }
         }
         let plan = search.next(*deadline - run.now())?;
-        self.running = Some(search.watch(plan, *deadline));
+        self.running = Some(search.monitor(plan, *deadline));
         Some(Level {
             load: plan.load,
             requests: plan.requests,
@@ -106,10 +106,10 @@ impl Strategy for Capacity {
     }
 
     fn stop_early(&mut self, now: Nanos) -> Option<StopMode> {
-        match self.running.as_mut()?.order(now) {
-            Order::Go => None,
-            Order::Drain => Some(StopMode::Drain),
-            Order::Cancel => Some(StopMode::Cancel),
+        match self.running.as_mut()?.control(now) {
+            TrialControl::Continue => None,
+            TrialControl::Drain => Some(StopMode::Drain),
+            TrialControl::Cancel => Some(StopMode::Cancel),
         }
     }
 }

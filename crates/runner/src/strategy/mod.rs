@@ -6,7 +6,7 @@ mod interface;
 mod quick;
 mod sweep;
 
-use analysis::search::Bounds;
+use analysis::search::SearchSettings;
 use record::Search;
 
 pub(crate) use self::interface::Strategy;
@@ -23,7 +23,7 @@ pub(crate) enum LoadPlan {
     QuickLook,
     Sweep(StageLength),
     Capacity {
-        bounds: Bounds,
+        bounds: SearchSettings,
         demand: Option<f64>,
     },
 }

@@ -9,28 +9,28 @@ use record::{By, Load, Nanos, RunInfo};
 use super::findings::{Cause, Findings};
 use super::fit::Crossing;
 use super::load::{level, rounded};
-use super::plan::{Bounds, Plan};
+use super::monitor::TrialMonitor;
+use super::plan::{SearchSettings, TrialPlan};
 use super::trial::Trial;
 use super::tuning::*;
-use super::watch::Watch;
 
-/// A capacity search in progress. Call `next` for a trial, follow it with `watch`, and pass that to `learn`.
-pub struct Seeker {
-    bounds: Bounds,
+/// A capacity search in progress. Call `next` for a trial, follow it with `monitor`, and pass that to `record_trial`.
+pub struct CapacitySearch {
+    settings: SearchSettings,
     pub(super) findings: Findings,
     /// The number of narrowing trials planned so far.
     narrowings: u32,
 }
 
-impl Seeker {
+impl CapacitySearch {
     /// A search for the targets in `info`.
-    pub fn new(bounds: Bounds, info: &RunInfo) -> Self {
-        Self { bounds, findings: Findings::new(bounds.by, info), narrowings: 0 }
+    pub fn new(settings: SearchSettings, info: &RunInfo) -> Self {
+        Self { settings, findings: Findings::new(settings.by, info), narrowings: 0 }
     }
 
     /// Follows the trial of `plan`, which has to be over by `deadline` on the run's clock.
-    pub fn watch(&self, plan: Plan, deadline: Nanos) -> Watch {
-        Watch::new(
+    pub fn monitor(&self, plan: TrialPlan, deadline: Nanos) -> TrialMonitor {
+        TrialMonitor::new(
             plan,
             deadline,
             self.findings.targets.clone(),
@@ -39,8 +39,8 @@ impl Seeker {
     }
 
     /// Adds a trial that has ended to the findings.
-    pub fn learn(&mut self, watch: Watch) {
-        self.findings.trials.extend(watch.finish());
+    pub fn record_trial(&mut self, monitor: TrialMonitor) {
+        self.findings.trials.extend(monitor.finish());
     }
 
     /// How the last trial went, in a few words.
@@ -49,7 +49,7 @@ impl Seeker {
     }
 
     /// The next trial, with `left` of the budget; `None` once the search is over.
-    pub fn next(&mut self, left: Nanos) -> Option<Plan> {
+    pub fn next(&mut self, left: Nanos) -> Option<TrialPlan> {
         let (findings, left_s) = (&self.findings, left.secs());
         let Some(last) = findings.trials.last() else { return Some(self.baseline(1.0, left)) };
         let latency_s = findings.idle_latency_s();
@@ -72,15 +72,15 @@ impl Seeker {
     }
 
     /// A trial of one request at a time, at `scale` times the usual length.
-    fn baseline(&self, scale: f64, left: Nanos) -> Plan {
+    fn baseline(&self, scale: f64, left: Nanos) -> TrialPlan {
         let duration =
-            Nanos::from_secs_f64(self.bounds.budget.secs() * scale / BASELINE_BUDGET_PARTS).min(left);
+            Nanos::from_secs_f64(self.settings.budget.secs() * scale / BASELINE_BUDGET_PARTS).min(left);
         let requests = Some(BASELINE_REQUESTS * scale as u64);
-        Plan { requests, duration: Some(duration.max(MIN_BASELINE_DURATION)), ..one_at_a_time(left) }
+        TrialPlan { requests, duration: Some(duration.max(MIN_BASELINE_DURATION)), ..one_at_a_time(left) }
     }
 
     /// A health check: requests sent alone, which wait behind any work that is left and show that the server is alive.
-    fn health_check(&self, left: Nanos) -> Option<Plan> {
+    fn health_check(&self, left: Nanos) -> Option<TrialPlan> {
         let (latency_s, failures) =
             (self.findings.idle_latency_s()?, self.findings.failed_health_checks().len());
         let pause = Nanos::from_millis(if failures == 0 {
@@ -91,12 +91,12 @@ impl Seeker {
         let cancel_after =
             Nanos::from_secs_f64((latency_s * HEALTH_CHECK_TIMEOUT_LATENCIES).max(HEALTH_CHECK_TIMEOUT_S))
                 .min(left - pause);
-        let requests = if latency_s * SHORT_BUDGET_LATENCIES < self.bounds.budget.secs() {
+        let requests = if latency_s * SHORT_BUDGET_LATENCIES < self.settings.budget.secs() {
             HEALTH_CHECK_REQUESTS
         } else {
             1
         };
-        (cancel_after > Nanos::ZERO).then_some(Plan {
+        (cancel_after > Nanos::ZERO).then_some(TrialPlan {
             requests: Some(requests),
             pause,
             ..one_at_a_time(cancel_after)
@@ -104,8 +104,8 @@ impl Seeker {
     }
 
     /// The next trial under load: one that narrows the interval if there is one, and otherwise one that brackets it.
-    fn loaded_trial(&mut self, left_s: f64) -> Option<Plan> {
-        let (idle_s, budget_s) = (self.findings.idle_latency_s()?, self.bounds.budget.secs());
+    fn loaded_trial(&mut self, left_s: f64) -> Option<TrialPlan> {
+        let (idle_s, budget_s) = (self.findings.idle_latency_s()?, self.settings.budget.secs());
         let best = self.findings.best();
         let latency_s = best.and_then(|best| best.latency_s).unwrap_or(idle_s).max(idle_s);
         let narrowing = self.findings.limit().filter(|(_, limit)| best.is_some() && limit.value > 0.0);
@@ -117,7 +117,7 @@ impl Seeker {
             }
             None => (self.bracketing_load(idle_s)?, BRACKET_REQUESTS, budget_s / BRACKET_BUDGET_PARTS),
         };
-        let load = rounded(load).min(self.bounds.most);
+        let load = rounded(load).min(self.settings.max_load);
 
         let narrowing = narrowing.is_some();
         let plan = self.plan_trial(load, requests, narrowing, (share_s, left_s), latency_s)?;
@@ -134,10 +134,12 @@ impl Seeker {
         narrowing: bool,
         (share_s, left_s): (f64, f64),
         latency_s: f64,
-    ) -> Option<Plan> {
-        let (budget_s, streams) = (self.bounds.budget.secs(), load.round().max(1.0));
-        let (load, rate, count) = match self.bounds.by {
-            By::Rate => (Load::Rate { rate: load, arrival: self.bounds.arrival, ramp_to: None }, load, None),
+    ) -> Option<TrialPlan> {
+        let (budget_s, streams) = (self.settings.budget.secs(), load.round().max(1.0));
+        let (load, rate, count) = match self.settings.by {
+            By::Rate => {
+                (Load::Rate { rate: load, arrival: self.settings.arrival, ramp_to: None }, load, None)
+            }
             // A closed loop's rate is only a guess, so a count bounds it too.
             By::Concurrency => {
                 let rate = self.findings.best().map_or(1.0, |best| best.offered.min(streams)) / latency_s;
@@ -179,7 +181,7 @@ impl Seeker {
         }
         let earliest_s = if narrowing { (seconds / EARLY_PASS_PARTS).max(min_s) } else { seconds };
 
-        Some(Plan {
+        Some(TrialPlan {
             load,
             requests: count,
             duration: Some(Nanos::from_secs_f64(seconds)),
@@ -194,7 +196,7 @@ impl Seeker {
 
     /// The next load while the limit is not bracketed: higher if no trial has failed, and lower if none has passed.
     fn bracketing_load(&self, idle_s: f64) -> Option<f64> {
-        let (findings, by) = (&self.findings, self.bounds.by);
+        let (findings, by) = (&self.findings, self.settings.by);
         if let Some(best) = findings.best().filter(|_| findings.limit().is_none()) {
             let tried = findings.usable_trials().map(|trial| trial.offered).fold(best.offered, f64::max);
             let step = match best.latency_s.unwrap_or(idle_s) / idle_s {
@@ -202,7 +204,8 @@ impl Seeker {
                 ..MEDIUM_STEP_BELOW_SLOWDOWN => MEDIUM_STEP,
                 _ => SMALL_STEP,
             };
-            let reached_max = findings.usable_trials().any(|trial| level(trial.load) >= self.bounds.most);
+            let reached_max =
+                findings.usable_trials().any(|trial| level(trial.load) >= self.settings.max_load);
             return (!reached_max).then_some(tried * (step + f64::from(by == By::Concurrency)));
         }
         let lowest = findings
@@ -211,7 +214,7 @@ impl Seeker {
             .reduce(f64::min);
         match (by, lowest) {
             (By::Concurrency, _) => (findings.usable_trials().count() < MAX_ONE_STREAM_TRIALS).then_some(1.0),
-            (By::Rate, None) if self.bounds.budget.secs() < idle_s * TINY_BUDGET_LATENCIES => {
+            (By::Rate, None) if self.settings.budget.secs() < idle_s * TINY_BUDGET_LATENCIES => {
                 Some(CAUTIOUS_FIRST_IN_FLIGHT / idle_s)
             }
             (By::Rate, None) => Some(FIRST_IN_FLIGHT / idle_s),
@@ -224,7 +227,7 @@ impl Seeker {
     /// The size of the next trial inside the bracket; `None` once the interval is narrow enough.
     fn narrowing_requests(&self, cause: Cause, limit: Crossing) -> Option<f64> {
         let findings = &self.findings;
-        let step = f64::from(self.bounds.by == By::Concurrency);
+        let step = f64::from(self.settings.by == By::Concurrency);
         let within = |share: f64| limit.high - limit.low <= (2.0 * share * limit.value).max(step);
         let near = |trial: &&Trial| {
             (limit.low * (1.0 - NEAR_SHARE)..=limit.high * (1.0 + NEAR_SHARE)).contains(&trial.offered)
@@ -257,7 +260,7 @@ impl Seeker {
         let inside = value
             .clamp(low + (high - low) * MIN_INTERVAL_POSITION, low + (high - low) * MAX_INTERVAL_POSITION);
         let relative_error = 1.0 / requests.sqrt();
-        match (self.bounds.by, go_up) {
+        match (self.settings.by, go_up) {
             (By::Concurrency, _) if high - low > NARROW_INTERVAL_STREAMS => inside,
             (By::Concurrency, true) => value.floor() + 1.0,
             (By::Concurrency, false) => value.floor(),
@@ -272,9 +275,9 @@ impl Seeker {
 }
 
 /// A trial with one stream, which runs to its end whatever its verdict.
-fn one_at_a_time(cancel_after: Nanos) -> Plan {
+fn one_at_a_time(cancel_after: Nanos) -> TrialPlan {
     let (load, pause) = (Load::Concurrency(1), Nanos::ZERO);
-    Plan {
+    TrialPlan {
         load,
         requests: None,
         duration: None,

@@ -6,7 +6,7 @@ use record::{Entry, Load, Nanos, StageRecord};
 
 use super::backlog::Backlog;
 use super::margin::{Margin, Pending, TrialRequests};
-use super::plan::Plan;
+use super::plan::TrialPlan;
 use super::trial::Trial;
 use crate::SloTarget;
 use crate::analyzer::reply_shape::ReplyShape;
@@ -25,8 +25,8 @@ const MIN_EVALUATION_INTERVAL: Nanos = Nanos::from_millis(20);
 
 /// What the driver should do with the running trial.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Order {
-    Go,
+pub enum TrialControl {
+    Continue,
     /// Send no more, and wait for what is in flight.
     Drain,
     /// Send no more, and cancel what is in flight.
@@ -34,8 +34,8 @@ pub enum Order {
 }
 
 /// Collects the entries of a running trial, and decides when it can stop.
-pub struct Watch {
-    plan: Plan,
+pub struct TrialMonitor {
+    plan: TrialPlan,
     targets: Vec<SloTarget>,
     record: Option<StageRecord>,
     rows: Vec<Row>,
@@ -51,8 +51,8 @@ pub struct Watch {
     missed: bool,
 }
 
-impl Watch {
-    pub(super) fn new(plan: Plan, deadline: Nanos, targets: Vec<SloTarget>, latency_s: f64) -> Self {
+impl TrialMonitor {
+    pub(super) fn new(plan: TrialPlan, deadline: Nanos, targets: Vec<SloTarget>, latency_s: f64) -> Self {
         let (record, rows, gaps, in_flight, failures_in_a_row, next_evaluation, met, missed) =
             Default::default();
         let (longest_reply_ms, cancel_at) = (latency_s * 1e3, deadline);
@@ -93,10 +93,10 @@ impl Watch {
     }
 
     /// What to do at `now`, a time on the run's clock.
-    pub fn order(&mut self, now: Nanos) -> Order {
+    pub fn control(&mut self, now: Nanos) -> TrialControl {
         let elapsed = self.record.as_ref().map_or(Nanos::ZERO, |record| now - record.started);
         if now >= self.cancel_at || elapsed >= self.plan.cancel_after {
-            return Order::Cancel;
+            return TrialControl::Cancel;
         }
         if self.failures_in_a_row >= MAX_FAILURES_IN_A_ROW {
             self.missed = true;
@@ -109,7 +109,7 @@ impl Watch {
         if self.missed {
             self.cancel_at = self.cancel_at.min(now + self.plan.grace);
         }
-        if self.met || self.missed { Order::Drain } else { Order::Go }
+        if self.met || self.missed { TrialControl::Drain } else { TrialControl::Continue }
     }
 
     /// Sets `met` or `missed` if the requests so far leave no doubt.
