@@ -1,10 +1,13 @@
-//! A monotonic clock that counts from a run's origin and can place the kernel's wall-clock stamps on itself.
+//! A monotonic clock that counts from the start of a run, and converts the kernel's wall-clock timestamps to its
+//! time.
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-/// Two readings of the clocks that lie further apart than this were split by a preemption.
-const PAIRING_LIMIT: Duration = Duration::from_micros(20);
+/// If reading both clocks takes longer than this, the thread was preempted in between, and they are read again.
+const MAX_READING_SPREAD: Duration = Duration::from_micros(20);
+const MAX_READING_TRIES: u32 = 4;
 
+/// Monotonic time since an origin. Copies share the origin, so their times can be compared.
 #[derive(Debug, Clone, Copy)]
 pub struct Clock {
     origin: Instant,
@@ -14,7 +17,7 @@ pub struct Clock {
 impl Clock {
     /// A clock whose origin is now.
     pub fn start() -> Self {
-        let (origin, origin_unix) = read_both();
+        let (origin, origin_unix) = read_both_clocks();
         Self { origin, origin_unix }
     }
 
@@ -28,23 +31,24 @@ impl Clock {
         self.origin_unix
     }
 
-    /// What to subtract from a wall-clock stamp taken about now to put it on this clock.
+    /// What to subtract from a recent wall-clock timestamp to get its time on this clock.
     ///
     /// It differs from `origin_unix` only once the wall clock has been stepped.
     pub fn wall_offset(&self) -> Duration {
-        let (now, unix) = read_both();
+        let (now, unix) = read_both_clocks();
         unix.saturating_sub(now.duration_since(self.origin))
     }
 }
 
-fn read_both() -> (Instant, Duration) {
+/// The monotonic time and the time since 1970, at as nearly the same instant as possible.
+fn read_both_clocks() -> (Instant, Duration) {
     let mut tries = 0;
     loop {
         let before = Instant::now();
         let unix = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let spread = before.elapsed();
         tries += 1;
-        if spread < PAIRING_LIMIT || tries == 4 {
+        if spread < MAX_READING_SPREAD || tries == MAX_READING_TRIES {
             return (before + spread / 2, unix);
         }
     }

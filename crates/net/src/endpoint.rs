@@ -7,15 +7,18 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use url::{Host, Url};
 
+const OLLAMA_PORT: u16 = 11434;
+
 /// A route that a pasted URL may end in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct KnownRoute {
     pub path: &'static str,
-    /// It usually lies under a version segment such as `/v1`. A URL that ends in it then shows where such routes lie,
-    /// even if that URL has no version segment.
+    /// The route usually lies under a version segment such as `/v1`. If a URL ends in such a route, the path before
+    /// it is the API's base path, even without a version segment.
     pub is_versioned: bool,
 }
 
+/// Why some text is not a server's URL.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}; a URL looks like localhost:8000 or https://api.example.com/v1")]
 pub struct UrlError(String);
@@ -26,7 +29,9 @@ pub struct UrlError(String);
 #[derive(Clone, PartialEq, Eq)]
 pub struct Endpoint {
     url: Url,
+    /// The path before the version segment: empty, or a gateway's prefix.
     root: String,
+    /// The path of the OpenAI-style routes, usually `root` and `/v1`.
     api_base: String,
     route: Option<&'static str>,
 }
@@ -49,7 +54,8 @@ impl Endpoint {
         Ok(Self::split(url, None))
     }
 
-    /// Takes the longest of `routes` that the URL ends in off its path, so that other routes lie beside that one.
+    /// Removes the longest of `routes` that the URL's path ends in, so that other routes can be joined to what is
+    /// left.
     pub fn without_route(self, routes: impl IntoIterator<Item = KnownRoute>) -> Self {
         let path = self.url.path().trim_end_matches('/');
         let route = routes
@@ -59,6 +65,7 @@ impl Endpoint {
         Self::split(self.url, route)
     }
 
+    /// Derives the root and the API's base path from `url`, which ends in `route`.
     fn split(url: Url, route: Option<KnownRoute>) -> Self {
         let path = url.path().trim_end_matches('/');
         let base = &path[..path.len() - route.map_or(0, |route| route.path.len())];
@@ -78,12 +85,12 @@ impl Endpoint {
         let text = text.trim().trim_matches(['"', '\'']).trim();
         let (scheme, rest, default_port) = match text.split_once("://") {
             None if text == "ollama.com" => ("https", text, 443),
-            None => ("http", text, 11434),
+            None => ("http", text, OLLAMA_PORT),
             Some((scheme, rest)) => (scheme, rest, if scheme == "https" { 443 } else { 80 }),
         };
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let bare_ip = authority.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-        let (host, port) = authority.rsplit_once(':').filter(|_| !bare_ip).unwrap_or((authority, ""));
+        let is_bare_ip = authority.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+        let (host, port) = authority.rsplit_once(':').filter(|_| !is_bare_ip).unwrap_or((authority, ""));
         let host = match host.trim_matches(['[', ']']) {
             "" => "127.0.0.1".to_owned(),
             host if host.contains(':') => format!("[{host}]"),
@@ -92,26 +99,28 @@ impl Endpoint {
         Self::parse(&format!("{scheme}://{host}:{}/{path}", port.parse::<u16>().unwrap_or(default_port)))
     }
 
-    /// The path and query of a route beside the API, such as `/props` or `/api/chat`.
+    /// The path and query of a route that is not under the version segment, such as `/props` or `/api/chat`.
     pub fn root_path(&self, route: &str) -> String {
-        self.path(&self.root, &self.as_pasted(route))
+        self.path(&self.root, &self.with_trailing_slash(route))
     }
 
     /// The path and query of an OpenAI-style route, such as `/models`.
     pub fn api_path(&self, route: &str) -> String {
-        self.path(&self.api_base, &self.as_pasted(route))
+        self.path(&self.api_base, &self.with_trailing_slash(route))
     }
 
-    /// The route that the URL ended in keeps its closing slash, which some servers insist on.
-    fn as_pasted(&self, route: &str) -> String {
+    /// Adds a slash to `route` if the user's URL ended in that route and a slash. Some servers require it.
+    fn with_trailing_slash(&self, route: &str) -> String {
         let has_slash = self.route == Some(route) && self.url.path().ends_with('/');
         format!("{route}{}", if has_slash { "/" } else { "" })
     }
 
+    /// [`Self::root_path`] as a full URL.
     pub fn root_url(&self, route: &str) -> String {
         self.origin() + &self.root_path(route)
     }
 
+    /// [`Self::api_path`] as a full URL.
     pub fn api_url(&self, route: &str) -> String {
         self.origin() + &self.api_path(route)
     }
@@ -148,6 +157,7 @@ impl Endpoint {
         self.url.host_str().unwrap_or_default().trim_matches(['[', ']'])
     }
 
+    /// The URL's port, or else that of its scheme.
     pub fn port(&self) -> u16 {
         self.url.port_or_known_default().unwrap_or(80)
     }
@@ -176,6 +186,7 @@ impl Endpoint {
             .filter_map(|pair| pair.split_once('='))
     }
 
+    /// Looks up the host's addresses. It blocks.
     pub fn resolve(&self) -> std::io::Result<Vec<SocketAddr>> {
         Ok((self.host(), self.port()).to_socket_addrs()?.collect())
     }
@@ -215,6 +226,7 @@ fn is_version(segment: &str) -> bool {
     })
 }
 
+/// Whether `url` names this machine. `0.0.0.0` and `::` count, because connecting to them reaches it.
 pub(crate) fn is_loopback(url: &Url) -> bool {
     let local = |ip: IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
     match url.host() {

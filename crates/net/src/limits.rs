@@ -2,15 +2,16 @@
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-/// macOS refuses an unlimited soft limit, and may refuse anything above the second value.
-const FALLBACKS: [u64; 2] = [1 << 20, 10_240];
+/// Tried in order if the hard limit is refused. macOS refuses an unlimited soft limit, and may refuse more than
+/// 10,240.
+const FALLBACK_LIMITS: [u64; 2] = [1 << 20, 10_240];
 
 /// Raises the limit as far as the system allows, and returns it.
 pub fn raise_open_files() -> Option<u64> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
     let raised = [hard]
         .into_iter()
-        .chain(FALLBACKS)
+        .chain(FALLBACK_LIMITS)
         .filter(|&wanted| soft < wanted && wanted <= hard)
         .find(|&wanted| setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok());
     Some(raised.unwrap_or(soft))

@@ -1,4 +1,4 @@
-//! Which proxy, if any, the environment puts before a URL.
+//! Chooses the proxy for a URL, from the environment's settings.
 
 use std::sync::Arc;
 
@@ -27,14 +27,16 @@ impl Proxies {
         Self(Arc::new(Matcher::from_env()))
     }
 
+    /// Rules under which every connection is direct.
     pub fn none() -> Self {
         Self(Arc::new(Matcher::builder().build()))
     }
 
-    /// The proxy before `url`. One that is not a plain HTTP proxy is an error that names it.
+    /// The proxy to use for `url`, if any. Only plain HTTP proxies are supported; any other is an error that names
+    /// it.
     pub fn before(&self, url: &str) -> Result<Option<Proxy>, String> {
-        let remote = Url::parse(url).ok().filter(|url| !is_loopback(url));
-        let Some(found) = remote.and_then(|url| self.0.intercept(&url.as_str().parse().ok()?)) else {
+        let non_loopback = Url::parse(url).ok().filter(|url| !is_loopback(url));
+        let Some(found) = non_loopback.and_then(|url| self.0.intercept(&url.as_str().parse().ok()?)) else {
             return Ok(None);
         };
         let uri = found.uri().to_string();

@@ -10,6 +10,8 @@ use url::Url;
 use crate::{Proxies, Tls};
 
 const MAX_REDIRECTS: usize = 8;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
+const DEFAULT_MAX_BYTES: u64 = 16 << 20;
 
 /// Why a call gave no reply. No message holds a URL's query or a header's value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -18,13 +20,14 @@ pub enum SideError {
     Timeout(Duration),
     #[error("the reply is larger than {0} bytes")]
     TooLarge(u64),
+    /// No connection was made. It holds the root cause, from the resolver, the socket or TLS.
     #[error("{0}")]
     Connect(String),
     #[error("{0}")]
     Other(String),
 }
 
-/// One request. It is bounded in time and size.
+/// One HTTP request, with limits on its duration and on the size of its reply.
 #[derive(Clone)]
 pub struct Call {
     pub method: Method,
@@ -34,6 +37,7 @@ pub struct Call {
     pub body: Option<Vec<u8>>,
     /// For the whole call, with its redirects and its body.
     pub timeout: Duration,
+    /// The limit on the reply's body.
     pub max_bytes: u64,
 }
 
@@ -45,8 +49,8 @@ impl Call {
             url: url.into(),
             headers: HeaderMap::new(),
             body: None,
-            timeout: Duration::from_secs(3),
-            max_bytes: 16 << 20,
+            timeout: DEFAULT_TIMEOUT,
+            max_bytes: DEFAULT_MAX_BYTES,
         }
     }
 
@@ -58,11 +62,13 @@ impl Call {
         }
     }
 
+    /// A POST of JSON, with the same limits as [`Self::get`].
     pub fn post(url: impl Into<String>, body: &serde_json::Value) -> Self {
         Self { method: Method::POST, body: Some(body.to_string().into_bytes()), ..Self::get(url) }
     }
 }
 
+/// A complete HTTP response, of any status.
 #[derive(Debug, Clone)]
 pub struct Reply {
     pub status: u16,
@@ -80,7 +86,7 @@ impl Reply {
     }
 }
 
-/// Cheap to clone, and safe to call from several threads at once.
+/// A blocking HTTP client. It is cheap to clone, and safe to call from several threads at once.
 #[derive(Clone)]
 pub struct SideClient {
     client: reqwest::blocking::Client,
@@ -94,7 +100,7 @@ impl SideClient {
             .tls_backend_preconfigured(tls.config(true))
             .user_agent(concat!("tokometer/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
-            // An idle connection would hold one of the few threads that some servers have.
+            // Some servers have a small pool of threads, and an idle connection would occupy one of them.
             .pool_max_idle_per_host(0)
             .no_proxy()
             .proxy(reqwest::Proxy::custom(move |url| rules.url_before(url.as_str())))
@@ -103,11 +109,12 @@ impl SideClient {
         Ok(Self { client, proxies })
     }
 
+    /// Sends `call`, follows redirects, and reads the whole reply.
     pub fn send(&self, call: Call) -> Result<Reply, SideError> {
         let Call { mut method, url, mut headers, mut body, timeout, max_bytes } = call;
         let started = std::time::Instant::now();
         let mut url = Url::parse(&url).map_err(|error| SideError::Other(format!("bad URL: {error}")))?;
-        let late_or =
+        let timeout_or =
             |error: SideError| if started.elapsed() >= timeout { SideError::Timeout(timeout) } else { error };
         for _ in 0..=MAX_REDIRECTS {
             self.proxies.before(url.as_str()).map_err(SideError::Connect)?;
@@ -118,7 +125,7 @@ impl SideClient {
             let request = request.headers(headers.clone()).timeout(timeout.saturating_sub(started.elapsed()));
             let response = request.send().map_err(|error| {
                 let kind = if error.is_connect() { SideError::Connect } else { SideError::Other };
-                late_or(kind(root_cause(&error.without_url())))
+                timeout_or(kind(root_cause(&error.without_url())))
             })?;
             let (status, reply_headers) = (response.status().as_u16(), response.headers().clone());
             let location =
@@ -135,7 +142,7 @@ impl SideClient {
             }
             let mut bytes = Vec::new();
             let read = response.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes);
-            if read.map_err(|error| late_or(SideError::Other(root_cause(&error))))? as u64 > max_bytes {
+            if read.map_err(|error| timeout_or(SideError::Other(root_cause(&error))))? as u64 > max_bytes {
                 return Err(SideError::TooLarge(max_bytes));
             }
             return Ok(Reply { status, headers: reply_headers, body: bytes });

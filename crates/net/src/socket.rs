@@ -42,8 +42,9 @@ pub struct Received {
     pub stamp: Option<Duration>,
 }
 
-/// Reads sockets without allocating. One serves a whole thread.
+/// Reads sockets without allocating. A thread needs only one, for all its sockets.
 pub struct Receiver {
+    /// The buffer for the control message that carries the timestamp.
     control: Vec<u8>,
 }
 
@@ -54,6 +55,7 @@ impl Default for Receiver {
 }
 
 impl Receiver {
+    /// Reads once into `buffer`, without blocking.
     pub fn read(&mut self, socket: &impl AsRawFd, buffer: &mut [u8]) -> io::Result<Received> {
         let mut slices = [IoSliceMut::new(buffer)];
         let message = socket::recvmsg::<()>(
@@ -62,12 +64,12 @@ impl Receiver {
             Some(&mut self.control),
             MsgFlags::empty(),
         )?;
-        let stamp = message.cmsgs().ok().and_then(|mut controls| controls.find_map(stamp));
+        let stamp = message.cmsgs().ok().and_then(|mut controls| controls.find_map(receive_timestamp));
         Ok(Received { len: message.bytes, stamp })
     }
 }
 
-fn stamp(control: socket::ControlMessageOwned) -> Option<Duration> {
+fn receive_timestamp(control: socket::ControlMessageOwned) -> Option<Duration> {
     match control {
         #[cfg(target_os = "linux")]
         socket::ControlMessageOwned::ScmTimestampns(time) if time.tv_sec() > 0 => Some(time.into()),
@@ -88,7 +90,7 @@ mod tests {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let client = connect(listener.local_addr().unwrap()).unwrap();
         let (mut server, _) = listener.accept().unwrap();
-        // The kernel turns stamping on from a work queue.
+        // The kernel enables timestamps asynchronously, some time after the option is set.
         sleep(Duration::from_millis(200));
         let clock = Clock::start();
         server.write_all(b"token").unwrap();

@@ -7,11 +7,12 @@ use mio::{Events, Poll, Token};
 
 use crate::Clock;
 
-/// Wakes a `Poll` at a deadline: through a timerfd on Linux, and kqueue's own fine timeout elsewhere.
+/// Wakes a `Poll` at a deadline. Linux needs a timerfd for that; elsewhere, kqueue's own timeout is precise enough.
 pub struct Timer {
     clock: Clock,
     #[cfg(target_os = "linux")]
     fd: nix::sys::timerfd::TimerFd,
+    /// The deadline that the timerfd is set to. Remembering it saves a system call when the deadline is unchanged.
     #[cfg(target_os = "linux")]
     armed_for: Duration,
 }
@@ -42,8 +43,8 @@ impl Timer {
 
     /// Fills `events`, waiting for one no later than `deadline` on the clock. It may return early.
     pub fn wait(&mut self, poll: &mut Poll, events: &mut Events, deadline: Duration) -> io::Result<()> {
-        let left = deadline.saturating_sub(self.clock.now());
-        let timeout = if left.is_zero() { Some(left) } else { self.arm(deadline, left)? };
+        let remaining = deadline.saturating_sub(self.clock.now());
+        let timeout = if remaining.is_zero() { Some(remaining) } else { self.arm(deadline, remaining)? };
         match poll.poll(events, timeout) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {
                 events.clear();
@@ -53,20 +54,21 @@ impl Timer {
         }
     }
 
+    /// Sets the timer, and returns the timeout that the poll still needs.
     #[cfg(target_os = "linux")]
-    fn arm(&mut self, deadline: Duration, left: Duration) -> io::Result<Option<Duration>> {
+    fn arm(&mut self, deadline: Duration, remaining: Duration) -> io::Result<Option<Duration>> {
         use nix::sys::timerfd::{Expiration, TimerSetTimeFlags};
 
         if self.armed_for != deadline {
-            self.fd.set(Expiration::OneShot(left.into()), TimerSetTimeFlags::empty())?;
+            self.fd.set(Expiration::OneShot(remaining.into()), TimerSetTimeFlags::empty())?;
             self.armed_for = deadline;
         }
         Ok(None)
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn arm(&mut self, _deadline: Duration, left: Duration) -> io::Result<Option<Duration>> {
-        Ok(Some(left))
+    fn arm(&mut self, _deadline: Duration, remaining: Duration) -> io::Result<Option<Duration>> {
+        Ok(Some(remaining))
     }
 }
 

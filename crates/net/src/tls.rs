@@ -11,6 +11,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
+/// Why the client's TLS settings could not be built.
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
     #[error("{}: {reason}", path.display())]
@@ -19,12 +20,12 @@ pub enum TlsError {
     Setup(#[from] rustls::Error),
 }
 
-/// Trust in the system's roots and the user's own certificates.
+/// The client's TLS settings. They trust the system's roots and the user's own certificates.
 #[derive(Clone)]
 pub struct Tls(ClientConfig);
 
 impl Tls {
-    /// `insecure` accepts any certificate.
+    /// `ca_file` holds more certificates to trust, as PEM or DER. `insecure` accepts any certificate.
     pub fn new(ca_file: Option<&Path>, insecure: bool) -> Result<Self, TlsError> {
         #[allow(
             deprecated,
@@ -35,7 +36,7 @@ impl Tls {
         provider.clone().install_default().ok();
         let verifier = Verifier {
             insecure,
-            own: ca_file.map(read_certificates).transpose()?.unwrap_or_default(),
+            user_certificates: ca_file.map(read_certificates).transpose()?.unwrap_or_default(),
             roots: OnceLock::new(),
             algorithms: provider.signature_verification_algorithms,
         };
@@ -47,7 +48,7 @@ impl Tls {
         Ok(Self(config))
     }
 
-    /// A configuration that offers HTTP/1.1, and HTTP/2 before it if asked.
+    /// A configuration that offers HTTP/1.1 through ALPN. With `http2`, it also offers HTTP/2 and prefers it.
     pub fn config(&self, http2: bool) -> ClientConfig {
         let mut config = self.0.clone();
         config.alpn_protocols =
@@ -75,7 +76,7 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsErr
 #[derive(Debug)]
 struct Verifier {
     insecure: bool,
-    own: Vec<CertificateDer<'static>>,
+    user_certificates: Vec<CertificateDer<'static>>,
     /// Read at the first handshake, as plain HTTP never needs them.
     roots: OnceLock<RootCertStore>,
     algorithms: WebPkiSupportedAlgorithms,
@@ -94,13 +95,13 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         }
         let parsed = ParsedCertificate::try_from(certificate)?;
-        // `openssl req -x509` marks a self-signed certificate as a CA, which path building refuses as a leaf.
-        // A user who names that very certificate has pinned it.
-        if !self.own.iter().any(|own| own == certificate) {
+        // A certificate that is itself in the user's file is pinned, and needs no chain. Verifying a chain would fail
+        // for one from `openssl req -x509`, which marks it as a CA and so not valid for a server.
+        if !self.user_certificates.iter().any(|pinned| pinned == certificate) {
             let roots = self.roots.get_or_init(|| {
                 let mut roots = RootCertStore::empty();
                 roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-                roots.add_parsable_certificates(self.own.iter().cloned());
+                roots.add_parsable_certificates(self.user_certificates.iter().cloned());
                 roots
             });
             verify_server_cert_signed_by_trust_anchor(
