@@ -26,6 +26,7 @@ impl Join {
     }
 }
 
+/// The part of one body field that comes from one payload.
 #[derive(Debug)]
 struct EncodedField {
     name: &'static str,
@@ -52,6 +53,7 @@ impl EncodedPayload {
         serde_json::to_writer(self.next_value(name, Join::List), &item).ok();
     }
 
+    /// The buffer of the field `name`, with a separator at its end if it already holds a value.
     fn next_value(&mut self, name: &'static str, join: Join) -> &mut Vec<u8> {
         let index = self.0.iter().position(|field| field.name == name).unwrap_or(self.0.len());
         match self.0.get_mut(index) {
@@ -62,7 +64,7 @@ impl EncodedPayload {
     }
 }
 
-/// A request's whole input in one API's spelling: its history, and then its own payload. Clones share the bytes.
+/// A request's whole input, encoded for one API: its history, and then its own payload. Clones share the bytes.
 #[derive(Debug, Clone, Default)]
 pub struct EncodedPrompt(Vec<Arc<EncodedPayload>>);
 
@@ -89,11 +91,13 @@ pub struct Request<'a> {
     pub max_tokens: Option<u32>,
 }
 
-/// The JSON object `settings` with the model and the prompt. The user's `extra` fields win over all of them.
+/// Serializes the JSON object `settings`, with the model and the prompt added. The user's `extra` fields override all
+/// three.
 pub(crate) fn json_body(mut settings: Value, request: Request<'_>, extra: &Map<String, Value>) -> Vec<u8> {
     settings["model"] = request.model.into();
     merge(&mut settings, extra);
     let mut body = settings.to_string().into_bytes();
+    // Remove the closing brace, so that the prompt's fields can be appended.
     body.pop();
     body.reserve(
         request.prompt.fields().map(|field| field.json.len() + field.name.len() + 8).sum::<usize>() + 1,

@@ -1,18 +1,19 @@
-//! Reads the body of one successful HTTP reply, and judges whether it was a whole answer.
+//! Reads the body of one HTTP reply with a success status, and checks that it is a complete answer.
 
 use record::{Api, ErrorKind, Failure};
 
 use crate::apis::descriptor;
 use crate::descriptor::Descriptor;
-use crate::failure::{error_words, is_foreign_error, quote, stream_error};
-use crate::framing::{Framer, Framing, Name};
+use crate::event_template::EventTemplate;
+use crate::failure::{error_words, is_gateway_error, quote, stream_error};
+use crate::framing::{EventKind, Framer, Framing};
 use crate::reply::{ReadTime, Reply, ReplyBuilder};
-use crate::shortcut::Shortcut;
 
+/// The limit on one event of a stream.
 pub const MAX_EVENT_BYTES: usize = 16 << 20;
 /// A reply that is not streamed may be a large batch of embeddings.
 const MAX_BODY_BYTES: usize = 256 << 20;
-/// Room for this many chunks at most is set aside before they come.
+/// The most chunks for which memory is reserved in advance, however high the output cap is.
 const MAX_RESERVED_CHUNKS: u32 = 4096;
 
 /// What is known of a reply before it comes.
@@ -22,6 +23,7 @@ pub struct Expectations {
     pub stream: bool,
     /// The server is known to give finish reasons, so a stream without one was cut short.
     pub finish_reason: bool,
+    /// Keep the reply's text, and not only its length.
     pub keep_text: bool,
     /// A reply with fewer vectors or scores than this is incomplete.
     pub results: Option<u32>,
@@ -36,24 +38,28 @@ pub enum Ending {
     Cut(Failure),
 }
 
+/// Decodes one reply's body from pieces of any size.
 pub struct Decoder {
     expected: Expectations,
     framer: Framer,
-    /// The body's first byte has been seen, and with it whether a stream is really one.
+    /// The body's first byte has been seen. It shows whether the server really sent a stream.
     started: bool,
-    events: Events,
+    events: EventReader,
 }
 
-struct Events {
+/// Passes each event from the framer to the API's reader.
+struct EventReader {
     descriptor: &'static Descriptor,
     builder: ReplyBuilder,
-    shortcut: Shortcut,
+    template: EventTemplate,
     /// When the latest bytes came; `None` for a reply that is not streamed, which has no chunks.
     arrival: Option<ReadTime>,
-    seen: bool,
+    /// At least one of the API's events was read.
+    has_event: bool,
 }
 
 impl Decoder {
+    /// `max_tokens` is the request's output cap. It is used only to reserve memory.
     pub fn new(expected: Expectations, max_tokens: Option<u32>) -> Self {
         let descriptor = descriptor(expected.api);
         let (framer, chunks) = match expected.stream {
@@ -61,12 +67,17 @@ impl Decoder {
             false => (Framer::new(Framing::Whole, MAX_BODY_BYTES), 0),
         };
         let builder = ReplyBuilder::new(expected.keep_text, chunks.min(MAX_RESERVED_CHUNKS) as usize);
-        let events =
-            Events { descriptor, builder, shortcut: Shortcut::default(), arrival: None, seen: false };
+        let events = EventReader {
+            descriptor,
+            builder,
+            template: EventTemplate::default(),
+            arrival: None,
+            has_event: false,
+        };
         Self { expected, framer, started: false, events }
     }
 
-    /// Reads more of the body. An error cuts it: pass that to `finish`.
+    /// Reads more of the body. After an error, call `finish` with that error in `Ending::Cut`.
     pub fn feed(&mut self, bytes: &[u8], arrival: ReadTime) -> Result<(), Failure> {
         if !self.started
             && let Some(&first) = bytes.trim_ascii_start().first()
@@ -78,7 +89,7 @@ impl Decoder {
             }
         }
         self.events.arrival = (self.framer.framing != Framing::Whole).then_some(arrival);
-        self.framer.feed(bytes, &mut |name, data| self.events.read(name, data))
+        self.framer.feed(bytes, &mut |kind, data| self.events.read(kind, data))
     }
 
     /// Brings the fields that `feed` reads into the processor's cache.
@@ -87,7 +98,7 @@ impl Decoder {
         std::hint::black_box((
             self.started,
             self.framer.framing,
-            self.framer.stray.len(),
+            self.framer.non_sse_line.len(),
             self.events.arrival,
         ));
         self.events.builder.prefetch_fields();
@@ -96,7 +107,7 @@ impl Decoder {
     /// Does the same for the buffers that those fields point to.
     #[inline]
     pub fn prefetch_buffers(&self) {
-        self.events.shortcut.prefetch();
+        self.events.template.prefetch();
         self.events.builder.prefetch_buffers();
     }
 
@@ -110,43 +121,44 @@ impl Decoder {
         self.events.builder.closed
     }
 
-    /// What the reply held so far, without a verdict.
+    /// What the reply held so far, without checking that it is complete.
     pub fn abandon(self) -> Reply {
         self.events.builder.into_reply()
     }
 
+    /// Returns what the reply held, and whether it was a complete answer.
     pub fn finish(mut self, ending: Ending) -> (Reply, Result<(), Failure>) {
-        let verdict = self.judge(ending);
-        (self.abandon(), verdict)
+        let outcome = self.check_outcome(ending);
+        (self.abandon(), outcome)
     }
 
-    fn judge(&mut self, ending: Ending) -> Result<(), Failure> {
+    fn check_outcome(&mut self, ending: Ending) -> Result<(), Failure> {
         let streamed = self.framer.framing != Framing::Whole;
         let incomplete = |message| Err(Failure::new(ErrorKind::Incomplete, message));
         match ending {
             Ending::Cut(failure) if !self.closed() => return Err(failure),
             Ending::Cut(_) => {}
-            Ending::Whole => match self.framer.finish(&mut |name, data| self.events.read(name, data)) {
-                Err(failure) if streamed && failure.kind == ErrorKind::Malformed && self.events.seen => {
+            Ending::Whole => match self.framer.finish(&mut |kind, data| self.events.read(kind, data)) {
+                Err(failure) if streamed && failure.kind == ErrorKind::Malformed && self.events.has_event => {
                     return incomplete("the stream ended in the middle of an event");
                 }
                 other => other?,
             },
         }
-        let (builder, stray) = (&self.events.builder, &self.framer.stray);
+        let (builder, non_sse_line) = (&self.events.builder, &self.framer.non_sse_line);
         let finish_reason = builder.finish_reason_so_far();
         let finished = finish_reason.is_some();
-        if stray.starts_with(b"{\"error\"") && !builder.closed {
-            Err(Failure::new(ErrorKind::StreamError, error_words(stray)))
-        } else if !self.events.seen && !stray.is_empty() {
-            Err(Failure::new(ErrorKind::Malformed, format!("not an event stream: {}", quote(stray))))
-        } else if self.framer.lost_event {
+        if non_sse_line.starts_with(b"{\"error\"") && !builder.closed {
+            Err(Failure::new(ErrorKind::StreamError, error_words(non_sse_line)))
+        } else if !self.events.has_event && !non_sse_line.is_empty() {
+            Err(Failure::new(ErrorKind::Malformed, format!("not an event stream: {}", quote(non_sse_line))))
+        } else if self.framer.has_unreadable_event {
             Err(Failure::new(
                 ErrorKind::Malformed,
-                format!("a line of the stream is no event: {}", quote(stray)),
+                format!("a line of the stream is no event: {}", quote(non_sse_line)),
             ))
         } else if streamed
-            && self.events.seen
+            && self.events.has_event
             && !builder.closed
             && !(finished && self.events.descriptor.ends_with_done)
         {
@@ -170,31 +182,31 @@ impl Decoder {
     }
 }
 
-impl Events {
-    fn read(&mut self, name: Name, data: &[u8]) -> Result<(), Failure> {
+impl EventReader {
+    fn read(&mut self, kind: EventKind, data: &[u8]) -> Result<(), Failure> {
         let builder = &mut self.builder;
-        match name {
-            Name::Timings => builder.timings(data),
-            Name::Ping => {}
+        match kind {
+            EventKind::Timings => builder.timings(data),
+            EventKind::Ping => {}
             _ if builder.closed => {}
-            Name::Error => return Err(stream_error(data)),
-            Name::Plain => {
-                if let Some((channel, text)) = self.shortcut.apply(data) {
+            EventKind::Error => return Err(stream_error(data)),
+            EventKind::Plain => {
+                if let Some((channel, text)) = self.template.match_text(data) {
                     builder.text(channel, text);
                 } else if data == b"[DONE]" {
-                    // The other APIs close with an event of their own, which this cannot stand in for.
+                    // `[DONE]` ends only the APIs that define it. The others must send their own closing event.
                     builder.closed = self.descriptor.ends_with_done;
                 } else {
                     let read = (self.descriptor.read)(data, builder);
-                    if builder.event_is_blank() && is_foreign_error(data) {
+                    if builder.event_is_blank() && is_gateway_error(data) {
                         return Err(stream_error(data));
                     }
                     read?;
                     if let Some((channel, address)) = builder.only_text() {
-                        self.shortcut.learn(data, channel, address);
+                        self.template.learn(data, channel, address);
                     }
                 }
-                self.seen = true;
+                self.has_event = true;
             }
         }
         builder.end_event(self.arrival)

@@ -13,6 +13,7 @@ use crate::reply::ReplyBuilder;
 pub enum Route {
     /// Under the version segment, usually `/v1`.
     Versioned(&'static str),
+    /// Directly under the server's root.
     Root(&'static str),
 }
 
@@ -64,7 +65,7 @@ pub struct Descriptor {
     pub preflight_payload: fn(String) -> Payload,
     /// The API to try if the server turns out to lack this one.
     pub fallback: Option<Api>,
-    /// The optional fields that it has a place for.
+    /// The optional fields that it accepts.
     pub optional_fields: &'static [Field],
     /// The names of the output cap, if servers differ in which they take. The first is the usual one.
     pub cap_fields: &'static [&'static str],
@@ -75,7 +76,9 @@ pub struct Descriptor {
     pub context_field: Option<&'static str>,
     /// A body field that asks for fewer results than there are inputs.
     pub(crate) result_limit_field: Option<&'static str>,
+    /// Encodes one step's payload as parts of body fields.
     pub(crate) write_payload: fn(&Payload, &mut EncodedPayload),
+    /// Builds the whole body from the options and the encoded prompt.
     pub(crate) write_body: fn(&RequestOptions, Request<'_>) -> Vec<u8>,
     pub(crate) framing: Framing,
     /// Streams give a finish reason and then `[DONE]`, rather than one closing event.

@@ -28,7 +28,7 @@ impl Encoder {
         descriptor(self.api)
     }
 
-    /// The optional fields that these requests have a place for.
+    /// The optional fields that this API accepts, leaving out those that need a stream if there is none.
     pub fn possible_fields(&self) -> impl Iterator<Item = Field> + use<> {
         let stream = self.options.stream;
         let needs_stream = |field: &Field| matches!(field, Field::StreamUsage | Field::ContinuousUsage);
@@ -42,6 +42,7 @@ impl Encoder {
         prompt.push(encoded);
     }
 
+    /// The bytes of the request's body.
     pub fn body(&self, request: Request<'_>) -> Vec<u8> {
         (self.descriptor().write_body)(&self.options, request)
     }

@@ -5,11 +5,13 @@ use serde_json::{Map, Value};
 /// What a user's own body fields say of a reply's length. They are merged in last, so they win.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ExtraLimits {
+    /// The cap on output tokens.
     pub cap: ExtraCap,
     /// How many replies each request asks for.
     pub choices: u32,
 }
 
+/// What the user's body fields do to the output cap.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ExtraCap {
     Unchanged,
@@ -19,8 +21,8 @@ pub enum ExtraCap {
 }
 
 impl ExtraLimits {
-    /// Where each API and engine takes its cap on the output.
-    const CAPS: [&str; 6] = [
+    /// JSON pointers to the output cap, in each API and engine.
+    const CAP_POINTERS: [&str; 6] = [
         "/max_tokens",
         "/max_completion_tokens",
         "/max_output_tokens",
@@ -29,11 +31,13 @@ impl ExtraLimits {
         "/options/num_predict",
     ];
 
+    /// Reads the limits from the user's `extra` body fields.
     pub fn of(extra: &Map<String, Value>) -> Self {
         let extra = Value::Object(extra.clone());
         let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
         let count = |value: &Value| number(value).filter(|&count| count >= 1.0).map(|count| count as u32);
-        let caps: Vec<&Value> = Self::CAPS.iter().filter_map(|pointer| extra.pointer(pointer)).collect();
+        let caps: Vec<&Value> =
+            Self::CAP_POINTERS.iter().filter_map(|pointer| extra.pointer(pointer)).collect();
         let cap = match caps.iter().filter_map(|cap| count(cap)).max() {
             Some(tokens) => ExtraCap::Tokens(tokens),
             None if caps.is_empty() => ExtraCap::Unchanged,
@@ -43,9 +47,9 @@ impl ExtraLimits {
         Self { cap, choices: choices.unwrap_or(1) }
     }
 
-    /// Takes out of `extra` whatever would make a reply long or many, for a request that must stay small.
+    /// Removes the fields that set a reply's length or the number of choices, for a request that must stay small.
     pub fn remove_from(extra: &mut Map<String, Value>) {
-        for pointer in Self::CAPS.into_iter().chain(["/min_tokens", "/n", "/best_of"]) {
+        for pointer in Self::CAP_POINTERS.into_iter().chain(["/min_tokens", "/n", "/best_of"]) {
             match pointer[1..].split_once('/') {
                 None => extra.shift_remove(&pointer[1..]),
                 Some((outer, name)) => {

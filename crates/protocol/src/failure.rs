@@ -4,9 +4,11 @@ use memchr::memmem;
 use record::{ErrorKind, Failure, excerpt};
 use serde_json::Value;
 
-const MESSAGE_CHARS: usize = 500;
+const MAX_MESSAGE_CHARS: usize = 500;
+/// How much of a body is read to fill a message. It allows for multi-byte characters and collapsed white space.
+const MAX_QUOTED_BYTES: usize = 8 * MAX_MESSAGE_CHARS;
 
-/// The keys under which servers put an error's words, or an object that holds them.
+/// The keys under which servers put an error's message, or an object that holds it.
 const MESSAGE_KEYS: [&str; 10] = [
     "error",
     "message",
@@ -21,9 +23,9 @@ const MESSAGE_KEYS: [&str; 10] = [
 ];
 const CODE_KEYS: [&str; 4] = ["code", "error_code", "errorCode", "status_code"];
 
-/// Parts of the finish reasons by which a server says that it gave up, such as `abort`, `network_error`,
+/// Substrings of the finish reasons that mean a failure on the server, such as `abort`, `network_error`,
 /// `server_interrupted` and `insufficient_system_resource`.
-const GAVE_UP: [&str; 10] = [
+const FAILED_FINISH_PATTERNS: [&str; 10] = [
     "abort",
     "cancel",
     "error",
@@ -37,9 +39,9 @@ const GAVE_UP: [&str; 10] = [
 ];
 
 /// The failure that a finish reason stands for, if any.
-pub(crate) fn failed_finish(reason: &str) -> Option<Failure> {
+pub(crate) fn finish_reason_failure(reason: &str) -> Option<Failure> {
     let lower = reason.to_ascii_lowercase();
-    GAVE_UP.iter().any(|part| lower.contains(part)).then(|| {
+    FAILED_FINISH_PATTERNS.iter().any(|part| lower.contains(part)).then(|| {
         let message = format!("the server ended the reply with the finish reason {:?}", excerpt(reason, 64));
         Failure::new(ErrorKind::StreamError, message)
     })
@@ -50,25 +52,25 @@ pub(crate) fn stream_error(data: &[u8]) -> Failure {
     Failure::new(ErrorKind::StreamError, error_words(data))
 }
 
-/// Whether an event that held nothing of its API is a gateway's own error, such as `{"code": 500, "msg": "…"}`.
-pub(crate) fn is_foreign_error(data: &[u8]) -> bool {
+/// Whether an event with none of its API's fields is a gateway's own error, such as `{"code": 500, "msg": "…"}`.
+pub(crate) fn is_gateway_error(data: &[u8]) -> bool {
     fn reports_error(value: &Value) -> bool {
         let Some(fields) = value.as_object() else { return false };
         let is_success = |code: &Value| {
             let code = code.as_str().map_or_else(|| code.to_string(), str::to_ascii_lowercase);
             ["null", "", "0", "200", "ok", "success"].contains(&code.as_str())
         };
-        let has_words = MESSAGE_KEYS.iter().any(|key| value[key].is_string());
+        let has_message = MESSAGE_KEYS.iter().any(|key| value[key].is_string());
         let code = CODE_KEYS.iter().find_map(|key| fields.get(*key));
         let is_error = code.map_or(fields.len() == 1 || value["success"] == false, |code| !is_success(code));
-        (has_words && is_error) || reports_error(&value["base_resp"])
+        (has_message && is_error) || reports_error(&value["base_resp"])
     }
-    // Most such events hold only a role, and are spared a second parse.
+    // Most such events hold only a role. The substring search avoids parsing them again.
     ["msg\"", "essage\"", "\"detail\""].iter().any(|key| memmem::find(data, key.as_bytes()).is_some())
         && serde_json::from_slice(data).is_ok_and(|value| reports_error(&value))
 }
 
-/// What a server says in an error body, in any of the shapes that servers use.
+/// The message in an error body, in any of the shapes that servers use. Failing that, the start of the body.
 pub fn error_words(body: &[u8]) -> String {
     fn find(value: &Value) -> Option<&str> {
         match value {
@@ -83,10 +85,10 @@ pub fn error_words(body: &[u8]) -> String {
 
 /// The start of some bytes as one line of text.
 pub(crate) fn quote(bytes: &[u8]) -> String {
-    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(8 * MESSAGE_CHARS)]);
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_QUOTED_BYTES)]);
     let line = start.split_whitespace().collect::<Vec<_>>().join(" ");
-    let shown = excerpt(&line, MESSAGE_CHARS);
-    // Half a word could be half a key, which a search for the whole key would not hide.
+    let shown = excerpt(&line, MAX_MESSAGE_CHARS);
+    // Cut between words: redaction searches for a whole API key, and would miss one that was cut in half.
     match shown.rsplit_once(' ') {
         Some((words, _)) if shown != line => format!("{words} …"),
         _ => shown,
@@ -98,7 +100,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_servers_error_shape_gives_its_words() {
+    fn each_servers_error_shape_gives_its_message() {
         for body in [
             r#"{"error":{"message":"no room","code":500}}"#,
             r#"{"object":"error","message":"no room","code":"x"}"#,

@@ -4,49 +4,73 @@ use memchr::{memchr, memchr2, memmem};
 use record::{ErrorKind, Failure};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
-const STRAY_BYTES: usize = 200;
+/// How much of an unexpected line is kept for the error message.
+const MAX_NON_SSE_LINE_BYTES: usize = 200;
 
+/// How a body is divided into events.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Framing {
+    /// Server-sent events.
     Sse,
+    /// One JSON object on each line.
     Lines,
+    /// The body is one JSON value.
     Whole,
 }
 
 /// What an event's `event:` field says it is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Name {
+pub(crate) enum EventKind {
+    /// One of the API's own events.
     #[default]
     Plain,
     Error,
     Ping,
+    /// TensorRT-LLM's per-request timings.
     Timings,
 }
 
+/// Splits a body into events, wherever the network cut it.
 pub(crate) struct Framer {
     pub framing: Framing,
-    limit: usize,
+    /// The limit on one event.
+    max_bytes: usize,
     /// A line, or the whole body, that has not ended yet.
     partial: Vec<u8>,
     /// The data lines of the current event, each with a newline.
     data: Vec<u8>,
-    name: Name,
+    kind: EventKind,
+    /// The last line ended in CR, so an LF that follows belongs to the same line ending.
     after_cr: bool,
-    /// The first line that was no SSE field, to show what a server sent instead of a stream.
-    pub stray: Vec<u8>,
-    /// Such a line looked like a part of the answer.
-    pub lost_event: bool,
+    /// The first line that was not an SSE field, to show what a server sent instead of a stream.
+    pub non_sse_line: Vec<u8>,
+    /// A line that was not an SSE field looked like a token event, so a part of the answer is missing.
+    pub has_unreadable_event: bool,
 }
 
-type Handled = Result<(), Failure>;
+type EventResult = Result<(), Failure>;
 
 impl Framer {
-    pub fn new(framing: Framing, limit: usize) -> Self {
-        let (partial, data, stray) = Default::default();
-        Self { framing, limit, partial, data, name: Name::Plain, after_cr: false, stray, lost_event: false }
+    pub fn new(framing: Framing, max_bytes: usize) -> Self {
+        let (partial, data, non_sse_line) = Default::default();
+        Self {
+            framing,
+            max_bytes,
+            partial,
+            data,
+            kind: EventKind::Plain,
+            after_cr: false,
+            non_sse_line,
+            has_unreadable_event: false,
+        }
     }
 
-    pub fn feed(&mut self, mut bytes: &[u8], event: &mut impl FnMut(Name, &[u8]) -> Handled) -> Handled {
+    /// Calls `on_event` with each event that `bytes` completes.
+    pub fn feed(
+        &mut self,
+        mut bytes: &[u8],
+        on_event: &mut impl FnMut(EventKind, &[u8]) -> EventResult,
+    ) -> EventResult {
         while let Some(&first) = bytes.first() {
             if std::mem::take(&mut self.after_cr) && first == b'\n' {
                 bytes = &bytes[1..];
@@ -57,9 +81,9 @@ impl Framer {
                 Framing::Lines => memchr(b'\n', bytes),
                 Framing::Whole => None,
             };
-            if self.partial.len() + self.data.len() + end.unwrap_or(bytes.len()) > self.limit {
+            if self.partial.len() + self.data.len() + end.unwrap_or(bytes.len()) > self.max_bytes {
                 let what = if self.framing == Framing::Whole { "the reply" } else { "an event" };
-                let message = format!("{what} is larger than the limit of {} MiB", self.limit >> 20);
+                let message = format!("{what} is larger than the limit of {} MiB", self.max_bytes >> 20);
                 return Err(Failure::new(ErrorKind::Malformed, message));
             }
             let Some(end) = end else {
@@ -71,53 +95,65 @@ impl Framer {
             self.after_cr = rest[0] == b'\r';
             if !self.partial.is_empty() {
                 self.partial.extend_from_slice(line);
-                self.partial_line(event)?;
-            } else if let Some(data) = self.lone_data(line, rest) {
+                self.read_partial_line(on_event)?;
+            } else if let Some(data) = self.single_line_event(line, rest) {
                 bytes = &rest[2..];
-                event(std::mem::take(&mut self.name), data)?;
+                on_event(std::mem::take(&mut self.kind), data)?;
             } else {
-                self.line(line, event)?;
+                self.read_line(line, on_event)?;
             }
         }
         Ok(())
     }
 
     /// Hands over a last event that lacks its closing newlines.
-    pub fn finish(&mut self, event: &mut impl FnMut(Name, &[u8]) -> Handled) -> Handled {
-        self.partial_line(event)?;
-        self.line(b"", event)
+    pub fn finish(&mut self, on_event: &mut impl FnMut(EventKind, &[u8]) -> EventResult) -> EventResult {
+        self.read_partial_line(on_event)?;
+        self.read_line(b"", on_event)
     }
 
-    /// The usual event, one data line and a blank line in one read, needs no copy.
-    fn lone_data<'a>(&self, line: &'a [u8], rest: &[u8]) -> Option<&'a [u8]> {
-        let usual = self.framing == Framing::Sse && self.data.is_empty() && rest.starts_with(b"\n\n");
-        line.strip_prefix(b"data:").filter(|_| usual).map(<[u8]>::trim_ascii).filter(|data| !data.is_empty())
+    /// The data of the usual event: one data line and a blank line, in the same read. It needs no copy.
+    fn single_line_event<'a>(&self, line: &'a [u8], rest: &[u8]) -> Option<&'a [u8]> {
+        let is_single_line =
+            self.framing == Framing::Sse && self.data.is_empty() && rest.starts_with(b"\n\n");
+        line.strip_prefix(b"data:")
+            .filter(|_| is_single_line)
+            .map(<[u8]>::trim_ascii)
+            .filter(|data| !data.is_empty())
     }
 
-    fn partial_line(&mut self, event: &mut impl FnMut(Name, &[u8]) -> Handled) -> Handled {
+    fn read_partial_line(
+        &mut self,
+        on_event: &mut impl FnMut(EventKind, &[u8]) -> EventResult,
+    ) -> EventResult {
         let mut line = std::mem::take(&mut self.partial);
-        let handled = self.line(&line, event);
+        let result = self.read_line(&line, on_event);
         line.clear();
         self.partial = line;
-        handled
+        result
     }
 
-    fn line(&mut self, line: &[u8], event: &mut impl FnMut(Name, &[u8]) -> Handled) -> Handled {
+    fn read_line(
+        &mut self,
+        line: &[u8],
+        on_event: &mut impl FnMut(EventKind, &[u8]) -> EventResult,
+    ) -> EventResult {
         let line = line.strip_prefix(BOM).unwrap_or(line);
         if self.framing != Framing::Sse {
             let line = line.trim_ascii();
-            return if line.is_empty() { Ok(()) } else { event(Name::Plain, line) };
+            return if line.is_empty() { Ok(()) } else { on_event(EventKind::Plain, line) };
         }
         if line.is_empty() {
-            let (name, data) = (std::mem::take(&mut self.name), self.data.trim_ascii());
-            let handled = if data.is_empty() && name != Name::Error { Ok(()) } else { event(name, data) };
+            let (kind, data) = (std::mem::take(&mut self.kind), self.data.trim_ascii());
+            let result =
+                if data.is_empty() && kind != EventKind::Error { Ok(()) } else { on_event(kind, data) };
             self.data.clear();
-            return handled;
+            return result;
         }
-        // Some gateways drop the field's name from an event.
+        // Some gateways leave out the `data:` prefix.
         let bare = line.trim_ascii();
         if self.data.is_empty() && (bare == b"[DONE]" || (bare.starts_with(b"{") && bare.ends_with(b"}"))) {
-            return event(std::mem::take(&mut self.name), bare);
+            return on_event(std::mem::take(&mut self.kind), bare);
         }
         let (field, value) = memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], &line[at + 1..]));
         match field {
@@ -126,25 +162,26 @@ impl Framer {
                 self.data.extend_from_slice(value.strip_prefix(b" ").unwrap_or(value));
                 self.data.push(b'\n');
                 if field == b"error" {
-                    self.name = Name::Error;
+                    self.kind = EventKind::Error;
                 }
             }
             b"event" => {
-                self.name = match value.trim_ascii() {
-                    b"error" => Name::Error,
-                    b"ping" | b"keepalive" | b"heartbeat" => Name::Ping,
-                    b"trtllm.perf_metrics" => Name::Timings,
-                    _ => Name::Plain,
+                self.kind = match value.trim_ascii() {
+                    b"error" => EventKind::Error,
+                    b"ping" | b"keepalive" | b"heartbeat" => EventKind::Ping,
+                    b"trtllm.perf_metrics" => EventKind::Timings,
+                    _ => EventKind::Plain,
                 }
             }
             b"" | b"id" | b"retry" => {}
             _ => {
                 let holds = |key: &&str| memmem::find(line, key.as_bytes()).is_some();
-                let is_first_loss = !self.lost_event && ["\"choices\"", "\"delta\""].iter().any(holds);
-                if self.stray.is_empty() || is_first_loss {
-                    self.stray = line.iter().take(STRAY_BYTES).copied().collect();
+                let is_first_unreadable =
+                    !self.has_unreadable_event && ["\"choices\"", "\"delta\""].iter().any(holds);
+                if self.non_sse_line.is_empty() || is_first_unreadable {
+                    self.non_sse_line = line.iter().take(MAX_NON_SSE_LINE_BYTES).copied().collect();
                 }
-                self.lost_event |= is_first_loss;
+                self.has_unreadable_event |= is_first_unreadable;
             }
         }
         Ok(())

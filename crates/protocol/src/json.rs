@@ -1,4 +1,4 @@
-//! Forgiving readers for the pieces of JSON that every API has.
+//! Lenient readers for the JSON values that every API has.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,7 +13,7 @@ use crate::failure::quote;
 
 /// A string, borrowed where it has no escapes, or a list of content parts.
 ///
-/// Half a character is no error: servers cut text between tokens, not between characters.
+/// Invalid UTF-8 is replaced and is no error, because a token may end in the middle of a character.
 #[derive(Default)]
 pub(crate) struct Text<'a> {
     text: Cow<'a, str>,
@@ -65,11 +65,11 @@ impl<'de> Visitor<'de> for TextVisitor {
     }
 }
 
-/// A token count. What cannot be one, such as a negative number or a string, reads as absent.
+/// A token count or an index. A value that cannot be one, such as a negative number or a string, reads as absent.
 #[derive(Default, Clone, Copy)]
-pub(crate) struct Tokens(pub Option<u32>);
+pub(crate) struct OptionalCount(pub Option<u32>);
 
-impl<'de> Deserialize<'de> for Tokens {
+impl<'de> Deserialize<'de> for OptionalCount {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let number = Value::deserialize(deserializer)?.as_f64();
         Ok(Self(number.filter(|n| (0.0..=f64::from(u32::MAX)).contains(n)).map(|n| n as u32)))
@@ -86,15 +86,15 @@ pub(crate) fn arguments(raw: Option<&RawValue>) -> String {
 }
 
 /// The first item of a list, read without allocating, and the list's length.
-pub(crate) struct First<T>(pub Option<T>, pub u32);
+pub(crate) struct FirstItem<T>(pub Option<T>, pub u32);
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for First<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for FirstItem<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(First(None, 0))
+        deserializer.deserialize_seq(FirstItem(None, 0))
     }
 }
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for First<T> {
+impl<'de, T: Deserialize<'de>> Visitor<'de> for FirstItem<T> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -8,13 +8,13 @@ mod counts;
 mod decoder;
 mod descriptor;
 mod encoder;
+mod event_template;
 mod extra_limits;
 mod failure;
 mod framing;
 mod json;
 mod options;
 mod reply;
-mod shortcut;
 mod think_tags;
 
 pub use apis::{api_at, descriptor, min_cap_after_refusal};

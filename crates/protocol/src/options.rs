@@ -9,8 +9,11 @@ use serde_json::{Map, Value};
 /// A body field that helps the measurement, and that some servers refuse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
+    /// Asks for a running token count in every event.
     ContinuousUsage,
+    /// Makes the model generate up to the cap, past its end-of-sequence token.
     IgnoreEos,
+    /// Asks for the token counts at the end of a stream.
     StreamUsage,
     Temperature,
     /// Asks Dynamo for its own timings of the request.
@@ -21,6 +24,7 @@ impl Field {
     pub const ALL: [Self; 5] =
         [Self::ContinuousUsage, Self::IgnoreEos, Self::StreamUsage, Self::Temperature, Self::DynamoTiming];
 
+    /// The field's name in a request body.
     pub fn name(self) -> &'static str {
         match self {
             Self::ContinuousUsage => "continuous_usage_stats",
@@ -37,6 +41,7 @@ impl Field {
 pub enum Think {
     Off,
     On,
+    /// An effort level, such as `low`.
     Level(&'static str),
 }
 
@@ -84,7 +89,7 @@ pub struct RequestOptions {
     pub stream: bool,
     /// Which name to give the output cap, for an API that has several; `None` for the usual one.
     pub cap_field: Option<&'static str>,
-    /// The cap on a request that plans no length, which is left to end by itself.
+    /// The cap on a request without a planned output length. Such a request never sends `ignore_eos`.
     pub default_cap: Option<u32>,
     /// The optional fields to send.
     pub fields: BTreeSet<Field>,

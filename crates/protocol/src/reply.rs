@@ -5,13 +5,15 @@ use std::ops::Range;
 
 use record::{Chunk, ChunkKind, ErrorKind, Failure, Nanos, excerpt};
 
-use crate::counts::{EmptyStep, StreamCounts};
-use crate::failure::failed_finish;
+use crate::counts::{EmptyEvent, StreamCounts};
+use crate::failure::finish_reason_failure;
 use crate::think_tags::ThinkTags;
 
+/// With `MAX_TEXT_BYTES`, it bounds the memory that an endless reply can take.
 const MAX_CHUNKS: usize = 2_000_000;
 const MAX_TEXT_BYTES: usize = 64 << 20;
-const LABEL_CHARS: usize = 200;
+/// The limit on a reply's id and finish reason.
+const MAX_LABEL_CHARS: usize = 200;
 
 /// When some bytes arrived.
 #[derive(Debug, Clone, Copy, Default)]
@@ -29,14 +31,15 @@ pub struct Usage {
     /// Includes reasoning.
     pub output: Option<u32>,
     pub reasoning: Option<u32>,
+    /// Input tokens that were read from the server's prompt cache.
     pub cached: Option<u32>,
-    /// Input that the server counts apart because it went into its cache.
+    /// Input tokens that were written to the server's prompt cache, where it counts them separately.
     pub stored: Option<u32>,
 }
 
 impl Usage {
-    /// Adds what the server's `total` holds beyond its input and output. That is the cache's part of the prompt if
-    /// it comes to just that, and otherwise reasoning, which some APIs count apart or only there.
+    /// Accounts for a `total` that exceeds input plus output. The excess is added to the input if it equals the
+    /// cached and `stored` tokens. Otherwise it is reasoning, which some APIs count separately or only in the total.
     pub(crate) fn with_total(self, total: Option<u32>, stored: Option<u32>) -> Self {
         let (Some(input), Some(output), Some(total)) = (self.input, self.output, total) else { return self };
         let cache = self.cached.unwrap_or(0).saturating_add(stored.unwrap_or(0));
@@ -53,6 +56,7 @@ impl Usage {
     }
 }
 
+/// A reply's text, split into reasoning and answer.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Texts {
     pub reasoning: String,
@@ -68,7 +72,7 @@ pub struct Reply {
     pub id: Option<String>,
     pub reasoning_chars: u32,
     pub answer_chars: u32,
-    /// How many answers were made side by side, if more than one.
+    /// How many choices the reply held, if more than one.
     pub choices: Option<u32>,
     /// Output tokens that no chunk can have carried, so that the time they took is unknown.
     pub unstreamed_tokens: u32,
@@ -78,7 +82,7 @@ pub struct Reply {
     pub timings: Option<Vec<u8>>,
 }
 
-/// Where in an event some text stood.
+/// The kind of field in which an event carried some text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Channel {
     Reasoning,
@@ -87,23 +91,27 @@ pub(crate) enum Channel {
     Tool,
 }
 
-/// What the event being read has done so far.
+/// What has been read from the current event so far.
 #[derive(Default)]
-struct Event {
+struct CurrentEvent {
+    /// The kind of its text, if it had any.
     kind: Option<ChunkKind>,
-    effects: u32,
+    /// How many texts, counts and other facts it added to the reply.
+    updates: u32,
+    /// The channel and memory address of its last text, for `EventTemplate`.
     text: Option<(Channel, Range<usize>)>,
     output_tokens: Option<u32>,
-    /// It is where the API puts a token, whether or not it has text.
-    is_step: bool,
-    is_last: bool,
+    /// It is the type of event that carries a token, whether or not it has text.
+    is_token_event: bool,
+    has_finish_reason: bool,
 }
 
+/// Builds a `Reply`. An API's reader calls it with what each event holds, and the decoder then calls `end_event`.
 pub(crate) struct ReplyBuilder {
     reply: Reply,
     keep_text: bool,
     tags: ThinkTags,
-    event: Event,
+    event: CurrentEvent,
     counts: StreamCounts,
     /// The text came in the API's field for a refusal.
     refused: bool,
@@ -121,7 +129,7 @@ impl ReplyBuilder {
             reply: Reply { chunks: Vec::with_capacity(expected_chunks), ..Reply::default() },
             keep_text,
             tags: ThinkTags::new(),
-            event: Event::default(),
+            event: CurrentEvent::default(),
             counts: StreamCounts::default(),
             refused: false,
             closed: false,
@@ -130,6 +138,7 @@ impl ReplyBuilder {
         }
     }
 
+    /// Adds text from the current event.
     pub fn text(&mut self, channel: Channel, text: &str) {
         if text.is_empty() {
             return;
@@ -147,11 +156,11 @@ impl ReplyBuilder {
                 ChunkKind::Tool
             }
             Channel::Content => {
-                let verdict = self.tags.push(text);
-                if verdict.so_were_earlier {
+                let class = self.tags.push(text);
+                if class.earlier_was_reasoning {
                     reply.chunks.iter_mut().for_each(|chunk| chunk.kind = ChunkKind::Reasoning);
                 }
-                if verdict.reasoning { ChunkKind::Reasoning } else { ChunkKind::Answer }
+                if class.is_reasoning { ChunkKind::Reasoning } else { ChunkKind::Answer }
             }
         };
         if self.keep_text {
@@ -163,7 +172,7 @@ impl ReplyBuilder {
         let address = text.as_ptr().addr();
         self.event.kind = self.event.kind.max(Some(kind));
         self.event.text = Some((channel, address..address + text.len()));
-        self.event.effects += 1;
+        self.event.updates += 1;
     }
 
     /// Notes that the reply holds `count` vectors or scores.
@@ -171,15 +180,15 @@ impl ReplyBuilder {
         (self.has_result, self.result_count) = (count > 0, count);
     }
 
-    /// Text by which the model declines to answer.
+    /// Adds text from the field in which the model declines to answer.
     pub fn refusal(&mut self, text: &str) {
         self.refused |= !text.is_empty();
         self.text(Channel::Content, text);
     }
 
-    /// Marks the event as one that would hold a token's text. If it holds none, it may still stand for a token.
-    pub fn step(&mut self) {
-        self.event.is_step = self.reply.finish_reason.is_none();
+    /// Marks the event as the type that carries a token. If it has no text, it may still stand for a token.
+    pub fn mark_token_event(&mut self) {
+        self.event.is_token_event = self.reply.finish_reason.is_none();
     }
 
     /// Notes that the reply has at least `count` choices.
@@ -187,7 +196,8 @@ impl ReplyBuilder {
         self.reply.choices = self.reply.choices.max(Some(count).filter(|&count| count > 1));
     }
 
-    /// Takes the counts that are there. All zeros are a placeholder, which Ollama sends with each chunk.
+    /// Updates the counts that `usage` holds. All zeros are ignored: Ollama sends them with each chunk as a
+    /// placeholder.
     pub fn usage(&mut self, usage: Usage) {
         let (input, output) = (usage.input.filter(|&n| n > 0), usage.output.filter(|&n| n > 0));
         if input.or(output).is_some() {
@@ -200,7 +210,7 @@ impl ReplyBuilder {
                 stored: usage.stored.or(old.stored),
             };
             self.event.output_tokens = output;
-            self.event.effects += 1;
+            self.event.updates += 1;
         }
     }
 
@@ -208,42 +218,46 @@ impl ReplyBuilder {
         self.reply.usage
     }
 
+    /// Records `reason` unless it is empty. A reason that means a failure on the server is an error.
     pub fn finish_reason(&mut self, reason: &str) -> Result<(), Failure> {
         if reason.is_empty() {
             return Ok(());
         }
-        self.reply.finish_reason = Some(excerpt(reason, LABEL_CHARS));
-        self.event.effects += 1;
-        self.event.is_last = true;
-        failed_finish(reason).map_or(Ok(()), Err)
+        self.reply.finish_reason = Some(excerpt(reason, MAX_LABEL_CHARS));
+        self.event.updates += 1;
+        self.event.has_finish_reason = true;
+        finish_reason_failure(reason).map_or(Ok(()), Err)
     }
 
+    /// Records the reply's id. The first one is kept.
     pub fn id(&mut self, id: &str) {
         if self.reply.id.is_none() && !id.is_empty() {
-            self.reply.id = Some(excerpt(id, LABEL_CHARS));
+            self.reply.id = Some(excerpt(id, MAX_LABEL_CHARS));
         }
     }
 
+    /// Keeps `event`, which holds the server's own timings, in place of any earlier one.
     pub fn timings(&mut self, event: &[u8]) {
         let saved = self.reply.timings.get_or_insert_default();
         saved.clear();
         saved.extend_from_slice(event);
-        self.event.effects += 1;
+        self.event.updates += 1;
     }
 
+    /// Notes that the API's closing event has come.
     pub fn close(&mut self) {
         self.closed = true;
-        self.event.effects += 1;
+        self.event.updates += 1;
     }
 
     /// Whether the event so far has held nothing that the API knows.
     pub fn event_is_blank(&self) -> bool {
-        self.event.effects == 0
+        self.event.updates == 0
     }
 
     /// The channel and address of the event's text, if that was all it held.
     pub fn only_text(&self) -> Option<(Channel, Range<usize>)> {
-        self.event.text.clone().filter(|_| self.event.effects == 1)
+        self.event.text.clone().filter(|_| self.event.updates == 1)
     }
 
     /// Ends an event. If it held text and came at a known time, it is a token chunk.
@@ -252,7 +266,7 @@ impl ReplyBuilder {
         self.has_result |= event.kind.is_some();
         let Some(ReadTime { at, read_lag_us }) = arrival else { return Ok(()) };
         let (Reply { chunks, texts, .. }, counts) = (&mut self.reply, &mut self.counts);
-        if chunks.len() + counts.empty_steps.len() >= MAX_CHUNKS
+        if chunks.len() + counts.empty_events.len() >= MAX_CHUNKS
             || texts.answer.len() + texts.reasoning.len() > MAX_TEXT_BYTES
         {
             let message = format!("the reply passed the limit of {MAX_CHUNKS} chunks or 64 MiB of text");
@@ -262,10 +276,11 @@ impl ReplyBuilder {
         let chunk = Chunk { at, read_lag_us, tokens: None, kind, shared_read: false };
         if event.kind.is_some() {
             chunks.push(chunk);
-            counts.at_text.extend(event.output_tokens);
-        } else if event.is_step || event.is_last {
-            let (position, count, is_last) = (chunks.len(), event.output_tokens, event.is_last);
-            counts.empty_steps.push(EmptyStep { position, chunk, count, is_last });
+            counts.text_chunk_counts.extend(event.output_tokens);
+        } else if event.is_token_event || event.has_finish_reason {
+            let (position, count, has_finish_reason) =
+                (chunks.len(), event.output_tokens, event.has_finish_reason);
+            counts.empty_events.push(EmptyEvent { position, chunk, count, has_finish_reason });
         }
         Ok(())
     }
@@ -281,7 +296,7 @@ impl ReplyBuilder {
             self.chunks(),
             self.reply.texts.answer.len(),
             self.tags.reasoning_bytes(),
-            self.event.effects,
+            self.event.updates,
             self.closed,
         ));
     }
@@ -295,10 +310,11 @@ impl ReplyBuilder {
         self.reply.finish_reason.as_deref()
     }
 
+    /// Reconciles the token counts with the chunks, and separates inline reasoning from the answer.
     pub fn into_reply(self) -> Reply {
         let mut reply = self.reply;
         let Usage { output, reasoning, .. } = &mut reply.usage;
-        // More reasoning than output shows a server that counts the two apart.
+        // If there is more reasoning than output, the server's output count must leave the reasoning out.
         if let (Some(output), Some(reasoning)) = (output.as_mut(), *reasoning)
             && reasoning > *output
         {
@@ -306,8 +322,8 @@ impl ReplyBuilder {
         }
         // The chunks of several choices are interleaved, so no one count describes them.
         if reply.choices.is_none() {
-            let settled = self.counts.settle(&mut reply.chunks, *output, *reasoning);
-            (*output, reply.unstreamed_tokens) = (settled.output_tokens, settled.unstreamed_tokens);
+            let reconciled = self.counts.reconcile(&mut reply.chunks, *output, *reasoning);
+            (*output, reply.unstreamed_tokens) = (reconciled.output_tokens, reconciled.unstreamed_tokens);
         }
         for next in 1..reply.chunks.len() {
             reply.chunks[next - 1].shared_read = reply.chunks[next - 1].at == reply.chunks[next].at;

@@ -1,43 +1,54 @@
 //! Finds `<think>…</think>` in answer text that arrives in arbitrary pieces.
 
-const OPEN: &[u8] = b"<think>";
-const CLOSE: &[u8] = b"</think>";
+const OPENING_TAG: &[u8] = b"<think>";
+const CLOSING_TAG: &[u8] = b"</think>";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
-    /// Nothing but white space, and this many bytes of the opening tag.
+    /// So far there was only white space, and then this many bytes of the opening tag.
     Opening(usize),
     /// No opening tag came. A chat template may have written it, so a closing tag still counts.
     Unopened,
+    /// Between the tags.
     Inside,
     /// Only white space has followed the closing tag.
     Closed,
+    /// The rest is answer text, including any tags.
     Answering,
 }
 
 /// What a piece of text turned out to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Verdict {
+pub(crate) struct TextClass {
     /// It holds no answer text.
-    pub reasoning: bool,
-    /// All earlier pieces, which passed for an answer, were reasoning.
-    pub so_were_earlier: bool,
+    pub is_reasoning: bool,
+    /// All earlier pieces, which were classed as answer text, turn out to be reasoning.
+    pub earlier_was_reasoning: bool,
 }
 
+/// Tracks where a reply's inline reasoning ends and its answer starts.
 pub(crate) struct ThinkTags {
     state: State,
     /// How many bytes of the closing tag the text ends in.
-    closing: usize,
+    closing_tag_matched: usize,
     bytes: usize,
     chars: usize,
     /// Where the answer starts, in bytes and characters.
     answer_start: (usize, usize),
+    /// How many of the characters before the answer belong to the tags.
     tag_chars: usize,
 }
 
 impl ThinkTags {
     pub fn new() -> Self {
-        Self { state: State::Opening(0), closing: 0, bytes: 0, chars: 0, answer_start: (0, 0), tag_chars: 0 }
+        Self {
+            state: State::Opening(0),
+            closing_tag_matched: 0,
+            bytes: 0,
+            chars: 0,
+            answer_start: (0, 0),
+            tag_chars: 0,
+        }
     }
 
     /// The server separates reasoning itself, so tags in its answer are only text.
@@ -47,30 +58,35 @@ impl ThinkTags {
         }
     }
 
-    pub fn push(&mut self, text: &str) -> Verdict {
-        let mut so_were_earlier = false;
+    /// Reads the next piece of text.
+    pub fn push(&mut self, text: &str) -> TextClass {
+        let mut earlier_was_reasoning = false;
         for &byte in text.as_bytes() {
             self.bytes += 1;
+            // Every byte but a UTF-8 continuation byte starts a character.
             self.chars += usize::from(byte & 0xc0 != 0x80);
             if self.state == State::Answering {
                 continue;
             }
-            self.closing =
-                if byte == CLOSE[self.closing] { self.closing + 1 } else { usize::from(byte == b'<') };
+            self.closing_tag_matched = if byte == CLOSING_TAG[self.closing_tag_matched] {
+                self.closing_tag_matched + 1
+            } else {
+                usize::from(byte == b'<')
+            };
             let next = match self.state {
                 State::Closed if byte.is_ascii_whitespace() => State::Closed,
                 State::Closed => State::Answering,
-                _ if self.closing == CLOSE.len() => {
-                    (self.closing, self.tag_chars) = (0, self.tag_chars + CLOSE.len());
-                    so_were_earlier = true;
+                _ if self.closing_tag_matched == CLOSING_TAG.len() => {
+                    (self.closing_tag_matched, self.tag_chars) = (0, self.tag_chars + CLOSING_TAG.len());
+                    earlier_was_reasoning = true;
                     State::Closed
                 }
                 State::Opening(0) if byte.is_ascii_whitespace() => State::Opening(0),
-                State::Opening(seen) if byte != OPEN[seen] => State::Unopened,
-                State::Opening(seen) if seen + 1 < OPEN.len() => State::Opening(seen + 1),
+                State::Opening(seen) if byte != OPENING_TAG[seen] => State::Unopened,
+                State::Opening(seen) if seen + 1 < OPENING_TAG.len() => State::Opening(seen + 1),
                 State::Opening(_) => {
-                    self.tag_chars = OPEN.len();
-                    so_were_earlier = true;
+                    self.tag_chars = OPENING_TAG.len();
+                    earlier_was_reasoning = true;
                     State::Inside
                 }
                 same => same,
@@ -80,7 +96,7 @@ impl ThinkTags {
             }
             self.state = next;
         }
-        Verdict { reasoning: matches!(self.state, State::Inside | State::Closed), so_were_earlier }
+        TextClass { is_reasoning: matches!(self.state, State::Inside | State::Closed), earlier_was_reasoning }
     }
 
     /// The bytes before the answer, tags included.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::openai::Counts;
+use super::openai::WireUsage;
 use super::payloads::write_plain;
 use crate::body::json_body;
 use crate::descriptor::{Descriptor, Feature, Route, Unit};
@@ -27,10 +27,11 @@ pub(super) const EMBEDDINGS: Descriptor = Descriptor {
 #[derive(Deserialize)]
 struct Body {
     data: Option<Vec<Item>>,
-    usage: Option<Counts>,
+    usage: Option<WireUsage>,
     error: Option<IgnoredAny>,
 }
 
+/// One input's result. The vector is skipped, because only its presence matters.
 #[derive(Deserialize)]
 struct Item {
     embedding: Option<IgnoredAny>,

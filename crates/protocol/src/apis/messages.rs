@@ -11,13 +11,18 @@ use crate::body::{EncodedPayload, Request, json_body, set};
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{Text, Tokens, parse};
+use crate::json::{OptionalCount, Text, parse};
 use crate::options::{Field, RequestOptions, Think};
 use crate::reply::{Channel, ReplyBuilder, Usage};
 
-/// The API has no way to leave the cap out.
+/// The API requires `max_tokens`, so this is sent when the request has no cap.
 const DEFAULT_CAP: u32 = 4096;
+/// The smallest budget that the API accepts, in tokens.
 const MIN_THINKING_BUDGET: u32 = 1024;
+/// The API takes a budget and no effort level, so these stand for the levels above `low`.
+const MEDIUM_THINKING_BUDGET: u32 = 4096;
+const HIGH_THINKING_BUDGET: u32 = 16_384;
+const MAX_THINKING_BUDGET: u32 = 32_768;
 
 pub(super) const MESSAGES: Descriptor = Descriptor {
     headers: &[("anthropic-version", "2023-06-01")],
@@ -70,62 +75,64 @@ fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
     json_body(body, request, &options.extra)
 }
 
+/// The `thinking` field. The API requires a budget that is below the output cap.
 fn thinking(think: Think, cap: u32) -> Value {
     let budget: u32 = match think.effort() {
         "none" => return json!({"type": "disabled"}),
         "minimal" | "low" => MIN_THINKING_BUDGET,
-        "medium" => 4096,
-        "high" => 16_384,
-        _ => 32_768,
+        "medium" => MEDIUM_THINKING_BUDGET,
+        "high" => HIGH_THINKING_BUDGET,
+        _ => MAX_THINKING_BUDGET,
     };
     json!({"type": "enabled", "budget_tokens": budget.min(cap.saturating_sub(1)).max(MIN_THINKING_BUDGET)})
 }
 
-/// A message, a content block or a delta: their fields do not clash.
+/// A message, a content block or a delta. One struct reads all three, because no field name has two meanings.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct Node<'a> {
+struct Part<'a> {
     id: Text<'a>,
     text: Text<'a>,
     thinking: Text<'a>,
     partial_json: Text<'a>,
     name: Text<'a>,
     stop_reason: Text<'a>,
-    usage: Option<Counts>,
+    usage: Option<WireUsage>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Event<'a> {
     r#type: Text<'a>,
-    message: Option<Node<'a>>,
-    content_block: Option<Node<'a>>,
-    delta: Option<Node<'a>>,
-    content: Option<Vec<Node<'a>>>,
-    usage: Option<Counts>,
+    message: Option<Part<'a>>,
+    content_block: Option<Part<'a>>,
+    delta: Option<Part<'a>>,
+    content: Option<Vec<Part<'a>>>,
+    usage: Option<WireUsage>,
     error: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Counts {
-    input_tokens: Tokens,
-    output_tokens: Tokens,
-    cache_creation_input_tokens: Tokens,
-    cache_read_input_tokens: Tokens,
+struct WireUsage {
+    input_tokens: OptionalCount,
+    output_tokens: OptionalCount,
+    cache_creation_input_tokens: OptionalCount,
+    cache_read_input_tokens: OptionalCount,
     output_tokens_details: Value,
 }
 
-impl Counts {
-    /// `input_tokens` leaves out what the cache supplied or stored.
+impl WireUsage {
+    /// Merges these counts with those of `earlier` events. The API's `input_tokens` leaves out the tokens that were
+    /// read from the cache or written to it, so they are added here.
     fn usage(&self, earlier: Usage) -> Usage {
         let read = self.cache_read_input_tokens.0;
         let stored = self.cache_creation_input_tokens.0.or(earlier.stored);
         let cached = read.or(earlier.cached).unwrap_or(0).saturating_add(stored.unwrap_or(0));
-        // A later event's zero only stands for no news.
-        let fresh = self.input_tokens.0.filter(|&fresh| fresh > 0 || earlier.input.is_none());
+        // In a later event, zero means that the count is unchanged.
+        let uncached = self.input_tokens.0.filter(|&uncached| uncached > 0 || earlier.input.is_none());
         Usage {
-            input: fresh.map(|fresh| fresh.saturating_add(cached)),
+            input: uncached.map(|uncached| uncached.saturating_add(cached)),
             output: self.output_tokens.0,
             reasoning: self.output_tokens_details["thinking_tokens"].as_u64().and_then(|n| n.try_into().ok()),
             cached: read,
@@ -145,23 +152,24 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
         let usage = message.usage.as_ref().map(|counts| counts.usage(Usage::default())).unwrap_or_default();
         reply.usage(Usage { output: None, ..usage });
     }
-    for node in event.content_block.iter().chain(&event.delta).chain(event.content.iter().flatten()) {
-        reply.text(Channel::Reasoning, &node.thinking);
-        reply.text(Channel::Content, &node.text);
-        reply.text(Channel::Tool, &node.name);
-        reply.text(Channel::Tool, &node.partial_json);
-        reply.finish_reason(&node.stop_reason)?;
+    for part in event.content_block.iter().chain(&event.delta).chain(event.content.iter().flatten()) {
+        reply.text(Channel::Reasoning, &part.thinking);
+        reply.text(Channel::Content, &part.text);
+        reply.text(Channel::Tool, &part.name);
+        reply.text(Channel::Tool, &part.partial_json);
+        reply.finish_reason(&part.stop_reason)?;
     }
     if let Some(counts) = &event.usage {
         reply.usage(counts.usage(reply.usage_so_far()));
     }
+    // A reply that is not streamed is the message itself, with these fields at its top level.
     if event.content.is_some() {
-        let message: Node<'_> = parse(data)?;
+        let message: Part<'_> = parse(data)?;
         reply.id(&message.id);
         reply.finish_reason(&message.stop_reason)?;
     }
     match &*event.r#type {
-        "content_block_delta" => reply.step(),
+        "content_block_delta" => reply.mark_token_event(),
         "message_stop" => reply.close(),
         _ => {}
     }

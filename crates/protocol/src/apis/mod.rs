@@ -13,6 +13,7 @@ use record::Api;
 pub use self::responses::min_cap_after_refusal;
 use crate::descriptor::Descriptor;
 
+/// The description of `api`.
 pub fn descriptor(api: Api) -> &'static Descriptor {
     match api {
         Api::Chat => &openai::CHAT,

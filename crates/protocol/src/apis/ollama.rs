@@ -12,7 +12,7 @@ use crate::body::{EncodedPayload, Request, json_body, set};
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{Text, Tokens, parse};
+use crate::json::{OptionalCount, Text, parse};
 use crate::options::{Field, RequestOptions, Think};
 use crate::reply::{Channel, ReplyBuilder, Usage};
 
@@ -53,7 +53,7 @@ fn write_prompt(payload: &Payload, out: &mut EncodedPayload) {
     }
 }
 
-/// Ollama takes no image URLs. One is passed on all the same, so that it is refused rather than left out.
+/// Ollama accepts no image URLs. A URL is still sent, so that the request fails instead of silently losing its image.
 fn image_data(image: &Image) -> &str {
     match image {
         Image::Inline { base64, .. } => base64,
@@ -73,6 +73,7 @@ fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
     json_body(body, request, &options.extra)
 }
 
+/// One line of a stream. `/api/chat` puts the text in `message`, and `/api/generate` at the top level.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Line<'a> {
@@ -82,9 +83,9 @@ struct Line<'a> {
     message: Option<LineMessage<'a>>,
     done: bool,
     done_reason: Text<'a>,
-    prompt_eval_count: Tokens,
-    prompt_eval_cached_count: Tokens,
-    eval_count: Tokens,
+    prompt_eval_count: OptionalCount,
+    prompt_eval_cached_count: OptionalCount,
+    eval_count: OptionalCount,
     error: Option<IgnoredAny>,
 }
 
@@ -106,11 +107,12 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
         thinking: line.thinking,
         tool_calls: line.tool_calls,
     });
-    reply.step();
+    reply.mark_token_event();
     reply.text(Channel::Reasoning, &message.thinking);
     reply.text(Channel::Content, &message.content);
     for call in message.tool_calls.iter().flatten() {
-        // A copy, because the shortcut may learn only from the inside of a JSON string.
+        // Copied so that `EventTemplate` does not learn from it: a template's text must be the inside of a JSON
+        // string.
         reply.text(Channel::Tool, &String::from(call.get()));
     }
     if line.done {

@@ -12,15 +12,15 @@ use crate::body::{EncodedPayload, Request, json_body, set};
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{First, Text, Tokens, arguments, parse};
+use crate::json::{FirstItem, OptionalCount, Text, arguments, parse};
 use crate::options::{Field, RequestOptions, Think};
 use crate::reply::{Channel, ReplyBuilder, Usage};
 
-const USUAL_CAP_FIELD: &str = "max_tokens";
+const DEFAULT_CAP_FIELD: &str = "max_tokens";
 
 pub(super) const CHAT: Descriptor = Descriptor {
     features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
-    // A base model has no chat template.
+    // A base model has no chat template, so its server refuses chat and serves only completions.
     fallback: Some(Api::Completions),
     optional_fields: &[
         Field::ContinuousUsage,
@@ -29,7 +29,7 @@ pub(super) const CHAT: Descriptor = Descriptor {
         Field::Temperature,
         Field::DynamoTiming,
     ],
-    cap_fields: &[USUAL_CAP_FIELD, "max_completion_tokens"],
+    cap_fields: &[DEFAULT_CAP_FIELD, "max_completion_tokens"],
     framing: Framing::Sse,
     ends_with_done: true,
     ..Descriptor::new(Route::Versioned("/chat/completions"), write_messages, chat_body, read)
@@ -42,7 +42,7 @@ pub(super) const COMPLETIONS: Descriptor = Descriptor {
     cap_fields: &[],
     write_payload: |payload, out| write_plain("prompt", payload, out),
     write_body: |options, request| {
-        json_body(settings(options, request, USUAL_CAP_FIELD), request, &options.extra)
+        json_body(settings(options, request, DEFAULT_CAP_FIELD), request, &options.extra)
     },
     ..CHAT
 };
@@ -65,7 +65,7 @@ fn write_messages(payload: &Payload, out: &mut EncodedPayload) {
 }
 
 fn chat_body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
-    let mut body = settings(options, request, options.cap_field.unwrap_or(USUAL_CAP_FIELD));
+    let mut body = settings(options, request, options.cap_field.unwrap_or(DEFAULT_CAP_FIELD));
     match options.think {
         Some(think @ (Think::On | Think::Off)) if options.thinks_by_template => {
             body["chat_template_kwargs"] =
@@ -76,6 +76,7 @@ fn chat_body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
     json_body(body, request, &options.extra)
 }
 
+/// The body fields that chat and text completions have in common.
 fn settings(options: &RequestOptions, request: Request<'_>, cap_field: &str) -> Value {
     let mut body = json!({"stream": options.stream});
     set(&mut body, cap_field, options.cap(request.max_tokens));
@@ -95,8 +96,8 @@ fn settings(options: &RequestOptions, request: Request<'_>, cap_field: &str) -> 
 struct Event<'a> {
     id: Option<&'a RawValue>,
     object: Text<'a>,
-    choices: Option<First<Choice<'a>>>,
-    usage: Option<Counts>,
+    choices: Option<FirstItem<Choice<'a>>>,
+    usage: Option<WireUsage>,
     error: Option<IgnoredAny>,
     timings: Option<IgnoredAny>,
     metrics: Option<IgnoredAny>,
@@ -111,7 +112,7 @@ struct DynamoExtension {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Choice<'a> {
-    index: Tokens,
+    index: OptionalCount,
     delta: Option<Delta<'a>>,
     message: Option<Delta<'a>>,
     text: Text<'a>,
@@ -154,34 +155,34 @@ struct Function<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Counts {
+pub(super) struct WireUsage {
     #[serde(rename = "prompt_tokens")]
-    input: Tokens,
+    input: OptionalCount,
     #[serde(rename = "completion_tokens")]
-    output: Tokens,
-    total_tokens: Tokens,
-    /// SGLang's place for it.
-    reasoning_tokens: Tokens,
+    output: OptionalCount,
+    total_tokens: OptionalCount,
+    /// SGLang reports this here, and not in `completion_tokens_details`.
+    reasoning_tokens: OptionalCount,
     /// DeepSeek's, Moonshot's, Mistral's and Bedrock gateways' names for the cached part of the prompt.
-    prompt_cache_hit_tokens: Tokens,
-    cached_tokens: Tokens,
-    num_cached_tokens: Tokens,
-    cache_read_input_tokens: Tokens,
-    cache_creation_input_tokens: Tokens,
-    prompt_tokens_details: Option<Details>,
-    completion_tokens_details: Option<Details>,
+    prompt_cache_hit_tokens: OptionalCount,
+    cached_tokens: OptionalCount,
+    num_cached_tokens: OptionalCount,
+    cache_read_input_tokens: OptionalCount,
+    cache_creation_input_tokens: OptionalCount,
+    prompt_tokens_details: Option<TokenDetails>,
+    completion_tokens_details: Option<TokenDetails>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Details {
-    pub cached_tokens: Tokens,
-    pub reasoning_tokens: Tokens,
+pub(super) struct TokenDetails {
+    pub cached_tokens: OptionalCount,
+    pub reasoning_tokens: OptionalCount,
 }
 
-impl From<Counts> for Usage {
-    fn from(counts: Counts) -> Self {
-        let largest = |counts: &[Tokens]| counts.iter().filter_map(|count| count.0).max();
+impl From<WireUsage> for Usage {
+    fn from(counts: WireUsage) -> Self {
+        let largest = |counts: &[OptionalCount]| counts.iter().filter_map(|count| count.0).max();
         let [prompt, completion] =
             [counts.prompt_tokens_details, counts.completion_tokens_details].map(Option::unwrap_or_default);
         let cached = largest(&[
@@ -203,12 +204,12 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
         return Err(stream_error(data));
     }
     reply.id(event.id.map_or("", |id| id.get().trim_matches('"')));
-    if let Some(First(Some(choice), listed)) = &event.choices {
-        reply.choices(choice.index.0.map_or(0, |index| index.saturating_add(1)).max(*listed));
+    if let Some(FirstItem(Some(choice), choice_count)) = &event.choices {
+        reply.choices(choice.index.0.map_or(0, |index| index.saturating_add(1)).max(*choice_count));
         match choice.delta.as_ref().or(choice.message.as_ref()) {
             Some(delta) => read_delta(delta, reply),
             None => {
-                reply.step();
+                reply.mark_token_event();
                 reply.text(Channel::Content, &choice.text);
             }
         }
@@ -224,9 +225,9 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
 }
 
 fn read_delta(delta: &Delta<'_>, reply: &mut ReplyBuilder) {
-    // The event that opens a reply names the role. Some servers repeat it in every event.
+    // The first event only names the role, and is no token. Some servers repeat the role in every later event.
     if delta.role.is_none() || reply.chunks() > 0 {
-        reply.step();
+        reply.mark_token_event();
     }
     // A server may send the same reasoning under several names.
     let names = [&delta.reasoning, &delta.reasoning_content, &delta.reasoning_text];
@@ -241,6 +242,7 @@ fn read_delta(delta: &Delta<'_>, reply: &mut ReplyBuilder) {
     }
     reply.text(Channel::Content, &delta.content);
     reply.refusal(&delta.refusal);
+    // `content` may be a list of typed parts instead of a string.
     for part in &delta.content.parts {
         for thought in part["thinking"].as_array().into_iter().flatten() {
             reply.text(Channel::Reasoning, thought["text"].as_str().unwrap_or_default());

@@ -5,8 +5,8 @@ use session::{Image, Message, Payload, ToolCall};
 
 use crate::body::EncodedPayload;
 
-/// Writes `payload` into one field, for an API that has no messages. A later step then starts with the text of the
-/// earlier one.
+/// Writes `payload` into one field, for an API that has no messages. A step's text is appended to that of its
+/// history.
 pub(super) fn write_plain(field: &'static str, payload: &Payload, out: &mut EncodedPayload) {
     match payload {
         Payload::Messages(messages) => {
@@ -24,7 +24,7 @@ pub(super) fn content(message: &Message, text_type: &str, image_part: impl Fn(&I
     if message.images.is_empty() {
         return message.text.as_str().into();
     }
-    // The text comes first, as its opening words are what keeps a prompt out of the prefix cache.
+    // The text comes first, because its unique opening words prevent a hit in the prefix cache.
     let text_part = json!({"type": text_type, "text": message.text});
     [text_part].into_iter().chain(message.images.iter().map(image_part)).collect()
 }
@@ -34,6 +34,7 @@ pub(super) fn with_role(message: &Message, content: Value) -> Value {
     Value::from_iter([("role", message.role.as_str().into()), ("content", content)])
 }
 
+/// The image's own URL, or a data URL for an inline image.
 pub(super) fn image_url(image: &Image) -> String {
     match image {
         Image::Inline { media_type, base64 } => format!("data:{media_type};base64,{base64}"),

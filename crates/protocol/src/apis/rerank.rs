@@ -9,7 +9,7 @@ use session::Payload;
 use crate::body::{EncodedPayload, json_body};
 use crate::descriptor::{Descriptor, Feature, Route, Unit};
 use crate::failure::stream_error;
-use crate::json::{Tokens, parse};
+use crate::json::{OptionalCount, parse};
 use crate::reply::{ReplyBuilder, Usage};
 
 pub(super) const RERANK: Descriptor = Descriptor {
@@ -35,13 +35,13 @@ fn write_payload(payload: &Payload, out: &mut EncodedPayload) {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Body {
-    results: Option<Vec<Ranked>>,
-    usage: Option<Counts>,
+    results: Option<Vec<DocumentScore>>,
+    usage: Option<WireUsage>,
     error: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
-struct Ranked {
+struct DocumentScore {
     relevance_score: Option<f64>,
     /// SGLang's name for it.
     score: Option<f64>,
@@ -49,9 +49,9 @@ struct Ranked {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Counts {
-    prompt_tokens: Tokens,
-    total_tokens: Tokens,
+struct WireUsage {
+    prompt_tokens: OptionalCount,
+    total_tokens: OptionalCount,
 }
 
 fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
@@ -61,7 +61,7 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     if body.error.is_some() {
         return Err(stream_error(data));
     }
-    let scores = body.results.iter().flatten().filter_map(|ranked| ranked.relevance_score.or(ranked.score));
+    let scores = body.results.iter().flatten().filter_map(|result| result.relevance_score.or(result.score));
     reply.results(scores.count());
     let input = body.usage.and_then(|usage| usage.prompt_tokens.0.or(usage.total_tokens.0));
     reply.usage(Usage { input, ..Usage::default() });

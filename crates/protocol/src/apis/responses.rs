@@ -7,13 +7,13 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use session::{Payload, ToolCall, ToolResult};
 
-use super::openai::Details;
+use super::openai::TokenDetails;
 use super::payloads::{content, image_url, with_role};
 use crate::body::{EncodedPayload, Request, json_body, set};
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{Text, Tokens, arguments, parse};
+use crate::json::{OptionalCount, Text, arguments, parse};
 use crate::options::{Field, RequestOptions};
 use crate::reply::{Channel, ReplyBuilder, Usage};
 
@@ -28,8 +28,8 @@ pub(super) const RESPONSES: Descriptor = Descriptor {
     ..Descriptor::new(Route::Versioned("/responses"), write_items, body, read)
 };
 
-/// The smallest cap that the server may take, if its refusal is about this API's cap. A gateway that translates
-/// another API into this one passes such a refusal on.
+/// The smallest output cap to retry with, if a server's error `message` is about this API's cap. It applies to other
+/// APIs too, because a gateway that translates them into this one passes the error on.
 pub fn min_cap_after_refusal(message: &str) -> Option<u32> {
     message.contains(CAP_FIELD).then_some(MIN_CAP)
 }
@@ -79,7 +79,7 @@ struct Response<'a> {
     status: Text<'a>,
     incomplete_details: Value,
     output: Option<Vec<Item<'a>>>,
-    usage: Option<Counts>,
+    usage: Option<WireUsage>,
     /// vLLM's timings.
     metrics: Option<IgnoredAny>,
 }
@@ -95,12 +95,12 @@ struct Item<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Counts {
-    input_tokens: Tokens,
-    output_tokens: Tokens,
-    total_tokens: Tokens,
-    input_tokens_details: Option<Details>,
-    output_tokens_details: Option<Details>,
+struct WireUsage {
+    input_tokens: OptionalCount,
+    output_tokens: OptionalCount,
+    total_tokens: OptionalCount,
+    input_tokens_details: Option<TokenDetails>,
+    output_tokens_details: Option<TokenDetails>,
 }
 
 fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
@@ -112,22 +112,23 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
         "error" | "failed" => return Err(stream_error(data)),
         _ if event.error.is_some() => return Err(stream_error(data)),
         "output_text.delta" => {
-            reply.step();
+            reply.mark_token_event();
             reply.text(Channel::Content, &event.delta);
         }
         "refusal.delta" => reply.refusal(&event.delta),
         "reasoning_text.delta" | "reasoning_summary_text.delta" | "reasoning.delta" => {
-            reply.step();
+            reply.mark_token_event();
             reply.text(Channel::Reasoning, &event.delta);
         }
         "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
             reply.text(Channel::Tool, &event.delta)
         }
-        "completed" | "incomplete" => end(data, event.response.unwrap_or_default(), reply)?,
+        "completed" | "incomplete" => read_final_response(data, event.response.unwrap_or_default(), reply)?,
+        // A reply that is not streamed has no `type`: it is the response object itself.
         "" => {
             let response: Response<'_> = parse(data)?;
             response.output.iter().flatten().for_each(|item| read_item(item, reply));
-            end(data, response, reply)?;
+            read_final_response(data, response, reply)?;
         }
         _ => {}
     }
@@ -144,7 +145,7 @@ fn read_item(item: &Item<'_>, reply: &mut ReplyBuilder) {
     reply.text(Channel::Tool, &arguments(item.arguments));
 }
 
-fn end(data: &[u8], response: Response<'_>, reply: &mut ReplyBuilder) -> Result<(), Failure> {
+fn read_final_response(data: &[u8], response: Response<'_>, reply: &mut ReplyBuilder) -> Result<(), Failure> {
     if &*response.status == "failed" {
         return Err(stream_error(data));
     }

@@ -3,12 +3,12 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use record::ChunkKind::{Answer, Reasoning, Tool};
-use record::{Api, ChunkKind, ErrorKind, Failure, Nanos};
-use tokometer_protocol::{Decoder, Ending, Expectations, MAX_EVENT_BYTES, ReadTime, Reply};
+use record::{Api, ErrorKind, Nanos};
+use tokometer_protocol::{Decoder, Expectations, MAX_EVENT_BYTES, ReadTime, Reply};
 
-type Decoded = (Reply, Result<(), Failure>);
+use crate::support::{Decoded, decode_pieces, kinds, stream_of};
 
-/// A capture, its API, and the input, output and cached counts that its text shows.
+/// Each capture's name, its API, and the input, output and cached token counts that the server stated in it.
 const CAPTURES: [(&str, Api, u32, u32, Option<u32>); 20] = [
     ("llama-chat-nonstream", Api::Chat, 37, 4, Some(36)),
     ("llama-chat-stream", Api::Chat, 37, 8, Some(0)),
@@ -32,53 +32,41 @@ const CAPTURES: [(&str, Api, u32, u32, Option<u32>); 20] = [
     ("litellm-responses-stream", Api::Responses, 36, 16, Some(32)),
 ];
 
+/// The body of a captured HTTP response.
 fn capture(name: &str) -> Vec<u8> {
-    let text = std::fs::read_to_string(format!("{}/tests/captures/{name}.http", env!("CARGO_MANIFEST_DIR")));
+    let text = std::fs::read_to_string(format!(
+        "{}/tests/protocol/captures/{name}.http",
+        env!("CARGO_MANIFEST_DIR")
+    ));
     text.expect("a capture").split_once("\r\n\r\n").expect("a head").1.into()
 }
 
 fn decode<'a>(api: Api, pieces: impl IntoIterator<Item = &'a [u8]>) -> Decoded {
-    let expected = Expectations {
-        api,
-        stream: api != Api::Embeddings,
-        finish_reason: true,
-        keep_text: true,
-        results: None,
-    };
-    let mut decoder = Decoder::new(expected, None);
-    for piece in pieces {
-        if let Err(failure) = decoder.feed(piece, ReadTime::default()) {
-            return decoder.finish(Ending::Cut(failure));
-        }
-    }
-    decoder.finish(Ending::Whole)
+    let expected = Expectations { stream: api != Api::Embeddings, keep_text: true, ..stream_of(api) };
+    decode_pieces(expected, pieces.into_iter().map(|piece| (ReadTime::default(), piece)))
 }
 
 fn delta(fields: &str) -> String {
     format!("data: {{\"choices\":[{{\"delta\":{{{fields}}}}}]}}\n\n")
 }
 
-fn said(texts: &[&str]) -> String {
+fn content_events(texts: &[&str]) -> String {
     texts.iter().map(|text| delta(&format!("\"content\":\"{text}\""))).collect()
 }
 
 const END: &str = "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n";
 
 fn chat(events: &str) -> Reply {
-    let (reply, verdict) = decode(Api::Chat, [events.as_bytes(), END.as_bytes()]);
-    assert_eq!(verdict, Ok(()));
+    let (reply, outcome) = decode(Api::Chat, [events.as_bytes(), END.as_bytes()]);
+    assert_eq!(outcome, Ok(()));
     reply
-}
-
-fn kinds(reply: &Reply) -> Vec<ChunkKind> {
-    reply.chunks.iter().map(|chunk| chunk.kind).collect()
 }
 
 #[test]
 fn real_replies_give_the_servers_counts_and_phases() {
     for (name, api, input, output, cached) in CAPTURES {
-        let (reply, verdict) = decode(api, [&*capture(name)]);
-        assert_eq!(verdict, Ok(()), "{name}");
+        let (reply, outcome) = decode(api, [&*capture(name)]);
+        assert_eq!(outcome, Ok(()), "{name}");
         assert_eq!(
             (reply.usage.input, reply.usage.output, reply.usage.cached),
             (Some(input), Some(output), cached),
@@ -140,8 +128,8 @@ data: {"type":"response.incomplete","response":{"status":"cancelled"}}
 "#;
 
 #[test]
-fn each_fault_has_its_kind() {
-    let word = said(&["a"]);
+fn each_bad_reply_fails_with_its_error_kind() {
+    let word = content_events(&["a"]);
     for (api, body, kind) in [
         (Api::Chat, "data: [DONE]\n\n".into(), ErrorKind::Empty),
         (Api::Chat, String::new(), ErrorKind::Empty),
@@ -174,8 +162,8 @@ fn each_fault_has_its_kind() {
 }
 
 #[test]
-fn an_event_without_its_fields_name_is_read() {
-    let events = said(&["a"]) + &said(&["b", "c"]).replace("data: ", "");
+fn an_event_without_its_data_prefix_is_read() {
+    let events = content_events(&["a"]) + &content_events(&["b", "c"]).replace("data: ", "");
     assert_eq!(chat(&events).texts.answer, "abc");
 }
 
@@ -189,15 +177,15 @@ fn an_endless_event_is_refused_at_the_limit() {
 
 #[test]
 fn think_tags_split_the_phases_wherever_they_are_cut() {
-    let reply = chat(&said(&["<th", "ink>", "hm", "</", "think>", "\\n\\n", "Yes", "</think>"]));
+    let reply = chat(&content_events(&["<th", "ink>", "hm", "</", "think>", "\\n\\n", "Yes", "</think>"]));
     assert_eq!(
         kinds(&reply),
         [Reasoning, Reasoning, Reasoning, Reasoning, Reasoning, Reasoning, Answer, Answer]
     );
     assert_eq!(reply.texts.answer, "Yes</think>");
 
-    assert_eq!(kinds(&chat(&said(&["hm", "</think>", "Yes"]))), [Reasoning, Reasoning, Answer]);
-    assert_eq!(kinds(&chat(&said(&["<th", "ing>", "<think>"]))), [Answer; 3]);
+    assert_eq!(kinds(&chat(&content_events(&["hm", "</think>", "Yes"]))), [Reasoning, Reasoning, Answer]);
+    assert_eq!(kinds(&chat(&content_events(&["<th", "ing>", "<think>"]))), [Answer; 3]);
 }
 
 #[test]
@@ -216,16 +204,17 @@ fn odd_but_valid_deltas_are_token_chunks() {
 
 #[test]
 fn an_event_that_only_looks_like_the_last_is_parsed_in_full() {
-    let reply = chat(&(said(&["a", "b\\nc"]) + &delta(r#""content":"","reasoning":"d""#)));
+    let reply = chat(&(content_events(&["a", "b\\nc"]) + &delta(r#""content":"","reasoning":"d""#)));
     assert_eq!((&*reply.texts.answer, &*reply.texts.reasoning), ("ab\nc", "d"));
 }
 
 #[test]
 fn a_running_count_sizes_chunks_and_a_final_total_does_not() {
-    let counted = |n| said(&["a"]).replace("]}", &format!("],\"usage\":{{\"completion_tokens\":{n}}}}}"));
+    let counted =
+        |n| content_events(&["a"]).replace("]}", &format!("],\"usage\":{{\"completion_tokens\":{n}}}}}"));
     let sizes = |events: String| chat(&events).chunks.iter().map(|chunk| chunk.tokens).collect::<Vec<_>>();
     assert_eq!(sizes(counted(4) + &counted(6)), [Some(4), Some(2)]);
-    assert_eq!(sizes(said(&["a"]) + &counted(6)), [None, None]);
+    assert_eq!(sizes(content_events(&["a"]) + &counted(6)), [None, None]);
     assert_eq!(chat(&counted(-1)).usage.output, None);
 }
 
@@ -235,7 +224,9 @@ fn chunks_of_one_read_share_its_time_and_say_so() {
         Expectations { api: Api::Chat, stream: true, finish_reason: false, keep_text: false, results: None };
     let mut decoder = Decoder::new(expected, Some(3));
     for (at, texts) in [(5, &["a", "b"][..]), (9, &["c"])] {
-        decoder.feed(said(texts).as_bytes(), ReadTime { at: Nanos(at), read_lag_us: None }).unwrap();
+        decoder
+            .feed(content_events(texts).as_bytes(), ReadTime { at: Nanos(at), read_lag_us: None })
+            .unwrap();
     }
     let seen: Vec<_> = decoder.abandon().chunks.iter().map(|chunk| (chunk.at.0, chunk.shared_read)).collect();
     assert_eq!(seen, [(5, true), (5, false), (9, false)]);
@@ -243,8 +234,10 @@ fn chunks_of_one_read_share_its_time_and_say_so() {
 
 #[test]
 fn timings_after_done_are_kept() {
-    let body =
-        format!("{}{END}event: trtllm.perf_metrics\ndata: {{\"Server-Timing\":\"x\"}}\n\n", said(&["a"]));
+    let body = format!(
+        "{}{END}event: trtllm.perf_metrics\ndata: {{\"Server-Timing\":\"x\"}}\n\n",
+        content_events(&["a"])
+    );
     assert_eq!(decode(Api::Chat, [body.as_bytes()]).0.timings.unwrap(), br#"{"Server-Timing":"x"}"#);
 }
 

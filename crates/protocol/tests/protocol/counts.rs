@@ -1,28 +1,24 @@
-//! Token counts set against the chunks that carried them.
+//! How token counts are reconciled with the chunks that carried them.
 
 use record::{Api, ChunkKind, ErrorKind, Failure, Nanos};
 use serde_json::{Value, json};
-use tokometer_protocol::{Decoder, Ending, Expectations, ReadTime, Reply};
+use tokometer_protocol::{ReadTime, Reply};
+
+use crate::support::{Decoded, decode_pieces, kinds, stream_of};
 
 /// Decodes chat events, each with its arrival in milliseconds.
-fn decode(events: impl IntoIterator<Item = (i64, Value)>) -> (Reply, Result<(), Failure>) {
-    let expected =
-        Expectations { api: Api::Chat, stream: true, finish_reason: true, keep_text: false, results: None };
-    let mut decoder = Decoder::new(expected, None);
-    for (ms, event) in events {
-        let arrival = ReadTime { at: Nanos::from_millis(ms), read_lag_us: None };
-        if let Err(failure) = decoder.feed(format!("data: {event}\n\n").as_bytes(), arrival) {
-            return decoder.finish(Ending::Cut(failure));
-        }
-    }
-    decoder.finish(Ending::Whole)
+fn decode(events: impl IntoIterator<Item = (i64, Value)>) -> Decoded {
+    let pieces = events.into_iter().map(|(ms, event)| {
+        (ReadTime { at: Nanos::from_millis(ms), read_lag_us: None }, format!("data: {event}\n\n"))
+    });
+    decode_pieces(stream_of(Api::Chat), pieces)
 }
 
 fn delta(text: &str) -> Value {
     json!({"choices": [{"delta": {"content": text}}]})
 }
 
-fn counted(mut event: Value, tokens: u32) -> Value {
+fn with_count(mut event: Value, tokens: u32) -> Value {
     event["usage"] = json!({"prompt_tokens": 9, "completion_tokens": tokens});
     event
 }
@@ -33,9 +29,9 @@ fn finish(reason: &str) -> Value {
 
 /// One event every 10 ms from 10 ms, then the finish at `end_ms` with a count of `total`.
 fn reply(events: impl IntoIterator<Item = Value>, end_ms: i64, total: u32) -> Reply {
-    let end = [(end_ms, finish("length")), (end_ms, counted(json!({"choices": []}), total))];
-    let (reply, verdict) = decode((1..).map(|step| step * 10).zip(events).chain(end));
-    assert_eq!(verdict, Ok(()));
+    let end = [(end_ms, finish("length")), (end_ms, with_count(json!({"choices": []}), total))];
+    let (reply, outcome) = decode((1..).map(|index| index * 10).zip(events).chain(end));
+    assert_eq!(outcome, Ok(()));
     reply
 }
 
@@ -50,7 +46,7 @@ fn sizes(reply: &Reply) -> Option<Vec<u16>> {
 #[test]
 fn an_empty_chunk_that_raises_the_running_count_is_a_token() {
     let events = [("", 1), (" a", 2), ("", 2), ("", 3), (" b", 4), ("", 6)];
-    let reply = reply(events.map(|(text, count)| counted(delta(text), count)), 90, 6);
+    let reply = reply(events.map(|(text, count)| with_count(delta(text), count)), 90, 6);
     assert_eq!((times(&reply), sizes(&reply)), (vec![20, 40, 50, 60], Some(vec![2, 1, 1, 2])));
 }
 
@@ -82,10 +78,11 @@ fn more_tokens_than_the_text_can_hold_have_no_known_time() {
 
 #[test]
 fn counts_of_only_the_newest_tokens_are_added_up() {
-    let ones = reply([" word"; 20].map(|text| counted(delta(text), 1)), 200, 1);
+    let ones = reply([" word"; 20].map(|text| with_count(delta(text), 1)), 200, 1);
     assert_eq!(ones.usage.output, Some(20));
-    let events =
-        || [(" one two three", 3), (" four", 1), (" five six", 2)].map(|(text, n)| counted(delta(text), n));
+    let events = || {
+        [(" one two three", 3), (" four", 1), (" five six", 2)].map(|(text, n)| with_count(delta(text), n))
+    };
     for last_count in [2, 6] {
         let reply = reply(events(), 30, last_count);
         assert_eq!((reply.usage.output, sizes(&reply)), (Some(6), Some(vec![3, 1, 2])));
@@ -124,20 +121,20 @@ fn several_choices_are_noticed_in_one_event_or_in_many() {
 }
 
 #[test]
-fn a_finish_reason_that_names_the_servers_fault_fails_the_reply() {
-    let verdict = |reason| decode([(0, delta("a")), (1, finish(reason))]).1.map_err(|failure| failure.kind);
+fn a_finish_reason_that_names_a_server_failure_fails_the_reply() {
+    let outcome = |reason| decode([(0, delta("a")), (1, finish(reason))]).1.map_err(|failure| failure.kind);
     for reason in ["server_interrupted", "network_error", "insufficient_system_resource", "ERROR", "aborted"]
     {
-        assert_eq!(verdict(reason), Err(ErrorKind::StreamError), "{reason}");
+        assert_eq!(outcome(reason), Err(ErrorKind::StreamError), "{reason}");
     }
     for reason in ["stop", "content_filter", "refusal", "repetition", "model_context_window_exceeded"] {
-        assert_eq!(verdict(reason), Ok(()), "{reason}");
+        assert_eq!(outcome(reason), Ok(()), "{reason}");
     }
     assert!(decode([(0, finish("content_filter"))]).1.unwrap_err().message.contains("content_filter"));
 }
 
 #[test]
-fn a_gateways_own_error_keeps_its_words_wherever_it_comes() {
+fn a_gateways_own_error_keeps_its_message_wherever_it_comes() {
     for error in [
         json!({"code": 1302, "msg": "too many requests"}),
         json!({"code": "Throttling", "message": "too many requests", "request_id": "1"}),
@@ -162,9 +159,8 @@ fn reasoning_tool_calls_and_refusals_are_read_in_their_rarer_shapes() {
         json!({"refusal": "No."}),
     ];
     let events = deltas.map(|delta| (0, json!({"choices": [{"delta": delta}]})));
-    let (reply, verdict) = decode(events.into_iter().chain([(1, finish("stop"))]));
-    let kinds: Vec<_> = reply.chunks.iter().map(|chunk| chunk.kind).collect();
+    let (reply, outcome) = decode(events.into_iter().chain([(1, finish("stop"))]));
     use ChunkKind::*;
-    assert_eq!((verdict, kinds), (Ok(()), vec![Reasoning, Reasoning, Tool, Tool, Answer]));
+    assert_eq!((outcome, kinds(&reply)), (Ok(()), vec![Reasoning, Reasoning, Tool, Tool, Answer]));
     assert_eq!((reply.reasoning_chars, reply.finish_reason.as_deref()), (4, Some("refusal")));
 }

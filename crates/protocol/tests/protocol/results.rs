@@ -15,10 +15,10 @@ fn exchange(encoder: &Encoder, payload: &Payload, reply: Value) -> (Value, Resul
         Expectations { api: encoder.api, stream: false, finish_reason: false, keep_text: false, results };
     let mut decoder = Decoder::new(expected, None);
     decoder.feed(reply.to_string().as_bytes(), ReadTime::default()).expect("a small reply");
-    let (reply, verdict) = decoder.finish(Ending::Whole);
+    let (reply, outcome) = decoder.finish(Ending::Whole);
     (
         serde_json::from_slice(&body).expect("JSON"),
-        verdict.map(|()| reply.usage.input).map_err(|failure| failure.kind),
+        outcome.map(|()| reply.usage.input).map_err(|failure| failure.kind),
     )
 }
 

@@ -48,7 +48,7 @@ fn images_and_system_prompts_go_where_each_api_wants_them() {
     let images = vec![Image::Inline { media_type: "image/png".into(), base64: "QQ==".into() }];
     let user = Message { images, ..Message::new(Role::User, "Hi") };
     let prompt = Payload::Messages(vec![Message::new(Role::System, "Be brief"), user]);
-    for (api, place, wanted) in [
+    for (api, pointer, wanted) in [
         (Api::Chat, "/messages/1/content/1/image_url/url", "data:image/png;base64,QQ=="),
         (Api::Responses, "/input/1/content/1/image_url", "data:image/png;base64,QQ=="),
         (Api::Messages, "/messages/0/content/1/source/data", "QQ=="),
@@ -57,7 +57,7 @@ fn images_and_system_prompts_go_where_each_api_wants_them() {
         (Api::OllamaGenerate, "/images/0", "QQ=="),
         (Api::Completions, "/prompt", "Be brief\n\nHi"),
     ] {
-        assert_eq!(body(&Encoder::new(api), &prompt).pointer(place), Some(&json!(wanted)), "{api}");
+        assert_eq!(body(&Encoder::new(api), &prompt).pointer(pointer), Some(&json!(wanted)), "{api}");
     }
 }
 
