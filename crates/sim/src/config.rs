@@ -1,19 +1,20 @@
 //! The simulator's settings.
 
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Faults;
 
-/// The default resembles an 8B model on one GPU, and listens on a free loopback port.
+/// The simulator's settings. The default resembles an 8B model on one GPU, and listens on a free loopback port.
 #[derive(Clone)]
 pub struct Config {
     pub address: SocketAddr,
     pub tls: Option<TlsConfig>,
     /// The names that requests may ask for. All share one engine.
     pub models: Vec<String>,
-    /// Demanded by every route under `/v1` and `/api`.
+    /// Required by every route under `/v1` and `/api`.
     pub api_key: Option<String>,
     /// Behave as Ollama does: its metadata routes in place of vLLM's, and long prompts cut silently.
     pub ollama: bool,
@@ -26,14 +27,17 @@ pub struct Config {
     /// How many requests may wait before the next is refused with `overload_status`.
     pub max_queue: Option<usize>,
     pub overload_status: u16,
-    /// Room for the prompts and outputs of the running requests.
+    /// The size of the KV cache, which holds the prompts and outputs of the running requests. `None` is unlimited.
     pub kv_tokens: Option<u64>,
     /// The size of the prefix cache; `None` never evicts.
     pub cache_tokens: Option<u64>,
+    /// The tokens in one block of the prefix cache. Only whole blocks are cached.
     pub block_tokens: usize,
+    /// The model's context length.
     pub context_tokens: u32,
 
-    /// Where the model stops by itself unless `ignore_eos` is set. With `None` it runs to the request's cap.
+    /// After how many tokens the model stops by itself, unless `ignore_eos` is set. With `None` it runs to the
+    /// request's cap.
     pub stop_after: Option<u32>,
     /// How many of the output tokens are reasoning.
     pub reasoning_tokens: u32,
@@ -43,19 +47,20 @@ pub struct Config {
     pub chunk_tokens: u32,
 
     pub faults: Faults,
+    /// Seeds the jitter, the service times and the choice of faults.
     pub seed: u64,
-    /// The file to which the truth is appended.
+    /// The file to which each request's ground truth is appended, as JSON Lines.
     pub log: Option<PathBuf>,
-    /// Keep the truth in memory, for `Server::truth`.
+    /// Keep each request's ground truth in memory, for `Server::truth`.
     pub keep_truth: bool,
 }
 
-/// What takes time. The default costs nothing.
+/// How long each part of the engine's work takes. The default is zero for all of them.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Costs {
     /// Before each request's first token, whatever its length and the load.
     pub first_token: Duration,
-    /// For each prompt token that is not cached. Prompts are worked through one after another.
+    /// For each prompt token that is not cached. Prompts are prefilled one at a time.
     pub prefill: Duration,
     /// For each output token after the first.
     pub decode: Duration,
@@ -65,12 +70,13 @@ pub struct Costs {
     pub kv_transfer: Duration,
     /// Once for each model, at its first request.
     pub load: Duration,
-    /// Added before the first token, for a plain queue.
+    /// Added before the first token, to model a textbook queue such as M/M/1.
     pub service: Option<ServiceTime>,
-    /// Each prefill and decoding step varies evenly by up to this share, from 0 to 1.
+    /// Each prefill and decoding time varies uniformly by up to this share, from 0 to 1.
     pub jitter: f64,
 }
 
+/// The distribution of a request's service time.
 #[derive(Debug, Clone, Copy)]
 pub enum ServiceTime {
     Constant(Duration),
@@ -78,6 +84,7 @@ pub enum ServiceTime {
     Exponential(Duration),
 }
 
+/// The settings for serving HTTPS.
 #[derive(Debug, Clone)]
 pub struct TlsConfig {
     /// A PEM certificate chain.
@@ -108,7 +115,7 @@ impl Default for Config {
 }
 
 impl Config {
-    /// An engine with no costs, and no limit on slots or KV room.
+    /// An engine with no costs, and no limit on slots or the KV cache.
     pub fn instant() -> Self {
         Self {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
@@ -136,7 +143,7 @@ impl Config {
         }
     }
 
-    /// Poses as Ollama, with the limits that Ollama has out of the box.
+    /// Behaves as Ollama, with Ollama's default limits.
     pub fn as_ollama(self) -> Self {
         Self {
             ollama: true,
@@ -148,19 +155,37 @@ impl Config {
         }
     }
 
+    /// Fails with the first rule that the settings break.
+    pub(crate) fn validate(&self) -> io::Result<()> {
+        let shares: f64 = self.faults.shares.iter().map(|(_, share)| share).sum();
+        let sizes =
+            [self.slots, self.block_tokens, self.chunk_tokens as usize, self.served_context() as usize];
+        let rules = [
+            (!self.models.is_empty() && !self.models.contains(&String::new()), "each model needs a name"),
+            (
+                !sizes.contains(&0),
+                "slots and the sizes of blocks, chunks, context and KV cache must be above zero",
+            ),
+            ((0.0..=1.0).contains(&self.costs.jitter), "jitter must be from 0 to 1"),
+            (shares <= 1.0 + 1e-9, "the shares of the faults add up to more than 1"),
+        ];
+        let broken = rules.into_iter().find(|(holds, _)| !holds);
+        broken.map_or(Ok(()), |(_, rule)| Err(io::Error::new(io::ErrorKind::InvalidInput, rule)))
+    }
+
     /// The most tokens that one request can hold in the KV cache.
-    pub(crate) fn room(&self) -> u32 {
+    pub(crate) fn max_request_tokens(&self) -> u32 {
         self.kv_tokens.and_then(|tokens| tokens.try_into().ok()).unwrap_or(u32::MAX)
     }
 
     /// The served context length. As in vLLM, one request must fit in the KV cache.
-    pub(crate) fn context(&self) -> u32 {
-        self.context_tokens.min(self.room())
+    pub(crate) fn served_context(&self) -> u32 {
+        self.context_tokens.min(self.max_request_tokens())
     }
 
     /// The index of the model that `name` asks for. A request may leave the name out.
-    pub(crate) fn model(&self, name: Option<&str>) -> Option<usize> {
-        let bare = |name| if self.ollama { str::trim_end_matches(name, ":latest") } else { name };
-        self.models.iter().position(|model| name.is_none_or(|name| bare(name) == bare(model)))
+    pub(crate) fn model_index(&self, name: Option<&str>) -> Option<usize> {
+        let without_tag = |name| if self.ollama { str::trim_end_matches(name, ":latest") } else { name };
+        self.models.iter().position(|model| name.is_none_or(|name| without_tag(name) == without_tag(model)))
     }
 }

@@ -7,36 +7,38 @@ use mio::net::TcpStream;
 use net::{Clock, Receiver};
 use nix::sys::socket::{setsockopt, sockopt};
 
-use crate::engine::Step;
+use crate::engine::EngineOutput;
 use crate::exchange::{Exchange, State};
 use crate::request::{Progress, Reader};
-use crate::service::{Service, refuse};
-use crate::wire::Wire;
+use crate::response::ResponseBuffer;
+use crate::service::{Service, write_error_response};
+
+const READ_BUFFER_BYTES: usize = 256 << 10;
 
 /// The connection has ended, for whatever reason.
-pub struct Gone;
+pub struct ConnectionClosed;
 
-/// What the connections of a thread share.
-pub struct Buffers {
+/// Buffers that all connections reuse, to avoid allocating for each read and each token.
+pub struct Scratch {
     receiver: Receiver,
     bytes: Vec<u8>,
     text: String,
 }
 
-impl Default for Buffers {
+impl Default for Scratch {
     fn default() -> Self {
-        Self { receiver: Receiver::default(), bytes: vec![0; 256 << 10], text: String::new() }
+        Self { receiver: Receiver::default(), bytes: vec![0; READ_BUFFER_BYTES], text: String::new() }
     }
 }
 
 pub struct Connection {
     socket: TcpStream,
-    /// Its place in the server's table.
+    /// Its index in the event loop's table of connections.
     index: usize,
     reader: Reader,
     /// When the newest bytes arrived.
     arrival: Duration,
-    wire: Wire,
+    response: ResponseBuffer,
     exchange: Option<Exchange>,
 }
 
@@ -47,82 +49,84 @@ impl Connection {
             index,
             reader: Reader::default(),
             arrival: Duration::ZERO,
-            wire: Wire::default(),
+            response: ResponseBuffer::default(),
             exchange: None,
         }
     }
 
-    /// Takes in all that has arrived, and starts on it.
-    pub fn receive(&mut self, service: &mut Service, buffers: &mut Buffers) -> Result<(), Gone> {
+    /// Reads all the bytes that have arrived, and starts to answer any request that they complete.
+    pub fn receive(&mut self, service: &mut Service, scratch: &mut Scratch) -> Result<(), ConnectionClosed> {
         loop {
-            match buffers.receiver.read(&self.socket, &mut buffers.bytes) {
-                Ok(received) if received.len > 0 && !self.reader.is_flooded() => {
-                    self.reader.push(&buffers.bytes[..received.len]);
-                    self.arrival = arrival(&service.clock, received.stamp);
+            match scratch.receiver.read(&self.socket, &mut scratch.bytes) {
+                Ok(received) if received.len > 0 && !self.reader.is_over_limit() => {
+                    self.reader.push(&scratch.bytes[..received.len]);
+                    self.arrival = arrival_time(&service.clock, received.stamp);
                     // Before the next read, so that a request is logged even if its sender has already left.
                     self.send(service)?;
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                _ => return Err(Gone),
+                _ => return Err(ConnectionClosed),
             }
         }
     }
 
-    /// Puts a step of the engine on the wire, for `send` to write.
-    pub fn advance(&mut self, step: &Step, service: &mut Service, buffers: &mut Buffers) {
+    /// Formats the engine's output into the response buffer, for `send` to write.
+    pub fn advance(&mut self, output: &EngineOutput, service: &mut Service, scratch: &mut Scratch) {
         let Some(exchange) = &mut self.exchange else { return };
-        exchange.advance(step, &mut self.wire, &mut buffers.text);
-        if step.done {
-            service.finished(&exchange.reply);
+        exchange.advance(output, &mut self.response, &mut scratch.text);
+        if output.done {
+            service.record_finished(&exchange.reply);
         } else if exchange.state != State::Running {
-            service.engine.cancel(step.id, step.timeline.last_token);
+            service.engine.cancel(output.id, output.timeline.last_token);
         }
     }
 
     /// Writes what is waiting, and goes on to the next request once a reply has left in full.
-    pub fn send(&mut self, service: &mut Service) -> Result<(), Gone> {
+    pub fn send(&mut self, service: &mut Service) -> Result<(), ConnectionClosed> {
         let clock = service.clock;
-        while self.wire.flush(&mut self.socket, || clock.now()).map_err(|_| Gone)? {
+        while self.response.flush(&mut self.socket, || clock.now()).map_err(|_| ConnectionClosed)? {
             match self.exchange.as_ref().map(|exchange| exchange.state) {
                 Some(State::Running | State::Stalled) => break,
-                Some(State::Broken) => {
+                Some(State::Reset) => {
+                    // A linger time of zero makes closing the socket send a TCP reset.
                     setsockopt(&self.socket, sockopt::Linger, &nix::libc::linger { l_onoff: 1, l_linger: 0 })
                         .ok();
-                    return Err(Gone);
+                    return Err(ConnectionClosed);
                 }
-                Some(State::Ended) | None => self.conclude(service, None),
+                Some(State::Ended) | None => self.end_exchange(service, None),
             }
-            if self.wire.closing {
-                return Err(Gone);
+            if self.response.closing {
+                return Err(ConnectionClosed);
             }
             match self.reader.advance() {
                 Ok(Progress::NeedMore) => break,
-                Ok(Progress::AwaitsLeave) => self.wire.raw(b"HTTP/1.1 100 Continue\r\n\r\n"),
-                Ok(Progress::Whole(request)) => {
-                    self.wire.closing = request.close;
-                    self.exchange = service.answer(request, self.arrival, self.index, &mut self.wire);
+                Ok(Progress::ExpectsContinue) => self.response.write_raw(b"HTTP/1.1 100 Continue\r\n\r\n"),
+                Ok(Progress::Complete(request)) => {
+                    self.response.closing = request.close;
+                    self.exchange = service.answer(request, self.arrival, self.index, &mut self.response);
                 }
-                Err(refusal) => {
-                    self.wire.closing = true;
-                    refuse("", &refusal, &mut self.wire);
+                Err(error) => {
+                    self.response.closing = true;
+                    write_error_response("", &error, &mut self.response);
                 }
             }
         }
         Ok(())
     }
 
-    /// Frees the slot of the request under way, if any, and logs it.
-    pub fn conclude(&mut self, service: &mut Service, cut_short: Option<&str>) {
+    /// Frees the slot of the current request, if there is one, and logs it. `close_reason` is set if the connection
+    /// is closing.
+    pub fn end_exchange(&mut self, service: &mut Service, close_reason: Option<&str>) {
         if let Some(exchange) = self.exchange.take() {
             service.engine.cancel(exchange.reply.id, service.clock.now());
-            service.log.push(exchange.into_truth(&self.wire, cut_short));
+            service.log.push(exchange.into_truth(&self.response, close_reason));
         }
     }
 }
 
-/// The kernel's stamp on `clock`, or the present where there is none.
-fn arrival(clock: &Clock, stamp: Option<Duration>) -> Duration {
+/// The kernel's receive timestamp as a time on `clock`, or the current time if there is no timestamp.
+fn arrival_time(clock: &Clock, stamp: Option<Duration>) -> Duration {
     let now = clock.now();
     stamp.map_or(now, |stamp| stamp.saturating_sub(clock.wall_offset()).min(now))
 }

@@ -1,30 +1,36 @@
-//! One request being answered: the engine's steps become bytes, unless a fault strikes.
+//! One request while it is answered. It turns the engine's outputs into response bytes, and applies any injected
+//! fault.
 
 use std::time::Duration;
 
-use crate::api::{Api, Events, Framing, Refusal, Reply};
-use crate::engine::Step;
-use crate::wire::{JSON, Wire};
+use crate::api::{Api, ApiError, EventWriter, Framing, Reply, ReplyWriter};
+use crate::engine::EngineOutput;
+use crate::response::{JSON, ResponseBuffer};
 use crate::{Fault, Truth};
 
-const GARBAGE: &str = r#"{"choices":[{"delta":<garbage>"#;
+/// What `Fault::Garbage` sends.
+const INVALID_JSON: &str = r#"{"choices":[{"delta":<garbage>"#;
 
+/// How far a reply has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum State {
-    /// The engine has more to give.
+    /// The engine has more tokens to generate.
     Running,
     /// Nothing more comes, and the connection stays open.
     Stalled,
-    /// The reply has all been put on the wire.
+    /// The whole reply is in the response buffer.
     Ended,
     /// The connection is to be reset.
-    Broken,
+    Reset,
 }
 
+/// A request that the engine accepted, and the state of its reply.
 pub struct Exchange {
     pub api: &'static dyn Api,
+    pub writer: Box<dyn ReplyWriter>,
     pub reply: Reply,
     pub stream: bool,
+    /// The fault to inject into this reply.
     pub fault: Option<Fault>,
     pub state: State,
     pub arrival: Duration,
@@ -32,12 +38,12 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// A stream's head goes out at once, long before its first token, as vLLM's does.
-    pub fn begin(&self, wire: &mut Wire) {
-        (wire.first_token, wire.last_token) = Default::default();
+    /// Starts the reply. A stream's HTTP head is sent at once, long before its first token, as vLLM does.
+    pub fn begin(&self, response: &mut ResponseBuffer) {
+        (response.first_token, response.last_token) = Default::default();
         if self.stream {
             let sse = self.api.framing() == Framing::Sse;
-            wire.head(
+            response.write_head(
                 200,
                 if sse { "text/event-stream; charset=utf-8" } else { "application/x-ndjson" },
                 None,
@@ -45,84 +51,97 @@ impl Exchange {
         }
     }
 
-    /// `scratch` only saves an allocation for each token.
-    pub fn advance(&mut self, step: &Step, wire: &mut Wire, scratch: &mut String) {
-        self.reply.timeline = step.timeline;
-        self.truth.cached_tokens = Some(step.timeline.cached_tokens);
-        let halfway = step.done || step.tokens.end > self.reply.output_tokens / 2;
-        let fault = self.fault.filter(|&fault| halfway && fault != Fault::Empty);
+    /// Writes the engine's `output` to `response`. `scratch` is reused to avoid an allocation for each token.
+    pub fn advance(&mut self, output: &EngineOutput, response: &mut ResponseBuffer, scratch: &mut String) {
+        self.reply.timeline = output.timeline;
+        self.truth.cached_tokens = Some(output.timeline.cached_tokens);
+        let is_past_halfway = output.done || output.tokens.end > self.reply.output_tokens / 2;
+        // An empty reply needs nothing here: it was submitted with no output tokens.
+        let fault = self.fault.filter(|&fault| is_past_halfway && fault != Fault::Empty);
         self.state = match fault {
-            Some(Fault::Reset) => State::Broken,
+            Some(Fault::Reset) => State::Reset,
             Some(Fault::Stall) => State::Stalled,
-            None if !step.done => State::Running,
+            None if !output.done => State::Running,
             _ => State::Ended,
         };
         match self.state {
-            State::Running | State::Ended if self.stream => self.write_events(step, fault, wire, scratch),
-            State::Ended => self.write_whole(fault, wire),
+            State::Running | State::Ended if self.stream => {
+                self.write_events(output, fault, response, scratch)
+            }
+            State::Ended => self.write_body(fault, response),
             _ => {}
         }
     }
 
-    fn write_events(&mut self, step: &Step, fault: Option<Fault>, wire: &mut Wire, text: &mut String) {
-        let (api, reply) = (self.api, &self.reply);
+    fn write_events(
+        &mut self,
+        output: &EngineOutput,
+        fault: Option<Fault>,
+        response: &mut ResponseBuffer,
+        text: &mut String,
+    ) {
+        let (api, writer, reply) = (self.api, &self.writer, &self.reply);
         text.clear();
-        let out = &mut Events { framing: api.framing(), text };
-        if step.tokens.start == 0 {
-            api.open(reply, out);
+        let out = &mut EventWriter { framing: api.framing(), text };
+        if output.tokens.start == 0 {
+            writer.write_start(reply, out);
         }
         match fault {
-            Some(Fault::Garbage) => out.data(GARBAGE),
-            Some(Fault::StreamError) => api.fail(&failure(), out),
+            Some(Fault::Garbage) => out.data(INVALID_JSON),
+            Some(Fault::StreamError) => api.write_error(&injected_error(), out),
             Some(_) => {}
             None => {
                 reply
-                    .split(step.tokens.clone())
-                    .for_each(|(phase, tokens)| api.tokens(reply, phase, tokens, out));
-                self.truth.output_tokens = step.tokens.end;
-                if step.done {
-                    api.close(reply, out);
+                    .split(output.tokens.clone())
+                    .for_each(|(phase, tokens)| writer.write_tokens(reply, phase, tokens, out));
+                self.truth.output_tokens = output.tokens.end;
+                if output.done {
+                    writer.write_end(reply, out);
                 }
             }
         }
         if !text.is_empty() {
-            wire.chunk(text);
+            response.write_chunk(text);
         }
-        if fault.is_none() && !step.tokens.is_empty() {
-            wire.mark_token();
+        if fault.is_none() && !output.tokens.is_empty() {
+            response.mark_token();
         }
         if self.state == State::Ended {
-            wire.chunk("");
+            response.write_chunk("");
         }
     }
 
-    fn write_whole(&mut self, fault: Option<Fault>, wire: &mut Wire) {
-        let body = self.api.whole(&self.reply).to_string();
+    /// Writes a reply that is not streamed.
+    fn write_body(&mut self, fault: Option<Fault>, response: &mut ResponseBuffer) {
+        let body = self.writer.body(&self.reply).to_string();
         match fault {
-            Some(Fault::Garbage) => wire.whole(200, JSON, GARBAGE),
-            Some(Fault::StreamError) => wire.whole(200, JSON, &self.api.error(&failure()).to_string()),
+            Some(Fault::Garbage) => response.write_complete(200, JSON, INVALID_JSON),
+            Some(Fault::StreamError) => {
+                response.write_complete(200, JSON, &self.api.error_body(&injected_error()).to_string())
+            }
             Some(_) => {
-                wire.closing = true;
-                wire.head(200, JSON, Some(body.len()));
-                wire.raw(&body.as_bytes()[..body.len() / 2]);
+                response.closing = true;
+                response.write_head(200, JSON, Some(body.len()));
+                response.write_raw(&body.as_bytes()[..body.len() / 2]);
             }
             None => {
-                wire.whole(200, JSON, &body);
-                wire.mark_token();
+                response.write_complete(200, JSON, &body);
+                response.mark_token();
                 self.truth.output_tokens = self.reply.output_tokens;
             }
         }
     }
 
-    /// What really happened. `cut_short` names what ended the connection, if that came before the reply's end.
-    pub fn into_truth(self, wire: &Wire, cut_short: Option<&str>) -> Truth {
+    /// The request's log entry. `close_reason` says what closed the connection, if that happened before the reply
+    /// ended.
+    pub fn into_truth(self, response: &ResponseBuffer, close_reason: Option<&str>) -> Truth {
         let Self { reply: Reply { timeline, .. }, arrival, mut truth, .. } = self;
-        let struck = self.fault.filter(|_| self.state != State::Running);
+        let injected = self.fault.filter(|_| self.state != State::Running);
         truth.outcome =
-            struck.map_or_else(|| cut_short.unwrap_or("ok").to_owned(), |fault| fault.to_string());
+            injected.map_or_else(|| close_reason.unwrap_or("ok").to_owned(), |fault| fault.to_string());
         let ms = |end: Duration, start| end.saturating_sub(start).as_secs_f64() * 1e3;
         let unix = |time: Duration| truth.arrival_ns + time.saturating_sub(arrival).as_nanos() as u64;
-        let (first, last) = (wire.first_token.written, wire.last_token.written);
+        let (first, last) = (response.first_token.written, response.last_token.written);
         Truth {
             first_token_ns: first.map(unix),
             last_token_ns: last.map(unix),
@@ -135,6 +154,6 @@ impl Exchange {
     }
 }
 
-fn failure() -> Refusal {
-    Refusal::new(500, "simulated fault: the engine failed during generation")
+fn injected_error() -> ApiError {
+    ApiError::new(500, "simulated fault: the engine failed during generation")
 }

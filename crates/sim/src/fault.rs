@@ -1,8 +1,9 @@
-//! Faults that strike a seeded share of the requests.
+//! Fault injection: makes a seeded share of the requests fail.
 
 use std::fmt;
 use std::str::FromStr;
 
+/// A way in which the simulator makes a request fail on purpose.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
     /// The request is refused with this status.
@@ -54,22 +55,23 @@ impl FromStr for Fault {
     }
 }
 
+/// Which faults to inject, and how often.
 #[derive(Debug, Clone, Default)]
 pub struct Faults {
     /// Each fault with its share of the requests. The shares add up to 1 at most.
     pub shares: Vec<(Fault, f64)>,
-    /// How many requests are served before any fault strikes.
+    /// How many requests are served before the first fault may be injected.
     pub after: u64,
 }
 
 impl Faults {
-    /// The fault for the request numbered `number`, from 1, given an even `draw` from 0 up to 1.
+    /// The fault for the request numbered `number`, counting from 1. `draw` is uniform in `0..1`.
     pub(crate) fn pick(&self, number: u64, mut draw: f64) -> Option<Fault> {
-        let struck = self.shares.iter().find(|(_, share)| {
+        let chosen = self.shares.iter().find(|(_, share)| {
             draw -= share;
             draw < 0.0
         });
-        struck.filter(|_| number > self.after).map(|(fault, _)| *fault)
+        chosen.filter(|_| number > self.after).map(|(fault, _)| *fault)
     }
 }
 
@@ -78,7 +80,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_fault_takes_its_own_share_after_the_spared_requests() {
+    fn each_fault_takes_its_own_share_once_faults_begin() {
         let faults = Faults { shares: vec![(Fault::Reset, 0.1), (Fault::Http(500), 0.2)], after: 3 };
         let picks = [0.05, 0.15, 0.29, 0.31].map(|draw| faults.pick(4, draw));
         assert_eq!(picks, [Some(Fault::Reset), Some(Fault::Http(500)), Some(Fault::Http(500)), None]);

@@ -1,24 +1,28 @@
-//! A simulated inference server that logs its true times.
+//! A simulated inference server that logs the true times of each request.
 //!
-//! One thread runs `server`'s loop. `service` turns a request into an `exchange` and a job for the `engine`,
-//! which says when each token is due; `api` gives the tokens their wire shape.
+//! One thread runs the `event_loop`. For each request, `service` submits work to the `engine`, which says when each
+//! token is due. An `exchange` then writes those tokens to the connection, in the format that `api` defines.
 
 mod api;
+mod body;
 mod config;
 mod connection;
-mod disaggregated;
 mod engine;
+mod errors;
+mod event_loop;
 mod exchange;
 mod fault;
 mod info;
 mod metrics;
+mod ollama_mode;
+mod perf_metrics;
 mod request;
+mod response;
 mod server;
 mod service;
-mod tls;
+mod tls_proxy;
 mod tokens;
 mod truth;
-mod wire;
 
 pub use config::{Config, Costs, ServiceTime, TlsConfig};
 pub use fault::{Fault, Faults};
@@ -28,8 +32,3 @@ pub use truth::Truth;
 /// The name by which the simulator marks its replies and models.
 const NAME: &str = "tokometer-sim";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// Puts `subject` before an error's own words.
-fn about(subject: impl std::fmt::Display, error: std::io::Error) -> std::io::Error {
-    std::io::Error::new(error.kind(), format!("{subject}: {error}"))
-}

@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 
-use crate::engine::{BOUNDS, Engine, Histogram};
+use crate::engine::{BUCKET_BOUNDS, Engine, Histogram};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
+/// The text of `/metrics`.
 pub fn page(engine: &Engine, model: &str) -> String {
     let model = model.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     let mut page = Page { text: String::new(), labels: format!(r#"engine="0",model_name="{model}""#) };
@@ -47,12 +48,15 @@ pub fn page(engine: &Engine, model: &str) -> String {
     page.text
 }
 
+/// Builds a page in the Prometheus text format.
 struct Page {
     text: String,
+    /// The labels that every sample has.
     labels: String,
 }
 
 impl Page {
+    /// Writes a metric's `HELP` and `TYPE` lines.
     fn family(&mut self, name: &str, kind: &str, help: &str) {
         self.text += &format!("# HELP vllm:{name} {help}\n# TYPE vllm:{name} {kind}\n");
     }
@@ -63,7 +67,7 @@ impl Page {
 
     fn histogram(&mut self, name: &str, histogram: &Histogram) {
         let mut count = 0;
-        for (bound, added) in BOUNDS.iter().zip(histogram.buckets) {
+        for (bound, added) in BUCKET_BOUNDS.iter().zip(histogram.buckets) {
             count += added;
             let bound = if bound.is_finite() { format!("{bound:?}") } else { "+Inf".into() };
             self.sample(&format!("{name}_bucket"), &format!(r#",le="{bound}""#), count);

@@ -1,13 +1,14 @@
-//! Gathers HTTP/1.1 requests from the bytes of a connection.
+//! Parses HTTP/1.1 requests from the bytes of a connection.
 
 use httparse::Status;
 
-use crate::api::Refusal;
+use crate::api::ApiError;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 pub const MAX_BODY_BYTES: usize = 64 << 20;
 const MAX_HEADERS: usize = 128;
 
+/// An HTTP request, with only the headers that the simulator uses.
 #[derive(Debug, Default)]
 pub struct Request {
     pub method: String,
@@ -22,19 +23,21 @@ pub struct Request {
     pub body: Vec<u8>,
 }
 
+/// How far the next request has arrived.
 #[derive(Debug)]
 pub enum Progress {
     NeedMore,
     /// The client waits for a `100 Continue` before it sends its body.
-    AwaitsLeave,
-    Whole(Request),
+    ExpectsContinue,
+    Complete(Request),
 }
 
+/// Buffers a connection's bytes, and yields its requests one at a time.
 #[derive(Default)]
 pub struct Reader {
     bytes: Vec<u8>,
     /// A request whose body is still coming, with its length unless it is chunked.
-    started: Option<(Request, Option<usize>)>,
+    pending: Option<(Request, Option<usize>)>,
 }
 
 impl Reader {
@@ -42,14 +45,15 @@ impl Reader {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// Whether more has piled up than any one request may hold.
-    pub fn is_flooded(&self) -> bool {
+    /// Whether more bytes are buffered than any one request may have.
+    pub fn is_over_limit(&self) -> bool {
         self.bytes.len() > MAX_BODY_BYTES + 2 * MAX_HEAD_BYTES
     }
 
-    pub fn advance(&mut self) -> Result<Progress, Refusal> {
-        let awaits_leave = self.started.is_none() && self.read_head()?;
-        let whole = match &mut self.started {
+    /// Parses as much of the next request as has arrived.
+    pub fn advance(&mut self) -> Result<Progress, ApiError> {
+        let expects_continue = self.pending.is_none() && self.read_head()?;
+        let is_complete = match &mut self.pending {
             Some((request, Some(length))) if self.bytes.len() >= *length => {
                 let rest = self.bytes.split_off(*length);
                 request.body = std::mem::replace(&mut self.bytes, rest);
@@ -58,27 +62,27 @@ impl Reader {
             Some((request, None)) => read_chunks(&mut self.bytes, &mut request.body)?,
             _ => false,
         };
-        Ok(match self.started.take_if(|_| whole) {
-            Some((request, _)) => Progress::Whole(request),
-            None if awaits_leave => Progress::AwaitsLeave,
+        Ok(match self.pending.take_if(|_| is_complete) {
+            Some((request, _)) => Progress::Complete(request),
+            None if expects_continue => Progress::ExpectsContinue,
             None => Progress::NeedMore,
         })
     }
 
     /// Starts a request if its head is there, and says whether it expects a `100 Continue`.
-    fn read_head(&mut self) -> Result<bool, Refusal> {
+    fn read_head(&mut self) -> Result<bool, ApiError> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut head = httparse::Request::new(&mut headers);
         let size = match head.parse(&self.bytes).map_err(|error| malformed(&error.to_string()))? {
             Status::Complete(size) => size,
             Status::Partial if self.bytes.len() <= MAX_HEAD_BYTES => return Ok(false),
-            Status::Partial => return Err(Refusal::new(431, "the request's head is above 64 KiB")),
+            Status::Partial => return Err(ApiError::new(431, "the request's head is above 64 KiB")),
         };
         let header = |name: &str| {
             let found = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
             found.map(|header| String::from_utf8_lossy(header.value).into_owned())
         };
-        let says = |name, word| header(name).is_some_and(|value| value.eq_ignore_ascii_case(word));
+        let header_is = |name, word| header(name).is_some_and(|value| value.eq_ignore_ascii_case(word));
         let length = header("content-length").map_or(Ok(0), |length| length.parse());
         let length = within_limit(length.map_err(|_| malformed("content-length is not a number"))?)?;
         let bearer =
@@ -88,18 +92,18 @@ impl Reader {
             path: head.path.and_then(|path| path.split('?').next()).unwrap_or_default().to_owned(),
             id: header("x-request-id"),
             key: bearer.or_else(|| header("x-api-key")),
-            close: says("connection", "close") || head.version == Some(0),
+            close: header_is("connection", "close") || head.version == Some(0),
             body: Vec::new(),
         };
-        let awaits_leave = says("expect", "100-continue");
-        self.started = Some((request, (!says("transfer-encoding", "chunked")).then_some(length)));
+        let expects_continue = header_is("expect", "100-continue");
+        self.pending = Some((request, (!header_is("transfer-encoding", "chunked")).then_some(length)));
         self.bytes.drain(..size);
-        Ok(awaits_leave)
+        Ok(expects_continue)
     }
 }
 
 /// Moves whole chunks from `bytes` to `body`, and says whether the last one was among them.
-fn read_chunks(bytes: &mut Vec<u8>, body: &mut Vec<u8>) -> Result<bool, Refusal> {
+fn read_chunks(bytes: &mut Vec<u8>, body: &mut Vec<u8>) -> Result<bool, ApiError> {
     let (mut used, mut ended) = (0, false);
     while !ended
         && let Status::Complete((start, size)) =
@@ -114,13 +118,13 @@ fn read_chunks(bytes: &mut Vec<u8>, body: &mut Vec<u8>) -> Result<bool, Refusal>
     Ok(ended)
 }
 
-fn within_limit(length: u64) -> Result<usize, Refusal> {
+fn within_limit(length: u64) -> Result<usize, ApiError> {
     let length = usize::try_from(length).ok().filter(|&length| length <= MAX_BODY_BYTES);
-    length.ok_or_else(|| Refusal::new(413, "the request's body is above 64 MiB"))
+    length.ok_or_else(|| ApiError::new(413, "the request's body is above 64 MiB"))
 }
 
-fn malformed(reason: &str) -> Refusal {
-    Refusal::new(400, format!("not an HTTP/1.1 request: {reason}"))
+fn malformed(reason: &str) -> ApiError {
+    ApiError::new(400, format!("not an HTTP/1.1 request: {reason}"))
 }
 
 #[cfg(test)]
@@ -135,7 +139,7 @@ mod tests {
             let (mut reader, mut seen) = (Reader::default(), Vec::new());
             for part in [&bytes[..cut], &bytes[cut..]] {
                 reader.push(part);
-                while let Progress::Whole(request) = reader.advance().unwrap() {
+                while let Progress::Complete(request) = reader.advance().unwrap() {
                     seen.push(format!("{} {:?} {}", request.path, request.id, request.body.escape_ascii()));
                 }
             }

@@ -1,30 +1,21 @@
-//! Starts and stops the simulator, and runs its one loop over sockets and the engine's due times.
+//! Starts and stops the simulator's threads.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use mio::net::TcpListener;
-use mio::{Events, Interest, Poll, Token, Waker};
+use mio::{Interest, Poll, Waker};
 use net::{Clock, Timer};
 use nix::sys::socket::{Backlog, listen};
 
-use crate::connection::{Buffers, Connection, Gone};
+use crate::errors::{join, with_context};
+use crate::event_loop::{EventLoop, LISTENER, STOP, TIMER};
 use crate::service::Service;
-use crate::tls::Front;
+use crate::tls_proxy::TlsProxy;
 use crate::truth::{Log, Writer};
-use crate::{Config, Truth, about};
-
-const LISTENER: Token = Token(usize::MAX - 1);
-const TIMER: Token = Token(usize::MAX - 2);
-const STOP: Token = Token(usize::MAX - 3);
-
-/// So many steps at most pass between two looks at the sockets, however far behind the loop is.
-const STEPS_PER_TURN: usize = 256;
-/// The longest wait, which is also how soon a failed `accept` is tried again.
-const IDLE: Duration = Duration::from_millis(100);
+use crate::{Config, Truth};
 
 /// A running simulator. It stops when dropped.
 pub struct Server {
@@ -32,20 +23,21 @@ pub struct Server {
     log: Log,
     waker: Waker,
     thread: Option<JoinHandle<io::Result<()>>>,
-    front: Option<Front>,
+    tls_proxy: Option<TlsProxy>,
     writer: Option<Writer>,
 }
 
 /// Starts a simulator on threads of its own. It is listening when this returns.
 pub fn start(config: Config) -> io::Result<Server> {
-    check(&config)?;
+    config.validate()?;
     net::raise_open_files();
     let mut listener = bind(config.address)?;
     let url = url(listener.local_addr()?, config.tls.is_some());
-    let mut front = None;
+    let mut tls_proxy = None;
     if let Some(tls) = &config.tls {
+        // The TLS proxy takes the configured address, and the plain server moves to a free loopback port.
         let public = std::mem::replace(&mut listener, bind((Ipv4Addr::LOCALHOST, 0).into())?);
-        front = Some(Front::start(tls, public.into(), listener.local_addr()?)?);
+        tls_proxy = Some(TlsProxy::start(tls, public.into(), listener.local_addr()?)?);
     }
     let poll = Poll::new()?;
     poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
@@ -54,13 +46,12 @@ pub fn start(config: Config) -> io::Result<Server> {
     let service = Service::new(config, Clock::start(), log.clone());
     let (ready, is_ready) = mpsc::channel();
     let thread = thread::Builder::new().name("sim".into()).spawn(move || {
-        // Made here, as it sets the timer slack of the thread that makes it.
+        // Created on this thread, because it sets the timer slack of the thread that creates it.
         let timer = Timer::new(&poll, TIMER, service.clock)?;
         ready.send(()).ok();
-        let buffers = Buffers::default();
-        Loop { poll, listener, service, buffers, connections: Vec::new(), vacant: Vec::new() }.run(timer)
+        EventLoop::new(poll, listener, service).run(timer)
     })?;
-    let mut server = Server { url, log, waker, thread: Some(thread), front, writer };
+    let mut server = Server { url, log, waker, thread: Some(thread), tls_proxy, writer };
     if is_ready.recv().is_err() {
         server.stop()?;
     }
@@ -73,7 +64,7 @@ impl Server {
         &self.url
     }
 
-    /// The requests that have ended so far, if `Config::keep_truth` is set.
+    /// The ground truth of the requests that have ended so far. It is empty unless `Config::keep_truth` is set.
     pub fn truth(&self) -> Vec<Truth> {
         self.log.kept()
     }
@@ -88,7 +79,7 @@ impl Server {
     pub fn stop(&mut self) -> io::Result<()> {
         self.waker.wake()?;
         let served = self.thread.take().map_or(Ok(()), join);
-        self.front = None;
+        self.tls_proxy = None;
         served.and(self.writer.take().map_or(Ok(()), Writer::finish))
     }
 }
@@ -99,35 +90,16 @@ impl Drop for Server {
     }
 }
 
-pub fn join(thread: JoinHandle<io::Result<()>>) -> io::Result<()> {
-    thread.join().unwrap_or_else(|_| Err(io::Error::other("a thread of the simulator crashed")))
-}
-
-fn check(config: &Config) -> io::Result<()> {
-    let shares: f64 = config.faults.shares.iter().map(|(_, share)| share).sum();
-    let sizes = [config.slots, config.block_tokens, config.chunk_tokens as usize, config.context() as usize];
-    let rules = [
-        (!config.models.is_empty() && !config.models.contains(&String::new()), "each model needs a name"),
-        (
-            !sizes.contains(&0),
-            "slots and the sizes of blocks, chunks, context and KV cache must be above zero",
-        ),
-        ((0.0..=1.0).contains(&config.costs.jitter), "jitter must be from 0 to 1"),
-        (shares <= 1.0 + 1e-9, "the shares of the faults add up to more than 1"),
-    ];
-    let broken = rules.into_iter().find(|(holds, _)| !holds);
-    broken.map_or(Ok(()), |(_, rule)| Err(io::Error::new(io::ErrorKind::InvalidInput, rule)))
-}
-
 fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let listener =
-        TcpListener::bind(address).map_err(|error| about(format!("cannot listen on {address}"), error))?;
+    let listener = TcpListener::bind(address)
+        .map_err(|error| with_context(format!("cannot listen on {address}"), error))?;
     listen(&listener, Backlog::MAXALLOWABLE)?;
-    // A request may arrive before its connection is accepted, and must be stamped even so.
+    // A request may arrive before its connection is accepted. It gets a timestamp only if the listener asks for them.
     net::prepare(&listener);
     Ok(listener)
 }
 
+/// The URL at which a client on this machine reaches `address`.
 fn url(mut address: SocketAddr, tls: bool) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
@@ -137,104 +109,4 @@ fn url(mut address: SocketAddr, tls: bool) -> String {
         });
     }
     format!("{}://{address}", if tls { "https" } else { "http" })
-}
-
-struct Loop {
-    poll: Poll,
-    listener: TcpListener,
-    service: Service,
-    buffers: Buffers,
-    connections: Vec<Option<Connection>>,
-    vacant: Vec<usize>,
-}
-
-impl Loop {
-    fn run(mut self, mut timer: Timer) -> io::Result<()> {
-        let mut events = Events::with_capacity(1024);
-        let mut to_accept = false;
-        loop {
-            let idle = self.service.clock.now() + IDLE;
-            let deadline = self.service.engine.next_due().map_or(idle, |due| due.min(idle));
-            timer.wait(&mut self.poll, &mut events, deadline)?;
-            for event in &events {
-                match event.token() {
-                    STOP => {
-                        (0..self.connections.len()).for_each(|index| self.close(index, "shutdown"));
-                        return Ok(());
-                    }
-                    LISTENER => to_accept = true,
-                    TIMER => {}
-                    Token(index) => self.with(index, |connection, service, buffers| {
-                        connection.receive(service, buffers)?;
-                        connection.send(service)
-                    }),
-                }
-            }
-            self.send_due_tokens();
-            to_accept = to_accept && self.accept().kind() != io::ErrorKind::WouldBlock;
-        }
-    }
-
-    /// Accepts connections until that fails, and returns why it did.
-    fn accept(&mut self) -> io::Error {
-        loop {
-            let mut socket = match self.listener.accept() {
-                Ok((socket, _)) => socket,
-                Err(error) => return error,
-            };
-            net::prepare(&socket);
-            let index = self.vacant.last().copied().unwrap_or(self.connections.len());
-            let interest = Interest::READABLE | Interest::WRITABLE;
-            if let Err(error) = self.poll.registry().register(&mut socket, Token(index), interest) {
-                return error;
-            }
-            let connection = Some(Connection::new(socket, index));
-            match self.vacant.pop() {
-                Some(_) => self.connections[index] = connection,
-                None => self.connections.push(connection),
-            }
-        }
-    }
-
-    /// Steps that follow one another on the same connection, as with an engine that costs nothing, share a write.
-    fn send_due_tokens(&mut self) {
-        let now = self.service.clock.now();
-        let mut unsent = None;
-        for _ in 0..STEPS_PER_TURN {
-            let Some(step) = self.service.engine.step(now) else { break };
-            if let Some(index) = unsent.replace(step.owner).filter(|&index| index != step.owner) {
-                self.send(index);
-            }
-            self.with(step.owner, |connection, service, buffers| {
-                connection.advance(&step, service, buffers);
-                Ok(())
-            });
-        }
-        if let Some(index) = unsent {
-            self.send(index);
-        }
-    }
-
-    fn send(&mut self, index: usize) {
-        self.with(index, |connection, service, _| connection.send(service));
-    }
-
-    fn with(
-        &mut self,
-        index: usize,
-        act: impl FnOnce(&mut Connection, &mut Service, &mut Buffers) -> Result<(), Gone>,
-    ) {
-        if let Some(connection) = &mut self.connections[index]
-            && act(connection, &mut self.service, &mut self.buffers).is_err()
-        {
-            self.close(index, "disconnected");
-        }
-    }
-
-    fn close(&mut self, index: usize, reason: &str) {
-        if let Some(mut connection) = self.connections[index].take() {
-            connection.conclude(&mut self.service, Some(reason));
-            self.vacant.push(index);
-        }
-    }
 }

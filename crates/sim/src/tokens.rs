@@ -1,13 +1,15 @@
-//! The simulated model's language: a token is a word.
+//! The simulated tokenizer and output text. One token is one word.
 
 use serde_json::Value;
 
-/// What one image counts for, as in LLaVA 1.5.
+/// The tokens that one image counts as, as in LLaVA 1.5.
 const IMAGE_TOKENS: usize = 576;
+/// The chat template's token before each message. `MESSAGE_END` follows the message.
 const MESSAGE_START: u32 = 1;
 const MESSAGE_END: u32 = 2;
 
-/// None needs escaping in JSON. Their number is prime, so that any stride visits them all.
+/// The words that replies are made of. None needs escaping in JSON. Their number is prime, so that any stride visits
+/// them all.
 const WORDS: [&str; 31] = [
     "the", "river", "turns", "past", "an", "old", "mill", "where", "light", "falls", "on", "quiet", "water",
     "and", "small", "boats", "wait", "for", "morning", "while", "a", "heron", "stands", "among", "tall",
@@ -21,7 +23,7 @@ pub fn word(id: u64, index: u32) -> &'static str {
 }
 
 /// A word's token id: its FNV-1a hash, kept positive for clients with signed ids.
-pub fn id_of(word: &str) -> u32 {
+pub fn token_id(word: &str) -> u32 {
     word.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)) >> 1
 }
 
@@ -33,7 +35,7 @@ impl Prompt {
     /// Adds text, a token id, a content part, or a list of them. The JSON parser bounds the depth.
     pub fn add(&mut self, content: &Value) {
         match content {
-            Value::String(text) => self.0.extend(text.split_ascii_whitespace().map(id_of)),
+            Value::String(text) => self.0.extend(text.split_ascii_whitespace().map(token_id)),
             Value::Number(id) => self.0.push(id.as_u64().unwrap_or_default() as u32),
             Value::Array(parts) => parts.iter().for_each(|part| self.add(part)),
             Value::Object(part) => match part.get("image_url").or(part.get("source")) {
@@ -47,12 +49,12 @@ impl Prompt {
     }
 
     fn add_image(&mut self, image: &Value) {
-        self.0.extend(std::iter::repeat_n(id_of(&image.to_string()), IMAGE_TOKENS));
+        self.0.extend(std::iter::repeat_n(token_id(&image.to_string()), IMAGE_TOKENS));
     }
 
-    /// Adds a message within the chat template's three tokens. `images` is Ollama's list beside the text.
+    /// Adds a message and the chat template's three tokens around it. `images` is Ollama's separate list of images.
     pub fn add_message(&mut self, role: &str, content: &Value, images: &Value) {
-        self.0.extend([MESSAGE_START, id_of(role)]);
+        self.0.extend([MESSAGE_START, token_id(role)]);
         self.add(content);
         images.as_array().into_iter().flatten().for_each(|image| self.add_image(image));
         self.0.push(MESSAGE_END);
@@ -74,7 +76,7 @@ impl Prompt {
             }),
             text => prompt.add_message("user", text, images),
         }
-        prompt.0.extend([MESSAGE_START, id_of("assistant")]);
+        prompt.0.extend([MESSAGE_START, token_id("assistant")]);
         prompt
     }
 

@@ -1,4 +1,4 @@
-//! The truth log: when each request really arrived, and when its tokens really left.
+//! The ground truth log: when each request arrived and when its tokens were written, as the server measured it.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
@@ -11,11 +11,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, about};
+use crate::Config;
+use crate::errors::{join, with_context};
 
-const FLUSH_EVERY: Duration = Duration::from_millis(100);
+const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
-/// One request to a model, as it really went. Moments are nanoseconds since 1970.
+/// The server's own record of one request, against which a client's measurements can be checked. The `_ns` fields are
+/// nanoseconds since 1970.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Truth {
     /// The request's `x-request-id` header.
@@ -33,25 +35,28 @@ pub struct Truth {
     pub e2e_ms: Option<f64>,
     /// How long the request waited for a slot.
     pub queue_ms: Option<f64>,
-    /// How long after the engine model's time the last token was written.
+    /// How long after its due time the last token was written.
     pub late_ms: Option<f64>,
     pub input_tokens: Option<u32>,
     pub cached_tokens: Option<u32>,
-    /// Those that were sent.
+    /// The tokens that were sent, which a fault may make fewer than planned.
     pub output_tokens: u32,
 }
 
 #[derive(Default)]
 struct Entries {
+    /// Entries that wait for the writer thread; `None` if there is no log file.
     unwritten: Option<Vec<Truth>>,
+    /// Every entry so far; `None` unless `Config::keep_truth` is set.
     kept: Option<Vec<Truth>>,
 }
 
-/// Takes entries without touching the disk.
+/// Collects entries in memory, so that the event loop never waits for the disk. Clones share the entries.
 #[derive(Clone, Default)]
 pub struct Log(Arc<Mutex<Entries>>);
 
 impl Log {
+    /// Creates the log, and starts its writer if the settings name a file.
     pub fn open(config: &Config) -> io::Result<(Self, Option<Writer>)> {
         let entries = Entries {
             unwritten: config.log.is_some().then(Vec::new),
@@ -99,13 +104,13 @@ pub struct Writer {
 
 impl Writer {
     fn start(path: &Path, log: Log) -> io::Result<Self> {
-        let subject = format!("the log {} cannot be written", path.display());
-        let mut file = open_for_lines(path).map_err(|error| about(&subject, error))?;
+        let context = format!("the log {} cannot be written", path.display());
+        let mut file = open_for_append(path).map_err(|error| with_context(&context, error))?;
         let (stop, stopped) = mpsc::channel();
         let thread = thread::Builder::new().name("sim-log".into()).spawn(move || {
             loop {
-                let last = stopped.recv_timeout(FLUSH_EVERY) != Err(RecvTimeoutError::Timeout);
-                log.write_to(&mut file).map_err(|error| about(&subject, error))?;
+                let last = stopped.recv_timeout(FLUSH_INTERVAL) != Err(RecvTimeoutError::Timeout);
+                log.write_to(&mut file).map_err(|error| with_context(&context, error))?;
                 if last {
                     return Ok(());
                 }
@@ -114,19 +119,20 @@ impl Writer {
         Ok(Self { stop, thread })
     }
 
+    /// Before `finish`, the thread ends only if a write fails.
     pub fn has_failed(&self) -> bool {
         self.thread.is_finished()
     }
 
-    /// Writes what is left.
+    /// Writes the remaining entries, and stops the thread.
     pub fn finish(self) -> io::Result<()> {
         drop(self.stop);
-        crate::server::join(self.thread)
+        join(self.thread)
     }
 }
 
 /// Opens a file for appending, and ends a line that a killed simulator left unfinished.
-fn open_for_lines(path: &Path) -> io::Result<File> {
+fn open_for_append(path: &Path) -> io::Result<File> {
     let mut file = OpenOptions::new().create(true).append(true).read(true).open(path)?;
     let mut last = *b"\n";
     if let Some(offset) = file.metadata()?.len().checked_sub(1) {

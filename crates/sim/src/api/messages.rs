@@ -4,70 +4,77 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::{Api, Ask, Events, Phase, Refusal, Reply, count, message_list};
+use super::error::ApiError;
+use super::events::EventWriter;
+use super::fields::{optional_count, required_messages};
+use super::interface::{Api, ModelRequest, ReplyWriter};
+use super::reply::{Phase, Reply};
 use crate::tokens::Prompt;
 
 pub struct Messages;
 
 impl Api for Messages {
-    fn read(&self, body: &Value) -> Result<Ask, Refusal> {
-        let max_tokens =
-            count(body, "max_tokens")?.ok_or_else(|| Refusal::new(400, "`max_tokens` is required"))?;
-        Ok(Ask {
-            prompt: Prompt::chat(&body["system"], message_list(body)?, &Value::Null),
+    fn parse(&self, body: &Value) -> Result<ModelRequest, ApiError> {
+        let max_tokens = optional_count(body, "max_tokens")?
+            .ok_or_else(|| ApiError::new(400, "`max_tokens` is required"))?;
+        let prompt = Prompt::chat(&body["system"], required_messages(body)?, &Value::Null);
+        Ok(ModelRequest {
             max_tokens: Some(max_tokens),
             think: body["thinking"]["type"].as_str().map(|kind| kind != "disabled"),
             stream: body["stream"] == true,
-            ..Ask::default()
+            ..ModelRequest::new(prompt, Self)
         })
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
-        let mut message = begun(reply);
-        message["content"] = reply.phases().map(|phase| block(phase, &reply.text_of(phase))).collect();
+    fn write_error(&self, error: &ApiError, out: &mut EventWriter) {
+        out.named("error", self.error_body(error));
+    }
+
+    fn error_body(&self, error: &ApiError) -> Value {
+        json!({"type": "error", "error": {"type": error.kind(), "message": error.message}})
+    }
+}
+
+impl ReplyWriter for Messages {
+    fn body(&self, reply: &Reply) -> Value {
+        let mut message = empty_message(reply);
+        message["content"] = reply.phases().map(|phase| block(phase, &reply.phase_text(phase))).collect();
         message["stop_reason"] = stop_reason(reply).into();
         message["usage"] = usage(reply);
         message
     }
 
-    fn open(&self, reply: &Reply, out: &mut Events) {
-        out.named("message_start", json!({"message": begun(reply)}));
+    fn write_start(&self, reply: &Reply, out: &mut EventWriter) {
+        out.named("message_start", json!({"message": empty_message(reply)}));
         out.named("ping", Value::Null);
     }
 
-    fn tokens(&self, reply: &Reply, phase: Phase, tokens: Range<u32>, out: &mut Events) {
-        let (span, index, kind) = (reply.span(phase), reply.index(phase), block_kind(phase));
+    fn write_tokens(&self, reply: &Reply, phase: Phase, tokens: Range<u32>, out: &mut EventWriter) {
+        let (span, index, kind) = (reply.span(phase), reply.phase_index(phase), block_kind(phase));
         if tokens.start == span.start {
             out.named("content_block_start", json!({"index": index, "content_block": block(phase, "")}));
         }
-        let last = tokens.end == span.end;
+        let is_last = tokens.end == span.end;
         let delta = json!({"type": format!("{kind}_delta"), kind: reply.text(tokens).to_string()});
         out.named("content_block_delta", json!({"index": index, "delta": delta}));
-        if last && phase == Phase::Reasoning {
+        if is_last && phase == Phase::Reasoning {
             let delta = json!({"type": "signature_delta", "signature": "c2ltdWxhdGVk"});
             out.named("content_block_delta", json!({"index": index, "delta": delta}));
         }
-        if last {
+        if is_last {
             out.named("content_block_stop", json!({"index": index}));
         }
     }
 
-    fn close(&self, reply: &Reply, out: &mut Events) {
+    fn write_end(&self, reply: &Reply, out: &mut EventWriter) {
         let delta = json!({"stop_reason": stop_reason(reply), "stop_sequence": null});
         out.named("message_delta", json!({"delta": delta, "usage": usage(reply)}));
         out.named("message_stop", Value::Null);
     }
-
-    fn fail(&self, refusal: &Refusal, out: &mut Events) {
-        out.named("error", self.error(refusal));
-    }
-
-    fn error(&self, refusal: &Refusal) -> Value {
-        json!({"type": "error", "error": {"type": refusal.kind(), "message": refusal.message}})
-    }
 }
 
-fn begun(reply: &Reply) -> Value {
+/// The message as it stands before its first token.
+fn empty_message(reply: &Reply) -> Value {
     json!({
         "id": format!("msg_{}", reply.id),
         "type": "message",

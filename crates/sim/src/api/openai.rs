@@ -6,11 +6,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Api, Ask, Events, Options, Phase, Refusal, Reply, count, message_list, text_or_list};
+use super::error::ApiError;
+use super::events::EventWriter;
+use super::fields::{optional_count, required_messages, required_text_or_list};
+use super::interface::{Api, ModelRequest, ReplyWriter};
+use super::reply::{Phase, Reply};
 use crate::tokens::Prompt;
 
-/// The cap on a text completion that names none.
-const COMPLETION_TOKENS: u32 = 16;
+/// The output cap of a text completion that sets none.
+const DEFAULT_COMPLETION_TOKENS: u32 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OpenAi {
@@ -23,30 +27,80 @@ impl OpenAi {
     fn either<T>(self, chat: T, completions: T) -> T {
         if self == Self::Chat { chat } else { completions }
     }
+}
 
-    /// One chunk, written by hand as this is the path of every token. `rest` follows the choices.
-    fn chunk(self, reply: &Reply, choices: impl Display, rest: impl Display, out: &mut Events) {
+impl Api for OpenAi {
+    fn parse(&self, body: &Value) -> Result<ModelRequest, ApiError> {
+        let include_usage = body["stream_options"]["include_usage"] == true;
+        let continuous_usage = include_usage && body["stream_options"]["continuous_usage_stats"] == true;
+        let writer = CompletionWriter { api: *self, include_usage, continuous_usage };
+        let (max_tokens, stream) = (optional_count(body, "max_tokens")?, body["stream"] == true);
+        Ok(match self {
+            Self::Chat => {
+                let prompt = Prompt::chat(&Value::Null, required_messages(body)?, &Value::Null);
+                ModelRequest {
+                    max_tokens: optional_count(body, "max_completion_tokens")?.or(max_tokens),
+                    think: (body["chat_template_kwargs"]["enable_thinking"].as_bool())
+                        .or(body["reasoning_effort"].as_str().map(|effort| effort != "none")),
+                    stream,
+                    ..ModelRequest::new(prompt, writer)
+                }
+            }
+            Self::Completions => ModelRequest {
+                max_tokens: max_tokens.or(Some(DEFAULT_COMPLETION_TOKENS)),
+                think: Some(false),
+                stream,
+                ..ModelRequest::new(Prompt::raw(required_text_or_list(body, "prompt")?), writer)
+            },
+        })
+    }
+
+    fn write_error(&self, error: &ApiError, out: &mut EventWriter) {
+        out.data(self.error_body(error));
+        out.data("[DONE]");
+    }
+}
+
+struct CompletionWriter {
+    api: OpenAi,
+    /// A stream ends with a chunk that holds the token counts.
+    include_usage: bool,
+    /// Every chunk holds the token counts so far.
+    continuous_usage: bool,
+}
+
+impl CompletionWriter {
+    /// Writes one chunk. `rest` holds the fields after `choices`. It formats the JSON directly, because this runs for
+    /// every token and `json!` would allocate.
+    fn write_chunk(&self, reply: &Reply, choices: impl Display, rest: impl Display, out: &mut EventWriter) {
         let Reply { id, created, model, .. } = reply;
         let (prefix, object) =
-            self.either(("chatcmpl", "chat.completion.chunk"), ("cmpl", "text_completion"));
+            self.api.either(("chatcmpl", "chat.completion.chunk"), ("cmpl", "text_completion"));
         out.data(format_args!(
             r#"{{"id":"{prefix}-{id}","object":"{object}","created":{created},"model":{model},"choices":[{choices}]{rest}}}"#
         ));
     }
 
-    /// A chunk with one choice that holds `content`, once `sent` tokens have gone out.
-    fn choice(self, reply: &Reply, content: impl Display, sent: u32, last: bool, out: &mut Events) {
+    /// Writes a chunk with one choice that holds `content`. `sent` counts the output tokens up to and including it.
+    fn write_choice(
+        &self,
+        reply: &Reply,
+        content: impl Display,
+        sent: u32,
+        is_last: bool,
+        out: &mut EventWriter,
+    ) {
         let finish = fmt::from_fn(|out| {
-            if last { write!(out, "\"{}\"", reply.finish_reason()) } else { out.write_str("null") }
+            if is_last { write!(out, "\"{}\"", reply.finish_reason()) } else { out.write_str("null") }
         });
         let usage = fmt::from_fn(|out| {
-            if reply.options.continuous_usage {
-                write!(out, r#","usage":{}"#, counts(reply, sent))
+            if self.continuous_usage {
+                write!(out, r#","usage":{}"#, token_counts(reply, sent))
             } else {
                 Ok(())
             }
         });
-        self.chunk(
+        self.write_chunk(
             reply,
             format_args!(r#"{{"index":0,{content},"logprobs":null,"finish_reason":{finish}}}"#),
             usage,
@@ -55,46 +109,20 @@ impl OpenAi {
     }
 }
 
-impl Api for OpenAi {
-    fn read(&self, body: &Value) -> Result<Ask, Refusal> {
-        let usage = body["stream_options"]["include_usage"] == true;
-        let continuous_usage = usage && body["stream_options"]["continuous_usage_stats"] == true;
-        let max_tokens = count(body, "max_tokens")?;
-        let ask = Ask {
-            stream: body["stream"] == true,
-            options: Options { usage, continuous_usage, ..Options::default() },
-            ..Ask::default()
-        };
-        Ok(match self {
-            Self::Chat => Ask {
-                prompt: Prompt::chat(&Value::Null, message_list(body)?, &Value::Null),
-                max_tokens: count(body, "max_completion_tokens")?.or(max_tokens),
-                think: (body["chat_template_kwargs"]["enable_thinking"].as_bool())
-                    .or(body["reasoning_effort"].as_str().map(|effort| effort != "none")),
-                ..ask
-            },
-            Self::Completions => Ask {
-                prompt: Prompt::raw(text_or_list(body, "prompt")?),
-                max_tokens: max_tokens.or(Some(COMPLETION_TOKENS)),
-                think: Some(false),
-                ..ask
-            },
-        })
-    }
-
-    fn whole(&self, reply: &Reply) -> Value {
+impl ReplyWriter for CompletionWriter {
+    fn body(&self, reply: &Reply) -> Value {
         let mut choice = json!({"index": 0, "logprobs": null, "finish_reason": reply.finish_reason()});
-        let answer = reply.text_of(Phase::Answer);
-        match self {
-            Self::Chat => {
-                let reasoning = Some(reply.text_of(Phase::Reasoning)).filter(|text| !text.is_empty());
+        let answer = reply.phase_text(Phase::Answer);
+        match self.api {
+            OpenAi::Chat => {
+                let reasoning = Some(reply.phase_text(Phase::Reasoning)).filter(|text| !text.is_empty());
                 choice["message"] = json!({"role": "assistant", "content": answer, "reasoning": reasoning});
             }
-            Self::Completions => choice["text"] = answer.into(),
+            OpenAi::Completions => choice["text"] = answer.into(),
         }
         json!({
-            "id": format!("{}-{}", self.either("chatcmpl", "cmpl"), reply.id),
-            "object": self.either("chat.completion", "text_completion"),
+            "id": format!("{}-{}", self.api.either("chatcmpl", "cmpl"), reply.id),
+            "object": self.api.either("chat.completion", "text_completion"),
             "created": reply.created,
             "model": reply.model,
             "choices": [choice],
@@ -103,42 +131,43 @@ impl Api for OpenAi {
         })
     }
 
-    fn open(&self, reply: &Reply, out: &mut Events) {
-        if *self == Self::Chat {
-            self.choice(reply, r#""delta":{"role":"assistant","content":""}"#, 0, false, out);
+    fn write_start(&self, reply: &Reply, out: &mut EventWriter) {
+        if self.api == OpenAi::Chat {
+            self.write_choice(reply, r#""delta":{"role":"assistant","content":""}"#, 0, false, out);
         }
     }
 
-    fn tokens(&self, reply: &Reply, phase: Phase, tokens: Range<u32>, out: &mut Events) {
+    fn write_tokens(&self, reply: &Reply, phase: Phase, tokens: Range<u32>, out: &mut EventWriter) {
         let field = if phase == Phase::Answer { r#""delta":{"content""# } else { r#""delta":{"reasoning""# };
-        let (start, end) = self.either((field, "}"), (r#""text""#, ""));
+        let (start, end) = self.api.either((field, "}"), (r#""text""#, ""));
         let (sent, text) = (tokens.end, reply.text(tokens));
-        self.choice(reply, format_args!(r#"{start}:"{text}"{end}"#), sent, false, out);
+        self.write_choice(reply, format_args!(r#"{start}:"{text}"{end}"#), sent, false, out);
     }
 
-    fn close(&self, reply: &Reply, out: &mut Events) {
-        self.choice(reply, self.either(r#""delta":{}"#, r#""text":"""#), reply.output_tokens, true, out);
-        if reply.options.usage {
+    fn write_end(&self, reply: &Reply, out: &mut EventWriter) {
+        self.write_choice(
+            reply,
+            self.api.either(r#""delta":{}"#, r#""text":"""#),
+            reply.output_tokens,
+            true,
+            out,
+        );
+        if self.include_usage {
             let metrics =
                 metrics(reply).map(|metrics| format!(r#","metrics":{metrics}"#)).unwrap_or_default();
-            self.chunk(reply, "", format_args!(r#","usage":{}{metrics}"#, usage(reply)), out);
+            self.write_chunk(reply, "", format_args!(r#","usage":{}{metrics}"#, usage(reply)), out);
         }
-        out.data("[DONE]");
-    }
-
-    fn fail(&self, refusal: &Refusal, out: &mut Events) {
-        out.data(self.error(refusal));
         out.data("[DONE]");
     }
 }
 
-fn counts(reply: &Reply, sent: u32) -> Value {
+fn token_counts(reply: &Reply, sent: u32) -> Value {
     let total = u64::from(reply.prompt_tokens) + u64::from(sent);
     json!({"prompt_tokens": reply.prompt_tokens, "completion_tokens": sent, "total_tokens": total})
 }
 
 fn usage(reply: &Reply) -> Value {
-    let mut usage = counts(reply, reply.output_tokens);
+    let mut usage = token_counts(reply, reply.output_tokens);
     usage["prompt_tokens_details"] = json!({"cached_tokens": reply.timeline.cached_tokens});
     if reply.reasoning_tokens() > 0 {
         usage["completion_tokens_details"] = json!({"reasoning_tokens": reply.reasoning_tokens()});
@@ -146,7 +175,8 @@ fn usage(reply: &Reply) -> Value {
     usage
 }
 
-/// vLLM counts its time to the first token, and its rate, from when the request was scheduled.
+/// vLLM's per-request timings. It measures the time to the first token, and the rate, from when the request was
+/// scheduled.
 fn metrics(reply: &Reply) -> Option<Value> {
     let ms = |time: Duration| time.as_secs_f64() * 1e3;
     let times = &reply.timeline;

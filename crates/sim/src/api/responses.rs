@@ -4,28 +4,38 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::{Api, Ask, Events, Phase, Refusal, Reply, count, text_or_list};
+use super::error::ApiError;
+use super::events::EventWriter;
+use super::fields::{optional_count, required_text_or_list};
+use super::interface::{Api, ModelRequest, ReplyWriter};
+use super::reply::{Phase, Reply};
 use crate::tokens::Prompt;
 
 pub struct Responses;
 
 impl Api for Responses {
-    fn read(&self, body: &Value) -> Result<Ask, Refusal> {
-        Ok(Ask {
-            prompt: Prompt::chat(&body["instructions"], text_or_list(body, "input")?, &Value::Null),
-            max_tokens: count(body, "max_output_tokens")?,
+    fn parse(&self, body: &Value) -> Result<ModelRequest, ApiError> {
+        let prompt = Prompt::chat(&body["instructions"], required_text_or_list(body, "input")?, &Value::Null);
+        Ok(ModelRequest {
+            max_tokens: optional_count(body, "max_output_tokens")?,
             think: body["reasoning"]["effort"].as_str().map(|effort| effort != "none"),
             stream: body["stream"] == true,
-            ..Ask::default()
+            ..ModelRequest::new(prompt, Self)
         })
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
-        let mut response = begun(reply);
+    fn write_error(&self, error: &ApiError, out: &mut EventWriter) {
+        out.named("error", json!({"code": "server_error", "message": error.message, "param": null}));
+    }
+}
+
+impl ReplyWriter for Responses {
+    fn body(&self, reply: &Reply) -> Value {
+        let mut response = empty_response(reply);
         response["status"] = status(reply).into();
         response["incomplete_details"] = json!(reply.capped.then(|| json!({"reason": "max_output_tokens"})));
         response["output"] =
-            reply.phases().map(|phase| item(reply, phase, Some(&reply.text_of(phase)))).collect();
+            reply.phases().map(|phase| item(reply, phase, Some(&reply.phase_text(phase)))).collect();
         response["usage"] = json!({
             "input_tokens": reply.prompt_tokens,
             "input_tokens_details": {"cached_tokens": reply.timeline.cached_tokens},
@@ -36,28 +46,31 @@ impl Api for Responses {
         response
     }
 
-    fn open(&self, reply: &Reply, out: &mut Events) {
+    fn write_start(&self, reply: &Reply, out: &mut EventWriter) {
         for name in ["response.created", "response.in_progress"] {
-            out.named(name, json!({"response": begun(reply)}));
+            out.named(name, json!({"response": empty_response(reply)}));
         }
     }
 
-    fn tokens(&self, reply: &Reply, phase: Phase, tokens: Range<u32>, out: &mut Events) {
-        let (span, index, kind) = (reply.span(phase), reply.index(phase), part_kind(phase));
-        let within = |key: &str, value: Value| json!({"item_id": item_id(reply, phase), "output_index": index, "content_index": 0, key: value});
+    fn write_tokens(&self, reply: &Reply, phase: Phase, tokens: Range<u32>, out: &mut EventWriter) {
+        let (span, index, kind) = (reply.span(phase), reply.phase_index(phase), part_kind(phase));
+        let part_event = |key: &str, value: Value| json!({"item_id": item_id(reply, phase), "output_index": index, "content_index": 0, key: value});
         if tokens.start == span.start {
             out.named(
                 "response.output_item.added",
                 json!({"output_index": index, "item": item(reply, phase, None)}),
             );
-            out.named("response.content_part.added", within("part", part(phase, "")));
+            out.named("response.content_part.added", part_event("part", part(phase, "")));
         }
-        let last = tokens.end == span.end;
-        out.named(&format!("response.{kind}.delta"), within("delta", reply.text(tokens).to_string().into()));
-        if last {
-            let text = reply.text_of(phase);
-            out.named(&format!("response.{kind}.done"), within("text", text.as_str().into()));
-            out.named("response.content_part.done", within("part", part(phase, &text)));
+        let is_last = tokens.end == span.end;
+        out.named(
+            &format!("response.{kind}.delta"),
+            part_event("delta", reply.text(tokens).to_string().into()),
+        );
+        if is_last {
+            let text = reply.phase_text(phase);
+            out.named(&format!("response.{kind}.done"), part_event("text", text.as_str().into()));
+            out.named("response.content_part.done", part_event("part", part(phase, &text)));
             out.named(
                 "response.output_item.done",
                 json!({"output_index": index, "item": item(reply, phase, Some(&text))}),
@@ -65,12 +78,8 @@ impl Api for Responses {
         }
     }
 
-    fn close(&self, reply: &Reply, out: &mut Events) {
-        out.named(&format!("response.{}", status(reply)), json!({"response": self.whole(reply)}));
-    }
-
-    fn fail(&self, refusal: &Refusal, out: &mut Events) {
-        out.named("error", json!({"code": "server_error", "message": refusal.message, "param": null}));
+    fn write_end(&self, reply: &Reply, out: &mut EventWriter) {
+        out.named(&format!("response.{}", status(reply)), json!({"response": self.body(reply)}));
     }
 }
 
@@ -78,7 +87,8 @@ fn status(reply: &Reply) -> &'static str {
     if reply.capped { "incomplete" } else { "completed" }
 }
 
-fn begun(reply: &Reply) -> Value {
+/// The response object as it stands before its first token.
+fn empty_response(reply: &Reply) -> Value {
     json!({
         "id": format!("resp_{}", reply.id),
         "object": "response",

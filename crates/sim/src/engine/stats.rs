@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-/// Upper bounds in seconds, from a decoding step to a long wait.
-pub const BOUNDS: [f64; 30] = [
+/// The histograms' upper bounds, in seconds. They range from one decoding step to a long wait in the queue.
+pub const BUCKET_BOUNDS: [f64; 30] = [
     0.001,
     0.0025,
     0.005,
@@ -38,19 +38,20 @@ pub const BOUNDS: [f64; 30] = [
 
 #[derive(Default)]
 pub struct Histogram {
-    /// For each of `BOUNDS`, the values above the bound before it.
-    pub buckets: [u64; BOUNDS.len()],
+    /// The count in each bucket. Unlike Prometheus's buckets, these are not cumulative.
+    pub buckets: [u64; BUCKET_BOUNDS.len()],
     pub sum: f64,
 }
 
 impl Histogram {
     pub fn observe(&mut self, value: Duration) {
         let seconds = value.as_secs_f64();
-        self.buckets[BOUNDS.partition_point(|&bound| bound < seconds)] += 1;
+        self.buckets[BUCKET_BOUNDS.partition_point(|&bound| bound < seconds)] += 1;
         self.sum += seconds;
     }
 }
 
+/// The counters and histograms behind `/metrics`.
 #[derive(Default)]
 pub struct Stats {
     pub prompt_tokens: u64,
@@ -58,8 +59,11 @@ pub struct Stats {
     pub cache_queries: u64,
     pub cache_hits: u64,
     pub preemptions: u64,
+    /// Requests that ended because the model stopped.
     pub stopped: u64,
+    /// Requests that ended at a length limit.
     pub capped: u64,
+    /// Requests that were cancelled.
     pub aborted: u64,
     pub ttft: Histogram,
     pub itl: Histogram,

@@ -7,7 +7,7 @@ use tokometer_sim::{Config, Costs, Fault, Faults};
 
 use crate::support::*;
 
-fn always(fault: Fault) -> Sim {
+fn sim_with_fault(fault: Fault) -> Sim {
     Sim::new(Config { faults: Faults { shares: vec![(fault, 1.0)], after: 0 }, ..Config::instant() })
 }
 
@@ -20,7 +20,7 @@ fn each_fault_in_a_stream_has_its_shape_and_is_logged() {
         (Fault::StreamError, 200, 5, "\"code\":500}}\n\ndata: [DONE]\n\n"),
         (Fault::Incomplete, 200, 5, "\"finish_reason\":null}]}\n\n"),
     ] {
-        let sim = always(fault);
+        let sim = sim_with_fault(fault);
         let reply = sim.post(CHAT, chat(1, 10));
         assert!(reply.status == status && text(&reply).ends_with(ending), "{}", text(&reply));
         let truth = &sim.truth(1)[0];
@@ -30,26 +30,26 @@ fn each_fault_in_a_stream_has_its_shape_and_is_logged() {
 }
 
 #[test]
-fn faults_strike_a_reply_that_is_not_streamed_too() {
+fn faults_apply_to_a_reply_that_is_not_streamed_too() {
     let send = |fault| {
-        let sim = always(fault);
+        let sim = sim_with_fault(fault);
         sim.client.send(sim.call(CHAT, Some(&with(chat(1, 10), json!({"stream": false})))))
     };
     assert!(send(Fault::Reset).is_err() && send(Fault::Incomplete).is_err());
-    assert_eq!(whole(&send(Fault::StreamError).unwrap())["error"]["code"], 500);
-    assert_eq!(whole(&send(Fault::Empty).unwrap())["choices"][0]["message"]["content"], "");
+    assert_eq!(json_body(&send(Fault::StreamError).unwrap())["error"]["code"], 500);
+    assert_eq!(json_body(&send(Fault::Empty).unwrap())["choices"][0]["message"]["content"], "");
 }
 
 #[test]
-fn a_reset_is_a_real_one() {
-    let sim = always(Fault::Reset);
+fn the_reset_fault_sends_a_tcp_reset() {
+    let sim = sim_with_fault(Fault::Reset);
     let error = sim.open("a", &chat(1, 10)).read_to_end(&mut Vec::new()).unwrap_err();
     assert_eq!((error.kind(), sim.truth(1)[0].outcome.as_str()), (ErrorKind::ConnectionReset, "reset"));
 }
 
 #[test]
 fn a_stall_lasts_until_the_client_leaves() {
-    let sim = always(Fault::Stall);
+    let sim = sim_with_fault(Fault::Stall);
     let mut socket = sim.open("a", &chat(1, 2));
     read_until(&mut socket, "}\n\n\r\n");
     socket.set_read_timeout(Some(200 * MS)).unwrap();
@@ -76,7 +76,7 @@ fn the_seed_fixes_which_requests_fail() {
 
 #[test]
 fn a_full_queue_refuses_until_a_client_hangs_up() {
-    let costs = Costs { decode: PATIENCE, ..Costs::default() };
+    let costs = Costs { decode: TIMEOUT, ..Costs::default() };
     let sim = Sim::new(Config { costs, slots: 1, max_queue: Some(0), ..Config::instant() });
     let mut holder = sim.open("holder", &chat(1, 100));
     read_until(&mut holder, "}\n\n\r\n");

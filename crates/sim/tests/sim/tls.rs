@@ -6,7 +6,7 @@ use tokometer_sim::{Config, Costs, TlsConfig};
 
 use crate::support::*;
 
-fn certified(folder: &tempfile::TempDir) -> TlsConfig {
+fn self_signed(folder: &tempfile::TempDir) -> TlsConfig {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let (certificate, key) = (folder.path().join("cert.pem"), folder.path().join("key.pem"));
     std::fs::write(&certificate, made.cert.pem()).unwrap();
@@ -14,8 +14,8 @@ fn certified(folder: &tempfile::TempDir) -> TlsConfig {
     TlsConfig { certificate, key, max_streams: 7 }
 }
 
-fn secure(config: Config) -> Sim {
-    Sim::new(Config { tls: Some(certified(&tempfile::tempdir().unwrap())), ..config })
+fn https_sim(config: Config) -> Sim {
+    Sim::new(Config { tls: Some(self_signed(&tempfile::tempdir().unwrap())), ..config })
 }
 
 fn client(http2: bool) -> Arc<rustls::ClientConfig> {
@@ -24,7 +24,7 @@ fn client(http2: bool) -> Arc<rustls::ClientConfig> {
 
 #[test]
 fn a_client_without_http2_is_served_over_http1() {
-    let sim = secure(Config::instant());
+    let sim = https_sim(Config::instant());
     let session = rustls::ClientConnection::new(client(false), "localhost".try_into().unwrap()).unwrap();
     let mut stream = rustls::StreamOwned::new(session, std::net::TcpStream::connect(sim.address()).unwrap());
     std::io::Write::write_all(&mut stream, request("a", &chat(1, 3)).as_bytes()).unwrap();
@@ -33,14 +33,14 @@ fn a_client_without_http2_is_served_over_http1() {
 
 #[test]
 fn a_large_request_is_relayed_whole() {
-    let reply = secure(Config::instant()).post(CHAT, chat(100_000, 3));
+    let reply = https_sim(Config::instant()).post(CHAT, chat(100_000, 3));
     assert_eq!(events(&reply).last().unwrap()["usage"]["total_tokens"], 100_008);
 }
 
 #[tokio::test]
 async fn http2_states_its_stream_limit_and_a_reset_stream_frees_its_slot() {
-    let config = Config { costs: Costs { decode: PATIENCE * 2, ..Costs::default() }, ..Config::instant() };
-    let sim = std::thread::spawn(|| secure(config)).join().unwrap();
+    let config = Config { costs: Costs { decode: TIMEOUT * 2, ..Costs::default() }, ..Config::instant() };
+    let sim = std::thread::spawn(|| https_sim(config)).join().unwrap();
     let socket = tokio::net::TcpStream::connect(sim.address()).await.unwrap();
     let connector = tokio_rustls::TlsConnector::from(client(true));
     let stream = connector.connect("localhost".try_into().unwrap(), socket).await.unwrap();
@@ -63,7 +63,7 @@ async fn http2_states_its_stream_limit_and_a_reset_stream_frees_its_slot() {
 #[test]
 fn a_file_that_holds_no_key_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    let tls = certified(&folder);
+    let tls = self_signed(&folder);
     let tls = Some(TlsConfig { key: tls.certificate.clone(), ..tls });
     let error = tokometer_sim::start(Config { tls, ..Config::instant() }).err().unwrap();
     assert!(error.to_string().contains("cert.pem: holds no private key"), "{error}");

@@ -5,7 +5,7 @@ use tokometer_sim::{Config, Costs};
 
 use crate::support::*;
 
-fn thinker() -> Sim {
+fn reasoning_sim() -> Sim {
     Sim::new(Config { reasoning_tokens: 4, chunk_tokens: 2, ..Config::instant() })
 }
 
@@ -17,13 +17,13 @@ fn types(events: &[Value]) -> Vec<&str> {
 
 #[test]
 fn chat_streams_a_role_both_phases_a_finish_and_the_usage() {
-    let reply = thinker().post(CHAT, chat(3, 10));
+    let reply = reasoning_sim().post(CHAT, chat(3, 10));
     assert_eq!(reply.header("server"), Some(concat!("tokometer-sim/", env!("CARGO_PKG_VERSION"))));
     assert!(text(&reply).ends_with("}\n\ndata: [DONE]\n\n"));
     let events = events(&reply);
     assert_eq!(events[0]["choices"][0]["delta"], json!({"role": "assistant", "content": ""}));
-    let phases =
-        ["reasoning", "content"].map(|field| words(&joined(&events, &format!("/choices/0/delta/{field}"))));
+    let phases = ["reasoning", "content"]
+        .map(|field| word_count(&joined(&events, &format!("/choices/0/delta/{field}"))));
     assert_eq!((phases, joined(&events, "/choices/0/finish_reason").as_str()), ([4, 6], "length"));
     let last = events.last().unwrap();
     let usage = json!({
@@ -70,7 +70,7 @@ fn inline_reasoning_is_tagged_text_and_can_be_turned_off() {
 #[test]
 fn parts_images_and_ids_are_counted() {
     let sim = Sim::new(Config::instant());
-    let count = |path, body| whole(&sim.post(path, body))["usage"]["prompt_tokens"].take();
+    let count = |path, body| json_body(&sim.post(path, body))["usage"]["prompt_tokens"].take();
     let parts =
         json!([{"type": "text", "text": "a b"}, {"type": "image_url", "image_url": {"url": "data:,x"}}]);
     let messages = json!([{"role": "system", "content": "c"}, {"role": "user", "content": parts}]);
@@ -78,7 +78,7 @@ fn parts_images_and_ids_are_counted() {
     assert_eq!(count("/v1/completions", json!({"prompt": " a\n\tb  c "})), 3);
     assert_eq!(count("/v1/completions", json!({"prompt": [7, 8, 9, 10]})), 4);
     let stream = events(&sim.post("/v1/completions", json!({"prompt": "a", "stream": true})));
-    assert_eq!(words(&joined(&stream, "/choices/0/text")), 16);
+    assert_eq!(word_count(&joined(&stream, "/choices/0/text")), 16);
 }
 
 #[test]
@@ -101,8 +101,8 @@ fn the_model_stops_by_itself_unless_told_to_ignore_that() {
     let sim = Sim::new(Config { stop_after: Some(3), ..Config::instant() });
     for (ignore_eos, length, reason) in [(false, 3, "stop"), (true, 9, "length")] {
         let reply =
-            whole(&sim.post(CHAT, with(chat(1, 9), json!({"ignore_eos": ignore_eos, "stream": false}))));
-        assert_eq!(words(reply["choices"][0]["message"]["content"].as_str().unwrap()), length);
+            json_body(&sim.post(CHAT, with(chat(1, 9), json!({"ignore_eos": ignore_eos, "stream": false}))));
+        assert_eq!(word_count(reply["choices"][0]["message"]["content"].as_str().unwrap()), length);
         assert_eq!(reply["choices"][0]["finish_reason"], reason);
     }
 }
@@ -110,7 +110,8 @@ fn the_model_stops_by_itself_unless_told_to_ignore_that() {
 #[test]
 fn responses_streams_its_items_and_ends_incomplete_at_the_cap() {
     let events = events(
-        &thinker().post("/v1/responses", json!({"input": "a b", "max_output_tokens": 9, "stream": true})),
+        &reasoning_sim()
+            .post("/v1/responses", json!({"input": "a b", "max_output_tokens": 9, "stream": true})),
     );
     let item = |kind| {
         format!(
@@ -122,7 +123,7 @@ fn responses_streams_its_items_and_ends_incomplete_at_the_cap() {
     assert_eq!(types(&events).join(" ").replace("response.", ""), expected);
     let response = &events.last().unwrap()["response"];
     let texts = joined(response["output"].as_array().unwrap(), "/content/0/text");
-    assert_eq!((words(&texts), joined(&events, "/delta")), (9, texts));
+    assert_eq!((word_count(&texts), joined(&events, "/delta")), (9, texts));
     assert_eq!(
         [&response["usage"]["input_tokens"], &response["usage"]["output_tokens_details"]["reasoning_tokens"]],
         [7, 4]
@@ -131,9 +132,9 @@ fn responses_streams_its_items_and_ends_incomplete_at_the_cap() {
 
 #[test]
 fn messages_streams_its_blocks_and_counts_cached_input_apart() {
-    let sim = thinker();
+    let sim = reasoning_sim();
     assert_eq!(
-        whole(&sim.post("/v1/messages", with(chat(20, 9), json!({"stream": false}))))["content"][1]["type"],
+        json_body(&sim.post("/v1/messages", with(chat(20, 9), json!({"stream": false}))))["content"][1]["type"],
         "text"
     );
     let events = events(&sim.post("/v1/messages", chat(20, 9)));
@@ -142,7 +143,10 @@ fn messages_streams_its_blocks_and_counts_cached_input_apart() {
         types(&events).join(" "),
         format!("message_start ping {block} {block} message_delta message_stop")
     );
-    assert_eq!([words(&joined(&events, "/delta/thinking")), words(&joined(&events, "/delta/text"))], [4, 5]);
+    assert_eq!(
+        [word_count(&joined(&events, "/delta/thinking")), word_count(&joined(&events, "/delta/text"))],
+        [4, 5]
+    );
     let usage = &events[0]["message"]["usage"];
     assert_eq!([&usage["input_tokens"], &usage["cache_read_input_tokens"]], [9, 16]);
     assert_eq!(joined(&events, "/delta/stop_reason"), "max_tokens");
@@ -151,13 +155,13 @@ fn messages_streams_its_blocks_and_counts_cached_input_apart() {
 #[test]
 fn embeddings_give_a_vector_for_each_input() {
     let sim = Sim::new(Config { context_tokens: 3, ..Config::instant() });
-    let reply = whole(&sim.post("/v1/embeddings", json!({"input": ["a b c", "d e"], "dimensions": 4})));
+    let reply = json_body(&sim.post("/v1/embeddings", json!({"input": ["a b c", "d e"], "dimensions": 4})));
     assert_eq!(
         reply["data"][1],
         json!({"object": "embedding", "index": 1, "embedding": [0.5, 0.5, 0.5, 0.5]})
     );
     assert_eq!(reply["usage"]["prompt_tokens"], 5);
-    let reply = whole(
+    let reply = json_body(
         &sim.post("/v1/embeddings", json!({"input": [1, 2], "dimensions": 1, "encoding_format": "base64"})),
     );
     assert_eq!(reply["data"], json!([{"object": "embedding", "index": 0, "embedding": "AACAPw=="}]));
@@ -170,7 +174,7 @@ fn ollama_streams_lines_and_ends_with_its_durations() {
     let sim = Sim::new(Config { costs, reasoning_tokens: 2, ..Config::instant() });
     let options = json!({"options": {"num_predict": 5}});
     let lines = events(&sim.post("/api/generate", with(json!({"prompt": "a b"}), options.clone())));
-    assert_eq!([words(&joined(&lines, "/thinking")), words(&joined(&lines, "/response"))], [2, 3]);
+    assert_eq!([word_count(&joined(&lines, "/thinking")), word_count(&joined(&lines, "/response"))], [2, 3]);
     let keys = [
         "load_duration",
         "prompt_eval_duration",
@@ -182,19 +186,22 @@ fn ollama_streams_lines_and_ends_with_its_durations() {
     assert_eq!(keys.map(|key| &lines[5][key]), [30_000_000, 10_000_000, 4_000_000, 44_000_000, 7, 5]);
 
     let lines = events(&sim.post("/api/chat", with(with(chat(1, 1), options), json!({"think": false}))));
-    assert_eq!((words(&joined(&lines, "/message/content")), lines[5].get("load_duration")), (5, None));
-    assert_eq!(whole(&sim.post("/api/generate", json!({})))["done_reason"], "load");
+    assert_eq!((word_count(&joined(&lines, "/message/content")), lines[5].get("load_duration")), (5, None));
+    assert_eq!(json_body(&sim.post("/api/generate", json!({})))["done_reason"], "load");
 }
 
 #[test]
-fn posing_as_ollama_cuts_a_long_prompt_silently() {
+fn ollama_mode_cuts_a_long_prompt_silently() {
     let sim = Sim::new(Config::instant().as_ollama());
-    let ask = |more| sim.post("/api/chat", with(with(chat(5000, 1), json!({"stream": false})), more));
-    assert_eq!(whole(&ask(json!({})))["prompt_eval_count"], 2050);
-    assert_eq!(whole(&ask(json!({"options": {"num_ctx": 8192}})))["prompt_eval_count"], 5005);
-    assert_eq!(whole(&ask(json!({"options": {"num_ctx": 1}})))["prompt_eval_count"], 1);
-    assert_eq!(ask(json!({"truncate": false})).status, 400);
-    assert_eq!(whole(&ask(json!({"think": true}))), json!({"error": "\"sim-8b\" does not support thinking"}));
+    let send = |more| sim.post("/api/chat", with(with(chat(5000, 1), json!({"stream": false})), more));
+    assert_eq!(json_body(&send(json!({})))["prompt_eval_count"], 2050);
+    assert_eq!(json_body(&send(json!({"options": {"num_ctx": 8192}})))["prompt_eval_count"], 5005);
+    assert_eq!(json_body(&send(json!({"options": {"num_ctx": 1}})))["prompt_eval_count"], 1);
+    assert_eq!(send(json!({"truncate": false})).status, 400);
+    assert_eq!(
+        json_body(&send(json!({"think": true}))),
+        json!({"error": "\"sim-8b\" does not support thinking"})
+    );
 }
 
 #[test]
@@ -211,7 +218,7 @@ fn a_bad_request_is_refused_with_its_cause() {
     ] {
         let reply = sim.post(CHAT, body);
         assert_eq!(reply.status, status);
-        assert!(whole(&reply)["error"]["message"].as_str().unwrap().contains(cause), "{}", text(&reply));
+        assert!(json_body(&reply)["error"]["message"].as_str().unwrap().contains(cause), "{}", text(&reply));
     }
 }
 

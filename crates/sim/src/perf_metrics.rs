@@ -1,4 +1,4 @@
-//! TensorRT-LLM's per-request records, for a front end with one context and one generation server.
+//! TensorRT-LLM's `/perf_metrics` route, for a front end with one context and one generation server.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,17 +8,11 @@ use serde_json::{Value, json};
 use crate::Config;
 use crate::api::Reply;
 use crate::engine::Timeline;
+use crate::engine::disaggregation::{HOP, INTAKE};
 
-/// What each handing-on of a request takes, within a server or between two.
-const HOP: Duration = Duration::from_micros(100);
-/// From the front end to the context server's queue.
-pub const INTAKE: Duration = HOP.saturating_mul(2);
-/// From the end of the prefill to the front end's first token, without the KV transfer itself.
-pub const HANDOVER: Duration = HOP.saturating_mul(7);
-
-/// That of an 8B Llama at 16 bits: keys and values, 32 layers, 8 heads of 128.
+/// As in an 8B Llama: keys and values, 32 layers, 8 heads of 128 dimensions, 2 bytes each.
 const KV_BYTES_PER_TOKEN: u64 = 2 * 32 * 8 * 128 * 2;
-/// Stamps are on a steady clock that started long before the server did.
+/// Added to every timestamp, because the real server's monotonic clock starts long before the server does.
 const UPTIME: Duration = Duration::from_secs(100_000);
 const MAX_RECORDS: usize = 100_000;
 
@@ -29,11 +23,11 @@ struct Record {
     times: Timeline,
 }
 
-/// The records that no one has fetched yet. The oldest make way for new ones.
+/// The records that have not been fetched yet. Beyond `MAX_RECORDS`, the oldest are dropped.
 #[derive(Default)]
-pub struct Records(VecDeque<Record>);
+pub struct PerfMetrics(VecDeque<Record>);
 
-impl Records {
+impl PerfMetrics {
     pub fn push(&mut self, reply: &Reply) {
         if self.0.len() == MAX_RECORDS {
             self.0.pop_front();
@@ -42,7 +36,7 @@ impl Records {
         self.0.push_back(Record { id, prompt_tokens, output_tokens, times });
     }
 
-    /// The body of `/perf_metrics`.
+    /// The body of `/perf_metrics`. Reading it removes the records, as on the real server.
     pub fn drain(&mut self, config: &Config) -> String {
         let items: Vec<_> = self.0.drain(..).map(|record| record.to_json(config).to_string()).collect();
         format!("[{}]", items.join(","))
@@ -77,12 +71,13 @@ impl Record {
             "gen_server": "sim-generation:8002",
             "disagg_server_arrival_time": at(arrival),
             "disagg_server_first_token_time": at(first_token),
-            "ctx_perf_metrics": self.half(context, 0, self.times.cached_tokens, config),
-            "gen_perf_metrics": self.half(generation, self.output_tokens, 0, config),
+            "ctx_perf_metrics": self.worker_json(context, 0, self.times.cached_tokens, config),
+            "gen_perf_metrics": self.worker_json(generation, self.output_tokens, 0, config),
         })
     }
 
-    fn half(&self, timing: Value, steps: u32, cached_tokens: u32, config: &Config) -> Value {
+    /// The context or the generation server's part of the record.
+    fn worker_json(&self, timing: Value, iterations: u32, cached_tokens: u32, config: &Config) -> Value {
         let blocks = |tokens: u32| (tokens as usize).div_ceil(config.block_tokens);
         let missed = blocks(self.prompt_tokens) - blocks(cached_tokens);
         json!({
@@ -90,7 +85,7 @@ impl Record {
             "ctx_request_id": self.id,
             "perf_metrics": {
                 "first_iter": 0,
-                "last_iter": steps,
+                "last_iter": iterations,
                 "timing_metrics": timing,
                 "kv_cache_metrics": {
                     "num_total_allocated_blocks": missed,

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use tokometer_sim::{Config, Server, Truth};
 
 pub const CHAT: &str = "/v1/chat/completions";
-pub const PATIENCE: Duration = Duration::from_secs(20);
+/// Far longer than anything that should succeed takes.
+pub const TIMEOUT: Duration = Duration::from_secs(20);
 pub const MS: Duration = Duration::from_millis(1);
 
 pub struct Sim {
@@ -25,7 +26,7 @@ impl Sim {
 
     pub fn call(&self, path: &str, body: Option<&Value>) -> Call {
         let url = format!("{}{path}", self.server.url());
-        Call { timeout: PATIENCE, ..body.map_or_else(|| Call::get(&url), |body| Call::post(&url, body)) }
+        Call { timeout: TIMEOUT, ..body.map_or_else(|| Call::get(&url), |body| Call::post(&url, body)) }
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -43,12 +44,12 @@ impl Sim {
     /// Sends a chat request on a socket of its own.
     pub fn open(&self, id: &str, body: &Value) -> TcpStream {
         let mut socket = TcpStream::connect(self.address()).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         socket.write_all(request(id, body).as_bytes()).unwrap();
         socket
     }
 
-    /// The truth, once `count` requests have ended.
+    /// The ground truth log, once `count` requests have ended.
     pub fn truth(&self, count: usize) -> Vec<Truth> {
         eventually(|| Some(self.server.truth()).filter(|truth| truth.len() >= count))
     }
@@ -61,25 +62,27 @@ impl Sim {
     }
 }
 
-pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
+/// Calls `check` until it gives a value.
+pub fn eventually<T>(mut check: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
-        match look() {
+        match check() {
             Some(found) => return found,
-            None => assert!(start.elapsed() < PATIENCE, "it never happened"),
+            None => assert!(start.elapsed() < TIMEOUT, "it never happened"),
         }
         std::thread::sleep(5 * MS);
     }
 }
 
+/// The bytes of an HTTP chat request.
 pub fn request(id: &str, body: &Value) -> String {
     let body = body.to_string();
     format!("POST {CHAT} HTTP/1.1\r\nx-request-id: {id}\r\ncontent-length: {}\r\n\r\n{body}", body.len())
 }
 
-/// A streamed chat request whose prompt is `words` long, and five more with the template.
-pub fn chat(words: usize, max_tokens: u32) -> Value {
-    let messages = json!([{"role": "user", "content": "word ".repeat(words)}]);
+/// A streamed chat request whose prompt has `word_count` tokens, and five more from the chat template.
+pub fn chat(word_count: usize, max_tokens: u32) -> Value {
+    let messages = json!([{"role": "user", "content": "word ".repeat(word_count)}]);
     json!({"messages": messages, "max_tokens": max_tokens, "stream": true, "stream_options": {"include_usage": true}})
 }
 
@@ -103,7 +106,7 @@ pub fn text(reply: &Reply) -> String {
     String::from_utf8(reply.body.clone()).unwrap()
 }
 
-pub fn whole(reply: &Reply) -> Value {
+pub fn json_body(reply: &Reply) -> Value {
     serde_json::from_slice(&reply.body).unwrap()
 }
 
@@ -120,6 +123,6 @@ pub fn joined(events: &[Value], pointer: &str) -> String {
     events.iter().filter_map(|event| event.pointer(pointer)?.as_str()).collect()
 }
 
-pub fn words(text: &str) -> usize {
+pub fn word_count(text: &str) -> usize {
     text.split_whitespace().count()
 }

@@ -13,13 +13,13 @@ fn models_are_marked_as_simulated_and_the_kv_cache_bounds_their_context() {
     let sim =
         Sim::new(Config { models: vec!["a".into(), "b".into()], kv_tokens: Some(500), ..Config::instant() });
     let model = json!({"id": "b", "object": "model", "created": 0, "owned_by": "tokometer-sim", "max_model_len": 500});
-    assert_eq!(whole(&sim.get("/v1/models"))["data"][1], model);
-    assert_eq!(whole(&sim.post("/tokenize", json!({"prompt": "a b c"})))["count"], 3);
-    assert_eq!(whole(&sim.post("/tokenize", chat(3, 1)))["count"], 8);
+    assert_eq!(json_body(&sim.get("/v1/models"))["data"][1], model);
+    assert_eq!(json_body(&sim.post("/tokenize", json!({"prompt": "a b c"})))["count"], 3);
+    assert_eq!(json_body(&sim.post("/tokenize", chat(3, 1)))["count"], 8);
 }
 
 #[test]
-fn each_pose_has_only_its_own_routes() {
+fn each_mode_has_only_its_own_routes() {
     let served = |config| {
         let sim = Sim::new(config);
         let routes = "/health /metrics /version /cluster_info /perf_metrics /api/version /api/tags /api/ps";
@@ -36,13 +36,13 @@ fn each_pose_has_only_its_own_routes() {
 #[test]
 fn ollama_shows_the_served_context_once_a_model_is_loaded() {
     let sim = Sim::new(Config::instant().as_ollama());
-    assert_eq!(whole(&sim.get("/api/ps"))["models"], json!([]));
+    assert_eq!(json_body(&sim.get("/api/ps"))["models"], json!([]));
     assert_eq!(
-        whole(&sim.post("/api/show", json!({"model": "sim-8b:latest"})))["capabilities"],
+        json_body(&sim.post("/api/show", json!({"model": "sim-8b:latest"})))["capabilities"],
         json!(["completion"])
     );
     sim.post(CHAT, chat(1, 1));
-    assert_eq!(whole(&sim.get("/api/ps"))["models"][0]["context_length"], 4096);
+    assert_eq!(json_body(&sim.get("/api/ps"))["models"][0]["context_length"], 4096);
 }
 
 #[test]
@@ -91,8 +91,11 @@ fn promtool_objects_to_nothing_but_the_colon_in_vllms_names() {
             promtool.args(["check", "metrics"]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(page.as_bytes()).unwrap();
         let output = child.wait_with_output().unwrap();
-        let said = String::from_utf8(output.stderr).unwrap();
-        assert!(said.lines().all(|line| complaint.is_some_and(|words| line.ends_with(words))), "{said}");
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            stderr.lines().all(|line| complaint.is_some_and(|ending| line.ends_with(ending))),
+            "{stderr}"
+        );
         assert!(output.status.success() || complaint.is_some());
     }
 }
@@ -102,12 +105,12 @@ fn a_disaggregated_record_is_in_order_matches_its_chunks_and_drains() {
     let costs = Costs { first_token: 5 * MS, kv_transfer: MS, ..Costs::default() };
     let sim = Sim::new(Config { costs, disaggregated: true, ..Config::instant() });
     let id = events(&sim.post(CHAT, chat(15, 3)))[0]["id"].take();
-    let record = whole(&sim.get("/perf_metrics"))[0].take();
-    assert_eq!(whole(&sim.get("/perf_metrics")), json!([]));
+    let record = json_body(&sim.get("/perf_metrics"))[0].take();
+    assert_eq!(json_body(&sim.get("/perf_metrics")), json!([]));
     assert_eq!(id, format!("chatcmpl-{}", record["gen_perf_metrics"]["request_id"]));
 
-    let [context, generation] =
-        ["ctx", "gen"].map(|half| &record[format!("{half}_perf_metrics")]["perf_metrics"]["timing_metrics"]);
+    let [context, generation] = ["ctx", "gen"]
+        .map(|worker| &record[format!("{worker}_perf_metrics")]["perf_metrics"]["timing_metrics"]);
     let stamps = [
         &record["disagg_server_arrival_time"],
         &context["server_arrival_time"],

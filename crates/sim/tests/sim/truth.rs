@@ -12,7 +12,7 @@ fn now_ns() -> u64 {
 }
 
 #[test]
-fn the_logged_moments_lie_between_those_that_the_client_saw() {
+fn the_logged_times_lie_between_those_that_the_client_saw() {
     let costs = Costs { first_token: 30 * MS, decode: 10 * MS, ..Costs::default() };
     let sim = Sim::new(Config { costs, ..Config::instant() });
     let before = now_ns();
@@ -48,7 +48,7 @@ fn a_request_arrives_with_its_last_byte() {
 #[test]
 fn hundreds_of_streams_stay_open_at_once_and_a_stop_logs_them_all() {
     let mut sim =
-        Sim::new(Config { costs: Costs { decode: PATIENCE, ..Costs::default() }, ..Config::instant() });
+        Sim::new(Config { costs: Costs { decode: TIMEOUT, ..Costs::default() }, ..Config::instant() });
     let sockets: Vec<_> = (0..300).map(|index| sim.open(&index.to_string(), &chat(1, 9))).collect();
     eventually(|| (sim.metric("generation_tokens_total") == 300.0).then_some(()));
     sim.server.stop().unwrap();

@@ -1,4 +1,4 @@
-//! A connection's outgoing bytes, and the moments at which its tokens were written.
+//! A connection's outgoing bytes, and the times at which its tokens were written.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -7,53 +7,56 @@ use crate::{NAME, VERSION};
 
 pub const JSON: &str = "application/json";
 
-/// A buffer that has grown beyond this is given back once it is empty.
-const KEPT_BYTES: usize = 16 << 10;
+/// An empty buffer shrinks to this size, so that one large reply does not hold memory for the life of its connection.
+const MAX_IDLE_CAPACITY: usize = 16 << 10;
 
-/// When a token left.
+/// When a token was written to the socket.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Mark {
-    /// Where it ends in the buffer, while it waits there.
+pub struct TokenWrite {
+    /// The offset of its end in the buffer, until it has been written.
     end: Option<usize>,
     /// The time just before the write that took its last byte.
     pub written: Option<Duration>,
 }
 
+/// HTTP/1.1 response bytes that wait to be written to a socket.
 #[derive(Default)]
-pub struct Wire {
+pub struct ResponseBuffer {
     bytes: Vec<u8>,
+    /// How many of `bytes` have been written.
     sent: usize,
-    pub first_token: Mark,
-    pub last_token: Mark,
+    pub first_token: TokenWrite,
+    pub last_token: TokenWrite,
     /// The connection ends after this reply.
     pub closing: bool,
 }
 
-impl Wire {
-    pub fn raw(&mut self, bytes: &[u8]) {
+impl ResponseBuffer {
+    pub fn write_raw(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
     }
 
     /// A response head. Without a `length`, the body is chunked.
-    pub fn head(&mut self, status: u16, content_type: &str, length: Option<usize>) {
+    pub fn write_head(&mut self, status: u16, content_type: &str, length: Option<usize>) {
         let reason = http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-        let extent =
+        let length_header =
             length.map_or("transfer-encoding: chunked".into(), |bytes| format!("content-length: {bytes}"));
         let close = if self.closing { "connection: close\r\n" } else { "" };
         let head = format!(
-            "HTTP/1.1 {status} {}\r\nserver: {NAME}/{VERSION}\r\ncontent-type: {content_type}\r\n{extent}\r\n{close}\r\n",
+            "HTTP/1.1 {status} {}\r\nserver: {NAME}/{VERSION}\r\ncontent-type: {content_type}\r\n{length_header}\r\n{close}\r\n",
             reason.unwrap_or("Error"),
         );
-        self.raw(head.as_bytes());
+        self.write_raw(head.as_bytes());
     }
 
-    pub fn whole(&mut self, status: u16, content_type: &str, body: &str) {
-        self.head(status, content_type, Some(body.len()));
-        self.raw(body.as_bytes());
+    /// A whole response: its head and its body.
+    pub fn write_complete(&mut self, status: u16, content_type: &str, body: &str) {
+        self.write_head(status, content_type, Some(body.len()));
+        self.write_raw(body.as_bytes());
     }
 
-    /// One chunk of a chunked body, which an empty one ends.
-    pub fn chunk(&mut self, text: &str) {
+    /// One chunk of a chunked body. An empty chunk ends the body.
+    pub fn write_chunk(&mut self, text: &str) {
         // Writing to a vector cannot fail.
         write!(self.bytes, "{:x}\r\n{text}\r\n", text.len()).ok();
     }
@@ -76,15 +79,15 @@ impl Wire {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
-            for mark in [&mut self.first_token, &mut self.last_token] {
-                if mark.end.take_if(|end| *end <= self.sent).is_some() {
-                    mark.written = Some(before);
+            for token in [&mut self.first_token, &mut self.last_token] {
+                if token.end.take_if(|end| *end <= self.sent).is_some() {
+                    token.written = Some(before);
                 }
             }
         }
         self.sent = 0;
         self.bytes.clear();
-        self.bytes.shrink_to(KEPT_BYTES);
+        self.bytes.shrink_to(MAX_IDLE_CAPACITY);
         Ok(true)
     }
 }
@@ -93,10 +96,10 @@ impl Wire {
 mod tests {
     use super::*;
 
-    /// A socket with room for so many bytes.
-    struct Room(usize);
+    /// A socket that accepts this many bytes, and then would block.
+    struct LimitedSocket(usize);
 
-    impl Write for Room {
+    impl Write for LimitedSocket {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
             let count = bytes.len().min(self.0);
             self.0 -= count;
@@ -109,17 +112,18 @@ mod tests {
     }
 
     #[test]
-    fn a_token_held_up_by_a_full_socket_is_stamped_when_it_really_leaves() {
-        let mut wire = Wire::default();
+    fn a_token_delayed_by_a_full_socket_is_timed_at_its_write() {
+        let mut response = ResponseBuffer::default();
         for token in [b"first", b"later"] {
-            wire.raw(token);
-            wire.mark_token();
+            response.write_raw(token);
+            response.mark_token();
         }
-        let drained = [(1, 4), (2, 3), (3, 9)]
-            .map(|(time, room)| wire.flush(&mut Room(room), || Duration::from_secs(time)).unwrap());
+        let drained = [(1, 4), (2, 3), (3, 9)].map(|(time, room)| {
+            response.flush(&mut LimitedSocket(room), || Duration::from_secs(time)).unwrap()
+        });
         assert_eq!(drained, [false, false, true]);
         assert_eq!(
-            [wire.first_token.written, wire.last_token.written],
+            [response.first_token.written, response.last_token.written],
             [2, 3].map(|time| Some(Duration::from_secs(time)))
         );
     }

@@ -1,4 +1,4 @@
-//! HTTPS and HTTP/2: a front that relays to the plain server on loopback, as a gateway would.
+//! Serves HTTPS and HTTP/2 through a reverse proxy, which relays to the plain HTTP/1.1 server on loopback.
 
 use std::error::Error;
 use std::io;
@@ -22,19 +22,22 @@ use tokio::sync::oneshot;
 use tokio_rustls::TlsAcceptor;
 
 use crate::TlsConfig;
+use crate::errors::with_context;
 use crate::request::MAX_BODY_BYTES;
 
-type Failure = Box<dyn Error + Send + Sync>;
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// Stops when dropped.
-pub struct Front(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
+type BoxError = Box<dyn Error + Send + Sync>;
 
-impl Front {
-    pub fn start(tls: &TlsConfig, listener: std::net::TcpListener, plain: SocketAddr) -> io::Result<Self> {
+/// The proxy's thread. It stops when dropped.
+pub struct TlsProxy(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
+
+impl TlsProxy {
+    pub fn start(tls: &TlsConfig, listener: std::net::TcpListener, backend: SocketAddr) -> io::Result<Self> {
         let acceptor = TlsAcceptor::from(Arc::new(server_config(tls)?));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
-        runtime.spawn(accept(listener, acceptor, plain, tls.max_streams));
+        runtime.spawn(accept(listener, acceptor, backend, tls.max_streams));
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name("sim-tls".into()).spawn(move || {
             runtime.block_on(stopped).ok();
@@ -43,7 +46,7 @@ impl Front {
     }
 }
 
-impl Drop for Front {
+impl Drop for TlsProxy {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.0.take() {
             drop(stop);
@@ -80,15 +83,15 @@ fn read_pem<T>(path: &Path, what: &str, parse: impl Fn(&[u8]) -> Option<T>) -> i
             io::Error::other(format!("holds no {what}; expected PEM, saved as ASCII or UTF-8"))
         })
     });
-    read.map_err(|error| crate::about(path.display(), error))
+    read.map_err(|error| with_context(path.display(), error))
 }
 
-async fn accept(listener: TcpListener, acceptor: TlsAcceptor, plain: SocketAddr, max_streams: u32) {
+async fn accept(listener: TcpListener, acceptor: TlsAcceptor, backend: SocketAddr, max_streams: u32) {
     loop {
         match listener.accept().await {
-            Ok((socket, _)) => drop(tokio::spawn(serve(socket, acceptor.clone(), plain, max_streams))),
-            // Out of files, most likely, until some connection closes.
-            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            Ok((socket, _)) => drop(tokio::spawn(serve(socket, acceptor.clone(), backend, max_streams))),
+            // The likely cause is the limit on open files, which lasts until some connection closes.
+            Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
         }
     }
 }
@@ -96,38 +99,38 @@ async fn accept(listener: TcpListener, acceptor: TlsAcceptor, plain: SocketAddr,
 async fn serve(
     socket: TcpStream,
     acceptor: TlsAcceptor,
-    plain: SocketAddr,
+    backend: SocketAddr,
     max_streams: u32,
-) -> Result<(), Failure> {
+) -> Result<(), BoxError> {
     socket.set_nodelay(true)?;
     let mut stream = acceptor.accept(socket).await?;
     if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
         hyper::server::conn::http2::Builder::new(TokioExecutor::new())
             .max_concurrent_streams(max_streams)
-            .serve_connection(TokioIo::new(stream), service_fn(move |request| relay(request, plain)))
+            .serve_connection(TokioIo::new(stream), service_fn(move |request| relay(request, backend)))
             .await?;
     } else {
-        tokio::io::copy_bidirectional(&mut stream, &mut connect(plain).await?).await?;
+        tokio::io::copy_bidirectional(&mut stream, &mut connect(backend).await?).await?;
     }
     Ok(())
 }
 
 /// Gives an HTTP/2 stream a connection of its own, so that resetting either ends the other.
-async fn relay(request: Request<Incoming>, plain: SocketAddr) -> Result<Response<Incoming>, Failure> {
+async fn relay(request: Request<Incoming>, backend: SocketAddr) -> Result<Response<Incoming>, BoxError> {
     let (mut head, body) = request.into_parts();
     let body: Bytes = Limited::new(body, MAX_BODY_BYTES).collect().await?.to_bytes();
     head.uri = head.uri.path().parse()?;
     head.version = Version::HTTP_11;
     let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(connect(plain).await?)).await?;
+        hyper::client::conn::http1::handshake(TokioIo::new(connect(backend).await?)).await?;
     tokio::spawn(connection);
     let mut response = sender.send_request(Request::from_parts(head, Full::new(body))).await?;
     response.headers_mut().remove(header::TRANSFER_ENCODING);
     Ok(response)
 }
 
-async fn connect(plain: SocketAddr) -> io::Result<TcpStream> {
-    let socket = TcpStream::connect(plain).await?;
+async fn connect(backend: SocketAddr) -> io::Result<TcpStream> {
+    let socket = TcpStream::connect(backend).await?;
     socket.set_nodelay(true)?;
     Ok(socket)
 }
