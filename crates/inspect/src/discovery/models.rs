@@ -5,20 +5,24 @@ use std::collections::{HashMap, HashSet};
 use record::Model;
 use serde_json::{Map, Value};
 
-use super::pages::{Pages, limit};
+use super::pages::{Pages, parse_limit};
 use super::workers;
 use crate::engines::{Page, Profile};
 
-const MOST_MODELS: usize = 10_000;
-const LONGEST_ID: usize = 1024;
-/// Metadata goes into every result, which must stay readable: parsers limit nesting.
-const DEEPEST_META: usize = 16;
-const LARGEST_META: usize = 64 << 10;
+const MAX_MODELS: usize = 10_000;
+/// For a model's id, and for the name of a metadata field.
+const MAX_NAME_BYTES: usize = 1024;
+/// Metadata is saved with every result. JSON parsers limit nesting, so a deeper value could make the result
+/// unreadable.
+const MAX_META_DEPTH: usize = 16;
+/// For one metadata value, as JSON.
+const MAX_META_BYTES: usize = 64 << 10;
 /// For a value that is copied into every model.
-const LARGEST_SHARED_META: usize = 1 << 10;
+const MAX_SHARED_META_BYTES: usize = 1 << 10;
+const MAX_SHARED_META_FIELDS: usize = 64;
 
-/// What is kept of an item of `/v1/models`, beside all of its `meta`.
-const LISTED_FIELDS: [&str; 15] = [
+/// The fields of an item of `/v1/models` that are saved, in addition to everything in its `meta`.
+const MODEL_LIST_FIELDS: [&str; 15] = [
     "voices",
     "max_model_len",
     "context_window",
@@ -36,7 +40,7 @@ const LISTED_FIELDS: [&str; 15] = [
     "type",
 ];
 
-/// What is kept of the top level of `/info`.
+/// The top-level fields of `/info` that are saved.
 const INFO_FIELDS: [&str; 14] = [
     "model_id",
     "model_sha",
@@ -72,61 +76,68 @@ pub fn input_limit(model: &Model) -> Option<u64> {
 
 /// Whether the model makes embeddings and no text, where the server says.
 pub fn is_embedding(model: &Model) -> Option<bool> {
-    let says = |name: &str, word: &str| {
+    let meta_mentions = |name: &str, word: &str| {
         model.meta.get(name).is_some_and(|value| value.get(word).is_some() || value.as_str() == Some(word))
     };
-    let named = says("model_type", "embedding") || says("type", "embedding") || says("type", "embeddings");
-    let by_capability = || Some(capable(model, "embedding")? && !capable(model, "completion")?);
+    let named = meta_mentions("model_type", "embedding")
+        || meta_mentions("type", "embedding")
+        || meta_mentions("type", "embeddings");
+    let by_capability = || Some(has_capability(model, "embedding")? && !has_capability(model, "completion")?);
     named.then_some(true).or_else(|| model.meta.get("is_embedding")?.as_bool()).or_else(by_capability)
 }
 
 /// Whether the model can think before it answers, where the server says.
 pub fn thinks(model: &Model) -> Option<bool> {
-    let parsed = model.meta.get("reasoning_parser").is_some_and(Value::is_string);
-    parsed.then_some(true).or_else(|| capable(model, "thinking"))
+    let has_parser = model.meta.get("reasoning_parser").is_some_and(Value::is_string);
+    has_parser.then_some(true).or_else(|| has_capability(model, "thinking"))
 }
 
 /// Ollama lists capabilities by name; Anthropic maps each to `{"supported": …}`.
-fn capable(model: &Model, name: &str) -> Option<bool> {
+fn has_capability(model: &Model, name: &str) -> Option<bool> {
     match model.meta.get("capabilities")? {
         Value::Array(names) => Some(names.iter().any(|listed| listed == name)),
         other => other[name]["supported"].as_bool(),
     }
 }
 
+/// The server's models, from the first page that lists any, with the limits and metadata from all its pages.
 pub(super) fn read(pages: &Pages, profile: &Profile) -> Vec<Model> {
     let info = pages.json(Page::Info).unwrap_or(&Value::Null);
     // MindIE describes its models in an array; TGI has one, at the top level.
-    let described = pages.items((Page::Info, "/models"));
+    let info_models = pages.items((Page::Info, "/models"));
     let sources: [(&[Value], &[&str]); 4] = [
-        (pages.listed(), &["/id", "/name", ""]),
+        (pages.listed_models(), &["/id", "/name", ""]),
         (pages.items((Page::OllamaTags, "/models")), &["/name", "/model"]),
-        (described, &["/model_id"]),
+        (info_models, &["/model_id"]),
         (std::slice::from_ref(info), &["/model_id"]),
     ];
-    let mut lists = sources.into_iter().map(|(items, id_at)| listed(items, id_at));
+    let mut lists = sources.into_iter().map(|(items, id_pointers)| models_from_list(items, id_pointers));
     let mut models = lists.find(|models| !models.is_empty()).unwrap_or_default();
 
     let mut shared = Map::new();
-    keep(&mut shared, info, &INFO_FIELDS);
+    copy_fields(&mut shared, info, &INFO_FIELDS);
     for &(page, names) in profile.meta {
-        keep(&mut shared, pages.json(page).unwrap_or(&Value::Null), names);
+        copy_fields(&mut shared, pages.json(page).unwrap_or(&Value::Null), names);
     }
-    if let [only] = described {
-        keep_all(&mut shared, only);
+    if let [only] = info_models {
+        copy_all_fields(&mut shared, only);
     }
-    let shared: Vec<_> =
-        shared.into_iter().filter(|(_, value)| fits(value, LARGEST_SHARED_META)).take(64).collect();
-    let described = by_name(described, "model_id");
+    let shared: Vec<_> = shared
+        .into_iter()
+        .filter(|(_, value)| is_within_limits(value, MAX_SHARED_META_BYTES))
+        .take(MAX_SHARED_META_FIELDS)
+        .collect();
+    let info_models = index_by(info_models, "model_id");
     let (context_tokens, max_concurrency) =
-        (pages.limit(profile.context_tokens), pages.limit(profile.max_concurrency));
+        (pages.first_limit(profile.context_tokens), pages.first_limit(profile.max_concurrency));
     let (contexts, concurrencies) =
-        (pages.gauge(profile.context_gauge), pages.gauge(profile.concurrency_gauge));
-    let [kv_blocks, block_tokens] = profile.kv_cache_gauges.map(|name| pages.gauge(name));
-    let workers = workers::decoding(pages, models.len());
+        (pages.gauge_by_model(profile.context_gauge), pages.gauge_by_model(profile.concurrency_gauge));
+    let [kv_blocks, block_tokens] =
+        [profile.kv_blocks_gauge, profile.block_tokens_gauge].map(|name| pages.gauge_by_model(name));
+    let workers = workers::decode_worker_count(pages, models.len());
     for model in &mut models {
-        if let Some(own) = described.get(model.id.as_str()) {
-            keep_all(&mut model.meta, own);
+        if let Some(own) = info_models.get(model.id.as_str()) {
+            copy_all_fields(&mut model.meta, own);
         }
         for (name, value) in &shared {
             model.meta.entry(name).or_insert_with(|| value.clone());
@@ -145,20 +156,21 @@ pub(super) fn read(pages: &Pages, profile: &Profile) -> Vec<Model> {
     models
 }
 
-fn listed(items: &[Value], id_at: &[&str]) -> Vec<Model> {
+/// One model for each distinct id in `items`. An item's id is the string at the first of `id_pointers` that has one.
+fn models_from_list(items: &[Value], id_pointers: &[&str]) -> Vec<Model> {
     let mut seen = HashSet::new();
     let named = items.iter().filter_map(|item| {
-        let id = id_at.iter().find_map(|at| item.pointer(at)?.as_str())?;
-        ((1..=LONGEST_ID).contains(&id.len()) && seen.insert(id)).then_some((id, item))
+        let id = id_pointers.iter().find_map(|at| item.pointer(at)?.as_str())?;
+        ((1..=MAX_NAME_BYTES).contains(&id.len()) && seen.insert(id)).then_some((id, item))
     });
     let model = |(id, item): (&str, &Value)| {
         let mut meta = Map::new();
-        keep(&mut meta, item, &LISTED_FIELDS);
+        copy_fields(&mut meta, item, &MODEL_LIST_FIELDS);
         meta.retain(|_, value| !value.is_null());
-        keep_all(&mut meta, &item["meta"]);
+        copy_all_fields(&mut meta, &item["meta"]);
         Model { id: id.to_owned(), meta, ..Model::default() }
     };
-    named.take(MOST_MODELS).map(model).collect()
+    named.take(MAX_MODELS).map(model).collect()
 }
 
 /// A LoRA adapter is listed with no limit of its own, and with its base model as `parent`.
@@ -171,31 +183,33 @@ fn inherit_context(models: &mut [Model]) {
     }
 }
 
+/// The limit in the first of the metadata fields `names` that holds one.
 fn first_limit(model: &Model, names: &[&str]) -> Option<u64> {
-    names.iter().find_map(|&name| limit(model.meta.get(name)?))
+    names.iter().find_map(|&name| parse_limit(model.meta.get(name)?))
 }
 
-/// `items` by the text in their field `name`.
-pub(super) fn by_name<'a>(items: &'a [Value], name: &str) -> HashMap<&'a str, &'a Value> {
+/// Maps the string in each item's field `name` to the item.
+pub(super) fn index_by<'a>(items: &'a [Value], name: &str) -> HashMap<&'a str, &'a Value> {
     items.iter().filter_map(|item| Some((item[name].as_str()?, item))).collect()
 }
 
-/// Copies the fields `names` of `object` that `meta` lacks.
-pub(super) fn keep(meta: &mut Map<String, Value>, object: &Value, names: &[&str]) {
+/// Copies the fields `names` from `object` to `meta`, except those that `meta` already has and those that are too
+/// large.
+pub(super) fn copy_fields(meta: &mut Map<String, Value>, object: &Value, names: &[&str]) {
     for &name in names {
-        if let Some(value) = object.get(name).filter(|value| fits(value, LARGEST_META)) {
+        if let Some(value) = object.get(name).filter(|value| is_within_limits(value, MAX_META_BYTES)) {
             meta.entry(name).or_insert_with(|| value.clone());
         }
     }
 }
 
-fn keep_all(meta: &mut Map<String, Value>, object: &Value) {
+fn copy_all_fields(meta: &mut Map<String, Value>, object: &Value) {
     let names = object.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-    keep(meta, object, &names.filter(|name| name.len() <= LONGEST_ID).collect::<Vec<_>>());
+    copy_fields(meta, object, &names.filter(|name| name.len() <= MAX_NAME_BYTES).collect::<Vec<_>>());
 }
 
-fn fits(value: &Value, bytes: usize) -> bool {
-    depth(value) <= DEEPEST_META && value.to_string().len() <= bytes
+fn is_within_limits(value: &Value, bytes: usize) -> bool {
+    depth(value) <= MAX_META_DEPTH && value.to_string().len() <= bytes
 }
 
 fn depth(value: &Value) -> usize {

@@ -1,4 +1,4 @@
-//! Fetches a server's pages side by side, and answers questions about them.
+//! Fetches a server's pages concurrently, and looks up values in them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -7,66 +7,75 @@ use net::{Call, Endpoint, Remote, Reply, SideError};
 use record::Target;
 use serde_json::Value;
 
-use crate::engines::{Field, Mark, Page};
+use crate::engines::{JsonField, Page, Signature};
 
-const LARGEST_LIST: u64 = 8 << 20;
-const LARGEST_PAGE: u64 = 2 << 20;
-const LONGEST_TEXT: usize = 100;
+/// For the first round of requests, which identifies the engine.
+pub(super) const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(3);
+/// For each later round.
+pub(super) const FOLLOW_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What came of one request.
-struct Answer {
+const MAX_MODEL_LIST_BYTES: u64 = 8 << 20;
+const MAX_PAGE_BYTES: u64 = 2 << 20;
+/// A longer string is not taken as a version.
+const MAX_TEXT_BYTES: usize = 100;
+
+/// The result of requesting one page.
+struct FetchedPage {
     reply: Result<Reply, SideError>,
     json: Option<Value>,
 }
 
+/// The pages that have been fetched from one server.
 pub(super) struct Pages<'a> {
     pub(super) remote: &'a Remote,
+    /// Where `/info` is fetched from, if not from the server's main address.
     management: Option<&'a Endpoint>,
-    answers: BTreeMap<Page, Answer>,
+    fetched: BTreeMap<Page, FetchedPage>,
 }
 
 impl<'a> Pages<'a> {
     pub(super) fn new(remote: &'a Remote, management: Option<&'a Endpoint>) -> Self {
-        Self { remote, management, answers: BTreeMap::new() }
+        Self { remote, management, fetched: BTreeMap::new() }
     }
 
-    /// Asks at once for each of `pages` that was not asked for yet.
+    /// Concurrently fetches those of `pages` that have not been fetched yet.
     pub(super) fn fetch(&mut self, pages: &[Page], timeout: Duration) {
         let this = &*self;
-        let answers: Vec<_> = std::thread::scope(|scope| {
-            let new = pages.iter().filter(|page| !this.answers.contains_key(page));
-            let asking: Vec<_> =
-                new.map(|&page| scope.spawn(move || (page, this.ask(page, timeout)))).collect();
-            asking.into_iter().filter_map(|thread| thread.join().ok()).collect()
+        let fetched: Vec<_> = std::thread::scope(|scope| {
+            let new = pages.iter().filter(|page| !this.fetched.contains_key(page));
+            let threads: Vec<_> =
+                new.map(|&page| scope.spawn(move || (page, this.fetch_one(page, timeout)))).collect();
+            threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
         });
-        self.answers.extend(answers);
+        self.fetched.extend(fetched);
     }
 
-    /// Asks for `page` anew, and for all later pages, with the headers of `remote`.
-    pub(super) fn ask_again(&mut self, remote: &'a Remote, page: Page, timeout: Duration) {
+    /// Fetches `page` again with the headers of `remote`. Later fetches use those headers too.
+    pub(super) fn refetch(&mut self, remote: &'a Remote, page: Page, timeout: Duration) {
         self.remote = remote;
-        self.answers.insert(page, self.ask(page, timeout));
+        self.fetched.insert(page, self.fetch_one(page, timeout));
     }
 
-    fn ask(&self, page: Page, timeout: Duration) -> Answer {
+    fn fetch_one(&self, page: Page, timeout: Duration) -> FetchedPage {
         let endpoint = self.management.filter(|_| page == Page::Info).unwrap_or(&self.remote.endpoint);
         let (url, max_bytes) = match page {
-            _ if Page::MODEL_LISTS.contains(&page) => (endpoint.api_url(page.route()), LARGEST_LIST),
-            Page::OllamaTags => (endpoint.root_url(page.route()), LARGEST_LIST),
-            _ => (endpoint.root_url(page.route()), LARGEST_PAGE),
+            _ if Page::MODEL_LISTS.contains(&page) => (endpoint.api_url(page.route()), MAX_MODEL_LIST_BYTES),
+            Page::OllamaTags => (endpoint.root_url(page.route()), MAX_MODEL_LIST_BYTES),
+            _ => (endpoint.root_url(page.route()), MAX_PAGE_BYTES),
         };
         let reply = self.remote.send(Call { timeout, max_bytes, ..Call::get(url) });
-        Answer { json: reply.as_ref().ok().and_then(json_of), reply }
+        FetchedPage { json: reply.as_ref().ok().and_then(json_body), reply }
     }
 
+    /// The reply or the error for `page`; `None` if it was not requested.
     pub(super) fn reply(&self, page: Page) -> Option<Result<&Reply, &SideError>> {
-        self.answers.get(&page).map(|answer| answer.reply.as_ref())
+        self.fetched.get(&page).map(|page| page.reply.as_ref())
     }
 
-    /// What came back from the server's main address.
+    /// The replies and errors from the server's main address.
     pub(super) fn outcomes(&self) -> impl Iterator<Item = Result<&Reply, &SideError>> {
-        let own = self.answers.iter().filter(|&(&page, _)| page != Page::Info || self.management.is_none());
-        own.map(|(_, answer)| answer.reply.as_ref())
+        let own = self.fetched.iter().filter(|&(&page, _)| page != Page::Info || self.management.is_none());
+        own.map(|(_, page)| page.reply.as_ref())
     }
 
     pub(super) fn replies(&self) -> impl Iterator<Item = &Reply> {
@@ -74,69 +83,74 @@ impl<'a> Pages<'a> {
     }
 
     pub(super) fn json(&self, page: Page) -> Option<&Value> {
-        self.answers.get(&page)?.json.as_ref()
+        self.fetched.get(&page)?.json.as_ref()
     }
 
-    fn field(&self, (page, pointer): Field) -> Option<&Value> {
+    fn field(&self, (page, pointer): JsonField) -> Option<&Value> {
         self.json(page)?.pointer(pointer)
     }
 
     /// The items of the array at `field`, if there is one.
-    pub(super) fn items(&self, field: Field) -> &[Value] {
+    pub(super) fn items(&self, field: JsonField) -> &[Value] {
         self.field(field).and_then(Value::as_array).map_or(&[], Vec::as_slice)
     }
 
     /// The items of the OpenAI-style model list, which some servers give as a bare array.
-    pub(super) fn listed(&self) -> &[Value] {
-        let places =
+    pub(super) fn listed_models(&self) -> &[Value] {
+        let candidates =
             Page::MODEL_LISTS.into_iter().flat_map(|page| ["/data", "", "/models"].map(|at| (page, at)));
-        places.map(|field| self.items(field)).find(|items| !items.is_empty()).unwrap_or_default()
+        candidates.map(|field| self.items(field)).find(|items| !items.is_empty()).unwrap_or_default()
     }
 
-    pub(super) fn text(&self, fields: &[Field]) -> Option<String> {
+    /// The first of `fields` that holds a short, non-empty string.
+    pub(super) fn first_text(&self, fields: &[JsonField]) -> Option<String> {
         let mut texts = fields.iter().filter_map(|&field| self.field(field)?.as_str());
-        texts.find(|text| (1..=LONGEST_TEXT).contains(&text.len())).map(str::to_owned)
+        texts.find(|text| (1..=MAX_TEXT_BYTES).contains(&text.len())).map(str::to_owned)
     }
 
-    /// The first of `fields` that holds a limit. A `*` in a pointer adds up over an array.
-    pub(super) fn limit(&self, fields: &[Field]) -> Option<u64> {
+    /// The first of `fields` that holds a limit. A `*` in a pointer sums the limits over an array.
+    pub(super) fn first_limit(&self, fields: &[JsonField]) -> Option<u64> {
         fields.iter().find_map(|&(page, pointer)| match pointer.split_once("/*") {
-            None => limit(self.field((page, pointer))?),
+            None => parse_limit(self.field((page, pointer))?),
             Some((array, each)) => {
-                let limits = self.items((page, array)).iter().filter_map(|item| limit(item.pointer(each)?));
+                let limits =
+                    self.items((page, array)).iter().filter_map(|item| parse_limit(item.pointer(each)?));
                 limits.reduce(u64::saturating_add)
             }
         })
     }
 
-    /// The limits in the gauge `name`, by model. Names are in lower case, as some versions of Dynamo write them.
-    pub(super) fn gauge(&self, name: Option<&str>) -> HashMap<String, u64> {
+    /// The limits in the gauge `name`, by model. The keys are in lower case, because some versions of Dynamo write
+    /// model names that way.
+    pub(super) fn gauge_by_model(&self, name: Option<&str>) -> HashMap<String, u64> {
         let page = self.reply(Page::Metrics).and_then(Result::ok);
         let samples = page.and_then(|page| crate::metrics::parse(&page.body).ok()).unwrap_or_default();
         let by_model = |sample: &record::Sample| {
             let labels: Value = serde_json::from_str(&sample.labels).ok()?;
-            Some((labels["model"].as_str()?.to_lowercase(), limit(&sample.value.into())?))
+            Some((labels["model"].as_str()?.to_lowercase(), parse_limit(&sample.value.into())?))
         };
         samples.iter().filter(|sample| Some(&*sample.name) == name).filter_map(by_model).collect()
     }
 
-    pub(super) fn shows(&self, mark: Mark) -> bool {
+    pub(super) fn matches_signature(&self, signature: Signature) -> bool {
         let starts =
             |reply: &Reply, name, start| reply.header(name).is_some_and(|value| value.starts_with(start));
         let every_model_has = |name: &str, value: Value| {
-            !self.listed().is_empty() && self.listed().iter().all(|model| model[name] == value)
+            !self.listed_models().is_empty() && self.listed_models().iter().all(|model| model[name] == value)
         };
-        match mark {
-            Mark::Domain(domain) => {
+        match signature {
+            Signature::Domain(domain) => {
                 let rest = self.remote.endpoint.host().strip_suffix(domain);
                 rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
             }
-            Mark::Owner(owner) => every_model_has("owned_by", owner.into()),
-            Mark::Created(seconds) => every_model_has("created", seconds.into()),
-            Mark::Header(name, start) => self.replies().any(|reply| starts(reply, name, start)),
-            Mark::Has(page, pointer) => self.field((page, pointer)).is_some(),
-            Mark::Is(page, pointer, text) => self.field((page, pointer)).is_some_and(|value| value == text),
-            Mark::NoWebPage(page) => !matches!(
+            Signature::OwnedBy(owner) => every_model_has("owned_by", owner.into()),
+            Signature::CreatedAt(seconds) => every_model_has("created", seconds.into()),
+            Signature::Header(name, start) => self.replies().any(|reply| starts(reply, name, start)),
+            Signature::HasField(page, pointer) => self.field((page, pointer)).is_some(),
+            Signature::FieldEquals(page, pointer, text) => {
+                self.field((page, pointer)).is_some_and(|value| value == text)
+            }
+            Signature::NotHtml(page) => !matches!(
                 self.reply(page),
                 Some(Ok(reply)) if reply.is_success() && starts(reply, "content-type", "text/html")
             ),
@@ -147,17 +161,19 @@ impl<'a> Pages<'a> {
     pub(super) fn notes(&self, target: &Target) -> Vec<String> {
         let list = self.remote.endpoint.api_path("/models");
         let list = list.split('?').next().unwrap_or_default();
-        let no_models = target.models.is_empty().then(|| self.fault(Page::Models)).flatten();
-        let no_info = self.management.and_then(|management| Some((management, self.fault(Page::Info)?)));
+        let no_models = target.models.is_empty().then(|| self.failure_reason(Page::Models)).flatten();
+        let no_info =
+            self.management.and_then(|management| Some((management, self.failure_reason(Page::Info)?)));
         let notes = [
-            no_models.map(|fault| format!("{list} gave no model list: {fault}")),
+            no_models.map(|reason| format!("{list} gave no model list: {reason}")),
             no_info
-                .map(|(management, fault)| format!("--management-url {management} gave no /info: {fault}")),
+                .map(|(management, reason)| format!("--management-url {management} gave no /info: {reason}")),
         ];
         notes.into_iter().flatten().collect()
     }
 
-    fn fault(&self, page: Page) -> Option<String> {
+    /// Why `page` gave no JSON, if it was requested and gave none.
+    fn failure_reason(&self, page: Page) -> Option<String> {
         match self.reply(page)? {
             Err(error) => Some(error.to_string()),
             Ok(reply) if !reply.is_success() => Some(format!("HTTP {}", reply.status)),
@@ -167,49 +183,30 @@ impl<'a> Pages<'a> {
 }
 
 /// The body of a successful reply, if it is JSON.
-pub(super) fn json_of(reply: &Reply) -> Option<Value> {
+pub(super) fn json_body(reply: &Reply) -> Option<Value> {
     let body = reply.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&reply.body);
     reply.is_success().then(|| serde_json::from_slice(body).ok())?
 }
 
 /// A whole number above zero, however it is spelled. Servers use 0 and -1 for "no limit" or "not known".
-pub(super) fn limit(value: &Value) -> Option<u64> {
+pub(super) fn parse_limit(value: &Value) -> Option<u64> {
     let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
     (number.fract() == 0.0 && (1.0..=f64::from(u32::MAX)).contains(&number)).then_some(number as u64)
 }
 
 #[cfg(test)]
 mod tests {
-    use net::{Proxies, SideClient, Tls};
-    use record::Engine;
     use serde_json::json;
 
     use super::*;
 
     #[test]
-    fn a_hosted_api_is_known_by_its_name_before_any_request() {
-        let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
-        for (url, engine) in [
-            ("api.openai.com", Engine::Openai),
-            ("eu.api.openai.com/v1", Engine::Openai),
-            ("api.anthropic.com", Engine::Anthropic),
-            ("ollama.com", Engine::Ollama),
-            ("not-ollama.com", Engine::Unknown),
-            ("api.openai.com.example", Engine::Unknown),
-        ] {
-            let endpoint = Endpoint::parse(url).unwrap();
-            let remote = Remote { endpoint, headers: Default::default(), client: client.clone() };
-            assert_eq!(super::super::recognise(&Pages::new(&remote, None)).engine, engine, "{url}");
-        }
-    }
-
-    #[test]
     fn a_limit_is_a_whole_number_above_zero() {
         for value in [json!(4096), json!(4096.0), json!(" 4096")] {
-            assert_eq!(limit(&value), Some(4096));
+            assert_eq!(parse_limit(&value), Some(4096));
         }
         for value in [json!(0), json!(-1), json!(1.5), json!(1e30), json!("nan"), json!(null), json!([1])] {
-            assert_eq!(limit(&value), None, "{value}");
+            assert_eq!(parse_limit(&value), None, "{value}");
         }
     }
 }

@@ -7,12 +7,15 @@ use record::{Engine, Model, Target, printable};
 
 use super::ollama::is_cloud_name;
 
-const MOST_LISTED: usize = 40;
+/// How many models an error message lists.
+const MAX_LISTED_MODELS: usize = 40;
 
+/// Why the user's patterns did not choose a set of models.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum SelectError {
     #[error("the server lists no models; check the URL's path, or name one with --model")]
     NoneListed,
+    /// No pattern was given, and the server has these models.
     #[error("the server has {} models; choose with --model NAME, a part of a name, or '*' for all:{}", .0.len(), list(.0))]
     Several(Vec<String>),
     #[error("no model matches {}; the server has:{}", quoted(.patterns), list(.available))]
@@ -38,7 +41,7 @@ pub fn select_models(target: &Target, patterns: &[String]) -> Result<Vec<String>
     }
     let (mut matched, mut unmatched, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for pattern in patterns {
-        let ids = matches(target, pattern);
+        let ids = matching_ids(target, pattern);
         if ids.is_empty() {
             unmatched.push(pattern.to_owned());
         }
@@ -50,11 +53,12 @@ pub fn select_models(target: &Target, patterns: &[String]) -> Result<Vec<String>
     Err(SelectError::NoMatch { patterns: unmatched, matched, available: available() })
 }
 
-/// The closest kind of match that finds anything decides.
-fn matches(target: &Target, pattern: &str) -> Vec<String> {
+/// The ids that `pattern` stands for. It tries an exact id, then an id in any letter case or without `:latest`, then
+/// an alias, then a substring or glob. The first that matches anything decides.
+fn matching_ids(target: &Target, pattern: &str) -> Vec<String> {
     let lower = pattern.to_lowercase();
     let glob = GlobBuilder::new(&lower).build().ok().map(|glob| glob.compile_matcher());
-    let same = |name: &str| {
+    let is_same_name = |name: &str| {
         let name = name.to_lowercase();
         name == lower || name.strip_suffix(":latest") == Some(&lower)
     };
@@ -62,20 +66,20 @@ fn matches(target: &Target, pattern: &str) -> Vec<String> {
         let aliases = model.meta.get("aliases").and_then(|aliases| aliases.as_array());
         aliases.is_some_and(|aliases| aliases.iter().any(|alias| alias == pattern))
     };
-    let kinds: [&dyn Fn(&Model) -> bool; 4] =
-        [&|model| model.id == pattern, &|model| same(&model.id), &has_alias, &|model| {
+    let matchers: [&dyn Fn(&Model) -> bool; 4] =
+        [&|model| model.id == pattern, &|model| is_same_name(&model.id), &has_alias, &|model| {
             let id = model.id.to_lowercase();
             id.contains(&lower) || glob.as_ref().is_some_and(|glob| glob.is_match(&id))
         }];
-    let ids = |kind: &dyn Fn(&Model) -> bool| -> Vec<_> {
-        target.models.iter().filter(|model| kind(model)).map(|model| model.id.clone()).collect()
+    let ids = |matcher: &dyn Fn(&Model) -> bool| -> Vec<_> {
+        target.models.iter().filter(|model| matcher(model)).map(|model| model.id.clone()).collect()
     };
     let unlisted_cloud = target.engine == Engine::Ollama
         && is_cloud_name(pattern)
         && !pattern.starts_with(':')
         && !pattern.contains(['*', '?', '[']);
     let as_given = (target.models.is_empty() || unlisted_cloud).then(|| vec![pattern.to_owned()]);
-    kinds.into_iter().map(ids).find(|ids| !ids.is_empty()).or(as_given).unwrap_or_default()
+    matchers.into_iter().map(ids).find(|ids| !ids.is_empty()).or(as_given).unwrap_or_default()
 }
 
 fn quoted(patterns: &[String]) -> String {
@@ -83,9 +87,10 @@ fn quoted(patterns: &[String]) -> String {
 }
 
 fn list(ids: &[String]) -> String {
-    let mut lines: String = ids.iter().take(MOST_LISTED).map(|id| format!("\n  {}", printable(id))).collect();
-    if ids.len() > MOST_LISTED {
-        lines += &format!("\n  and {} more, which `tokometer probe` lists", ids.len() - MOST_LISTED);
+    let mut lines: String =
+        ids.iter().take(MAX_LISTED_MODELS).map(|id| format!("\n  {}", printable(id))).collect();
+    if ids.len() > MAX_LISTED_MODELS {
+        lines += &format!("\n  and {} more, which `tokometer probe` lists", ids.len() - MAX_LISTED_MODELS);
     }
     lines
 }
@@ -151,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn a_miss_names_its_pattern_and_keeps_the_other_matches() {
+    fn an_unmatched_pattern_is_named_and_the_other_matches_are_kept() {
         let error = select(&server(Engine::Vllm, &["a", "b"]), &["b", "zz"]).unwrap_err();
         assert_eq!(error.to_string(), "no model matches \"zz\"; the server has:\n  a\n  b");
         assert!(matches!(error, SelectError::NoMatch { matched, .. } if matched == ["b"]));

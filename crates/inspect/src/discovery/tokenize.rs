@@ -4,7 +4,7 @@ use net::{Call, Remote};
 use record::Engine;
 use serde_json::{Value, json};
 
-use super::pages::json_of;
+use super::pages::json_body;
 use crate::engines::profile;
 
 /// The tokens in `text`, without a chat template. `None` where the engine has no route for it, or that fails.
@@ -18,7 +18,7 @@ pub fn count_tokens(remote: &Remote, engine: Engine, model: &str, text: &str) ->
         body[field] = false.into();
     }
     let reply = remote.send(Call::post(remote.endpoint.root_url(tokenize.route), &body)).ok()?;
-    let count = match json_of(&reply)?.pointer(tokenize.answer)? {
+    let count = match json_body(&reply)?.pointer(tokenize.count_pointer)? {
         Value::Array(tokens) => tokens.len() as u64,
         count => count.as_u64()?,
     };

@@ -7,6 +7,8 @@ use super::pages::Pages;
 use crate::engines::Page;
 
 const MAX_WORKERS: usize = 1024;
+/// How much is kept of a worker's address that is not a valid URL.
+const MAX_URL_CHARS: usize = 200;
 
 /// The URLs that a router lists for its workers, without credentials.
 pub(super) fn urls(pages: &Pages) -> Vec<String> {
@@ -17,7 +19,7 @@ pub(super) fn urls(pages: &Pages) -> Vec<String> {
         let text = ranked.map_or(text, |(url, _)| url);
         Some(
             Endpoint::parse(text)
-                .map_or_else(|_| record::excerpt(text, 200), |endpoint| endpoint.to_string()),
+                .map_or_else(|_| record::excerpt(text, MAX_URL_CHARS), |endpoint| endpoint.to_string()),
         )
     };
     let mut urls: Vec<String> =
@@ -27,9 +29,10 @@ pub(super) fn urls(pages: &Pages) -> Vec<String> {
     urls
 }
 
-/// How many of Dynamo's workers decode, each with the slots that its front end states. The list does not say which
-/// model a worker serves, so with several of both the answer is unknown.
-pub(super) fn decoding(pages: &Pages, models: usize) -> Option<u64> {
+/// How many of Dynamo's workers decode for each model. The front end states its limits for one worker, so they are
+/// multiplied by this. The list does not say which model a worker serves, so the count is unknown if there are
+/// several models and more workers than models.
+pub(super) fn decode_worker_count(pages: &Pages, models: usize) -> Option<u64> {
     let decodes = |instance: &&Value| {
         let component = instance["component"].as_str().unwrap_or_default();
         instance["endpoint"] == "generate"

@@ -1,11 +1,11 @@
-//! One row for each engine. The first row whose marks hold names a server.
+//! The table of engines. A server is identified as the first row whose signatures match, so the order matters.
 
 use record::{Api, Engine};
 
-use super::Mark::{Created, Domain, Has, Header, Is, NoWebPage, Owner};
-use super::Page::*;
-use super::Support::{No, Unknown, Yes};
-use super::{Profile, Tokenize};
+use super::page::Page::*;
+use super::profile::Support::{No, Unknown, Yes};
+use super::profile::{Profile, Tokenize};
+use super::signature::Signature::{CreatedAt, Domain, FieldEquals, HasField, Header, NotHtml, OwnedBy};
 
 /// A server that speaks OpenAI's API and says nothing else of itself. The other rows state how they differ.
 pub(super) const UNKNOWN: Profile = Profile {
@@ -22,23 +22,26 @@ pub(super) const UNKNOWN: Profile = Profile {
     habits: &[],
     hosted: false,
     metrics_routes: &["/metrics"],
-    marks: &[],
-    follow_ups: &[],
-    loading: &[],
+    signatures: &[],
+    follow_up_pages: &[],
+    loading_pages: &[],
     starts_empty: false,
     version: &[],
     context_tokens: &[],
     max_concurrency: &[],
     context_gauge: None,
     concurrency_gauge: None,
-    kv_cache_gauges: [None; 2],
+    kv_blocks_gauge: None,
+    block_tokens_gauge: None,
     meta: &[],
 };
 
-const EVERY_EXTRA: Profile =
+/// The base of an engine that accepts `ignore_eos`, `continuous_usage_stats` and prompts of token ids.
+const ALL_EXTENSIONS: Profile =
     Profile { ignore_eos: Yes, continuous_usage_stats: Yes, token_id_prompts: Yes, ..UNKNOWN };
 
-const NO_EXTRAS: Profile =
+/// The base of an engine that accepts none of those.
+const NO_EXTENSIONS: Profile =
     Profile { ignore_eos: No, continuous_usage_stats: No, token_id_prompts: No, ..UNKNOWN };
 
 const VLLM_TOKENIZE: Tokenize = Tokenize {
@@ -46,11 +49,17 @@ const VLLM_TOKENIZE: Tokenize = Tokenize {
     text_field: "prompt",
     takes_model: true,
     special_tokens_field: Some("add_special_tokens"),
-    answer: "/count",
+    count_pointer: "/count",
 };
 
-const BARE_TOKENIZE: Tokenize = Tokenize { takes_model: false, special_tokens_field: None, ..VLLM_TOKENIZE };
+/// A tokenize route whose request holds nothing but the text.
+const TEXT_ONLY_TOKENIZE: Tokenize =
+    Tokenize { takes_model: false, special_tokens_field: None, ..VLLM_TOKENIZE };
 
+/// The `created` time that LiteLLM gives every model.
+const LITELLM_CREATED: u64 = 1_677_610_602;
+
+/// The launch arguments that are saved as a model's metadata.
 const SGLANG_ARGUMENTS: &[&str] = &[
     "max_req_input_len",
     "max_total_num_tokens",
@@ -78,8 +87,8 @@ pub(crate) static PROFILES: &[Profile] = &[
         chat_cap_field: "max_completion_tokens",
         token_id_prompts: Yes,
         thinks_by_template: false,
-        marks: &[&[Domain("api.openai.com")], &[Header("openai-version", "")]],
-        ..NO_EXTRAS
+        signatures: &[&[Domain("api.openai.com")], &[Header("openai-version", "")]],
+        ..NO_EXTENSIONS
     },
     Profile {
         engine: Engine::Anthropic,
@@ -87,22 +96,25 @@ pub(crate) static PROFILES: &[Profile] = &[
         metrics_routes: &[],
         api: Api::Messages,
         thinks_by_template: false,
-        marks: &[
+        signatures: &[
             &[Domain("api.anthropic.com")],
             &[
-                Is(Models, "/data/0/type", "model"),
-                Has(Models, "/data/0/display_name"),
-                Has(Models, "/has_more"),
+                FieldEquals(Models, "/data/0/type", "model"),
+                HasField(Models, "/data/0/display_name"),
+                HasField(Models, "/has_more"),
             ],
         ],
-        follow_ups: &[ModelsUnpaged],
-        ..NO_EXTRAS
+        follow_up_pages: &[ModelsUnpaged],
+        ..NO_EXTENSIONS
     },
     // What it honours depends on the engine behind each model.
     Profile {
         engine: Engine::Gpustack,
-        marks: &[&[Owner("gpustack")], &[Has(Version, "/version"), Has(Version, "/git_commit")]],
-        follow_ups: &[ModelsWithMeta],
+        signatures: &[
+            &[OwnedBy("gpustack")],
+            &[HasField(Version, "/version"), HasField(Version, "/git_commit")],
+        ],
+        follow_up_pages: &[ModelsWithMeta],
         starts_empty: true,
         version: &[(Version, "/version")],
         ..UNKNOWN
@@ -111,23 +123,30 @@ pub(crate) static PROFILES: &[Profile] = &[
     Profile {
         engine: Engine::VllmRouter,
         tokenize: Some(VLLM_TOKENIZE),
-        marks: &[
-            &[Has(Workers, "/stats"), Owner("vllm")],
-            &[Has(Workers, "/stats"), Owner("vllm-frontend-rs")],
+        signatures: &[
+            &[HasField(Workers, "/stats"), OwnedBy("vllm")],
+            &[HasField(Workers, "/stats"), OwnedBy("vllm-frontend-rs")],
         ],
-        ..EVERY_EXTRA
+        ..ALL_EXTENSIONS
     },
     Profile {
         engine: Engine::SglangRouter,
-        marks: &[&[Has(Workers, "/stats/regular_count")], &[Owner("local"), Header("x-request-id", "req-")]],
+        signatures: &[
+            &[HasField(Workers, "/stats/regular_count")],
+            &[OwnedBy("local"), Header("x-request-id", "req-")],
+        ],
         ..UNKNOWN
     },
-    // Its model list borrows the owner and the date of one of OpenAI's models.
+    // LiteLLM lists every model as owned by `openai`, with one fixed creation time.
     Profile {
         engine: Engine::Litellm,
-        marks: &[
-            &[Owner("openai"), Created(1_677_610_602), Header("content-security-policy", "frame-ancestors")],
-            &[Owner("openai"), Created(1_677_610_602), Header("server", "uvicorn")],
+        signatures: &[
+            &[
+                OwnedBy("openai"),
+                CreatedAt(LITELLM_CREATED),
+                Header("content-security-policy", "frame-ancestors"),
+            ],
+            &[OwnedBy("openai"), CreatedAt(LITELLM_CREATED), Header("server", "uvicorn")],
             &[Header("x-litellm-version", "")],
         ],
         ..UNKNOWN
@@ -139,24 +158,31 @@ pub(crate) static PROFILES: &[Profile] = &[
             route: "/v1/encode",
             text_field: "input",
             special_tokens_field: Some("add_bos"),
-            answer: "/length",
-            ..BARE_TOKENIZE
+            count_pointer: "/length",
+            ..TEXT_ONLY_TOKENIZE
         }),
-        marks: &[&[Owner("lmdeploy")]],
-        ..NO_EXTRAS
+        signatures: &[&[OwnedBy("lmdeploy")]],
+        ..NO_EXTENSIONS
     },
     Profile {
         engine: Engine::Vllm,
         tokenize: Some(VLLM_TOKENIZE),
-        marks: &[&[Owner("vllm")], &[Owner("vllm-frontend-rs")], &[Has(Version, "/rust_frontend_version")]],
+        signatures: &[
+            &[OwnedBy("vllm")],
+            &[OwnedBy("vllm-frontend-rs")],
+            &[HasField(Version, "/rust_frontend_version")],
+        ],
         version: &[(Version, "/version")],
-        ..EVERY_EXTRA
+        ..ALL_EXTENSIONS
     },
     Profile {
         engine: Engine::Sglang,
         tokenize: Some(VLLM_TOKENIZE),
-        marks: &[&[Owner("sglang")], &[Has(ServerInfo, "/model_path"), Has(ServerInfo, "/version")]],
-        follow_ups: &[OldServerInfo],
+        signatures: &[
+            &[OwnedBy("sglang")],
+            &[HasField(ServerInfo, "/model_path"), HasField(ServerInfo, "/version")],
+        ],
+        follow_up_pages: &[OldServerInfo],
         version: &[(ServerInfo, "/version"), (OldServerInfo, "/version")],
         context_tokens: &[(ServerInfo, "/context_length"), (OldServerInfo, "/context_length")],
         // The launch argument is the limit of one data-parallel replica.
@@ -167,20 +193,23 @@ pub(crate) static PROFILES: &[Profile] = &[
             (OldServerInfo, "/max_running_requests"),
         ],
         meta: &[(ServerInfo, SGLANG_ARGUMENTS), (OldServerInfo, SGLANG_ARGUMENTS)],
-        ..EVERY_EXTRA
+        ..ALL_EXTENSIONS
     },
     Profile {
         engine: Engine::TensorrtLlm,
         request_headers: &[("x-trtllm-return-metrics", "1")],
-        tokenize: Some(Tokenize { route: "/_internal/tokenize", ..BARE_TOKENIZE }),
+        tokenize: Some(Tokenize { route: "/_internal/tokenize", ..TEXT_ONLY_TOKENIZE }),
         // Its /metrics is no Prometheus page, and a GET empties it.
         metrics_routes: &["/prometheus/metrics", "/perf_metrics"],
         // A disaggregated front end may have no model list.
-        marks: &[&[Owner("tensorrt_llm")], &[Has(ClusterInfo, ""), Has(Version, "/version")]],
+        signatures: &[
+            &[OwnedBy("tensorrt_llm")],
+            &[HasField(ClusterInfo, ""), HasField(Version, "/version")],
+        ],
         version: &[(Version, "/version")],
         max_concurrency: &[(ServerInfo, "/max_batch_size")],
         meta: &[(ServerInfo, &["max_batch_size"])],
-        ..EVERY_EXTRA
+        ..ALL_EXTENSIONS
     },
     Profile {
         engine: Engine::LlamaCpp,
@@ -189,30 +218,30 @@ pub(crate) static PROFILES: &[Profile] = &[
         tokenize: Some(Tokenize {
             text_field: "content",
             special_tokens_field: Some("add_special"),
-            answer: "/tokens",
+            count_pointer: "/tokens",
             ..VLLM_TOKENIZE
         }),
-        marks: &[
-            &[Owner("llamacpp")],
+        signatures: &[
+            &[OwnedBy("llamacpp")],
             &[Header("server", "llama.cpp")],
-            &[Has(Props, "/default_generation_settings")],
+            &[HasField(Props, "/default_generation_settings")],
         ],
-        loading: &[Props],
+        loading_pages: &[Props],
         version: &[(Props, "/build_info")],
         context_tokens: &[(Props, "/default_generation_settings/n_ctx")],
         max_concurrency: &[(Props, "/total_slots")],
         meta: &[(Props, &["total_slots", "model_path", "modalities", "role"])],
-        ..NO_EXTRAS
+        ..NO_EXTENSIONS
     },
     Profile {
         engine: Engine::Tgi,
-        tokenize: Some(Tokenize { text_field: "inputs", answer: "", ..BARE_TOKENIZE }),
-        marks: &[
-            &[Has(Info, "/model_id"), Has(Info, "/router")],
-            &[Has(Info, "/model_id"), Has(Info, "/max_best_of")],
+        tokenize: Some(Tokenize { text_field: "inputs", count_pointer: "", ..TEXT_ONLY_TOKENIZE }),
+        signatures: &[
+            &[HasField(Info, "/model_id"), HasField(Info, "/router")],
+            &[HasField(Info, "/model_id"), HasField(Info, "/max_best_of")],
         ],
         version: &[(Info, "/version")],
-        ..NO_EXTRAS
+        ..NO_EXTENSIONS
     },
     Profile {
         engine: Engine::Mindie,
@@ -221,31 +250,29 @@ pub(crate) static PROFILES: &[Profile] = &[
         tokenize: Some(Tokenize {
             route: "/v1/tokenizer",
             text_field: "inputs",
-            answer: "/token_number",
-            ..BARE_TOKENIZE
+            count_pointer: "/token_number",
+            ..TEXT_ONLY_TOKENIZE
         }),
         habits: &[
             "MindIE keeps its version and limits on its management port, 1026 by default: see --management-url.",
         ],
-        marks: &[&[Owner("MindIE Server")], &[Has(Info, "/models/0/model_id")]],
+        signatures: &[&[OwnedBy("MindIE Server")], &[HasField(Info, "/models/0/model_id")]],
         version: &[(Info, "/version")],
-        ..NO_EXTRAS
+        ..NO_EXTENSIONS
     },
-    // Its `owned_by` is `nvidia`, which other servers use too.
+    // Dynamo's `owned_by` is `nvidia`, which cannot identify it because other servers use it too.
     Profile {
         engine: Engine::Dynamo,
         token_id_prompts: Unknown,
-        marks: &[&[Is(Live, "/status", "live")]],
+        signatures: &[&[FieldEquals(Live, "/status", "live")]],
         dynamo_timing: true,
-        follow_ups: &[Metrics, Instances],
+        follow_up_pages: &[Metrics, Instances],
         starts_empty: true,
         context_gauge: Some("dynamo_frontend_model_context_length"),
         concurrency_gauge: Some("dynamo_frontend_model_max_num_seqs"),
-        kv_cache_gauges: [
-            Some("dynamo_frontend_model_total_kv_blocks"),
-            Some("dynamo_frontend_model_kv_cache_block_size"),
-        ],
-        ..EVERY_EXTRA
+        kv_blocks_gauge: Some("dynamo_frontend_model_total_kv_blocks"),
+        block_tokens_gauge: Some("dynamo_frontend_model_kv_cache_block_size"),
+        ..ALL_EXTENSIONS
     },
     // Last, as other engines copy parts of its API.
     Profile {
@@ -257,9 +284,9 @@ pub(crate) static PROFILES: &[Profile] = &[
             "Ollama states a model's served context only once it is loaded, and cuts a longer prompt silently.",
             "Ollama works on one request at a time unless OLLAMA_NUM_PARALLEL says more; the rest queue.",
         ],
-        marks: &[&[Domain("ollama.com")], &[Has(OllamaVersion, "/version"), NoWebPage(OllamaTags)]],
-        follow_ups: &[OllamaVersion, OllamaTags, OllamaLoaded],
+        signatures: &[&[Domain("ollama.com")], &[HasField(OllamaVersion, "/version"), NotHtml(OllamaTags)]],
+        follow_up_pages: &[OllamaVersion, OllamaTags, OllamaLoaded],
         version: &[(OllamaVersion, "/version")],
-        ..NO_EXTRAS
+        ..NO_EXTENSIONS
     },
 ];

@@ -1,8 +1,8 @@
-//! Prometheus pages: the text format, and one vocabulary over every engine's names.
+//! Parses Prometheus pages, and maps each engine's metric names to common quantities.
 
-mod dialects;
+mod duplicates;
+mod naming;
 mod parse;
-mod repeats;
 mod vocabulary;
 
 pub use parse::{MAX_SAMPLES, PageError, parse};

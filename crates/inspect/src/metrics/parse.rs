@@ -6,43 +6,44 @@ use std::sync::Arc;
 
 use record::Sample;
 
+/// A page with more samples is refused.
 pub const MAX_SAMPLES: usize = 200_000;
 
-/// Why a page was refused. As in Prometheus, one bad line spoils the page: it may have been cut anywhere.
+/// Why a page was refused. As in Prometheus, one bad line fails the whole page, because the page may be truncated.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line} is not in the Prometheus text format: {reason}")]
 pub struct PageError {
     pub line: usize,
     pub reason: &'static str,
     /// Nothing before the line looked like metrics, so this is probably another kind of page.
-    pub foreign: bool,
+    pub is_other_format: bool,
 }
 
-/// Every sample of a page, in order and raw.
+/// Every sample of a page, in order. No sample has its `quantity` set yet.
 pub fn parse(page: &[u8]) -> Result<Vec<Sample>, PageError> {
     let text = String::from_utf8_lossy(page);
-    let (mut samples, mut texts, mut described) = (Vec::new(), Texts::default(), false);
+    let (mut samples, mut interner, mut has_metadata) = (Vec::new(), Interner::default(), false);
     for (index, line) in text.trim_start_matches('\u{feff}').lines().map(str::trim).enumerate() {
         if line.is_empty() || line.starts_with('#') {
-            described |= line.starts_with("# HELP") || line.starts_with("# TYPE");
+            has_metadata |= line.starts_with("# HELP") || line.starts_with("# TYPE");
             continue;
         }
-        let foreign = samples.is_empty() && !described;
-        let refuse = |reason| PageError { line: index + 1, reason, foreign };
+        let is_other_format = samples.is_empty() && !has_metadata;
+        let refuse = |reason| PageError { line: index + 1, reason, is_other_format };
         if samples.len() == MAX_SAMPLES {
             return Err(refuse("the page has more than 200,000 samples"));
         }
-        samples.push(sample(Cursor(line), &mut texts).map_err(refuse)?);
+        samples.push(parse_sample(Cursor(line), &mut interner).map_err(refuse)?);
     }
     Ok(samples)
 }
 
 /// Names and label sets recur on most lines, so each is stored once.
 #[derive(Default)]
-struct Texts(HashSet<Arc<str>>);
+struct Interner(HashSet<Arc<str>>);
 
-impl Texts {
-    fn share(&mut self, text: &str) -> Arc<str> {
+impl Interner {
+    fn intern(&mut self, text: &str) -> Arc<str> {
         self.0.get(text).cloned().unwrap_or_else(|| {
             let shared = Arc::<str>::from(text);
             self.0.insert(shared.clone());
@@ -53,15 +54,15 @@ impl Texts {
 
 type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
 
-fn sample(mut line: Cursor<'_>, texts: &mut Texts) -> Result<Sample, &'static str> {
+fn parse_sample(mut line: Cursor<'_>, interner: &mut Interner) -> Result<Sample, &'static str> {
     let mut name = line.name().map(Cow::Borrowed);
     let mut labels = Labels::new();
-    if line.eat('{') {
-        while !line.eat('}') {
+    if line.skip('{') {
+        while !line.skip('}') {
             let is_quoted = line.0.starts_with('"');
             let key =
                 if is_quoted { line.quoted()? } else { line.name().ok_or("expected a label or }")?.into() };
-            if line.eat('=') {
+            if line.skip('=') {
                 if labels.insert(key, line.quoted()?).is_some() {
                     return Err("a label occurs twice");
                 }
@@ -71,7 +72,7 @@ fn sample(mut line: Cursor<'_>, texts: &mut Texts) -> Result<Sample, &'static st
             } else {
                 return Err("expected = after a label");
             }
-            if !line.eat(',') && !line.0.starts_with('}') {
+            if !line.skip(',') && !line.0.starts_with('}') {
                 return Err("expected , or } after a label");
             }
         }
@@ -89,30 +90,32 @@ fn sample(mut line: Cursor<'_>, texts: &mut Texts) -> Result<Sample, &'static st
         labels.remove("le");
     }
     let labels = serde_json::to_string(&labels).map_err(|_| "the labels cannot be stored")?;
-    Ok(Sample { name: texts.share(&name), labels: texts.share(&labels), le, value, quantity: None })
+    Ok(Sample { name: interner.intern(&name), labels: interner.intern(&labels), le, value, quantity: None })
 }
 
 /// The unread rest of a line.
 struct Cursor<'a>(&'a str);
 
 impl<'a> Cursor<'a> {
-    /// Skips `wanted` and the blanks around it.
-    fn eat(&mut self, wanted: char) -> bool {
+    /// Skips `wanted` and the white space around it, and returns whether it was there.
+    fn skip(&mut self, wanted: char) -> bool {
         self.0 = self.0.trim_start();
         self.0.strip_prefix(wanted).map(|rest| self.0 = rest.trim_start()).is_some()
     }
 
+    /// Reads a metric or label name without quotes.
     fn name(&mut self) -> Option<&'a str> {
         let end = self.0.find(|c: char| !(c.is_ascii_alphanumeric() || c == '_' || c == ':'));
         let (name, rest) = self.0.split_at(end.unwrap_or(self.0.len()));
-        let ends_well = rest.starts_with(['{', '=', ' ', '\t']) || rest.is_empty();
-        if !ends_well || !name.starts_with(|c: char| !c.is_ascii_digit()) {
+        let has_valid_end = rest.starts_with(['{', '=', ' ', '\t']) || rest.is_empty();
+        if !has_valid_end || !name.starts_with(|c: char| !c.is_ascii_digit()) {
             return None;
         }
         self.0 = rest;
         Some(name)
     }
 
+    /// Reads a quoted string, and undoes its escapes.
     fn quoted(&mut self) -> Result<Cow<'a, str>, &'static str> {
         let mut rest = self.0.strip_prefix('"').ok_or("expected a quoted label value")?;
         let mut text = Cow::Borrowed("");
@@ -141,23 +144,24 @@ mod tests {
 
     use super::*;
 
-    fn one(line: &str) -> (String, String, Option<f64>, f64) {
+    fn parse_one(line: &str) -> (String, String, Option<f64>, f64) {
         let [sample] = &parse(line.as_bytes()).unwrap()[..] else { panic!("not one sample: {line}") };
         (sample.name.to_string(), sample.labels.to_string(), sample.le, sample.value)
     }
 
     #[test]
     fn labels_are_unescaped_and_sorted() {
-        let (name, labels, _, value) = one(r#"vllm:a_total { z = "a, \"b\" } # \\ \n\d世" , a="", } 1.5e3"#);
+        let (name, labels, _, value) =
+            parse_one(r#"vllm:a_total { z = "a, \"b\" } # \\ \n\d世" , a="", } 1.5e3"#);
         assert_eq!((name.as_str(), value), ("vllm:a_total", 1500.0));
         assert_eq!(labels, r#"{"a":"","z":"a, \"b\" } # \\ \n\\d世"}"#);
     }
 
     #[test]
     fn only_a_bucket_has_a_bound() {
-        let bucket = one(r#"t_bucket{a="1",le="+Inf",b="2"} 7"#);
+        let bucket = parse_one(r#"t_bucket{a="1",le="+Inf",b="2"} 7"#);
         assert_eq!((bucket.1.as_str(), bucket.2), (r#"{"a":"1","b":"2"}"#, Some(f64::INFINITY)));
-        assert_eq!(one(r#"t{le="1"} 7"#), ("t".into(), r#"{"le":"1"}"#.into(), None, 7.0));
+        assert_eq!(parse_one(r#"t{le="1"} 7"#), ("t".into(), r#"{"le":"1"}"#.into(), None, 7.0));
     }
 
     #[test]
@@ -168,19 +172,19 @@ mod tests {
             "t{} 3 1700000000.5 # {} 9",
             "\u{feff}# HELP t 4\r\n\r\n  t 3\r\n# EOF\r\n",
         ] {
-            assert_eq!(one(page), ("t".into(), "{}".into(), None, 3.0), "{page}");
+            assert_eq!(parse_one(page), ("t".into(), "{}".into(), None, 3.0), "{page}");
         }
     }
 
     #[test]
     fn a_value_need_not_be_finite() {
-        assert!(one("t NaN").3.is_nan());
-        assert_eq!([one("t +Inf").3, one("t -Inf").3], [f64::INFINITY, f64::NEG_INFINITY]);
+        assert!(parse_one("t NaN").3.is_nan());
+        assert_eq!([parse_one("t +Inf").3, parse_one("t -Inf").3], [f64::INFINITY, f64::NEG_INFINITY]);
     }
 
     #[test]
     fn a_name_may_stand_quoted_inside_the_braces() {
-        assert_eq!(one(r#"{"a.b", "c.d"="e"} 1"#), ("a.b".into(), r#"{"c.d":"e"}"#.into(), None, 1.0));
+        assert_eq!(parse_one(r#"{"a.b", "c.d"="e"} 1"#), ("a.b".into(), r#"{"c.d":"e"}"#.into(), None, 1.0));
     }
 
     #[test]
@@ -189,10 +193,10 @@ mod tests {
             ["t", "t x", "t 1 2 3", "1t 1", "t-1", "{} 1", "t{a} 1", "t{a=1} 1", "t{a=\"1", "t{a=\"\\"];
         for line in lines.into_iter().chain([r#"t{a="1" b="2"} 1"#, r#"t{a="1",a="2"} 1"#, "t{"]) {
             let error = parse(format!("good 1\n{line}\n").as_bytes()).unwrap_err();
-            assert_eq!((error.line, error.foreign), (2, false), "{line}");
+            assert_eq!((error.line, error.is_other_format), (2, false), "{line}");
         }
         for page in ["<html>", "[{\"iter\":1}]", "{\"a\":1}", "OK"] {
-            assert!(parse(page.as_bytes()).unwrap_err().foreign, "{page}");
+            assert!(parse(page.as_bytes()).unwrap_err().is_other_format, "{page}");
         }
     }
 
@@ -202,7 +206,7 @@ mod tests {
         #[test]
         fn any_label_value_survives_its_escaping(value in "[ -~\n世]{0,20}") {
             let escaped = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-            let labels = one(&format!("t{{a=\"{escaped}\"}} 1")).1;
+            let labels = parse_one(&format!("t{{a=\"{escaped}\"}} 1")).1;
             prop_assert_eq!(labels, serde_json::json!({"a": value}).to_string());
         }
 

@@ -1,18 +1,19 @@
-//! Marks the samples of a page with the quantities that they stand for, so that nothing counts twice.
+//! Labels the samples of a page with the quantities that they measure, so that nothing counts twice.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use record::{MetricKind, Quantity, Sample};
 
-use super::dialects::{DIALECTS, Dialect, Layer};
-use super::repeats::first_of_each;
+use super::duplicates::deduplicate;
+use super::naming::{Layer, NAMING_SCHEMES, NamingScheme};
 
-/// Translates all the pages of one deployment.
+/// Maps the metrics of one deployment to quantities, across all its pages.
 ///
-/// It remembers the best layer that any page has shown for each quantity, and leaves the others raw.
+/// Several layers may publish one quantity. It remembers the best layer that any page has shown for each quantity,
+/// and leaves the samples of other layers unlabelled.
 #[derive(Debug, Default)]
 pub struct Vocabulary {
-    best_rank: BTreeMap<Quantity, u8>,
+    best_precedence: BTreeMap<Quantity, u8>,
 }
 
 impl Vocabulary {
@@ -20,37 +21,40 @@ impl Vocabulary {
     pub fn translate(&mut self, samples: &mut [Sample]) {
         let present: HashSet<&str> = samples.iter().map(|sample| &*sample.name).collect();
         let mut found = Vec::new();
-        for dialect in DIALECTS {
-            for &(quantity, names) in dialect.names {
-                if let Some(series) = first_present(dialect, quantity, names, &present) {
-                    let rank = rank(dialect.layer, quantity);
-                    self.best_rank.entry(quantity).and_modify(|best| *best = rank.min(*best)).or_insert(rank);
-                    found.extend(series.into_iter().map(|name| (name, quantity, rank, dialect)));
+        for scheme in NAMING_SCHEMES {
+            for &(quantity, names) in scheme.names {
+                if let Some(series) = first_present(scheme, quantity, names, &present) {
+                    let precedence = precedence(scheme.layer, quantity);
+                    self.best_precedence
+                        .entry(quantity)
+                        .and_modify(|best| *best = precedence.min(*best))
+                        .or_insert(precedence);
+                    found.extend(series.into_iter().map(|name| (name, quantity, precedence, scheme)));
                 }
             }
         }
-        let meanings: HashMap<String, (Quantity, &Dialect)> = found
+        let meanings: HashMap<String, (Quantity, &NamingScheme)> = found
             .into_iter()
-            .filter(|(_, quantity, rank, _)| self.best_rank.get(quantity) == Some(rank))
-            .map(|(name, quantity, _, dialect)| (name, (quantity, dialect)))
+            .filter(|(_, quantity, precedence, _)| self.best_precedence.get(quantity) == Some(precedence))
+            .map(|(name, quantity, _, scheme)| (name, (quantity, scheme)))
             .collect();
 
         let converted = |sample: &Sample| {
-            let &(quantity, dialect) = meanings.get(&*sample.name)?;
-            let convert = |value| (dialect.convert)(quantity, value);
+            let &(quantity, scheme) = meanings.get(&*sample.name)?;
+            let convert = |value| (scheme.convert)(quantity, value);
             // Of a histogram, only the sum and the buckets' bounds have a unit.
             let is_count = quantity.kind() == MetricKind::Histogram && !sample.name.ends_with("_sum");
             let value = if is_count { sample.value } else { convert(sample.value)? };
             let le = sample.le.map(|bound| convert(bound).unwrap_or(bound));
             value
                 .is_finite()
-                .then(|| (Sample { quantity: Some(quantity), value, le, ..sample.clone() }, dialect))
+                .then(|| (Sample { quantity: Some(quantity), value, le, ..sample.clone() }, scheme))
         };
         let known = samples.iter().enumerate().filter_map(|(index, sample)| {
-            let (sample, dialect) = converted(sample)?;
-            Some((index, sample.quantity?, dialect.repeats))
+            let (sample, scheme) = converted(sample)?;
+            Some((index, sample.quantity?, scheme.duplication))
         });
-        for index in first_of_each(samples, known) {
+        for index in deduplicate(samples, known) {
             if let Some((sample, _)) = converted(&samples[index]) {
                 samples[index] = sample;
             }
@@ -60,7 +64,7 @@ impl Vocabulary {
 
 /// The series behind the first of `names` that the page holds.
 fn first_present(
-    dialect: &Dialect,
+    scheme: &NamingScheme,
     quantity: Quantity,
     names: &[&str],
     present: &HashSet<&str>,
@@ -68,19 +72,20 @@ fn first_present(
     let suffixes: &[&str] =
         if quantity.kind() == MetricKind::Histogram { &["_bucket", "_sum", "_count"] } else { &[""] };
     let families =
-        names.iter().flat_map(|name| dialect.prefixes.iter().map(move |prefix| format!("{prefix}{name}")));
+        names.iter().flat_map(|name| scheme.prefixes.iter().map(move |prefix| format!("{prefix}{name}")));
     families
         .map(|family| suffixes.iter().map(|suffix| format!("{family}{suffix}")).collect::<Vec<_>>())
         .find(|series| series.iter().any(|name| present.contains(name.as_str())))
 }
 
-/// The lowest rank wins. A front end counts requests best, but only an engine knows its own state.
-fn rank(layer: Layer, quantity: Quantity) -> u8 {
+/// The lowest number wins. A front end has the best counters and histograms, because it sees each request once. Only
+/// an engine knows its own state, so it has the best gauges.
+fn precedence(layer: Layer, quantity: Quantity) -> u8 {
     match layer {
         Layer::FrontEnd if quantity.kind() != MetricKind::Gauge => 0,
         Layer::Engine => 1,
-        Layer::Bare => 2,
-        Layer::Mirror => 3,
+        Layer::Unprefixed => 2,
+        Layer::SecondHand => 3,
         Layer::FrontEnd => 4,
     }
 }
@@ -104,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn every_engine_speaks_the_same_words() {
+    fn each_engines_names_map_to_the_same_quantities() {
         let table: [(Quantity, &str); 7] = [
             (
                 TpotSeconds,
@@ -173,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn a_mirror_of_an_engine_and_a_repeated_line_do_not_count_again() {
+    fn a_republished_metric_and_a_repeated_line_do_not_count_again() {
         let page =
             ["gpustack:prompt_tokens_total 1", "vllm:prompt_tokens_total 2", "vllm:prompt_tokens_total 3"];
         assert_eq!(known(&page), [(InputTokens, 2.0)]);

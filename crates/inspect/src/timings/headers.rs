@@ -1,11 +1,11 @@
-//! The timings in a reply's headers, given as a JSON object of name and text.
+//! Reads the timings in a reply's headers, which are given as a JSON object of names and values.
 
 use std::collections::BTreeMap;
 
 use record::{BrokenRule, Phase, ServerTiming};
 use serde_json::Value;
 
-use super::reply::of_phases;
+use super::phases::timing_from_phases;
 
 fn header<'a>(headers: &'a Value, name: &str) -> Option<&'a str> {
     headers.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.as_str()
@@ -18,21 +18,22 @@ fn number(text: &str) -> Option<f64> {
 /// TGI sends whole milliseconds, and only for a reply that is not streamed.
 pub(super) fn tgi(headers: &Value) -> Option<ServerTiming> {
     let ms = |name| number(header(headers, name)?);
-    of_phases([
+    timing_from_phases([
         (Phase::Preprocessing, ms("x-validation-time")),
         (Phase::Queue, ms("x-queue-time")),
         (Phase::Inference, Some(ms("x-inference-time")?)),
     ])
 }
 
-/// TensorRT-LLM's `Server-Timing`: a worker's `queue`, `ttft` and `e2e` all start at its engine's arrival.
+/// TensorRT-LLM's `Server-Timing` header. A worker's `queue`, `ttft` and `e2e` are all measured from the request's
+/// arrival at its engine, so the phases are their differences.
 pub(super) fn tensorrt(headers: &Value) -> Option<ServerTiming> {
     let durations: BTreeMap<&str, f64> =
-        header(headers, "server-timing")?.split(',').filter_map(duration).collect();
+        header(headers, "server-timing")?.split(',').filter_map(parse_entry).collect();
     let ms = |name: &str| durations.get(name).copied();
     let between = |from, to| Some(ms(to)? - ms(from)?);
     let mut timing = if ms("server_ttft").or(ms("server_e2e")).is_some() {
-        of_phases([
+        timing_from_phases([
             (Phase::Queue, ms("server_queue")),
             (Phase::Prefill, between("server_queue", "server_ttft")),
             (Phase::Decode, between("server_ttft", "server_e2e")),
@@ -41,7 +42,7 @@ pub(super) fn tensorrt(headers: &Value) -> Option<ServerTiming> {
         let transfer = ms("gen_kv_transfer");
         let outside_engines =
             || Some(between("disagg_queue", "disagg_ttft")? - ms("ctx_ttft")? - ms("gen_ttft")?);
-        of_phases([
+        timing_from_phases([
             (Phase::Routing, ms("disagg_queue")),
             (Phase::Queue, ms("ctx_queue")),
             (Phase::Prefill, between("ctx_queue", "ctx_ttft")),
@@ -53,11 +54,13 @@ pub(super) fn tensorrt(headers: &Value) -> Option<ServerTiming> {
         ])
     }?;
     let out_of_order = ["server", "disagg", "ctx", "gen"].into_iter().find_map(|part| {
-        let marks = ["queue", "ttft", "e2e"].map(|mark| format!("{part}_{mark}"));
-        let marks: Vec<(&String, f64)> = marks.iter().filter_map(|name| Some((name, ms(name)?))).collect();
-        let listed =
-            || marks.iter().map(|(name, ms)| format!("{name} is {ms} ms")).collect::<Vec<_>>().join(", ");
-        let from_arrival = std::iter::once(0.0).chain(marks.iter().map(|(_, ms)| *ms));
+        let milestones = ["queue", "ttft", "e2e"].map(|milestone| format!("{part}_{milestone}"));
+        let milestones: Vec<(&String, f64)> =
+            milestones.iter().filter_map(|name| Some((name, ms(name)?))).collect();
+        let listed = || {
+            milestones.iter().map(|(name, ms)| format!("{name} is {ms} ms")).collect::<Vec<_>>().join(", ")
+        };
+        let from_arrival = std::iter::once(0.0).chain(milestones.iter().map(|(_, ms)| *ms));
         (!from_arrival.is_sorted()).then(listed)
     });
     timing
@@ -67,7 +70,7 @@ pub(super) fn tensorrt(headers: &Value) -> Option<ServerTiming> {
 }
 
 /// One entry of a `Server-Timing` header, such as `ctx_queue;dur=1.5`.
-fn duration(entry: &str) -> Option<(&str, f64)> {
+fn parse_entry(entry: &str) -> Option<(&str, f64)> {
     let (name, parameters) = entry.split_once(';')?;
     let mut pairs = parameters.split(';').filter_map(|parameter| parameter.split_once('='));
     let (_, ms) = pairs.find(|(key, _)| key.trim().eq_ignore_ascii_case("dur"))?;

@@ -2,6 +2,8 @@
 
 mod dump;
 mod headers;
+mod perf_metrics;
+mod phases;
 mod reply;
 mod rules;
 mod segments;
@@ -14,5 +16,5 @@ use std::time::Duration;
 pub use dump::{DumpError, read_dump};
 pub use reply::from_reply;
 
-/// How far the clocks of two machines may disagree before their order counts as broken.
+/// How far the clocks of two machines may disagree before timestamps that are out of order break a rule.
 pub const CLOCK_TOLERANCE: Duration = Duration::from_millis(5);

@@ -1,4 +1,5 @@
-//! Turns the stamps of a TensorRT-LLM record into phases.
+//! Turns the timestamps of a TensorRT-LLM record into phases. A phase is the sum of one or more segments, each
+//! between two timestamps.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +7,13 @@ use record::Phase;
 
 use super::stamps::*;
 
-/// The segments of each phase so far. A phase is unknown if one of them runs backwards.
+/// The total of each phase so far, in milliseconds. It is `None` if one of the phase's segments ends before it
+/// starts.
 #[derive(Default)]
 struct Segments(BTreeMap<Phase, Option<f64>>);
 
 impl Segments {
+    /// Adds a segment of `ms`, which may be negative by up to `tolerance_ms`.
     fn add_ms(&mut self, phase: Phase, ms: Option<f64>, tolerance_ms: f64) {
         if let Some(ms) = ms {
             let sum = self.0.entry(phase).or_insert(Some(0.0));
@@ -18,18 +21,21 @@ impl Segments {
         }
     }
 
-    /// A segment on one machine's clock.
-    fn add(&mut self, phase: Phase, of: Stamps, from: &'static str, to: &'static str) {
-        self.add_ms(phase, of.get(from).until(of.get(to)), 0.0);
+    /// Adds a segment between two timestamps of one machine.
+    fn add(&mut self, phase: Phase, stamps: Stamps, from: &'static str, to: &'static str) {
+        self.add_ms(phase, stamps.get(from).ms_until(stamps.get(to)), 0.0);
     }
 
-    /// From `from` until the first token left the worker. That of a reply that is not streamed leaves after the
-    /// last is made, and the decoding in between has its own phase.
-    fn add_until_sent(&mut self, phase: Phase, of: Stamps, from: &'static str) {
-        let sent = of.get(SERVER_FIRST_TOKEN);
-        let is_held = of.get(LAST_TOKEN).until(sent).is_some_and(|ms| ms >= 0.0);
-        let decode = of.get(FIRST_TOKEN).until(of.get(LAST_TOKEN)).filter(|ms| is_held && *ms > 0.0);
-        self.add_ms(phase, of.get(from).until(sent).map(|ms| ms - decode.unwrap_or(0.0)), 0.0);
+    /// Adds the segment from `from` until the worker sent its first token. A reply that is not streamed is sent only
+    /// after its last token, so the decoding time is subtracted: it has a phase of its own.
+    fn add_until_sent(&mut self, phase: Phase, stamps: Stamps, from: &'static str) {
+        let sent = stamps.get(SERVER_FIRST_TOKEN);
+        let is_sent_after_decode = stamps.get(LAST_TOKEN).ms_until(sent).is_some_and(|ms| ms >= 0.0);
+        let decode = stamps
+            .get(FIRST_TOKEN)
+            .ms_until(stamps.get(LAST_TOKEN))
+            .filter(|ms| is_sent_after_decode && *ms > 0.0);
+        self.add_ms(phase, stamps.get(from).ms_until(sent).map(|ms| ms - decode.unwrap_or(0.0)), 0.0);
     }
 
     fn add_context(&mut self, worker: Stamps) {
@@ -57,7 +63,7 @@ impl Segments {
     }
 }
 
-/// A lone record with transfer stamps comes from a generation worker's own log.
+/// The phases of a single worker's record. If it has a KV transfer, it comes from a generation worker's own log.
 pub fn aggregated(worker: Stamps) -> BTreeMap<Phase, f64> {
     let mut segments = Segments::default();
     if worker.has_transfer() {
@@ -70,6 +76,7 @@ pub fn aggregated(worker: Stamps) -> BTreeMap<Phase, f64> {
     segments.phases()
 }
 
+/// The phases of a disaggregated record. `tolerance_ms` applies to the segments between two machines.
 pub fn disaggregated(parts: &Disaggregated, tolerance_ms: f64) -> BTreeMap<Phase, f64> {
     let Disaggregated { front, context, generation, .. } = *parts;
     let mut segments = Segments::default();
@@ -81,7 +88,7 @@ pub fn disaggregated(parts: &Disaggregated, tolerance_ms: f64) -> BTreeMap<Phase
         (Phase::Relay, context.get(SERVER_FIRST_TOKEN), generation.get(SERVER_ARRIVAL)),
         (Phase::Postprocessing, generation.get(SERVER_FIRST_TOKEN), front.get(FRONT_FIRST_TOKEN)),
     ] {
-        segments.add_ms(phase, from.until(to), tolerance_ms);
+        segments.add_ms(phase, from.ms_until(to), tolerance_ms);
     }
     segments.phases()
 }

@@ -1,4 +1,4 @@
-//! Records with known phases, and one fault for each rule.
+//! Records with known phases, and a defective record for each rule.
 
 use record::Phase::{self, *};
 use record::ServerTiming;
@@ -45,7 +45,8 @@ fn disaggregated() -> Value {
     })
 }
 
-/// `record` with each key set. `c.`, `g.` and `w.` stand for the stamps of either half and of a lone worker.
+/// `record` with each key set. The prefixes `c.`, `g.` and `w.` stand for the timestamps of the context worker, the
+/// generation worker and a single worker.
 fn with(mut record: Value, changes: &[(&str, Value)]) -> Value {
     for (key, value) in changes {
         let path = match key.split_once('.') {
@@ -60,7 +61,7 @@ fn with(mut record: Value, changes: &[(&str, Value)]) -> Value {
 }
 
 fn read(record: &Value) -> ServerTiming {
-    stamps::timing(record, CLOCK_TOLERANCE).unwrap()
+    perf_metrics::timing(record, CLOCK_TOLERANCE).unwrap()
 }
 
 fn rules(timing: &ServerTiming) -> Vec<&str> {
@@ -95,9 +96,9 @@ fn the_phases_before_decode_add_up_to_the_front_ends_ttft() {
 }
 
 #[test]
-fn each_fault_breaks_its_rule_alone() {
+fn each_defect_breaks_its_rule_alone() {
     let no_context_arrival = ("c.server_arrival_time", Value::Null);
-    let faults: [(&str, &[(&str, Value)]); 26] = [
+    let defects: [(&str, &[(&str, Value)]); 26] = [
         ("server_names", &[("ctx_server", Value::Null)]),
         ("server_names", &[("gen_server", json!(""))]),
         ("both_halves", &[("ctx_perf_metrics", Value::Null)]),
@@ -131,7 +132,7 @@ fn each_fault_breaks_its_rule_alone() {
         ("kv_transfer_order", &[("g.kv_cache_transfer_start", at(101.01))]),
         ("kv_transfer_order", &[("g.kv_cache_transfer_end", at(109.01))]),
     ];
-    for (rule, changes) in faults {
+    for (rule, changes) in defects {
         assert_eq!(rules(&read(&with(disaggregated(), changes))), [rule], "{changes:?}");
     }
 }
@@ -168,7 +169,7 @@ fn without_transfer_stamps_the_whole_wait_is_the_decode_queue() {
 }
 
 #[test]
-fn an_aggregated_record_has_the_phases_and_rules_of_one_half() {
+fn an_aggregated_record_has_the_phases_and_rules_of_one_worker() {
     let expected = [(Preprocessing, 2.0), (Queue, 10.0), (Prefill, 50.0), (Relay, 3.0), (Decode, 437.0)];
     let streamed = read(&context(500.0));
     assert_eq!((phases(&streamed), rules(&streamed)), (expected.to_vec(), vec![]));
@@ -242,7 +243,7 @@ fn lines_of(dump: impl AsRef<[u8]>) -> Result<Vec<usize>, DumpError> {
 }
 
 #[test]
-fn a_dump_is_any_run_of_records_and_arrays_in_any_encoding() {
+fn a_dump_is_any_sequence_of_records_and_arrays_in_any_encoding() {
     let record = disaggregated();
     let text = format!("\u{feff}# polls\r\n[{record},\r\n{record}][]\r\n\r\n{record}\r\n{record:#}");
     assert_eq!(lines_of(&text), Ok(vec![2, 3, 5, 6]));

@@ -1,49 +1,29 @@
 //! Reads a server's metrics and timings around and during each stage, on threads of its own.
 
-mod page;
+mod lock;
+mod options;
 mod poll;
+mod scrape;
+mod sink;
 mod source;
+mod task;
 #[cfg(test)]
 mod tests;
 mod thin;
+mod timeouts;
 
 use std::convert::Infallible;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use net::{Clock, Endpoint, Remote};
-use record::{Entry, Moment, Scrape, Target};
+use record::{Moment, Target};
 
-use self::source::{Kind, Miss, Source};
-use crate::metrics::Vocabulary;
-use crate::timings::CLOCK_TOLERANCE;
-
-/// The longest that a reading may hold up the start of the load.
-const BEFORE_LIMIT: Duration = Duration::from_secs(1);
-/// A busy llama.cpp answers only between batches, which take seconds on a CPU.
-const DURING_LIMIT: Duration = Duration::from_secs(15);
-const AFTER_LIMIT: Duration = Duration::from_secs(3);
-/// The longest that the end of a stage waits for all its last readings.
-const FINISH_LIMIT: Duration = Duration::from_secs(4);
-/// A server may update its figures just after a reply has ended: the last reading is repeated, this far
-/// apart, until it brings nothing new.
-const SETTLE_GAP: Duration = Duration::from_millis(100);
-const SETTLE_TRIES: usize = 5;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Options {
-    /// The time between scrapes during a stage. Timings are polled four times as often.
-    pub interval: Duration,
-    /// How far the clocks of a server's machines may disagree.
-    pub clock_tolerance: Duration,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { interval: Duration::from_secs(1), clock_tolerance: CLOCK_TOLERANCE }
-    }
-}
+pub use self::options::Options;
+use self::sink::{Sink, StageSink, failed_scrape};
+use self::source::{Source, SourceKind};
+use self::task::{Shared, SourceTask};
+use self::timeouts::{FINISH_TIMEOUT, QUICK_TIMEOUT, REREAD_INTERVAL};
 
 /// Watches one deployment through all the stages of a run.
 pub struct Watcher {
@@ -51,15 +31,11 @@ pub struct Watcher {
     sources: Vec<Arc<Source>>,
 }
 
-struct Shared {
-    remote: Remote,
-    clock: Clock,
-    options: Options,
-    vocabulary: Mutex<Vocabulary>,
-}
-
 impl Watcher {
     /// Sends nothing yet: the first stage shows which of the engine's routes exist.
+    ///
+    /// `management` replaces the server's address for the engine's own routes. `extra_metrics_urls` are pages that
+    /// the user named.
     pub fn new(
         remote: Remote,
         management: Option<Endpoint>,
@@ -73,39 +49,41 @@ impl Watcher {
         Self { shared, sources: sources.into_iter().map(Arc::new).collect() }
     }
 
-    /// Reads every page, discards old timings, and goes on reading in the background.
+    /// Reads every page, discards old timings, and goes on reading in the background. `sink` gets each result.
     ///
-    /// It returns within about a second whatever the server does.
-    pub fn begin(&self, stage: u32, model: &str, sink: Arc<dyn Fn(Entry) + Send + Sync>) -> StageWatch {
-        let outlet = Outlet(Arc::new(Mutex::new(Some(sink))));
-        let (starting, started) = mpsc::channel::<Infallible>();
+    /// It returns within about a second, whatever the server does.
+    pub fn begin(&self, stage: u32, model: &str, sink: Sink) -> StageWatch {
+        let sink = StageSink::new(sink);
+        // Nothing is sent on this channel. It closes once every thread has taken its first reading and dropped its
+        // guard.
+        let (start_guard, started) = mpsc::channel::<Infallible>();
         let mut threads = Vec::new();
         for source in self.sources.iter().filter(|source| source.may_exist()) {
             let (stop, stopped) = mpsc::channel();
-            let (working, finished) = mpsc::channel();
-            threads.push(Thread { source: source.name.clone(), stop, finished });
-            let job = Job {
+            let (finish_guard, finished) = mpsc::channel();
+            threads.push(SourceThread { source: source.name.clone(), stop, finished });
+            let task = SourceTask {
                 shared: self.shared.clone(),
                 source: source.clone(),
                 stage,
                 model: model.to_owned(),
-                outlet: outlet.clone(),
+                sink: sink.clone(),
                 stopped,
             };
-            let starting = starting.clone();
+            let start_guard = start_guard.clone();
             let work = move || {
-                match job.source.kind {
-                    Kind::Page => page::watch(&job, starting),
-                    Kind::Timings => poll::watch(&job, starting),
+                match task.source.kind {
+                    SourceKind::Prometheus => scrape::watch(&task, start_guard),
+                    SourceKind::Timings => poll::watch(&task, start_guard),
                 }
-                drop(working);
+                drop(finish_guard);
             };
-            // Without a thread the stage goes unwatched, which is better than no stage.
+            // If no thread can be started, the stage still runs, without this source's readings.
             std::thread::Builder::new().name("watch".to_owned()).spawn(work).ok();
         }
-        drop(starting);
-        started.recv_timeout(BEFORE_LIMIT + SETTLE_GAP).ok();
-        StageWatch { stage, clock: self.shared.clock, threads, outlet }
+        drop(start_guard);
+        started.recv_timeout(QUICK_TIMEOUT + REREAD_INTERVAL).ok();
+        StageWatch { stage, clock: self.shared.clock, threads, sink }
     }
 }
 
@@ -113,12 +91,14 @@ impl Watcher {
 pub struct StageWatch {
     stage: u32,
     clock: Clock,
-    threads: Vec<Thread>,
-    outlet: Outlet,
+    threads: Vec<SourceThread>,
+    sink: StageSink,
 }
 
-struct Thread {
+/// The handle of the thread that reads one source.
+struct SourceThread {
     source: Arc<str>,
+    /// A message asks for the last readings. Dropping it stops the thread without them.
     stop: Sender<()>,
     /// Closes when the thread ends.
     finished: Receiver<Infallible>,
@@ -130,13 +110,13 @@ impl StageWatch {
         for thread in &self.threads {
             thread.stop.send(()).ok();
         }
-        let deadline = self.clock.now() + FINISH_LIMIT;
-        for Thread { source, finished, .. } in &self.threads {
+        let deadline = self.clock.now() + FINISH_TIMEOUT;
+        for SourceThread { source, finished, .. } in &self.threads {
             if finished.recv_timeout(deadline.saturating_sub(self.clock.now()))
                 == Err(RecvTimeoutError::Timeout)
             {
-                let why = format!("no answer within {FINISH_LIMIT:?} of the stage's end");
-                self.outlet.emit(failure(self.stage, Moment::After, self.clock, source, why));
+                let message = format!("no answer within {FINISH_TIMEOUT:?} of the stage's end");
+                self.sink.emit(failed_scrape(self.stage, Moment::After, self.clock, source, message));
             }
         }
     }
@@ -144,57 +124,6 @@ impl StageWatch {
 
 impl Drop for StageWatch {
     fn drop(&mut self) {
-        lock(&self.outlet.0).take();
+        self.sink.close();
     }
-}
-
-type Sink = Arc<dyn Fn(Entry) + Send + Sync>;
-
-/// The stage's sink, for as long as the stage lasts.
-#[derive(Clone)]
-struct Outlet(Arc<Mutex<Option<Sink>>>);
-
-impl Outlet {
-    fn emit(&self, entry: Entry) {
-        if let Some(sink) = &*lock(&self.0) {
-            sink(entry);
-        }
-    }
-}
-
-fn failure(stage: u32, moment: Moment, clock: Clock, source: &Arc<str>, why: String) -> Entry {
-    Entry::Scrape(Scrape { stage, moment, at: clock.now().into(), source: source.clone(), samples: Err(why) })
-}
-
-/// One thread's work: one source through one stage.
-struct Job {
-    shared: Arc<Shared>,
-    source: Arc<Source>,
-    stage: u32,
-    model: String,
-    outlet: Outlet,
-    stopped: Receiver<()>,
-}
-
-impl Job {
-    fn fetch(&self, limit: Duration) -> Result<Vec<u8>, Miss> {
-        self.source.fetch(&self.shared.remote, &self.model, limit)
-    }
-
-    /// Calls `read` after `first`, and then `gap` after each call, or less often while it returns false.
-    /// Returns at the end of the stage, with whether last readings are wanted.
-    fn repeat(&self, first: Duration, gap: Duration, mut read: impl FnMut() -> bool) -> bool {
-        let (mut wait, mut failures) = (first, 0);
-        loop {
-            match self.stopped.recv_timeout(wait) {
-                Err(RecvTimeoutError::Timeout) => failures = if read() { 0 } else { (failures + 1).min(4) },
-                stop => return stop.is_ok(),
-            }
-            wait = gap.saturating_mul(1 << failures);
-        }
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

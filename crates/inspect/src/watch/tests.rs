@@ -4,11 +4,12 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{sleep, spawn};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use net::{Proxies, SideClient, Tls};
-use record::{Engine, Model};
+use record::{Engine, Entry, Model, Scrape};
 
+use super::lock::lock;
 use super::*;
 
 const RECORD: &str =

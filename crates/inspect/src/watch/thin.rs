@@ -1,26 +1,31 @@
-//! Keeps the saved scrapes of a long stage small, by leaving out what adds little.
+//! Keeps the saved scrapes of a long stage small, by leaving out unchanged series and most histogram buckets.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use record::{MetricKind, Quantity, Sample};
 
-/// Every this many scrapes, all that has changed is saved.
-const FULL_EVERY: u64 = 10;
-/// How many changed raw series a scrape in between may hold.
-const MAX_RAW: usize = 200;
+/// One scrape in this many saves every series that has changed, including histogram buckets.
+const FULL_SCRAPE_PERIOD: u64 = 10;
+/// How many changed series without a known quantity the other scrapes may save.
+const MAX_UNKNOWN_SERIES: usize = 200;
 
 /// A series: its name, its labels and the bits of its bucket's bound.
-type Key = (Arc<str>, Arc<str>, Option<u64>);
+type SeriesKey = (Arc<str>, Arc<str>, Option<u64>);
 
+/// Decides which samples of one page's scrapes are saved.
 #[derive(Default)]
 pub(super) struct Thinner {
-    saved: HashMap<Key, f64>,
+    /// The last saved value of each series.
+    saved: HashMap<SeriesKey, f64>,
     scrapes: u64,
 }
 
 impl Thinner {
-    /// The first page stays whole, as does one on which a counter fell: the analysis starts again from it.
+    /// Removes the samples that need not be saved. Known gauges always stay.
+    ///
+    /// The first scrape stays whole. So does one in which a counter fell: the server has restarted, and the analysis
+    /// takes that scrape as its new baseline.
     pub fn thin(&mut self, samples: &mut Vec<Sample>) {
         let key = |sample: &Sample| (sample.name.clone(), sample.labels.clone(), sample.le.map(f64::to_bits));
         let kind = |sample: &Sample| sample.quantity.map(Quantity::kind);
@@ -31,9 +36,9 @@ impl Thinner {
         if samples.iter().any(fell) {
             self.saved.clear();
         }
-        let is_full = self.saved.is_empty() || self.scrapes.is_multiple_of(FULL_EVERY);
+        let is_full = self.saved.is_empty() || self.scrapes.is_multiple_of(FULL_SCRAPE_PERIOD);
         self.scrapes += 1;
-        let mut raw = 0;
+        let mut unknown_series = 0;
         samples.retain(|sample| {
             let has_changed =
                 self.saved.get(&key(sample)).is_none_or(|saved| saved.to_bits() != sample.value.to_bits());
@@ -43,8 +48,8 @@ impl Thinner {
                 _ if sample.le.is_some() => false,
                 Some(_) => true,
                 None => {
-                    raw += 1;
-                    raw <= MAX_RAW
+                    unknown_series += 1;
+                    unknown_series <= MAX_UNKNOWN_SERIES
                 }
             };
             if keep {

@@ -1,35 +1,45 @@
-//! Each engine's names for the quantities of the vocabulary.
+//! The metric names under which each engine and exporter publishes each [`Quantity`].
 
 use record::Quantity::{self, *};
 
-use super::repeats::Repeats;
+use super::duplicates::Duplication;
 
-/// Who publishes a set of names. Several layers may describe the same requests.
+const BYTES_PER_MIB: f64 = 1024.0 * 1024.0;
+
+/// The part of a deployment that publishes a metric. Several layers may describe the same requests.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layer {
     /// Sees each request once, however many workers serve it.
     FrontEnd,
     Engine,
-    /// An engine's names without a prefix, which any other program might also use.
-    Bare,
-    /// Republishes or estimates an engine's figures.
-    Mirror,
+    /// An engine whose names have no prefix, so that another program might use the same ones.
+    Unprefixed,
+    /// A gateway or router that republishes or estimates an engine's figures.
+    SecondHand,
 }
 
-pub struct Dialect {
+/// How one engine or exporter names its metrics.
+pub struct NamingScheme {
+    /// A metric's full name is any of these, followed by one of `names`.
     pub prefixes: &'static [&'static str],
     pub layer: Layer,
-    /// Of the names for one quantity, the first that a page holds is used. A histogram's has no suffix.
+    /// The names of each quantity. The first that a page holds is used. A histogram is named without `_bucket`,
+    /// `_sum` or `_count`.
     pub names: &'static [(Quantity, &'static [&'static str])],
-    /// A value in its quantity's unit; `None` if it stands for no measurement.
+    /// Converts a value to its quantity's unit; `None` if the value means that nothing was measured.
     pub convert: fn(Quantity, f64) -> Option<f64>,
-    pub repeats: Repeats,
+    pub duplication: Duplication,
 }
 
-const ENGINE: Dialect =
-    Dialect { prefixes: &[], layer: Layer::Engine, names: &[], convert: as_it_is, repeats: Repeats::Never };
+const ENGINE_DEFAULTS: NamingScheme = NamingScheme {
+    prefixes: &[],
+    layer: Layer::Engine,
+    names: &[],
+    convert: non_negative,
+    duplication: Duplication::Never,
+};
 
-/// vLLM's names, which several other engines follow, with their own departures.
+/// vLLM's names, and the variants of them that other engines use.
 const VLLM_STYLE: &[(Quantity, &[&str])] = &[
     (Running, &["num_requests_running"]),
     (Queued, &["num_requests_waiting"]),
@@ -73,26 +83,30 @@ const VLLM_STYLE: &[(Quantity, &[&str])] = &[
     (KvTransferSeconds, &["nixl_xfer_time_seconds"]),
 ];
 
-/// Where two dialects give one name different meanings, the later holds.
-pub const DIALECTS: &[Dialect] = &[
-    Dialect { prefixes: &["vllm:", "vllm_", "ray_vllm:", "ray_vllm_"], names: VLLM_STYLE, ..ENGINE },
-    Dialect { prefixes: &["lmdeploy:", "lmdeploy_"], names: VLLM_STYLE, ..ENGINE },
-    // Requests also wait before LMDeploy's engine, for one of its sessions.
-    Dialect {
+/// Where two schemes give one name different meanings, the later one wins.
+pub const NAMING_SCHEMES: &[NamingScheme] = &[
+    NamingScheme {
+        prefixes: &["vllm:", "vllm_", "ray_vllm:", "ray_vllm_"],
+        names: VLLM_STYLE,
+        ..ENGINE_DEFAULTS
+    },
+    NamingScheme { prefixes: &["lmdeploy:", "lmdeploy_"], names: VLLM_STYLE, ..ENGINE_DEFAULTS },
+    // LMDeploy has a second queue in its API server, before the engine's own.
+    NamingScheme {
         prefixes: &["lmdeploy:", "lmdeploy_"],
         names: &[(Queued, &["num_api_requests_waiting"])],
-        ..ENGINE
+        ..ENGINE_DEFAULTS
     },
-    Dialect { prefixes: &["trtllm_", "trtllm:"], names: VLLM_STYLE, ..ENGINE },
-    Dialect {
+    NamingScheme { prefixes: &["trtllm_", "trtllm:"], names: VLLM_STYLE, ..ENGINE_DEFAULTS },
+    NamingScheme {
         prefixes: &["trtllm_", "trtllm:"],
         names: &[(TpotSeconds, &["time_per_output_token_seconds"])],
-        ..ENGINE
+        ..ENGINE_DEFAULTS
     },
-    // MindIE, and TensorRT-LLM before it took a prefix.
-    Dialect { prefixes: &[""], layer: Layer::Bare, names: VLLM_STYLE, ..ENGINE },
-    Dialect { prefixes: &["gpustack:"], layer: Layer::Mirror, names: VLLM_STYLE, ..ENGINE },
-    Dialect {
+    // MindIE, and older versions of TensorRT-LLM.
+    NamingScheme { prefixes: &[""], layer: Layer::Unprefixed, names: VLLM_STYLE, ..ENGINE_DEFAULTS },
+    NamingScheme { prefixes: &["gpustack:"], layer: Layer::SecondHand, names: VLLM_STYLE, ..ENGINE_DEFAULTS },
+    NamingScheme {
         prefixes: &["sglang:", "sglang_"],
         names: &[
             (Running, &["num_running_reqs"]),
@@ -114,10 +128,10 @@ pub const DIALECTS: &[Dialect] = &[
             (KvTransferSeconds, &["kv_transfer_latency_ms"]),
         ],
         convert: sglang_value,
-        repeats: Repeats::PerRank,
-        ..ENGINE
+        duplication: Duplication::PerRank,
+        ..ENGINE_DEFAULTS
     },
-    Dialect {
+    NamingScheme {
         prefixes: &["tgi_"],
         names: &[
             (Running, &["batch_current_size"]),
@@ -129,9 +143,9 @@ pub const DIALECTS: &[Dialect] = &[
             (E2eSeconds, &["request_duration"]),
             (QueueSeconds, &["request_queue_duration"]),
         ],
-        ..ENGINE
+        ..ENGINE_DEFAULTS
     },
-    Dialect {
+    NamingScheme {
         prefixes: &["llamacpp:"],
         names: &[
             (Running, &["requests_processing"]),
@@ -143,9 +157,9 @@ pub const DIALECTS: &[Dialect] = &[
             (UncountedCachedTokens, &["prompt_tokens_cached_total"]),
             (OutputTokens, &["tokens_predicted_total"]),
         ],
-        ..ENGINE
+        ..ENGINE_DEFAULTS
     },
-    Dialect {
+    NamingScheme {
         prefixes: &["dynamo_frontend_"],
         layer: Layer::FrontEnd,
         names: &[
@@ -159,40 +173,44 @@ pub const DIALECTS: &[Dialect] = &[
             (ItlSeconds, &["inter_token_latency_seconds"]),
             (E2eSeconds, &["request_duration_seconds"]),
         ],
-        ..ENGINE
+        ..ENGINE_DEFAULTS
     },
-    Dialect {
+    NamingScheme {
         prefixes: &["dynamo_component_"],
-        layer: Layer::Mirror,
+        layer: Layer::SecondHand,
         names: &[(KvCacheUse, &["gpu_cache_usage_percent"])],
-        ..ENGINE
+        ..ENGINE_DEFAULTS
     },
-    Dialect {
+    NamingScheme {
         prefixes: &["dynamo_component_router_"],
-        layer: Layer::Mirror,
+        layer: Layer::SecondHand,
         names: &[(KvTransferSeconds, &["kv_transfer_estimated_latency_seconds"])],
-        ..ENGINE
+        ..ENGINE_DEFAULTS
     },
-    Dialect {
+    NamingScheme {
         prefixes: &["litellm_"],
-        layer: Layer::Mirror,
+        layer: Layer::SecondHand,
         names: &[
             (Requests, &["deployment_success_responses_total"]),
             (InputTokens, &["input_tokens_metric_total", "input_tokens_total"]),
             (OutputTokens, &["output_tokens_metric_total", "output_tokens_total"]),
             (TtftSeconds, &["llm_api_time_to_first_token_metric"]),
         ],
-        ..ENGINE
+        ..ENGINE_DEFAULTS
     },
-    Dialect { prefixes: &[""], names: &[(StartTime, &["process_start_time_seconds"])], ..ENGINE },
+    NamingScheme {
+        prefixes: &[""],
+        names: &[(StartTime, &["process_start_time_seconds"])],
+        ..ENGINE_DEFAULTS
+    },
     // The front end of a disaggregated TensorRT-LLM.
-    Dialect {
+    NamingScheme {
         prefixes: &[""],
         layer: Layer::FrontEnd,
         names: &[(Requests, &["total_requests_total"])],
-        ..ENGINE
+        ..ENGINE_DEFAULTS
     },
-    Dialect {
+    NamingScheme {
         prefixes: &["DCGM_FI_DEV_"],
         names: &[
             (PowerWatts, &["POWER_USAGE"]),
@@ -201,11 +219,11 @@ pub const DIALECTS: &[Dialect] = &[
             (GpuMemoryBytes, &["FB_USED"]),
         ],
         convert: dcgm_value,
-        repeats: Repeats::PerNvidiaInstance,
-        ..ENGINE
+        duplication: Duplication::PerNvidiaInstance,
+        ..ENGINE_DEFAULTS
     },
     // AMD's device metrics exporter.
-    Dialect {
+    NamingScheme {
         prefixes: &["amd_gpu_", "gpu_"],
         names: &[
             (PowerWatts, &["power_usage", "package_power", "average_package_power"]),
@@ -214,25 +232,28 @@ pub const DIALECTS: &[Dialect] = &[
             (GpuMemoryBytes, &["used_vram"]),
         ],
         convert: amd_value,
-        repeats: Repeats::PerAmdPartition,
-        ..ENGINE
+        duplication: Duplication::PerAmdPartition,
+        ..ENGINE_DEFAULTS
     },
 ];
 
 /// No quantity can be negative. Older vLLM gives a hit rate of -1 when its cache is off.
-fn as_it_is(_: Quantity, value: f64) -> Option<f64> {
+fn non_negative(_: Quantity, value: f64) -> Option<f64> {
     (value >= 0.0).then_some(value)
 }
 
+/// SGLang gives the KV transfer time in milliseconds.
 fn sglang_value(quantity: Quantity, value: f64) -> Option<f64> {
-    as_it_is(quantity, if quantity == KvTransferSeconds { value / 1e3 } else { value })
+    non_negative(quantity, if quantity == KvTransferSeconds { value / 1e3 } else { value })
 }
 
-/// From microjoules, percent and mebibytes. A field that a GPU lacks reads as all ones, in 16 bits or more.
+/// An AMD reading in the quantity's own unit, from microjoules, percent and mebibytes.
+///
+/// A field that a GPU lacks reads as the largest unsigned integer of 16 bits or more.
 fn amd_value(quantity: Quantity, value: f64) -> Option<f64> {
     let (limit, factor) = match quantity {
         EnergyJoules => (2f64.powi(63), 1e-6),
-        GpuMemoryBytes => (f64::from(u32::MAX), f64::from(1 << 20)),
+        GpuMemoryBytes => (f64::from(u32::MAX), BYTES_PER_MIB),
         GpuUse => (101.0, 0.01),
         _ => (f64::from(u16::MAX), 1.0),
     };
@@ -248,7 +269,7 @@ fn dcgm_value(quantity: Quantity, value: f64) -> Option<f64> {
     (0.0..limit).contains(&value).then(|| match quantity {
         EnergyJoules => value / 1e3,
         GpuUse => value / 100.0,
-        GpuMemoryBytes => value * f64::from(1 << 20),
+        GpuMemoryBytes => value * BYTES_PER_MIB,
         _ => value,
     })
 }

@@ -1,0 +1,135 @@
+//! Checks that a server is reachable and ready, and finds the cause if it is not.
+
+use std::net::TcpStream;
+use std::time::Duration;
+
+use net::{Call, Endpoint, Proxies, Remote, Reply, SideError};
+use record::Target;
+
+use super::error::{DiscoveryError, Trouble};
+use super::pages::Pages;
+use crate::engines::{Page, Profile};
+
+/// For an extra connection that is made only to find out why the first requests failed.
+const DIAGNOSIS_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// Fails if there is no HTTP server at the address. A server that accepts connections but times out passes, as it may
+/// only be busy.
+pub(super) fn check_reached(pages: &Pages) -> Result<(), DiscoveryError> {
+    let (remote, endpoint) = (pages.remote, &pages.remote.endpoint);
+    let proxy = Proxies::from_env().before(&endpoint.origin()).ok().flatten();
+    let via_proxy =
+        proxy.as_ref().map(|proxy| format!(" through the proxy {}", proxy.endpoint)).unwrap_or_default();
+    let fail = |trouble, cause: &str| {
+        Err(DiscoveryError::new(trouble, remote, format!("cannot connect to {endpoint}{via_proxy}: {cause}")))
+    };
+    if !endpoint.is_tls() && pages.replies().any(asks_for_https) {
+        return fail(Trouble::WrongScheme, "it speaks HTTPS");
+    }
+    if pages.outcomes().any(|outcome| matches!(outcome, Ok(_) | Err(SideError::TooLarge(_)))) {
+        return Ok(());
+    }
+    if pages.outcomes().any(|outcome| matches!(outcome, Err(SideError::Timeout(_)))) {
+        // A firewall that drops packets also ends in a timeout.
+        return match accepts_connections(proxy.as_ref().map_or(endpoint, |proxy| &proxy.endpoint)) {
+            Ok(()) => Ok(()),
+            Err(error) => fail(classify_connect_error(&error.to_string()), &error.to_string()),
+        };
+    }
+    match pages.reply(Page::Models) {
+        Some(Err(SideError::Connect(cause))) => match classify_connect_error(cause) {
+            Trouble::WrongScheme => fail(Trouble::WrongScheme, "it does not speak HTTPS"),
+            Trouble::UnknownHost => fail(Trouble::UnknownHost, &format!("the name is not known ({cause})")),
+            trouble => fail(trouble, cause),
+        },
+        _ if !endpoint.is_tls() && speaks_https(remote) => fail(Trouble::WrongScheme, "it speaks HTTPS"),
+        Some(Err(error)) => fail(Trouble::NoHttp, &format!("it gives no HTTP answer ({error})")),
+        _ => Ok(()),
+    }
+}
+
+/// Fails if the server refuses the key or is not ready. Otherwise it returns `target` unchanged.
+pub(super) fn check_ready(
+    pages: &Pages,
+    profile: &Profile,
+    target: Target,
+) -> Result<Target, DiscoveryError> {
+    let with_status =
+        |page, statuses: &[u16]| pages.reply(page)?.ok().filter(|reply| statuses.contains(&reply.status));
+    let loading = || profile.loading_pages.iter().find_map(|&page| with_status(page, &[503]));
+    // A gateway answers 502 or 504 for a server that does not listen yet.
+    let no_list = || with_status(Page::Models, &[502, 503, 504]).filter(|_| target.models.is_empty());
+    let (trouble, what, reply) = if let Some(reply) = with_status(Page::Models, &[401, 403]) {
+        (Trouble::KeyRefused, "refuses access to its model list", reply)
+    } else if let Some(reply) = loading().or_else(no_list) {
+        (Trouble::Loading, "is still loading or is out of service", reply)
+    } else {
+        return Ok(target);
+    };
+    let what = format!("{} {what}: HTTP {}{}", pages.remote.endpoint, reply.status, quoted_message(reply));
+    Err(DiscoveryError::new(trouble, pages.remote, what).with_partial_target(target))
+}
+
+/// Classifies a failed connection by its message, because the HTTP and TLS libraries give the cause only as text.
+fn classify_connect_error(cause: &str) -> Trouble {
+    let mentions = |words: &[&str]| words.iter().any(|word| cause.to_ascii_lowercase().contains(word));
+    if mentions(&["invalid peer certificate"]) {
+        Trouble::Certificate
+    } else if mentions(&["corrupt message"]) {
+        Trouble::WrongScheme
+    } else if mentions(&["lookup address", "dns error"]) {
+        Trouble::UnknownHost
+    } else {
+        Trouble::NoConnection
+    }
+}
+
+fn accepts_connections(endpoint: &Endpoint) -> std::io::Result<()> {
+    let addresses = endpoint.resolve()?;
+    let timeout_per_address = DIAGNOSIS_TIMEOUT / u32::try_from(addresses.len()).unwrap_or(u32::MAX).max(1);
+    let mut outcome = Ok(());
+    for address in addresses {
+        outcome = TcpStream::connect_timeout(&address, timeout_per_address).map(drop);
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}
+
+/// nginx and Go's server answer plain HTTP on a TLS port with a 400 that says so.
+fn asks_for_https(reply: &Reply) -> bool {
+    let body = String::from_utf8_lossy(&reply.body);
+    reply.status == 400
+        && ["HTTPS port", "HTTPS server", "SSL-enabled"].iter().any(|words| body.contains(words))
+}
+
+/// Whether the same host and port answer over TLS, even with a certificate that is not trusted.
+fn speaks_https(remote: &Remote) -> bool {
+    let endpoint = &remote.endpoint;
+    let authority = endpoint.authority().trim_end_matches(&format!(":{}", endpoint.port()));
+    let url = format!("https://{authority}:{}{}", endpoint.port(), endpoint.api_path("/models"));
+    match remote.client.send(Call { timeout: DIAGNOSIS_TIMEOUT, ..Call::get(url) }) {
+        Ok(_) => true,
+        Err(error) => classify_connect_error(&error.to_string()) == Trouble::Certificate,
+    }
+}
+
+/// A colon and the server's error message. It is empty if the body is empty or a gateway's web page.
+fn quoted_message(reply: &Reply) -> String {
+    let message = protocol::error_words(&reply.body);
+    if message.is_empty() || message.starts_with('<') { String::new() } else { format!(": {message}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_resolvers_errors_on_linux_and_macos_mean_an_unknown_host() {
+        for cause in ["Name or service not known", "nodename nor servname provided, or not known"] {
+            let cause = format!("failed to lookup address information: {cause}");
+            assert_eq!(classify_connect_error(&cause), Trouble::UnknownHost);
+        }
+    }
+}
