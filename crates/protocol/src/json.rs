@@ -120,3 +120,10 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(data: &'a [u8]) -> Result<T, Failure
     };
     Err(Failure::new(ErrorKind::Malformed, format!("{what}: {}", quote(data))))
 }
+
+/// Parses a reply that is a JSON list.
+pub(crate) fn parse_list<'a, T: Deserialize<'a>>(data: &'a [u8]) -> Result<Vec<T>, Failure> {
+    serde_json::from_slice(data).map_err(|_| {
+        Failure::new(ErrorKind::Malformed, format!("not a JSON list of the expected shape: {}", quote(data)))
+    })
+}

@@ -9,7 +9,7 @@ use session::Payload;
 use crate::body::{EncodedPayload, json_body};
 use crate::descriptor::{Descriptor, Feature, Route, Unit};
 use crate::failure::stream_error;
-use crate::json::{OptionalCount, parse};
+use crate::json::{OptionalCount, parse, parse_list};
 use crate::reply::{ReplyBuilder, Usage};
 
 pub(super) const RERANK: Descriptor = Descriptor {
@@ -57,7 +57,8 @@ struct WireUsage {
 fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     // SGLang answers with the bare list.
     let is_list = data.trim_ascii_start().starts_with(b"[");
-    let body = if is_list { Body { results: Some(parse(data)?), ..Body::default() } } else { parse(data)? };
+    let body =
+        if is_list { Body { results: Some(parse_list(data)?), ..Body::default() } } else { parse(data)? };
     if body.error.is_some() {
         return Err(stream_error(data));
     }

@@ -33,6 +33,8 @@ fn a_rerank_reply_needs_a_score_for_each_document() {
         (json!({"results": [cohere, cohere], "usage": {"prompt_tokens": 9, "total_tokens": 9}}), Ok(Some(9))),
         (json!({"results": [cohere, cohere], "usage": {"total_tokens": 7}}), Ok(Some(7))),
         (json!([sglang, sglang]), Ok(None)),
+        (json!([sglang]), Err(ErrorKind::Incomplete)),
+        (json!(["a", "b"]), Err(ErrorKind::Malformed)),
         (json!({"results": [cohere]}), Err(ErrorKind::Incomplete)),
         (json!({"results": [cohere, {"index": 1, "relevance_score": null}]}), Err(ErrorKind::Incomplete)),
         (json!({"results": []}), Err(ErrorKind::Empty)),
