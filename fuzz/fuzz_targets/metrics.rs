@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use inspect::metrics::{Vocabulary, parse};
+use inspect::metrics::{Normalizer, parse};
 
 libfuzzer_sys::fuzz_target!(|page: &[u8]| {
     let lines = page.split(|&byte| byte == b'\n').count();
@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|page: &[u8]| {
         Err(error) => assert!((1..=lines).contains(&error.line), "{error}"),
         Ok(mut samples) => {
             assert!(samples.len() <= lines);
-            Vocabulary::default().translate(&mut samples);
+            Normalizer::default().translate(&mut samples);
             for sample in &samples {
                 serde_json::from_str::<BTreeMap<String, String>>(&sample.labels).expect("labels are JSON");
             }

@@ -83,7 +83,7 @@ fn describe(target: &Target, url: &str) -> String {
         let unstated =
             target.models.iter().any(|model| model.context_tokens.and(model.max_concurrency).is_none());
         let legend = unstated.then_some("A dash is a limit that the server does not state.");
-        let remarks = legend.iter().chain(profile.habits).chain(&["--json shows all metadata."]);
+        let remarks = legend.iter().chain(profile.caveats).chain(&["--json shows all metadata."]);
         parts.push(remarks.copied().collect::<Vec<_>>().join("\n"));
     }
     parts.join("\n\n")

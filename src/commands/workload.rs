@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use clap::value_parser;
-use net::{Proxies, SideClient, Tls};
+use net::{HttpClient, Proxies, Tls};
 use record::{Arrival, Load};
 use workload::{Content, OutFormat, Settings, Sizing, Tokenizer, Workload, WriteError};
 
@@ -149,7 +149,7 @@ fn settings(args: &Args, workload: &Workload) -> anyhow::Result<Settings> {
     }
     if let Some(name) = &args.tokenizer {
         let tokenizer =
-            Tokenizer::load(name, &SideClient::new(&Tls::new(None, false)?, Proxies::from_env())?)?;
+            Tokenizer::load(name, &HttpClient::new(&Tls::new(None, false)?, Proxies::from_env())?)?;
         settings.sizing = Sizing::exact(&tokenizer);
         settings.tokenizer = Some(Arc::new(tokenizer));
     }

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use net::{Call, Proxies, SideClient, Tls};
+use net::{Call, HttpClient, Proxies, Tls};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -67,7 +67,7 @@ impl Server {
 
     /// The server's whole reply to a request that bypasses Tokometer.
     fn ask(&self, route: &str, body: Value) -> Value {
-        let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
+        let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
         let call = Call { timeout: PATIENCE, ..Call::post(format!("http://{}{route}", self.url), &body) };
         serde_json::from_slice(&client.send(call).unwrap().body).unwrap()
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use analysis::server::{ClientView, ServerAnalyzer};
 use inspect::watch::{Options, Watcher};
-use net::{Call, Clock, Endpoint, HeaderMap, Proxies, Remote, SideClient, Tls};
+use net::{Call, Clock, Endpoint, HeaderMap, HttpClient, Proxies, ServerClient, Tls};
 use record::Target;
 use serde_json::{Value, json};
 
@@ -146,7 +146,7 @@ impl Prometheus {
     }
 
     /// The labels and value of each series that `query` gives, once it gives any.
-    fn query(&self, client: &SideClient, query: &str) -> Vec<(Value, f64)> {
+    fn query(&self, client: &HttpClient, query: &str) -> Vec<(Value, f64)> {
         let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
         let ask = || {
             sleep(Duration::from_millis(100));
@@ -175,10 +175,11 @@ fn our_parser_and_percentiles_agree_with_prometheus() {
     let sim = scratch.sim(r#"--slots 4 --itl 2ms --jitter 50% --model 'a "b" \ } #c'"#);
     let endpoint = Endpoint::parse(&sim.url).unwrap();
     let prometheus = Prometheus::scraping(&scratch, endpoint.authority());
-    let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
+    let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
 
     // Watching from the simulator's start makes our changes equal to the totals that Prometheus sees.
-    let remote = Remote { endpoint: endpoint.clone(), headers: HeaderMap::new(), client: client.clone() };
+    let remote =
+        ServerClient { endpoint: endpoint.clone(), headers: HeaderMap::new(), client: client.clone() };
     let analyzer = Arc::new(Mutex::new(ServerAnalyzer::default()));
     let shared = analyzer.clone();
     let watcher = Watcher::new(remote, None, &Target::default(), vec![], Clock::start(), Options::default());

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use protocol::{Decoder, Ending, Expectations, ReadTime, Reply, error_words};
+use protocol::{Decoder, Ending, Expectations, ReadTime, Reply, error_message};
 use record::{ErrorKind, Failure, Nanos, Outcome, RequestRecord};
 
 use crate::backoff::RetryHeaders;
@@ -137,7 +137,7 @@ impl InFlightRequest {
         let (mut reply, outcome): (Reply, _) = match (refusal, end) {
             (Some((status, body)), _) => (
                 decoder.abandon(),
-                Outcome::Failed(Failure::new(ErrorKind::Http(status), error_words(&body))),
+                Outcome::Failed(Failure::new(ErrorKind::Http(status), error_message(&body))),
             ),
             (None, RequestEnd::Failed(failure)) => (decoder.abandon(), Outcome::Failed(failure)),
             (None, RequestEnd::Cancelled) => (decoder.abandon(), Outcome::Cancelled),

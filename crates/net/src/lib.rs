@@ -1,11 +1,11 @@
-//! The clock, a precise timer, timestamped sockets, TLS and proxy settings, and the client for side traffic.
+//! The clock, a precise timer, timestamped sockets, TLS and proxy settings, and an HTTP client for untimed requests.
 
 mod clock;
 mod endpoint;
+mod http_client;
 mod limits;
 mod proxy;
-mod remote;
-mod side;
+mod server_client;
 mod socket;
 mod timer;
 mod tls;
@@ -13,10 +13,10 @@ mod tls;
 pub use clock::Clock;
 pub use endpoint::{Endpoint, KnownRoute, UrlError};
 pub use http::{HeaderMap, HeaderName, HeaderValue, Method};
+pub use http_client::{Call, HttpClient, HttpError, Reply};
 pub use limits::raise_open_files;
 pub use proxy::{Proxies, Proxy};
-pub use remote::Remote;
-pub use side::{Call, Reply, SideClient, SideError};
+pub use server_client::ServerClient;
 pub use socket::{Received, Receiver, connect, prepare, set_quick_acks};
 pub use timer::Timer;
 pub use tls::{Tls, TlsError};

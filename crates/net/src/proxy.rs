@@ -34,7 +34,7 @@ impl Proxies {
 
     /// The proxy to use for `url`, if any. Only plain HTTP proxies are supported; any other is an error that names
     /// it.
-    pub fn before(&self, url: &str) -> Result<Option<Proxy>, String> {
+    pub fn for_url(&self, url: &str) -> Result<Option<Proxy>, String> {
         let non_loopback = Url::parse(url).ok().filter(|url| !is_loopback(url));
         let Some(found) = non_loopback.and_then(|url| self.0.intercept(&url.as_str().parse().ok()?)) else {
             return Ok(None);
@@ -51,8 +51,8 @@ impl Proxies {
     }
 
     /// The same proxy as a URL with its credentials, which is how reqwest takes it.
-    pub(crate) fn url_before(&self, url: &str) -> Option<Url> {
-        let proxy = self.before(url).ok()??;
+    pub(crate) fn proxy_url(&self, url: &str) -> Option<Url> {
+        let proxy = self.for_url(url).ok()??;
         let mut url = Url::parse(&proxy.endpoint.origin()).ok()?;
         let encoded =
             proxy.authorization.as_ref().and_then(|value| value.to_str().ok()?.strip_prefix("Basic "));
@@ -75,9 +75,9 @@ mod tests {
         let rules = Matcher::builder().all("http://me:pw@proxy:3128").no("inside.example").build();
         let proxies = Proxies(Arc::new(rules));
         for direct in ["http://localhost:1", "http://127.0.0.2", "http://[::1]", "https://a.inside.example"] {
-            assert!(proxies.before(direct).unwrap().is_none(), "{direct}");
+            assert!(proxies.for_url(direct).unwrap().is_none(), "{direct}");
         }
-        let proxy = proxies.before("https://outside.example").unwrap().unwrap();
+        let proxy = proxies.for_url("https://outside.example").unwrap().unwrap();
         assert_eq!(proxy.endpoint.to_string(), "http://proxy:3128");
         assert_eq!(proxy.authorization.unwrap(), "Basic bWU6cHc=");
     }
@@ -85,6 +85,6 @@ mod tests {
     #[test]
     fn a_socks_proxy_is_refused_by_name() {
         let proxies = Proxies(Arc::new(Matcher::builder().all("socks5://proxy:1080").build()));
-        assert!(proxies.before("http://outside.example").unwrap_err().contains("socks5://proxy:1080"));
+        assert!(proxies.for_url("http://outside.example").unwrap_err().contains("socks5://proxy:1080"));
     }
 }

@@ -5,7 +5,7 @@ use record::{Api, ErrorKind, Failure};
 use crate::apis::descriptor;
 use crate::descriptor::Descriptor;
 use crate::event_template::EventTemplate;
-use crate::failure::{error_words, is_gateway_error, quote, stream_error};
+use crate::failure::{error_message, is_gateway_error, quote, stream_error};
 use crate::framing::{EventKind, Framer, Framing};
 use crate::reply::{ReadTime, Reply, ReplyBuilder};
 
@@ -149,7 +149,7 @@ impl Decoder {
         let finish_reason = builder.finish_reason_so_far();
         let finished = finish_reason.is_some();
         if non_sse_line.starts_with(b"{\"error\"") && !builder.closed {
-            Err(Failure::new(ErrorKind::StreamError, error_words(non_sse_line)))
+            Err(Failure::new(ErrorKind::StreamError, error_message(non_sse_line)))
         } else if !self.events.has_event && !non_sse_line.is_empty() {
             Err(Failure::new(ErrorKind::Malformed, format!("not an event stream: {}", quote(non_sse_line))))
         } else if self.framer.has_unreadable_event {

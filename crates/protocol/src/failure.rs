@@ -49,7 +49,7 @@ pub(crate) fn finish_reason_failure(reason: &str) -> Option<Failure> {
 
 /// The failure that an error inside a 200 reply stands for.
 pub(crate) fn stream_error(data: &[u8]) -> Failure {
-    Failure::new(ErrorKind::StreamError, error_words(data))
+    Failure::new(ErrorKind::StreamError, error_message(data))
 }
 
 /// Whether an event with none of its API's fields is a gateway's own error, such as `{"code": 500, "msg": "…"}`.
@@ -71,7 +71,7 @@ pub(crate) fn is_gateway_error(data: &[u8]) -> bool {
 }
 
 /// The message in an error body, in any of the shapes that servers use. Failing that, the start of the body.
-pub fn error_words(body: &[u8]) -> String {
+pub fn error_message(body: &[u8]) -> String {
     fn find(value: &Value) -> Option<&str> {
         match value {
             Value::String(text) if !text.trim().is_empty() => Some(text),
@@ -111,13 +111,13 @@ mod tests {
             r#"{"type":"response.failed","response":{"error":{"message":"no room"}}}"#,
             "no\n  room\n",
         ] {
-            assert_eq!(error_words(body.as_bytes()), "no room");
+            assert_eq!(error_message(body.as_bytes()), "no room");
         }
     }
 
     #[test]
     fn a_long_message_is_cut_between_words() {
-        let words = error_words(format!("{} sk-0123456789", "x".repeat(490)).as_bytes());
-        assert_eq!(words, format!("{} …", "x".repeat(490)));
+        let message = error_message(format!("{} sk-0123456789", "x".repeat(490)).as_bytes());
+        assert_eq!(message, format!("{} …", "x".repeat(490)));
     }
 }

@@ -1,6 +1,6 @@
 //! The checked way to a server: its replicas' URLs, credentials, certificates and proxies.
 
-use net::{Endpoint, KnownRoute, Proxies, Proxy, Remote, SideClient, Tls};
+use net::{Endpoint, HttpClient, KnownRoute, Proxies, Proxy, ServerClient, Tls};
 use protocol::{Route, descriptor};
 use record::Api;
 
@@ -14,7 +14,7 @@ const MODEL_LISTS: [Route; 2] = [Route::Versioned("/models"), Route::Root("/api/
 
 pub(crate) struct Access {
     /// Never empty. Each has its own credentials, and only the first is probed.
-    pub replicas: Vec<Remote>,
+    pub replicas: Vec<ServerClient>,
     pub management: Option<Endpoint>,
     pub tls: Tls,
     proxies: Proxies,
@@ -30,25 +30,25 @@ impl Access {
         management.iter().for_each(|management| redactor.add_url(management));
         let (tls, proxies) =
             (Tls::new(spec.ca_file.as_deref(), spec.insecure).map_err(Error::input)?, Proxies::from_env());
-        let client = SideClient::new(&tls, proxies.clone()).map_err(Error::input)?;
+        let client = HttpClient::new(&tls, proxies.clone()).map_err(Error::input)?;
 
         let (mut replicas, mut key_sources) = (Vec::new(), Vec::new());
         for index in 0..spec.urls.len().max(1) {
             let endpoint = server_endpoint(spec.urls.get(index).map(String::as_str))?;
             let Credentials { headers, key_source } = Credentials::new(spec, &endpoint, api, redactor)?;
-            replicas.push(Remote { endpoint, headers, client: client.clone() });
+            replicas.push(ServerClient { endpoint, headers, client: client.clone() });
             key_sources.push(key_source);
         }
         Ok(Self { replicas, management, tls, proxies, key_source: key_sources[0] })
     }
 
-    pub fn first(&self) -> &Remote {
+    pub fn first(&self) -> &ServerClient {
         &self.replicas[0]
     }
 
     /// The proxy that requests to `endpoint` go through, if any.
     pub fn proxy(&self, endpoint: &Endpoint) -> Result<Option<Proxy>> {
-        self.proxies.before(&endpoint.origin()).map_err(Error::input)
+        self.proxies.for_url(&endpoint.origin()).map_err(Error::input)
     }
 }
 

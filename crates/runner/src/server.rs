@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use inspect::discovery::examine_within;
+use inspect::discovery::discover_with_notes;
 use inspect::watch::{self, Watcher};
-use net::{Clock, Remote};
+use net::{Clock, ServerClient};
 use record::Target;
 
 use crate::access::Access;
@@ -27,7 +27,7 @@ pub fn probe(spec: &ServerSpec) -> Result<Probe> {
     let mut redactor = Redactor::default();
     let access = Access::new(spec, None, &mut redactor)?;
     let mut findings =
-        examine_within(spec.wait, &AtomicBool::new(false), access.first(), access.management.as_ref())
+        discover_with_notes(spec.wait, &AtomicBool::new(false), access.first(), access.management.as_ref())
             .map_err(|error| Error::Unreachable(redactor.redacted(error)))?;
     redactor.redact_target(&mut findings.target);
     findings.notes.iter_mut().for_each(|note| redactor.redact(note));
@@ -56,9 +56,9 @@ impl Server {
     ) -> Result<Self> {
         let (arms, access) = (&checked.spec.arms, &checked.access);
         let findings =
-            examine_within(arms.server.wait, interrupted, access.first(), access.management.as_ref())
+            discover_with_notes(arms.server.wait, interrupted, access.first(), access.management.as_ref())
                 // With a model's name the run can do without the list, and lets its preflight requests decide.
-                .or_else(|error| if arms.models.is_empty() { Err(error) } else { error.set_aside() })
+                .or_else(|error| if arms.models.is_empty() { Err(error) } else { error.downgrade_to_note() })
                 .map_err(|error| match interrupted.load(Ordering::SeqCst) {
                     true => Error::Interrupted,
                     false => Error::unreachable(error),
@@ -80,7 +80,7 @@ fn watchers(checked: &CheckedSpec, target: &Target, clock: Clock) -> Vec<Watcher
         clock_tolerance: metrics.clock_tolerance.unwrap_or(usual.clock_tolerance),
     };
     let (mut management, mut pages) = (checked.access.management.clone(), checked.metrics_urls.clone());
-    let watcher = |replica: &Remote| {
+    let watcher = |replica: &ServerClient| {
         Watcher::new(replica.clone(), management.take(), target, std::mem::take(&mut pages), clock, options)
     };
     checked.access.replicas.iter().map(watcher).collect()

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use net::SideClient;
+use net::HttpClient;
 use workload::{Sizing, Tokenizer};
 
 use crate::checked::CheckedSpec;
@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 /// to need counting.
 pub(crate) struct LazyTokenizer {
     name: Option<String>,
-    client: SideClient,
+    client: HttpClient,
     loaded: OnceLock<Option<Arc<Tokenizer>>>,
     /// How many words make a token, if there is a tokenizer to say so exactly.
     pub sizing: Option<Sizing>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::api::{Api, ApiError, EventWriter, Framing, Reply, ReplyWriter};
 use crate::engine::EngineOutput;
 use crate::response::{JSON, ResponseBuffer};
-use crate::{Fault, Truth};
+use crate::{Fault, GroundTruth};
 
 /// What `Fault::Garbage` sends.
 const INVALID_JSON: &str = r#"{"choices":[{"delta":<garbage>"#;
@@ -34,7 +34,7 @@ pub struct Exchange {
     pub fault: Option<Fault>,
     pub state: State,
     pub arrival: Duration,
-    pub truth: Truth,
+    pub truth: GroundTruth,
 }
 
 impl Exchange {
@@ -134,7 +134,7 @@ impl Exchange {
 
     /// The request's log entry. `close_reason` says what closed the connection, if that happened before the reply
     /// ended.
-    pub fn into_truth(self, response: &ResponseBuffer, close_reason: Option<&str>) -> Truth {
+    pub fn into_truth(self, response: &ResponseBuffer, close_reason: Option<&str>) -> GroundTruth {
         let Self { reply: Reply { timeline, .. }, arrival, mut truth, .. } = self;
         let injected = self.fault.filter(|_| self.state != State::Running);
         truth.outcome =
@@ -142,7 +142,7 @@ impl Exchange {
         let ms = |end: Duration, start| end.saturating_sub(start).as_secs_f64() * 1e3;
         let unix = |time: Duration| truth.arrival_ns + time.saturating_sub(arrival).as_nanos() as u64;
         let (first, last) = (response.first_token.written, response.last_token.written);
-        Truth {
+        GroundTruth {
             first_token_ns: first.map(unix),
             last_token_ns: last.map(unix),
             ttft_ms: first.map(|time| ms(time, arrival)),

@@ -27,7 +27,7 @@ mod truth;
 pub use config::{Config, Costs, ServiceTime, TlsConfig};
 pub use fault::{Fault, Faults};
 pub use server::{Server, start};
-pub use truth::Truth;
+pub use truth::GroundTruth;
 
 /// The name by which the simulator marks its replies and models.
 const NAME: &str = "tokometer-sim";

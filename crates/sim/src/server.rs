@@ -15,7 +15,7 @@ use crate::event_loop::{EventLoop, LISTENER, STOP, TIMER};
 use crate::service::Service;
 use crate::tls_proxy::TlsProxy;
 use crate::truth::{Log, Writer};
-use crate::{Config, Truth};
+use crate::{Config, GroundTruth};
 
 /// A running simulator. It stops when dropped.
 pub struct Server {
@@ -65,7 +65,7 @@ impl Server {
     }
 
     /// The ground truth of the requests that have ended so far. It is empty unless `Config::keep_truth` is set.
-    pub fn truth(&self) -> Vec<Truth> {
+    pub fn truth(&self) -> Vec<GroundTruth> {
         self.log.kept()
     }
 

@@ -14,7 +14,7 @@ use crate::perf_metrics::PerfMetrics;
 use crate::request::Request;
 use crate::response::{JSON, ResponseBuffer};
 use crate::truth::Log;
-use crate::{Config, Fault, Truth, info, metrics, ollama_mode};
+use crate::{Config, Fault, GroundTruth, info, metrics, ollama_mode};
 
 /// The length of the answer, after any reasoning, when neither the request nor the settings limit it.
 const DEFAULT_ANSWER_TOKENS: u32 = 256;
@@ -63,11 +63,11 @@ impl Service {
             }
             return None;
         };
-        let mut truth = Truth {
+        let mut truth = GroundTruth {
             request_id: request.id.clone(),
             path: request.path.clone(),
             arrival_ns: (self.clock.wall_offset() + arrival).as_nanos() as u64,
-            ..Truth::default()
+            ..GroundTruth::default()
         };
         match self
             .check_key(&request)
@@ -79,7 +79,7 @@ impl Service {
             }
             Err(error) => {
                 write_error_response(&request.path, &error, response);
-                self.log.push(Truth { outcome: Fault::Http(error.status).to_string(), ..truth });
+                self.log.push(GroundTruth { outcome: Fault::Http(error.status).to_string(), ..truth });
                 None
             }
         }
@@ -128,7 +128,7 @@ impl Service {
         request: &Request,
         arrival: Duration,
         connection_index: usize,
-        truth: &mut Truth,
+        truth: &mut GroundTruth,
     ) -> Result<Exchange, ApiError> {
         let config = &self.config;
         let (mut body, model) = parse_body(request, config)?;

@@ -19,7 +19,7 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 /// The server's own record of one request, against which a client's measurements can be checked. The `_ns` fields are
 /// nanoseconds since 1970.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Truth {
+pub struct GroundTruth {
     /// The request's `x-request-id` header.
     pub request_id: Option<String>,
     pub path: String,
@@ -46,9 +46,9 @@ pub struct Truth {
 #[derive(Default)]
 struct Entries {
     /// Entries that wait for the writer thread; `None` if there is no log file.
-    unwritten: Option<Vec<Truth>>,
+    unwritten: Option<Vec<GroundTruth>>,
     /// Every entry so far; `None` unless `Config::keep_truth` is set.
-    kept: Option<Vec<Truth>>,
+    kept: Option<Vec<GroundTruth>>,
 }
 
 /// Collects entries in memory, so that the event loop never waits for the disk. Clones share the entries.
@@ -67,7 +67,7 @@ impl Log {
         Ok((log, writer))
     }
 
-    pub fn push(&self, truth: Truth) {
+    pub fn push(&self, truth: GroundTruth) {
         let mut entries = self.lock();
         if let Some(kept) = &mut entries.kept {
             kept.push(truth.clone());
@@ -77,7 +77,7 @@ impl Log {
         }
     }
 
-    pub fn kept(&self) -> Vec<Truth> {
+    pub fn kept(&self) -> Vec<GroundTruth> {
         self.lock().kept.clone().unwrap_or_default()
     }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use net::{Call, SideClient};
+use net::{Call, HttpClient};
 
 use crate::Error;
 
@@ -64,7 +64,7 @@ impl Hub {
     pub fn fetch<T>(
         &self,
         repo: &Repo,
-        client: &SideClient,
+        client: &HttpClient,
         parse: impl Fn(&[u8]) -> Result<T, String>,
     ) -> Result<T, Error> {
         let folder = format!("models--{}", repo.name.replace('/', "--"));
@@ -85,7 +85,7 @@ impl Hub {
         Ok(found)
     }
 
-    fn download(&self, repo: &Repo, client: &SideClient) -> Result<Vec<u8>, String> {
+    fn download(&self, repo: &Repo, client: &HttpClient) -> Result<Vec<u8>, String> {
         let instead = format!("give the path of a {FILE}, or leave --tokenizer out");
         if self.offline {
             let cache = self.cache.display();
@@ -150,7 +150,7 @@ mod tests {
             "HF_HOME" => Some(home.display().to_string()),
             _ => variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_string()),
         });
-        let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
+        let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
         let parse = |bytes: &[u8]| match String::from_utf8_lossy(bytes) {
             text if text.starts_with("good") => Ok(text.into_owned()),
             _ => Err("damaged".into()),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use net::SideClient;
+use net::HttpClient;
 use tokenizers::models::bpe::BPE;
 use tokenizers::{
     DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl,
@@ -18,7 +18,7 @@ pub struct Tokenizer(tokenizers::Tokenizer);
 
 impl Tokenizer {
     /// Loads a file, a folder that holds `tokenizer.json`, or a hub name with an optional `@revision`.
-    pub fn load(name: &str, client: &SideClient) -> Result<Self, Error> {
+    pub fn load(name: &str, client: &HttpClient) -> Result<Self, Error> {
         let path = Path::new(name);
         if path.is_dir() {
             return Self::from_file(&path.join(hub::FILE));

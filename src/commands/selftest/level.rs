@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use analysis::{StageSummary, Stat, WarningCode};
 use serde::Serialize;
-use sim::Truth;
+use sim::GroundTruth;
 
 /// The simulator's time for each token.
 pub const TOKEN_GAP: Duration = Duration::from_millis(20);
@@ -43,10 +43,15 @@ pub enum Limit {
 
 impl Level {
     /// `reported` and `truth` hold the same stage's successful requests, by id.
-    pub fn new(streams: u32, stage: &StageSummary, reported: &HashMap<String, f64>, truth: &[Truth]) -> Self {
+    pub fn new(
+        streams: u32,
+        stage: &StageSummary,
+        reported: &HashMap<String, f64>,
+        truth: &[GroundTruth],
+    ) -> Self {
         let pairs: Vec<_> =
             truth.iter().filter_map(|it| Some((it, *reported.get(it.request_id.as_ref()?)?))).collect();
-        let stat = |value: fn(&Truth, f64) -> Option<f64>| {
+        let stat = |value: fn(&GroundTruth, f64) -> Option<f64>| {
             Stat::of(pairs.iter().filter_map(|&(it, ttft)| value(it, ttft)))
         };
         let both =
@@ -91,10 +96,10 @@ mod tests {
 
     #[test]
     fn errors_are_taken_over_the_same_requests_without_the_preflight_ones() {
-        let truth = [("preflight", 900.0), ("a", 200.0), ("b", 210.0)].map(|(id, ttft)| Truth {
+        let truth = [("preflight", 900.0), ("a", 200.0), ("b", 210.0)].map(|(id, ttft)| GroundTruth {
             request_id: Some(id.into()),
             ttft_ms: Some(ttft),
-            ..Truth::default()
+            ..GroundTruth::default()
         });
         let reported = HashMap::from([("a".to_owned(), 199.5), ("b".to_owned(), 211.5)]);
         let stage = StageSummary { ttft_ms: Stat::of([199.5, 211.5]), ..StageSummary::default() };

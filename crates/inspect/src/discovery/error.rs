@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use net::{Endpoint, Remote};
+use net::{Endpoint, ServerClient};
 use record::Target;
 
-use super::findings::Findings;
+use super::result::Discovery;
 
 /// The reason why discovery failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Trouble {
+pub enum DiscoveryErrorKind {
     /// Nothing accepts connections at the address.
     NoConnection,
     UnknownHost,
@@ -27,23 +27,23 @@ pub enum Trouble {
     Interrupted,
 }
 
-impl Trouble {
+impl DiscoveryErrorKind {
     /// Whether waiting may help. That includes an unknown host: a name in a cluster or a compose file resolves only
     /// once its service is up.
     pub(super) fn is_transient(self) -> bool {
         matches!(self, Self::NoConnection | Self::UnknownHost | Self::NoHttp | Self::Loading)
     }
 
-    fn advice(self, remote: &Remote) -> &'static str {
+    fn advice(self, server: &ServerClient) -> &'static str {
         let has_key =
-            ["authorization", "x-api-key", "api-key"].iter().any(|&name| remote.headers.contains_key(name));
+            ["authorization", "x-api-key", "api-key"].iter().any(|&name| server.headers.contains_key(name));
         match self {
             Self::NoConnection => "Check that the server is running, and its host and port.",
             Self::UnknownHost => "Check the host's name.",
             Self::Certificate => {
                 "Name the server's certificate or its issuer with --ca-file, or skip the check with --insecure."
             }
-            Self::WrongScheme if remote.endpoint.is_tls() => "Start the URL with http://.",
+            Self::WrongScheme if server.endpoint.is_tls() => "Start the URL with http://.",
             Self::WrongScheme => "Start the URL with https://.",
             Self::NoHttp => "Check the port, and that the server behind it has started.",
             Self::KeyRefused if has_key => "Check the key in --api-key or the environment.",
@@ -57,19 +57,19 @@ impl Trouble {
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct DiscoveryError {
-    pub trouble: Trouble,
+    pub kind: DiscoveryErrorKind,
     /// What is known of the server, if it may still serve inference requests.
     partial_target: Option<Box<Target>>,
     message: String,
 }
 
 impl DiscoveryError {
-    pub(super) fn new(trouble: Trouble, remote: &Remote, what: String) -> Self {
-        let partial_target = (trouble == Trouble::NoHttp).then(Box::default);
+    pub(super) fn new(kind: DiscoveryErrorKind, server: &ServerClient, what: String) -> Self {
+        let partial_target = (kind == DiscoveryErrorKind::NoHttp).then(Box::default);
         Self {
-            trouble,
+            kind,
             partial_target,
-            message: format!("{what}\n{}", trouble.advice(remote)).trim_end().to_owned(),
+            message: format!("{what}\n{}", kind.advice(server)).trim_end().to_owned(),
         }
     }
 
@@ -81,23 +81,26 @@ impl DiscoveryError {
     /// Turns the error into a note if inference requests may still work, as when a key is valid for chat but not for
     /// the model list. A run that names its model can then go on, and its preflight requests will show whether they
     /// do.
-    pub fn set_aside(self) -> Result<Findings, Self> {
+    pub fn downgrade_to_note(self) -> Result<Discovery, Self> {
         let Some(target) = self.partial_target else { return Err(self) };
         let notes = self.message.lines().take(1).map(str::to_owned).collect();
-        Ok(Findings { target: *target, notes, maybe_starting: false })
+        Ok(Discovery { target: *target, notes, maybe_starting: false })
     }
 
     pub(super) fn interrupted(endpoint: &Endpoint) -> Self {
         let message = format!("interrupted while waiting for {endpoint}");
-        Self { trouble: Trouble::Interrupted, partial_target: None, message }
+        Self { kind: DiscoveryErrorKind::Interrupted, partial_target: None, message }
     }
 
     /// Adds that `wait` ran out, or suggests `--wait` if it could have helped.
     pub(super) fn after_waiting(mut self, wait: Duration) -> Self {
-        if self.trouble.is_transient() && !wait.is_zero() {
+        if self.kind.is_transient() && !wait.is_zero() {
             self.message += &format!("\nIt did not come up within {wait:?}.");
             self.partial_target = None;
-        } else if matches!(self.trouble, Trouble::NoConnection | Trouble::NoHttp | Trouble::Loading) {
+        } else if matches!(
+            self.kind,
+            DiscoveryErrorKind::NoConnection | DiscoveryErrorKind::NoHttp | DiscoveryErrorKind::Loading
+        ) {
             self.message += "\nTo wait for a server that is starting, add --wait 5m.";
         }
         self

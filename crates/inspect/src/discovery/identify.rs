@@ -35,13 +35,13 @@ pub(super) fn is_simulator(pages: &Pages) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use net::{Endpoint, Proxies, Remote, SideClient, Tls};
+    use net::{Endpoint, HttpClient, Proxies, ServerClient, Tls};
 
     use super::*;
 
     #[test]
     fn a_hosted_api_is_known_by_its_name_before_any_request() {
-        let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
+        let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
         for (url, engine) in [
             ("api.openai.com", Engine::Openai),
             ("eu.api.openai.com/v1", Engine::Openai),
@@ -51,8 +51,8 @@ mod tests {
             ("api.openai.com.example", Engine::Unknown),
         ] {
             let endpoint = Endpoint::parse(url).unwrap();
-            let remote = Remote { endpoint, headers: Default::default(), client: client.clone() };
-            assert_eq!(identify_engine(&Pages::new(&remote, None)).engine, engine, "{url}");
+            let server = ServerClient { endpoint, headers: Default::default(), client: client.clone() };
+            assert_eq!(identify_engine(&Pages::new(&server, None)).engine, engine, "{url}");
         }
     }
 }

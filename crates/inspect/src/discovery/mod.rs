@@ -4,12 +4,12 @@
 //! pages that only that engine has. The requests of a round are sent concurrently, with one timeout.
 
 mod error;
-mod findings;
 mod identify;
 mod models;
 mod ollama;
 mod pages;
 mod reachability;
+mod result;
 mod select;
 mod tokenize;
 mod workers;
@@ -17,15 +17,15 @@ mod workers;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use net::{Endpoint, Remote};
+use net::{Endpoint, ServerClient};
 use record::{Engine, Target};
 
-pub use self::error::{DiscoveryError, Trouble};
-pub use self::findings::Findings;
+pub use self::error::{DiscoveryError, DiscoveryErrorKind};
 use self::identify::{IDENTIFYING_PAGES, identify_engine, is_simulator};
 pub use self::models::{input_limit, is_embedding, thinks};
 pub use self::ollama::refresh_context;
 use self::pages::{FOLLOW_UP_TIMEOUT, IDENTIFY_TIMEOUT, Pages};
+pub use self::result::Discovery;
 pub use self::select::{SelectError, select_models};
 pub use self::tokenize::count_tokens;
 use crate::engines::Page;
@@ -38,33 +38,33 @@ const STOP_POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// What the server says about itself. A server that says nothing is an unknown engine with no models.
 ///
 /// `management` is the address of the server's `/info`, if that is on another port.
-pub fn discover(remote: &Remote, management: Option<&Endpoint>) -> Result<Target, DiscoveryError> {
-    discover_within(Duration::ZERO, &AtomicBool::new(false), remote, management)
+pub fn discover(server: &ServerClient, management: Option<&Endpoint>) -> Result<Target, DiscoveryError> {
+    discover_within(Duration::ZERO, &AtomicBool::new(false), server, management)
 }
 
 /// [`discover`], tried again for up to `wait` while the server is down or loading, or until `stop` is set.
 pub fn discover_within(
     wait: Duration,
     stop: &AtomicBool,
-    remote: &Remote,
+    server: &ServerClient,
     management: Option<&Endpoint>,
 ) -> Result<Target, DiscoveryError> {
-    examine_within(wait, stop, remote, management).map(|findings| findings.target)
+    discover_with_notes(wait, stop, server, management).map(|discovery| discovery.target)
 }
 
 /// [`discover_within`], with notes for the user.
-pub fn examine_within(
+pub fn discover_with_notes(
     wait: Duration,
     stop: &AtomicBool,
-    remote: &Remote,
+    server: &ServerClient,
     management: Option<&Endpoint>,
-) -> Result<Findings, DiscoveryError> {
+) -> Result<Discovery, DiscoveryError> {
     let started = Instant::now();
     loop {
-        let outcome = discover_once(remote, management);
+        let outcome = discover_once(server, management);
         let may_improve = match &outcome {
-            Ok(findings) => findings.maybe_starting,
-            Err(error) => error.trouble.is_transient(),
+            Ok(discovery) => discovery.maybe_starting,
+            Err(error) => error.kind.is_transient(),
         };
         if !may_improve || started.elapsed() >= wait {
             return outcome.map_err(|error| error.after_waiting(wait));
@@ -72,7 +72,7 @@ pub fn examine_within(
         let next_try = wait.min(started.elapsed() + RETRY_INTERVAL);
         loop {
             if stop.load(Ordering::Relaxed) {
-                return Err(DiscoveryError::interrupted(&remote.endpoint));
+                return Err(DiscoveryError::interrupted(&server.endpoint));
             }
             if started.elapsed() >= next_try {
                 break;
@@ -82,19 +82,19 @@ pub fn examine_within(
     }
 }
 
-fn discover_once(remote: &Remote, management: Option<&Endpoint>) -> Result<Findings, DiscoveryError> {
+fn discover_once(server: &ServerClient, management: Option<&Endpoint>) -> Result<Discovery, DiscoveryError> {
     // Several servers answer in Anthropic's format when they see its header, and would be mistaken for Anthropic. So
     // the header is sent only to a hosted API, or if the model list is refused without it.
-    let mut without_anthropic_header = remote.clone();
+    let mut without_anthropic_header = server.clone();
     let has_anthropic_header = without_anthropic_header.headers.remove("anthropic-version").is_some();
     // A hosted API is identified by its domain alone, so other engines' routes are not requested from it.
-    let hosted = identify_engine(&Pages::new(remote, management)).engine != Engine::Unknown;
-    let mut pages = Pages::new(if hosted { remote } else { &without_anthropic_header }, management);
+    let hosted = identify_engine(&Pages::new(server, management)).engine != Engine::Unknown;
+    let mut pages = Pages::new(if hosted { server } else { &without_anthropic_header }, management);
     pages.fetch(if hosted { &[Page::Models] } else { &IDENTIFYING_PAGES }, IDENTIFY_TIMEOUT);
     let list_refused =
         matches!(pages.reply(Page::Models), Some(Ok(reply)) if matches!(reply.status, 400..=403));
     if has_anthropic_header && !hosted && list_refused {
-        pages.refetch(remote, Page::Models, FOLLOW_UP_TIMEOUT);
+        pages.refetch(server, Page::Models, FOLLOW_UP_TIMEOUT);
     }
     reachability::check_reached(&pages)?;
 
@@ -115,5 +115,5 @@ fn discover_once(remote: &Remote, management: Option<&Endpoint>) -> Result<Findi
     let maybe_starting =
         target.models.is_empty() && (profile.starts_empty || pages.replies().next().is_none());
     let target = reachability::check_ready(&pages, profile, target)?;
-    Ok(Findings { notes: pages.notes(&target), target, maybe_starting })
+    Ok(Discovery { notes: pages.notes(&target), target, maybe_starting })
 }

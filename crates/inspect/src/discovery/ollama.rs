@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use net::{Call, Remote};
+use net::{Call, ServerClient};
 use record::{Engine, Model, Target};
 use serde_json::{Value, json};
 
@@ -24,14 +24,14 @@ const SHA256_HEX_DIGITS: usize = 64;
 
 /// Reads `model`'s served context again. Ollama states it only for a loaded model, so call this after the preflight
 /// requests. It does nothing on other engines, and leaves `target` as it is if the server does not answer.
-pub fn refresh_context(remote: &Remote, target: &mut Target, model: &str) {
+pub fn refresh_context(server: &ServerClient, target: &mut Target, model: &str) {
     let found = target.models.iter().position(|listed| listed.id == model);
     let Some(index) = found.filter(|_| target.engine == Engine::Ollama || target.simulated) else { return };
     let models = &mut target.models;
     if !models[index].meta.contains_key(TRAINED_CONTEXT_KEY) {
-        read_show_page(remote, &mut models[index], FOLLOW_UP_TIMEOUT);
+        read_show_page(server, &mut models[index], FOLLOW_UP_TIMEOUT);
     }
-    let mut pages = Pages::new(remote, None);
+    let mut pages = Pages::new(server, None);
     pages.fetch(&[Page::OllamaLoaded], FOLLOW_UP_TIMEOUT);
     let loaded = index_by(pages.items((Page::OllamaLoaded, "/models")), "name");
     // Models with the same weights share one Ollama process, which is listed under the name that started it.
@@ -66,7 +66,7 @@ pub(super) fn describe(pages: &Pages, models: &mut [Model], budget: Duration) {
         for _ in 0..threads {
             scope.spawn(|| {
                 while let Some((model, time_left)) = next() {
-                    read_show_page(pages.remote, model, time_left);
+                    read_show_page(pages.server, model, time_left);
                 }
             });
         }
@@ -93,9 +93,9 @@ fn mark_loaded(model: &mut Model, running: &Value) {
 }
 
 /// Adds what `/api/show` says about `model`.
-fn read_show_page(remote: &Remote, model: &mut Model, timeout: Duration) {
-    let call = Call::post(remote.endpoint.root_url("/api/show"), &json!({"model": model.id}));
-    let Some(page) = remote.send(Call { timeout, ..call }).ok().as_ref().and_then(json_body) else { return };
+fn read_show_page(server: &ServerClient, model: &mut Model, timeout: Duration) {
+    let call = Call::post(server.endpoint.root_url("/api/show"), &json!({"model": model.id}));
+    let Some(page) = server.send(Call { timeout, ..call }).ok().as_ref().and_then(json_body) else { return };
     copy_fields(&mut model.meta, &page, &["capabilities", "remote_host"]);
     let trained = trained_context(&page["model_info"]);
     model.meta.extend(trained.map(|tokens| (TRAINED_CONTEXT_KEY.to_owned(), tokens.into())));

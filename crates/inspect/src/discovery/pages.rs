@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use net::{Call, Endpoint, Remote, Reply, SideError};
+use net::{Call, Endpoint, HttpError, Reply, ServerClient};
 use record::Target;
 use serde_json::Value;
 
@@ -21,21 +21,21 @@ const MAX_TEXT_BYTES: usize = 100;
 
 /// The result of requesting one page.
 struct FetchedPage {
-    reply: Result<Reply, SideError>,
+    reply: Result<Reply, HttpError>,
     json: Option<Value>,
 }
 
 /// The pages that have been fetched from one server.
 pub(super) struct Pages<'a> {
-    pub(super) remote: &'a Remote,
+    pub(super) server: &'a ServerClient,
     /// Where `/info` is fetched from, if not from the server's main address.
     management: Option<&'a Endpoint>,
     fetched: BTreeMap<Page, FetchedPage>,
 }
 
 impl<'a> Pages<'a> {
-    pub(super) fn new(remote: &'a Remote, management: Option<&'a Endpoint>) -> Self {
-        Self { remote, management, fetched: BTreeMap::new() }
+    pub(super) fn new(server: &'a ServerClient, management: Option<&'a Endpoint>) -> Self {
+        Self { server, management, fetched: BTreeMap::new() }
     }
 
     /// Concurrently fetches those of `pages` that have not been fetched yet.
@@ -50,30 +50,30 @@ impl<'a> Pages<'a> {
         self.fetched.extend(fetched);
     }
 
-    /// Fetches `page` again with the headers of `remote`. Later fetches use those headers too.
-    pub(super) fn refetch(&mut self, remote: &'a Remote, page: Page, timeout: Duration) {
-        self.remote = remote;
+    /// Fetches `page` again with the headers of `server`. Later fetches use those headers too.
+    pub(super) fn refetch(&mut self, server: &'a ServerClient, page: Page, timeout: Duration) {
+        self.server = server;
         self.fetched.insert(page, self.fetch_one(page, timeout));
     }
 
     fn fetch_one(&self, page: Page, timeout: Duration) -> FetchedPage {
-        let endpoint = self.management.filter(|_| page == Page::Info).unwrap_or(&self.remote.endpoint);
+        let endpoint = self.management.filter(|_| page == Page::Info).unwrap_or(&self.server.endpoint);
         let (url, max_bytes) = match page {
             _ if Page::MODEL_LISTS.contains(&page) => (endpoint.api_url(page.route()), MAX_MODEL_LIST_BYTES),
             Page::OllamaTags => (endpoint.root_url(page.route()), MAX_MODEL_LIST_BYTES),
             _ => (endpoint.root_url(page.route()), MAX_PAGE_BYTES),
         };
-        let reply = self.remote.send(Call { timeout, max_bytes, ..Call::get(url) });
+        let reply = self.server.send(Call { timeout, max_bytes, ..Call::get(url) });
         FetchedPage { json: reply.as_ref().ok().and_then(json_body), reply }
     }
 
     /// The reply or the error for `page`; `None` if it was not requested.
-    pub(super) fn reply(&self, page: Page) -> Option<Result<&Reply, &SideError>> {
+    pub(super) fn reply(&self, page: Page) -> Option<Result<&Reply, &HttpError>> {
         self.fetched.get(&page).map(|page| page.reply.as_ref())
     }
 
     /// The replies and errors from the server's main address.
-    pub(super) fn outcomes(&self) -> impl Iterator<Item = Result<&Reply, &SideError>> {
+    pub(super) fn outcomes(&self) -> impl Iterator<Item = Result<&Reply, &HttpError>> {
         let own = self.fetched.iter().filter(|&(&page, _)| page != Page::Info || self.management.is_none());
         own.map(|(_, page)| page.reply.as_ref())
     }
@@ -140,7 +140,7 @@ impl<'a> Pages<'a> {
         };
         match signature {
             Signature::Domain(domain) => {
-                let rest = self.remote.endpoint.host().strip_suffix(domain);
+                let rest = self.server.endpoint.host().strip_suffix(domain);
                 rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
             }
             Signature::OwnedBy(owner) => every_model_has("owned_by", owner.into()),
@@ -159,7 +159,7 @@ impl<'a> Pages<'a> {
 
     /// Why `target` is less complete than the user may expect.
     pub(super) fn notes(&self, target: &Target) -> Vec<String> {
-        let list = self.remote.endpoint.api_path("/models");
+        let list = self.server.endpoint.api_path("/models");
         let list = list.split('?').next().unwrap_or_default();
         let no_models = target.models.is_empty().then(|| self.failure_reason(Page::Models)).flatten();
         let no_info =

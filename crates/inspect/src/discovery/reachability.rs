@@ -3,10 +3,10 @@
 use std::net::TcpStream;
 use std::time::Duration;
 
-use net::{Call, Endpoint, Proxies, Remote, Reply, SideError};
+use net::{Call, Endpoint, HttpError, Proxies, Reply, ServerClient};
 use record::Target;
 
-use super::error::{DiscoveryError, Trouble};
+use super::error::{DiscoveryError, DiscoveryErrorKind};
 use super::pages::Pages;
 use crate::engines::{Page, Profile};
 
@@ -16,20 +16,20 @@ const DIAGNOSIS_TIMEOUT: Duration = Duration::from_millis(1500);
 /// Fails if there is no HTTP server at the address. A server that accepts connections but times out passes, as it may
 /// only be busy.
 pub(super) fn check_reached(pages: &Pages) -> Result<(), DiscoveryError> {
-    let (remote, endpoint) = (pages.remote, &pages.remote.endpoint);
-    let proxy = Proxies::from_env().before(&endpoint.origin()).ok().flatten();
+    let (server, endpoint) = (pages.server, &pages.server.endpoint);
+    let proxy = Proxies::from_env().for_url(&endpoint.origin()).ok().flatten();
     let via_proxy =
         proxy.as_ref().map(|proxy| format!(" through the proxy {}", proxy.endpoint)).unwrap_or_default();
-    let fail = |trouble, cause: &str| {
-        Err(DiscoveryError::new(trouble, remote, format!("cannot connect to {endpoint}{via_proxy}: {cause}")))
+    let fail = |kind, cause: &str| {
+        Err(DiscoveryError::new(kind, server, format!("cannot connect to {endpoint}{via_proxy}: {cause}")))
     };
     if !endpoint.is_tls() && pages.replies().any(asks_for_https) {
-        return fail(Trouble::WrongScheme, "it speaks HTTPS");
+        return fail(DiscoveryErrorKind::WrongScheme, "it speaks HTTPS");
     }
-    if pages.outcomes().any(|outcome| matches!(outcome, Ok(_) | Err(SideError::TooLarge(_)))) {
+    if pages.outcomes().any(|outcome| matches!(outcome, Ok(_) | Err(HttpError::TooLarge(_)))) {
         return Ok(());
     }
-    if pages.outcomes().any(|outcome| matches!(outcome, Err(SideError::Timeout(_)))) {
+    if pages.outcomes().any(|outcome| matches!(outcome, Err(HttpError::Timeout(_)))) {
         // A firewall that drops packets also ends in a timeout.
         return match accepts_connections(proxy.as_ref().map_or(endpoint, |proxy| &proxy.endpoint)) {
             Ok(()) => Ok(()),
@@ -37,13 +37,19 @@ pub(super) fn check_reached(pages: &Pages) -> Result<(), DiscoveryError> {
         };
     }
     match pages.reply(Page::Models) {
-        Some(Err(SideError::Connect(cause))) => match classify_connect_error(cause) {
-            Trouble::WrongScheme => fail(Trouble::WrongScheme, "it does not speak HTTPS"),
-            Trouble::UnknownHost => fail(Trouble::UnknownHost, &format!("the name is not known ({cause})")),
-            trouble => fail(trouble, cause),
+        Some(Err(HttpError::Connect(cause))) => match classify_connect_error(cause) {
+            DiscoveryErrorKind::WrongScheme => {
+                fail(DiscoveryErrorKind::WrongScheme, "it does not speak HTTPS")
+            }
+            DiscoveryErrorKind::UnknownHost => {
+                fail(DiscoveryErrorKind::UnknownHost, &format!("the name is not known ({cause})"))
+            }
+            kind => fail(kind, cause),
         },
-        _ if !endpoint.is_tls() && speaks_https(remote) => fail(Trouble::WrongScheme, "it speaks HTTPS"),
-        Some(Err(error)) => fail(Trouble::NoHttp, &format!("it gives no HTTP answer ({error})")),
+        _ if !endpoint.is_tls() && speaks_https(server) => {
+            fail(DiscoveryErrorKind::WrongScheme, "it speaks HTTPS")
+        }
+        Some(Err(error)) => fail(DiscoveryErrorKind::NoHttp, &format!("it gives no HTTP answer ({error})")),
         _ => Ok(()),
     }
 }
@@ -59,28 +65,28 @@ pub(super) fn check_ready(
     let loading = || profile.loading_pages.iter().find_map(|&page| with_status(page, &[503]));
     // A gateway answers 502 or 504 for a server that does not listen yet.
     let no_list = || with_status(Page::Models, &[502, 503, 504]).filter(|_| target.models.is_empty());
-    let (trouble, what, reply) = if let Some(reply) = with_status(Page::Models, &[401, 403]) {
-        (Trouble::KeyRefused, "refuses access to its model list", reply)
+    let (kind, what, reply) = if let Some(reply) = with_status(Page::Models, &[401, 403]) {
+        (DiscoveryErrorKind::KeyRefused, "refuses access to its model list", reply)
     } else if let Some(reply) = loading().or_else(no_list) {
-        (Trouble::Loading, "is still loading or is out of service", reply)
+        (DiscoveryErrorKind::Loading, "is still loading or is out of service", reply)
     } else {
         return Ok(target);
     };
-    let what = format!("{} {what}: HTTP {}{}", pages.remote.endpoint, reply.status, quoted_message(reply));
-    Err(DiscoveryError::new(trouble, pages.remote, what).with_partial_target(target))
+    let what = format!("{} {what}: HTTP {}{}", pages.server.endpoint, reply.status, quoted_message(reply));
+    Err(DiscoveryError::new(kind, pages.server, what).with_partial_target(target))
 }
 
 /// Classifies a failed connection by its message, because the HTTP and TLS libraries give the cause only as text.
-fn classify_connect_error(cause: &str) -> Trouble {
+fn classify_connect_error(cause: &str) -> DiscoveryErrorKind {
     let mentions = |words: &[&str]| words.iter().any(|word| cause.to_ascii_lowercase().contains(word));
     if mentions(&["invalid peer certificate"]) {
-        Trouble::Certificate
+        DiscoveryErrorKind::Certificate
     } else if mentions(&["corrupt message"]) {
-        Trouble::WrongScheme
+        DiscoveryErrorKind::WrongScheme
     } else if mentions(&["lookup address", "dns error"]) {
-        Trouble::UnknownHost
+        DiscoveryErrorKind::UnknownHost
     } else {
-        Trouble::NoConnection
+        DiscoveryErrorKind::NoConnection
     }
 }
 
@@ -105,19 +111,19 @@ fn asks_for_https(reply: &Reply) -> bool {
 }
 
 /// Whether the same host and port answer over TLS, even with a certificate that is not trusted.
-fn speaks_https(remote: &Remote) -> bool {
-    let endpoint = &remote.endpoint;
+fn speaks_https(server: &ServerClient) -> bool {
+    let endpoint = &server.endpoint;
     let authority = endpoint.authority().trim_end_matches(&format!(":{}", endpoint.port()));
     let url = format!("https://{authority}:{}{}", endpoint.port(), endpoint.api_path("/models"));
-    match remote.client.send(Call { timeout: DIAGNOSIS_TIMEOUT, ..Call::get(url) }) {
+    match server.client.send(Call { timeout: DIAGNOSIS_TIMEOUT, ..Call::get(url) }) {
         Ok(_) => true,
-        Err(error) => classify_connect_error(&error.to_string()) == Trouble::Certificate,
+        Err(error) => classify_connect_error(&error.to_string()) == DiscoveryErrorKind::Certificate,
     }
 }
 
 /// A colon and the server's error message. It is empty if the body is empty or a gateway's web page.
 fn quoted_message(reply: &Reply) -> String {
-    let message = protocol::error_words(&reply.body);
+    let message = protocol::error_message(&reply.body);
     if message.is_empty() || message.starts_with('<') { String::new() } else { format!(": {message}") }
 }
 
@@ -129,7 +135,7 @@ mod tests {
     fn the_resolvers_errors_on_linux_and_macos_mean_an_unknown_host() {
         for cause in ["Name or service not known", "nodename nor servname provided, or not known"] {
             let cause = format!("failed to lookup address information: {cause}");
-            assert_eq!(classify_connect_error(&cause), Trouble::UnknownHost);
+            assert_eq!(classify_connect_error(&cause), DiscoveryErrorKind::UnknownHost);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Counts tokens with the server's own tokenizer.
 
-use net::{Call, Remote};
+use net::{Call, ServerClient};
 use record::Engine;
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use super::pages::json_body;
 use crate::engines::profile;
 
 /// The tokens in `text`, without a chat template. `None` where the engine has no route for it, or that fails.
-pub fn count_tokens(remote: &Remote, engine: Engine, model: &str, text: &str) -> Option<u32> {
+pub fn count_tokens(server: &ServerClient, engine: Engine, model: &str, text: &str) -> Option<u32> {
     let tokenize = profile(engine).tokenize?;
     let mut body = json!({tokenize.text_field: text});
     if tokenize.takes_model {
@@ -17,7 +17,7 @@ pub fn count_tokens(remote: &Remote, engine: Engine, model: &str, text: &str) ->
     if let Some(field) = tokenize.special_tokens_field {
         body[field] = false.into();
     }
-    let reply = remote.send(Call::post(remote.endpoint.root_url(tokenize.route), &body)).ok()?;
+    let reply = server.send(Call::post(server.endpoint.root_url(tokenize.route), &body)).ok()?;
     let count = match json_body(&reply)?.pointer(tokenize.count_pointer)? {
         Value::Array(tokens) => tokens.len() as u64,
         count => count.as_u64()?,

@@ -42,7 +42,7 @@ pub struct Profile {
     pub request_headers: &'static [(&'static str, &'static str)],
     pub tokenize: Option<Tokenize>,
     /// Behaviour that a user should know about before measuring it, as sentences to print.
-    pub habits: &'static [&'static str],
+    pub caveats: &'static [&'static str],
     /// It is a hosted API that charges for every token.
     pub hosted: bool,
 

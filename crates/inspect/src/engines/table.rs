@@ -19,7 +19,7 @@ pub(super) const UNKNOWN: Profile = Profile {
     thinks_by_template: true,
     request_headers: &[],
     tokenize: None,
-    habits: &[],
+    caveats: &[],
     hosted: false,
     metrics_routes: &["/metrics"],
     signatures: &[],
@@ -253,7 +253,7 @@ pub(crate) static PROFILES: &[Profile] = &[
             count_pointer: "/token_number",
             ..TEXT_ONLY_TOKENIZE
         }),
-        habits: &[
+        caveats: &[
             "MindIE keeps its version and limits on its management port, 1026 by default: see --management-url.",
         ],
         signatures: &[&[OwnedBy("MindIE Server")], &[HasField(Info, "/models/0/model_id")]],
@@ -280,7 +280,7 @@ pub(crate) static PROFILES: &[Profile] = &[
         metrics_routes: &[],
         api: Api::OllamaChat,
         thinks_by_template: false,
-        habits: &[
+        caveats: &[
             "Ollama states a model's served context only once it is loaded, and cuts a longer prompt silently.",
             "Ollama works on one request at a time unless OLLAMA_NUM_PARALLEL says more; the rest queue.",
         ],

@@ -2,8 +2,8 @@
 
 mod duplicates;
 mod naming;
+mod normalizer;
 mod parse;
-mod vocabulary;
 
+pub use normalizer::Normalizer;
 pub use parse::{MAX_SAMPLES, PageError, parse};
-pub use vocabulary::Vocabulary;

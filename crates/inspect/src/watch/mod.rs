@@ -16,7 +16,7 @@ use std::convert::Infallible;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 
-use net::{Clock, Endpoint, Remote};
+use net::{Clock, Endpoint, ServerClient};
 use record::{Moment, Target};
 
 pub use self::options::Options;
@@ -37,15 +37,15 @@ impl Watcher {
     /// `management` replaces the server's address for the engine's own routes. `extra_metrics_urls` are pages that
     /// the user named.
     pub fn new(
-        remote: Remote,
+        server: ServerClient,
         management: Option<Endpoint>,
         target: &Target,
         extra_metrics_urls: Vec<Endpoint>,
         clock: Clock,
         options: Options,
     ) -> Self {
-        let sources = source::all(&remote.endpoint, management.as_ref(), target, &extra_metrics_urls);
-        let shared = Arc::new(Shared { remote, clock, options, vocabulary: Mutex::default() });
+        let sources = source::all(&server.endpoint, management.as_ref(), target, &extra_metrics_urls);
+        let shared = Arc::new(Shared { server, clock, options, normalizer: Mutex::default() });
         Self { shared, sources: sources.into_iter().map(Arc::new).collect() }
     }
 

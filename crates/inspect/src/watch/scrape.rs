@@ -47,7 +47,7 @@ fn scrape(task: &SourceTask, moment: Moment, timeout: Duration) -> Option<Scrape
             is_missing_route: error.is_other_format && source.is_guessed(),
         };
         let mut samples = metrics::parse(&page).map_err(read_error)?;
-        lock(&shared.vocabulary).translate(&mut samples);
+        lock(&shared.normalizer).translate(&mut samples);
         Ok(samples)
     });
     Some(Scrape {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use net::{Call, Endpoint, HeaderValue, Remote};
+use net::{Call, Endpoint, HeaderValue, ServerClient};
 use record::{Engine, Target};
 
 use super::lock::lock;
@@ -136,7 +136,7 @@ impl Source {
     }
 
     /// The body of a successful reply.
-    pub fn fetch(&self, remote: &Remote, model: &str, timeout: Duration) -> Result<Vec<u8>, ReadError> {
+    pub fn fetch(&self, server: &ServerClient, model: &str, timeout: Duration) -> Result<Vec<u8>, ReadError> {
         let max_bytes = if self.kind == SourceKind::Prometheus { MAX_PAGE_BYTES } else { MAX_TIMINGS_BYTES };
         let mut call = Call { timeout, max_bytes, ..Call::get(&self.url) };
         if self.needs_model {
@@ -145,7 +145,7 @@ impl Source {
         if let Some(value) = &self.authorization {
             call.headers.insert("authorization", value.clone());
         }
-        let reply = remote
+        let reply = server
             .send(call)
             .map_err(|error| ReadError { message: error.to_string(), is_missing_route: false })?;
         if !reply.is_success() {

@@ -4,22 +4,22 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use net::{Clock, Remote};
+use net::{Clock, ServerClient};
 
 use super::options::Options;
 use super::sink::StageSink;
 use super::source::{ReadError, Source};
-use crate::metrics::Vocabulary;
+use crate::metrics::Normalizer;
 
 /// After each failed reading in a row the interval doubles, up to this many times.
 const MAX_BACKOFF_DOUBLINGS: u32 = 4;
 
 /// What all the sources and stages of one watcher share.
 pub(super) struct Shared {
-    pub remote: Remote,
+    pub server: ServerClient,
     pub clock: Clock,
     pub options: Options,
-    pub vocabulary: Mutex<Vocabulary>,
+    pub normalizer: Mutex<Normalizer>,
 }
 
 /// One thread's work: one source through one stage.
@@ -35,7 +35,7 @@ pub(super) struct SourceTask {
 
 impl SourceTask {
     pub fn fetch(&self, timeout: Duration) -> Result<Vec<u8>, ReadError> {
-        self.source.fetch(&self.shared.remote, &self.model, timeout)
+        self.source.fetch(&self.shared.server, &self.model, timeout)
     }
 
     /// Calls `read` after `first_delay`, and then `interval` after each call. It backs off while `read` returns false.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
-use net::{Proxies, SideClient, Tls};
+use net::{HttpClient, Proxies, Tls};
 use record::{Engine, Entry, Model, Scrape};
 
 use super::lock::lock;
@@ -51,8 +51,8 @@ impl Server {
 
     fn watcher_of(&self, target: &Target, extra: &[&str], interval: Duration) -> Watcher {
         let at = |path: &&str| Endpoint::parse(&format!("{}{path}", self.url)).unwrap();
-        let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
-        let remote = Remote { endpoint: at(&"/v1"), headers: net::HeaderMap::new(), client };
+        let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
+        let remote = ServerClient { endpoint: at(&"/v1"), headers: net::HeaderMap::new(), client };
         let options = Options { interval, ..Options::default() };
         Watcher::new(remote, None, target, extra.iter().map(at).collect(), Clock::start(), options)
     }

@@ -63,7 +63,7 @@ impl Thinner {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::metrics::{Vocabulary, parse};
+    use crate::metrics::{Normalizer, parse};
 
     fn kept(thinner: &mut Thinner, count: u32) -> usize {
         let page = format!(
@@ -72,7 +72,7 @@ mod tests {
              vllm:e2e_request_latency_seconds_bucket{{le=\"+Inf\"}} {count}"
         );
         let mut samples = parse(page.as_bytes()).unwrap();
-        Vocabulary::default().translate(&mut samples);
+        Normalizer::default().translate(&mut samples);
         thinner.thin(&mut samples);
         samples.len()
     }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
-use net::{Proxies, Remote, SideClient, Tls};
+use net::{HttpClient, Proxies, ServerClient, Tls};
 use record::{Engine, Target};
 use serde_json::json;
-use tokometer_inspect::discovery::{DiscoveryError, Trouble, discover, discover_within, examine_within};
+use tokometer_inspect::discovery::{
+    DiscoveryError, DiscoveryErrorKind, discover, discover_with_notes, discover_within,
+};
 
 use crate::engines::gist;
 use crate::stub::{Answer, Stub, answer, listen, not_found, ok, remote, status};
@@ -17,9 +19,9 @@ const LONG: Duration = Duration::from_secs(600);
 static NEVER: AtomicBool = AtomicBool::new(false);
 
 #[track_caller]
-fn fails(remote: &Remote, trouble: Trouble, words: &[&str]) -> DiscoveryError {
+fn fails(remote: &ServerClient, trouble: DiscoveryErrorKind, words: &[&str]) -> DiscoveryError {
     let error = discover(remote, None).unwrap_err();
-    assert_eq!(error.trouble, trouble, "{error}");
+    assert_eq!(error.kind, trouble, "{error}");
     assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
     error
 }
@@ -43,30 +45,35 @@ fn a_closed_port_is_named_with_what_to_try() {
     // The port of a connection's own end is taken, and nothing listens on it.
     let held = std::net::TcpStream::connect(("127.0.0.1", listen(drop))).unwrap();
     let url = held.local_addr().unwrap().to_string();
-    let error = fails(&remote(&url), Trouble::NoConnection, &[&url, "refused", "running", "--wait"]);
-    assert!(error.set_aside().is_err());
+    let error =
+        fails(&remote(&url), DiscoveryErrorKind::NoConnection, &[&url, "refused", "running", "--wait"]);
+    assert!(error.downgrade_to_note().is_err());
 }
 
 #[test]
 fn an_untrusted_certificate_names_both_ways_out() {
     let mut remote = remote(&format!("https://127.0.0.1:{}", https_port()));
-    fails(&remote, Trouble::Certificate, &["--ca-file", "--insecure"]);
-    remote.client = SideClient::new(&Tls::new(None, true).unwrap(), Proxies::none()).unwrap();
+    fails(&remote, DiscoveryErrorKind::Certificate, &["--ca-file", "--insecure"]);
+    remote.client = HttpClient::new(&Tls::new(None, true).unwrap(), Proxies::none()).unwrap();
     assert_eq!(discover(&remote, None).unwrap().engine, Engine::Vllm);
 }
 
 #[test]
 fn the_wrong_scheme_is_named_in_either_direction() {
-    fails(&remote(&format!("http://127.0.0.1:{}", https_port())), Trouble::WrongScheme, &["with https://"]);
+    fails(
+        &remote(&format!("http://127.0.0.1:{}", https_port())),
+        DiscoveryErrorKind::WrongScheme,
+        &["with https://"],
+    );
     let nginx = Stub::new(|_| status(400, "<html>The plain HTTP request was sent to HTTPS port</html>"));
-    fails(&nginx.remote, Trouble::WrongScheme, &["with https://"]);
+    fails(&nginx.remote, DiscoveryErrorKind::WrongScheme, &["with https://"]);
     let secure = format!("https://{}", nginx.remote.endpoint.authority());
-    fails(&remote(&secure), Trouble::WrongScheme, &["with http://"]);
+    fails(&remote(&secure), DiscoveryErrorKind::WrongScheme, &["with http://"]);
 }
 
 #[test]
 fn a_port_that_hangs_up_is_no_http_server() {
-    fails(&remote(&format!("127.0.0.1:{}", listen(drop))), Trouble::NoHttp, &["no HTTP answer"]);
+    fails(&remote(&format!("127.0.0.1:{}", listen(drop))), DiscoveryErrorKind::NoHttp, &["no HTTP answer"]);
 }
 
 #[test]
@@ -78,11 +85,14 @@ fn a_refused_key_comes_with_the_servers_words() {
         (403, "key is\nwrong\n".to_owned()),
     ] {
         let mut stub = Stub::routes([("GET /v1/models", status(code, body))]);
-        let error =
-            fails(&stub.remote, Trouble::KeyRefused, &[&format!("{code}: key is wrong\n"), "Give a key"]);
-        assert!(error.set_aside().unwrap().notes[0].ends_with("key is wrong"));
+        let error = fails(
+            &stub.remote,
+            DiscoveryErrorKind::KeyRefused,
+            &[&format!("{code}: key is wrong\n"), "Give a key"],
+        );
+        assert!(error.downgrade_to_note().unwrap().notes[0].ends_with("key is wrong"));
         stub.remote.headers.insert("authorization", "Bearer k".parse().unwrap());
-        fails(&stub.remote, Trouble::KeyRefused, &["Check the key"]);
+        fails(&stub.remote, DiscoveryErrorKind::KeyRefused, &["Check the key"]);
     }
 }
 
@@ -102,7 +112,7 @@ fn a_loading_server_says_so_even_where_it_lists_its_model() {
     let listed = ok(json!({"data": [{"id": "m", "owned_by": "llamacpp"}]}));
     for list in [loading.clone(), listed] {
         let stub = Stub::routes([("GET /v1/models", list), ("GET /props", loading.clone())]);
-        fails(&stub.remote, Trouble::Loading, &["503: Loading model", "--wait"]);
+        fails(&stub.remote, DiscoveryErrorKind::Loading, &["503: Loading model", "--wait"]);
     }
 }
 
@@ -129,9 +139,12 @@ fn waiting_ends_at_its_deadline_at_a_stop_or_where_it_cannot_help() {
     let late = discover_within(Duration::from_millis(200), &NEVER, &loading, None).unwrap_err();
     assert!(late.to_string().ends_with("did not come up within 200ms."), "{late}");
     let stopped = discover_within(LONG, &AtomicBool::new(true), &loading, None).unwrap_err();
-    assert_eq!(stopped.trouble, Trouble::Interrupted);
+    assert_eq!(stopped.kind, DiscoveryErrorKind::Interrupted);
     let closed = Stub::new(|_| status(401, "")).remote;
-    assert_eq!(discover_within(LONG, &NEVER, &closed, None).unwrap_err().trouble, Trouble::KeyRefused);
+    assert_eq!(
+        discover_within(LONG, &NEVER, &closed, None).unwrap_err().kind,
+        DiscoveryErrorKind::KeyRefused
+    );
     let bare = Stub::routes([]).remote;
     assert_eq!(discover_within(LONG, &NEVER, &bare, None).unwrap(), Target::default());
 }
@@ -139,7 +152,7 @@ fn waiting_ends_at_its_deadline_at_a_stop_or_where_it_cannot_help() {
 #[test]
 fn a_silent_server_is_unknown_and_a_note_says_why() {
     let stub = Stub::new(|_| Answer::Hang);
-    let findings = examine_within(Duration::ZERO, &NEVER, &stub.remote, None).unwrap();
+    let findings = discover_with_notes(Duration::ZERO, &NEVER, &stub.remote, None).unwrap();
     assert_eq!(findings.target, Target::default());
     assert_eq!(findings.notes, ["/v1/models gave no model list: no answer within 3s"]);
 }
@@ -154,7 +167,7 @@ fn hanging_probes_do_not_cost_the_answers_of_the_others() {
 fn a_management_port_without_info_gets_a_note() {
     let (stub, management) =
         (Stub::routes([("GET /v1/models", ok(MODELS))]), Stub::routes([]).remote.endpoint);
-    let findings = examine_within(Duration::ZERO, &NEVER, &stub.remote, Some(&management)).unwrap();
+    let findings = discover_with_notes(Duration::ZERO, &NEVER, &stub.remote, Some(&management)).unwrap();
     assert_eq!(findings.notes, [format!("--management-url {management} gave no /info: HTTP 404")]);
 }
 

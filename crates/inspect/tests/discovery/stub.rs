@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread::spawn;
 
-use net::{Endpoint, Proxies, Remote, SideClient, Tls};
+use net::{Endpoint, HttpClient, Proxies, ServerClient, Tls};
 use record::Target;
 use serde_json::Value;
 use tokometer_inspect::discovery::discover;
@@ -40,7 +40,7 @@ pub fn not_found() -> Answer {
 }
 
 pub struct Stub {
-    pub remote: Remote,
+    pub remote: ServerClient,
     seen: Arc<Mutex<Vec<Request>>>,
 }
 
@@ -83,9 +83,9 @@ impl Stub {
     }
 }
 
-pub fn remote(url: &str) -> Remote {
-    let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
-    Remote { endpoint: Endpoint::parse(url).unwrap(), headers: Default::default(), client }
+pub fn remote(url: &str) -> ServerClient {
+    let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
+    ServerClient { endpoint: Endpoint::parse(url).unwrap(), headers: Default::default(), client }
 }
 
 /// Gives each connection to `serve` on a thread of its own, and returns the port.

@@ -3,7 +3,7 @@
 use driver::{Pace, StageConfig, Upstream};
 use inspect::discovery::is_embedding;
 use inspect::engines::{Profile, profile};
-use net::{HeaderValue, Remote};
+use net::{HeaderValue, ServerClient};
 use protocol::{Encoder, Field, RequestOptions, Route, descriptor};
 use record::{Api, ErrorKind, Failure, Nanos, Target};
 
@@ -89,7 +89,7 @@ fn lacks_api(failure: &Failure) -> bool {
 
 /// A stage with every field that the engine may honour, and no load yet.
 fn stage_config(checked: &CheckedSpec, model: &str, api: Api, profile: &Profile) -> Result<StageConfig> {
-    let upstream = |Remote { endpoint, headers, .. }: &Remote| {
+    let upstream = |ServerClient { endpoint, headers, .. }: &ServerClient| {
         let (api, mut headers) = (descriptor(api), headers.clone());
         let content_type = ("content-type", api.content_type);
         for &(name, value) in profile.request_headers.iter().chain(api.headers).chain([&content_type]) {

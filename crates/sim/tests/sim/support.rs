@@ -4,9 +4,9 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use net::{Call, Proxies, Reply, SideClient, Tls};
+use net::{Call, HttpClient, Proxies, Reply, Tls};
 use serde_json::{Value, json};
-use tokometer_sim::{Config, Server, Truth};
+use tokometer_sim::{Config, GroundTruth, Server};
 
 pub const CHAT: &str = "/v1/chat/completions";
 /// Far longer than anything that should succeed takes.
@@ -15,12 +15,12 @@ pub const MS: Duration = Duration::from_millis(1);
 
 pub struct Sim {
     pub server: Server,
-    pub client: SideClient,
+    pub client: HttpClient,
 }
 
 impl Sim {
     pub fn new(config: Config) -> Self {
-        let client = SideClient::new(&Tls::new(None, true).unwrap(), Proxies::none()).unwrap();
+        let client = HttpClient::new(&Tls::new(None, true).unwrap(), Proxies::none()).unwrap();
         Self { server: tokometer_sim::start(Config { keep_truth: true, ..config }).unwrap(), client }
     }
 
@@ -50,7 +50,7 @@ impl Sim {
     }
 
     /// The ground truth log, once `count` requests have ended.
-    pub fn truth(&self, count: usize) -> Vec<Truth> {
+    pub fn truth(&self, count: usize) -> Vec<GroundTruth> {
         eventually(|| Some(self.server.truth()).filter(|truth| truth.len() >= count))
     }
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use tokometer_sim::{Config, Costs, Truth};
+use tokometer_sim::{Config, Costs, GroundTruth};
 
 use crate::support::*;
 
@@ -64,5 +64,8 @@ fn the_log_is_flushed_while_running_and_appended_to_after_a_torn_line() {
     sim.post(CHAT, chat(1, 2));
     let log = eventually(|| std::fs::read_to_string(&path).ok().filter(|log| log.ends_with("}\n")));
     let (torn, line) = log.split_once('\n').unwrap();
-    assert_eq!((torn, serde_json::from_str::<Truth>(line).unwrap()), ("{\"torn", sim.truth(1).remove(0)));
+    assert_eq!(
+        (torn, serde_json::from_str::<GroundTruth>(line).unwrap()),
+        ("{\"torn", sim.truth(1).remove(0))
+    );
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use net::{Proxies, SideClient, Tls};
+use net::{HttpClient, Proxies, Tls};
 use serde_json::{Map, Value, json};
 use tokometer_workload::{Content, OutFormat, Settings, Sizing, Spec, Tokenizer};
 
@@ -11,7 +11,7 @@ use crate::support::*;
 use crate::writing::written;
 
 fn load(name: &str) -> Result<Tokenizer, String> {
-    let client = SideClient::new(&Tls::new(None, false).unwrap(), Proxies::from_env()).unwrap();
+    let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::from_env()).unwrap();
     Tokenizer::load(name, &client).map_err(|error| error.to_string())
 }
 

@@ -4,7 +4,7 @@ use record::Target;
 
 /// What discovery learned about a server, and why it could not learn more.
 #[derive(Debug, Clone)]
-pub struct Findings {
+pub struct Discovery {
     pub target: Target,
     /// Sentences for the user. They may quote the server.
     pub notes: Vec<String>,

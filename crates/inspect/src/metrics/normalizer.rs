@@ -12,11 +12,11 @@ use super::naming::{Layer, NAMING_SCHEMES, NamingScheme};
 /// Several layers may publish one quantity. It remembers the best layer that any page has shown for each quantity,
 /// and leaves the samples of other layers unlabelled.
 #[derive(Debug, Default)]
-pub struct Vocabulary {
+pub struct Normalizer {
     best_precedence: BTreeMap<Quantity, u8>,
 }
 
-impl Vocabulary {
+impl Normalizer {
     /// Sets `quantity` on the samples that count, and puts their values in its unit.
     pub fn translate(&mut self, samples: &mut [Sample]) {
         let present: HashSet<&str> = samples.iter().map(|sample| &*sample.name).collect();
@@ -97,15 +97,15 @@ mod tests {
     use super::*;
     use crate::metrics::parse;
 
-    fn known_by(vocabulary: &mut Vocabulary, lines: &[&str]) -> Vec<(Quantity, f64)> {
+    fn known_by(normalizer: &mut Normalizer, lines: &[&str]) -> Vec<(Quantity, f64)> {
         let mut samples = parse(lines.join("\n").as_bytes()).unwrap();
-        vocabulary.translate(&mut samples);
+        normalizer.translate(&mut samples);
         assert_eq!(samples.len(), lines.len(), "what is not known stays, raw");
         samples.iter().filter_map(|sample| Some((sample.quantity?, sample.value))).collect()
     }
 
     fn known(lines: &[&str]) -> Vec<(Quantity, f64)> {
-        known_by(&mut Vocabulary::default(), lines)
+        known_by(&mut Normalizer::default(), lines)
     }
 
     #[test]
@@ -164,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_front_end_counts_tokens_and_its_workers_count_running_requests() {
-        let mut vocabulary = Vocabulary::default();
+        let mut normalizer = Normalizer::default();
         let front = ["dynamo_frontend_output_tokens_total 1", "dynamo_frontend_inflight_requests 2"];
         let worker = [
             "vllm:generation_tokens_total 3",
@@ -172,9 +172,9 @@ mod tests {
             "vllm:kv_cache_usage_perc 0.5",
             "dynamo_component_gpu_cache_usage_percent 0.6",
         ];
-        assert_eq!(known_by(&mut vocabulary, &front), [(OutputTokens, 1.0), (InFlight, 2.0)]);
-        assert_eq!(known_by(&mut vocabulary, &worker), [(Running, 4.0), (KvCacheUse, 0.5)]);
-        assert_eq!(known_by(&mut vocabulary, &front), [(OutputTokens, 1.0), (InFlight, 2.0)]);
+        assert_eq!(known_by(&mut normalizer, &front), [(OutputTokens, 1.0), (InFlight, 2.0)]);
+        assert_eq!(known_by(&mut normalizer, &worker), [(Running, 4.0), (KvCacheUse, 0.5)]);
+        assert_eq!(known_by(&mut normalizer, &front), [(OutputTokens, 1.0), (InFlight, 2.0)]);
     }
 
     #[test]
@@ -206,7 +206,7 @@ mod tests {
     fn a_histogram_in_milliseconds_keeps_its_counts() {
         let page = "sglang:kv_transfer_latency_ms_bucket{le=\"50\"} 4\nsglang:kv_transfer_latency_ms_sum 120";
         let mut samples = parse(page.as_bytes()).unwrap();
-        Vocabulary::default().translate(&mut samples);
+        Normalizer::default().translate(&mut samples);
         assert_eq!(
             [(samples[0].le, samples[0].value), (samples[1].le, samples[1].value)],
             [(Some(0.05), 4.0), (None, 0.12)]

@@ -1,4 +1,4 @@
-//! The plain, blocking HTTP client for traffic that is not timed: discovery, scrapes and downloads.
+//! A blocking HTTP client for requests that are not timed: discovery, scrapes and downloads.
 
 use std::error::Error;
 use std::io::Read;
@@ -15,7 +15,7 @@ const DEFAULT_MAX_BYTES: u64 = 16 << 20;
 
 /// Why a call gave no reply. No message holds a URL's query or a header's value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum SideError {
+pub enum HttpError {
     #[error("no answer within {0:?}")]
     Timeout(Duration),
     #[error("the reply is larger than {0} bytes")]
@@ -88,13 +88,13 @@ impl Reply {
 
 /// A blocking HTTP client. It is cheap to clone, and safe to call from several threads at once.
 #[derive(Clone)]
-pub struct SideClient {
+pub struct HttpClient {
     client: reqwest::blocking::Client,
     proxies: Proxies,
 }
 
-impl SideClient {
-    pub fn new(tls: &Tls, proxies: Proxies) -> Result<Self, SideError> {
+impl HttpClient {
+    pub fn new(tls: &Tls, proxies: Proxies) -> Result<Self, HttpError> {
         let rules = proxies.clone();
         let client = reqwest::blocking::Client::builder()
             .tls_backend_preconfigured(tls.config(true))
@@ -103,28 +103,28 @@ impl SideClient {
             // Some servers have a small pool of threads, and an idle connection would occupy one of them.
             .pool_max_idle_per_host(0)
             .no_proxy()
-            .proxy(reqwest::Proxy::custom(move |url| rules.url_before(url.as_str())))
+            .proxy(reqwest::Proxy::custom(move |url| rules.proxy_url(url.as_str())))
             .build()
-            .map_err(|error| SideError::Other(root_cause(&error)))?;
+            .map_err(|error| HttpError::Other(root_cause(&error)))?;
         Ok(Self { client, proxies })
     }
 
     /// Sends `call`, follows redirects, and reads the whole reply.
-    pub fn send(&self, call: Call) -> Result<Reply, SideError> {
+    pub fn send(&self, call: Call) -> Result<Reply, HttpError> {
         let Call { mut method, url, mut headers, mut body, timeout, max_bytes } = call;
         let started = std::time::Instant::now();
-        let mut url = Url::parse(&url).map_err(|error| SideError::Other(format!("bad URL: {error}")))?;
+        let mut url = Url::parse(&url).map_err(|error| HttpError::Other(format!("bad URL: {error}")))?;
         let timeout_or =
-            |error: SideError| if started.elapsed() >= timeout { SideError::Timeout(timeout) } else { error };
+            |error: HttpError| if started.elapsed() >= timeout { HttpError::Timeout(timeout) } else { error };
         for _ in 0..=MAX_REDIRECTS {
-            self.proxies.before(url.as_str()).map_err(SideError::Connect)?;
+            self.proxies.for_url(url.as_str()).map_err(HttpError::Connect)?;
             let mut request = self.client.request(method.clone(), url.clone());
             if let Some(body) = &body {
                 request = request.header(header::CONTENT_TYPE, "application/json").body(body.clone());
             }
             let request = request.headers(headers.clone()).timeout(timeout.saturating_sub(started.elapsed()));
             let response = request.send().map_err(|error| {
-                let kind = if error.is_connect() { SideError::Connect } else { SideError::Other };
+                let kind = if error.is_connect() { HttpError::Connect } else { HttpError::Other };
                 timeout_or(kind(root_cause(&error.without_url())))
             })?;
             let (status, reply_headers) = (response.status().as_u16(), response.headers().clone());
@@ -142,12 +142,12 @@ impl SideClient {
             }
             let mut bytes = Vec::new();
             let read = response.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes);
-            if read.map_err(|error| timeout_or(SideError::Other(root_cause(&error))))? as u64 > max_bytes {
-                return Err(SideError::TooLarge(max_bytes));
+            if read.map_err(|error| timeout_or(HttpError::Other(root_cause(&error))))? as u64 > max_bytes {
+                return Err(HttpError::TooLarge(max_bytes));
             }
             return Ok(Reply { status, headers: reply_headers, body: bytes });
         }
-        Err(SideError::Other(format!("more than {MAX_REDIRECTS} redirects")))
+        Err(HttpError::Other(format!("more than {MAX_REDIRECTS} redirects")))
     }
 }
 
@@ -181,8 +181,8 @@ mod tests {
         (url, server)
     }
 
-    fn client() -> SideClient {
-        SideClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap()
+    fn client() -> HttpClient {
+        HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap()
     }
 
     #[test]
@@ -202,7 +202,7 @@ mod tests {
     fn a_huge_reply_is_cut_off() {
         let (url, _) = serve(format!("HTTP/1.1 200 OK\r\n\r\n{}", "x".repeat(100)), 0);
         let call = Call { max_bytes: 10, timeout: Duration::from_secs(60), ..Call::get(url) };
-        assert_eq!(client().send(call).unwrap_err(), SideError::TooLarge(10));
+        assert_eq!(client().send(call).unwrap_err(), HttpError::TooLarge(10));
     }
 
     #[test]
@@ -211,7 +211,7 @@ mod tests {
         let timeout = Duration::from_millis(300);
         assert_eq!(
             client().send(Call { timeout, ..Call::get(url) }).unwrap_err(),
-            SideError::Timeout(timeout)
+            HttpError::Timeout(timeout)
         );
     }
 }

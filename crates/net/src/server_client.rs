@@ -1,22 +1,22 @@
-//! A server together with the credentials that belong to it.
+//! Sends untimed requests with a server's credentials, and keeps those from reaching any other host.
 
 use http::HeaderMap;
 
-use crate::{Call, Endpoint, Reply, SideClient, SideError};
+use crate::{Call, Endpoint, HttpClient, HttpError, Reply};
 
-/// The way to a server for side traffic.
+/// An HTTP client together with one server's address and credentials.
 #[derive(Clone)]
-pub struct Remote {
+pub struct ServerClient {
     pub endpoint: Endpoint,
     /// The user's key and extra headers.
     pub headers: HeaderMap,
-    pub client: SideClient,
+    pub client: HttpClient,
 }
 
-impl Remote {
-    /// Sends `call`. The server's headers go with it only to the server's own host, on any port,
-    /// and never from HTTPS down to HTTP. The call's own headers win.
-    pub fn send(&self, mut call: Call) -> Result<Reply, SideError> {
+impl ServerClient {
+    /// Sends `call`. The server's headers are added only for the server's own host, on any port, and never over HTTP
+    /// if the server uses HTTPS. The call's own headers override them.
+    pub fn send(&self, mut call: Call) -> Result<Reply, HttpError> {
         if Endpoint::parse(&call.url).is_ok_and(|to| may_receive_credentials(&self.endpoint, &to)) {
             let call_headers = std::mem::replace(&mut call.headers, self.headers.clone());
             call.headers.extend(call_headers);
