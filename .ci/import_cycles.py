@@ -71,7 +71,7 @@ class Crate:
         words = set(re.findall(r"\w+", body))
         for is_reexport, tree in USE.findall(code):
             paths += [path for path in expand(tree) if not is_reexport or path[-1] in words]
-        owners = {self.owner(module, path) for path in paths}
+        owners = {self.owner(module, path[:-1] if path[-1] == "*" else path) for path in paths}
         return {owner for owner in owners if owner is not None and owner != module}
 
     def cycles(self) -> set[frozenset[ModulePath]]:
