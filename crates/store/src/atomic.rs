@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-/// A file that takes its name on `commit`, and vanishes if it is dropped first.
-pub struct Draft {
+/// A temporary file that `commit` renames to its target. It is deleted if it is dropped before that.
+pub struct AtomicFile {
     file: NamedTempFile,
     target: PathBuf,
 }
 
-impl Draft {
+impl AtomicFile {
     pub fn new(target: &Path) -> io::Result<Self> {
-        // A link is written through, not replaced.
+        // If the target is a symbolic link, replace the file that it points to and keep the link.
         let target = fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
         let folder = target.parent().unwrap_or(Path::new(""));
         // `File::create_new` follows the umask; the default for a temporary file is private.
@@ -29,7 +29,7 @@ impl Draft {
     }
 }
 
-impl Write for Draft {
+impl Write for AtomicFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.as_file_mut().write(bytes)
     }
@@ -39,12 +39,13 @@ impl Write for Draft {
     }
 }
 
+/// Replaces the contents of `target` in one step.
 pub fn write(target: &Path, bytes: &[u8]) -> io::Result<()> {
     // A pipe or a device, such as /dev/stdout, must not be renamed over.
     if fs::metadata(target).is_ok_and(|found| !found.is_file()) {
         return fs::write(target, bytes);
     }
-    let mut draft = Draft::new(target)?;
-    draft.write_all(bytes)?;
-    draft.commit()
+    let mut file = AtomicFile::new(target)?;
+    file.write_all(bytes)?;
+    file.commit()
 }

@@ -3,47 +3,51 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+/// The result of any operation of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure at one location, in words that say what to try.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{}: {reason}", location.display())]
 pub struct Error {
+    /// The file or folder, with a line or row number where one is known.
     pub location: PathBuf,
+    /// The rest of a sentence about the location, such as "is empty".
     pub reason: String,
-    /// The data may be sound, and merely out of reach for now or for this version.
-    pub(crate) passing: bool,
+    /// The data may be intact: S3 failed, the run is still being written, or a newer version wrote it. A caller
+    /// that skips damaged data must not skip this.
+    pub(crate) unavailable: bool,
 }
 
 impl Error {
     pub(crate) fn new(location: &Path, reason: impl Display) -> Self {
-        Self { location: location.to_owned(), reason: reason.to_string(), passing: false }
+        Self { location: location.to_owned(), reason: reason.to_string(), unavailable: false }
     }
 
-    pub(crate) fn passing(location: &Path, reason: impl Display) -> Self {
-        Self { passing: true, ..Self::new(location, reason) }
+    pub(crate) fn unavailable(location: &Path, reason: impl Display) -> Self {
+        Self { unavailable: true, ..Self::new(location, reason) }
     }
 }
 
-/// Says where an error happened, and what it prevented.
-pub(crate) trait At<T> {
-    fn at(self, location: &Path, what: &str) -> Result<T>;
+/// Turns any error into ours, as "LOCATION: WHAT: CAUSE".
+pub(crate) trait Context<T> {
+    fn context(self, location: &Path, what: &str) -> Result<T>;
 }
 
-impl<T, E: Display> At<T> for Result<T, E> {
-    fn at(self, location: &Path, what: &str) -> Result<T> {
+impl<T, E: Display> Context<T> for Result<T, E> {
+    fn context(self, location: &Path, what: &str) -> Result<T> {
         self.map_err(|error| Error::new(location, format_args!("{what}: {error}")))
     }
 }
 
-/// Refuses a file from a later Tokometer, whose contents may mean something else.
+/// Refuses a file from a newer Tokometer, whose contents may mean something else.
 pub(crate) fn check_format(location: &Path, format: u64) -> Result<()> {
     if format > u64::from(record::FORMAT) {
         let reason = format!(
             "has format {format}, but this Tokometer reads up to format {}; a newer version is needed",
             record::FORMAT
         );
-        return Err(Error::passing(location, reason));
+        return Err(Error::unavailable(location, reason));
     }
     Ok(())
 }

@@ -1,29 +1,40 @@
 //! Run folders, Parquet, S3 and other tools' result files.
 //!
-//! A location is a `Path`: a local one, or `s3://BUCKET/KEY`.
+//! A *location* is a `Path`: a local one, or `s3://BUCKET/KEY`.
+//!
+//! A run writes its entries to the [`Journal`] of a [`RunFolder`]. Afterwards the folder is *sealed*: the entries
+//! are copied into Parquet files, and the journal is removed. [`Records`] reads a folder in either state, and
+//! [`SavedRun`] also merges the shards of a distributed run. [`collect`] finds our runs and other tools' results,
+//! [`table`] puts their figures in one table, and [`export`] writes our runs in other tools' formats.
 
 mod atomic;
 pub mod collect;
+mod collected;
 mod columns;
 mod error;
 pub mod export;
 mod folder;
 mod info;
 mod journal;
+mod json_value;
+mod layout;
 pub mod place;
 mod records;
 mod recovery;
-mod replay;
+mod run_location;
+mod run_parquet;
 mod s3;
 mod saved;
 mod shards;
+mod statistics;
 pub mod table;
 mod text;
 mod tools;
 
 pub use error::{Error, Result};
-pub use folder::{REPORT, RunFolder, SUMMARY};
+pub use folder::RunFolder;
 pub use journal::Journal;
-pub use replay::Records;
-pub use saved::{RunLocation, SavedRun};
-pub use shards::shard_folder;
+pub use layout::{REPORT, SUMMARY, shard_folder};
+pub use records::Records;
+pub use run_location::RunLocation;
+pub use saved::SavedRun;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::atomic;
-use crate::error::{At, Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::s3::Object;
 
-/// What a folder holds directly, by name and in order.
+/// The sorted names of the files and folders directly inside a folder.
 #[derive(Default)]
 pub(crate) struct Listing {
     pub files: Vec<String>,
@@ -25,18 +25,18 @@ impl Listing {
 /// Lists a folder; `None` if `location` is a file.
 pub(crate) fn list(location: &Path) -> Result<Option<Listing>> {
     let mut listing = Listing::default();
-    if let Some(object) = Object::at(location)? {
+    if let Some(object) = Object::parse(location)? {
         (listing.files, listing.folders) = object.list()?;
         if listing.files.is_empty() && listing.folders.is_empty() {
             return object.size()?.map(|_| None).ok_or_else(|| Error::new(location, "does not exist"));
         }
-    } else if fs::metadata(location).at(location, "cannot be read")?.is_dir() {
-        for entry in fs::read_dir(location).at(location, "cannot be read")? {
-            let entry = entry.at(location, "cannot be read")?;
+    } else if fs::metadata(location).context(location, "cannot be read")?.is_dir() {
+        for entry in fs::read_dir(location).context(location, "cannot be read")? {
+            let entry = entry.context(location, "cannot be read")?;
             let name = entry.file_name().to_string_lossy().into_owned();
             match fs::metadata(entry.path()) {
                 Ok(found) if found.is_dir() => listing.folders.push(name),
-                // Opening a pipe would wait for ever.
+                // Pipes and devices are left out, as opening one could block for ever.
                 Ok(found) if !found.is_file() => {}
                 _ => listing.files.push(name),
             }
@@ -49,56 +49,62 @@ pub(crate) fn list(location: &Path) -> Result<Option<Listing>> {
     Ok(Some(listing))
 }
 
+/// The folder that holds `location`; `.` for a bare name.
 pub(crate) fn parent(location: &Path) -> &Path {
     location.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// One spelling for all the paths that lead to the same file.
+/// The canonical path, by which two paths to one file compare equal. A location in S3, or one that does not
+/// exist, is returned as it is.
 pub fn identity(location: &Path) -> PathBuf {
     fs::canonicalize(location).unwrap_or_else(|_| location.to_owned())
 }
 
-/// A folder for local copies of what is in S3.
-pub(crate) fn staging() -> Result<TempDir> {
-    TempDir::with_prefix("tokometer-").at(&std::env::temp_dir(), "cannot hold a local copy (set TMPDIR)")
+/// A temporary folder for local copies of what is in S3.
+pub(crate) fn staging_folder() -> Result<TempDir> {
+    TempDir::with_prefix("tokometer-").context(&std::env::temp_dir(), "cannot hold a local copy (set TMPDIR)")
 }
 
 /// Writes a file whole or not at all, making its folder if need be.
 pub fn write(location: &Path, bytes: &[u8]) -> Result<()> {
     if crate::s3::strip_scheme(location).is_none() {
-        Object::at(location)?;
+        // Refuses other schemes, such as `gs://`.
+        Object::parse(location)?;
         let folder = parent(location);
-        fs::create_dir_all(folder).at(folder, "cannot be created")?;
-        return atomic::write(location, bytes).at(location, "cannot be written");
+        fs::create_dir_all(folder).context(folder, "cannot be created")?;
+        return atomic::write(location, bytes).context(location, "cannot be written");
     }
-    let staging = staging()?;
+    let staging = staging_folder()?;
     let copy = staging.path().join(location.file_name().unwrap_or("output".as_ref()));
-    fs::write(&copy, bytes).at(&copy, "cannot be written")?;
-    upload(&copy, location)
-        .map_err(|error| kept(error, &staging.keep().join(copy.file_name().unwrap_or_default())))
+    fs::write(&copy, bytes).context(&copy, "cannot be written")?;
+    upload(&copy, location).map_err(|error| {
+        mention_local_copy(error, &staging.keep().join(copy.file_name().unwrap_or_default()))
+    })
 }
 
+/// Uploads the local file `copy` to `location`. Does nothing if that is local.
 pub(crate) fn upload(copy: &Path, location: &Path) -> Result<()> {
-    Object::at(location)?.map_or(Ok(()), |object| object.upload(copy))
+    Object::parse(location)?.map_or(Ok(()), |object| object.upload(copy))
 }
 
-/// Adds to the error of an upload where its data still is.
-pub(crate) fn kept(error: Error, copy: &Path) -> Error {
+/// Adds to the error of a failed upload where the data can still be found.
+pub(crate) fn mention_local_copy(error: Error, copy: &Path) -> Error {
     Error { reason: format!("{}. The local copy is kept at {}", error.reason, copy.display()), ..error }
 }
 
-/// A local path with the contents of a file, for as long as this lives.
-pub(crate) struct Fetched {
+/// A file that can be opened locally. If it was downloaded, dropping this deletes the copy.
+pub(crate) struct LocalFile {
     pub path: PathBuf,
     _staging: Option<TempDir>,
 }
 
-pub(crate) fn fetch(location: &Path) -> Result<Fetched> {
-    let Some(object) = Object::at(location)? else {
-        return Ok(Fetched { path: location.to_owned(), _staging: None });
+/// Downloads a file from S3. A local file is used where it is.
+pub(crate) fn fetch(location: &Path) -> Result<LocalFile> {
+    let Some(object) = Object::parse(location)? else {
+        return Ok(LocalFile { path: location.to_owned(), _staging: None });
     };
-    let staging = staging()?;
+    let staging = staging_folder()?;
     let path = staging.path().join("copy");
     object.download(&path)?;
-    Ok(Fetched { path, _staging: Some(staging) })
+    Ok(LocalFile { path, _staging: Some(staging) })
 }

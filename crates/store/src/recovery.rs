@@ -1,4 +1,4 @@
-//! Completes the record of a run that did not end in order.
+//! Fills in what a crash or damage left out of a journal: the outcomes of requests, and the state of stages.
 
 use std::collections::HashMap;
 
@@ -7,42 +7,50 @@ use record::{Entry, Exchange, Nanos, Outcome, Planned, RequestRecord, RunInfo, S
 /// The requests that were sent and have no outcome so far.
 #[derive(Default)]
 pub struct InFlight {
-    requests: HashMap<(u32, bool, u64), RequestRecord>,
-    /// The last known moment of each stage. Damage can take an outcome from any stage, not only from the last.
+    requests: HashMap<RequestKey, RequestRecord>,
+    /// The latest time seen in each stage. It is kept for all stages, as damage can lose an outcome in any of them.
     latest: HashMap<u32, Nanos>,
 }
 
-fn key(plan: &Planned) -> (u32, bool, u64) {
-    (plan.stage, !plan.warmup, plan.index)
+/// Identifies a request. Sorts by stage, with a stage's warm-up requests before its measured ones.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct RequestKey {
+    stage: u32,
+    measured: bool,
+    index: u64,
+}
+
+fn key(plan: &Planned) -> RequestKey {
+    RequestKey { stage: plan.stage, measured: !plan.warmup, index: plan.index }
 }
 
 impl InFlight {
-    /// Holds back a `Sent`, and passes on every other entry.
-    pub fn pass(&mut self, entry: Entry) -> Option<Entry> {
+    /// Keeps a `Sent` until its outcome comes, and returns `None` for it. Returns every other entry unchanged.
+    pub fn track(&mut self, entry: Entry) -> Option<Entry> {
         match entry {
             Entry::Sent { plan, due, at } => {
-                self.advance(plan.stage, at);
+                self.update_latest(plan.stage, at);
                 let request = RequestRecord::new(plan, due, Outcome::Cancelled);
                 self.requests.insert(key(&request.plan), RequestRecord { sent: Some(at), ..request });
                 return None;
             }
             Entry::Request(ref exchange) => {
-                self.advance(exchange.request.plan.stage, exchange.request.ended);
+                self.update_latest(exchange.request.plan.stage, exchange.request.ended);
                 self.requests.remove(&key(&exchange.request.plan));
             }
-            Entry::Scrape(ref scrape) => self.advance(scrape.stage, scrape.at),
+            Entry::Scrape(ref scrape) => self.update_latest(scrape.stage, scrape.at),
             Entry::Stage(_) | Entry::Timing { .. } => {}
         }
         Some(entry)
     }
 
-    fn advance(&mut self, stage: u32, to: Nanos) {
+    fn update_latest(&mut self, stage: u32, time: Nanos) {
         let latest = self.latest.entry(stage).or_default();
-        *latest = to.max(*latest);
+        *latest = time.max(*latest);
     }
 
-    /// The requests still in flight, as cancelled at their stage's last known moment, in the plan's order.
-    pub fn cancel(&mut self) -> Vec<Entry> {
+    /// The requests still in flight, as cancelled at their stage's latest time, in the plan's order.
+    pub fn cancel_remaining(&mut self) -> Vec<Entry> {
         let mut requests: Vec<_> = self.requests.drain().map(|(_, request)| request).collect();
         requests.sort_by_key(|request| key(&request.plan));
         let end = |request: RequestRecord| {
@@ -56,8 +64,9 @@ impl InFlight {
     }
 }
 
-/// Brings `info` up to date with a stage's record. Either may be the later, as either write may have failed.
-pub fn note_stage(info: &mut RunInfo, stage: &StageRecord) {
+/// Updates `info` with a stage's record from the journal, unless `info` already has that stage's end. Either
+/// file may be ahead of the other, as a write to either may have failed.
+pub fn update_stage(info: &mut RunInfo, stage: &StageRecord) {
     match info.stages.iter_mut().find(|known| known.plan.index == stage.plan.index) {
         Some(known) if known.end.is_some() || known.error.is_some() => {}
         Some(known) => known.clone_from(stage),

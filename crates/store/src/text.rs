@@ -3,15 +3,16 @@
 use std::fs;
 use std::path::Path;
 
-use crate::error::{At, Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::place;
 
-const LARGEST: u64 = 2 << 30;
+/// A result file is read into memory whole.
+const MAX_FILE_BYTES: u64 = 2 << 30;
 
 pub fn read(location: &Path) -> Result<String> {
     let file = place::fetch(location)?;
-    if fs::metadata(&file.path).at(location, "cannot be read")?.len() > LARGEST {
+    if fs::metadata(&file.path).context(location, "cannot be read")?.len() > MAX_FILE_BYTES {
         return Err(Error::new(location, "is above the limit of 2 GiB for a result file"));
     }
-    Ok(record::decode_text(fs::read(&file.path).at(location, "cannot be read")?))
+    Ok(record::decode_text(fs::read(&file.path).context(location, "cannot be read")?))
 }

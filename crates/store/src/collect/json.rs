@@ -1,20 +1,20 @@
 //! Finds the results in a JSON or JSONL file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Collected, Tool};
-use crate::error::{At, Error, Result, check_format};
+use super::lenient_json::{elements, non_finite_to_null, parse_summary};
+use crate::collected::{Collected, Tool};
+use crate::error::{Context, Error, Result, check_format};
 use crate::{text, tools};
 
-/// A part of a document above this size is per-request data, unless it is on the way to a summary.
-const BULKY: usize = 256 << 10;
-const SUMMARY_DEPTH: u32 = 3;
-const HOLDS_SUMMARIES: [&str; 4] = ["benchmarks", "metrics", "results", "stages"];
+/// After this many errors in a row, the rest of a file is not read.
+const MAX_CONSECUTIVE_ERRORS: usize = 3;
 
+/// What a file turned out to hold.
 pub enum Contents {
     Results {
         /// Each run in the file, or what is wrong with it.
@@ -22,13 +22,15 @@ pub enum Contents {
         /// The tools that also wrote to the file, and whose results are not read.
         skipped: BTreeSet<&'static str>,
     },
-    /// Details of a run that is read from another file.
-    Companion,
+    /// AIPerf's per-request records, whose run is read from another file.
+    AiperfRequests,
+    /// JSON that is no result of a known tool.
     Unrelated,
 }
 
+/// Reads every document in a file: a single one, a list of them, or several one after another.
 pub fn read(location: &Path) -> Result<Contents> {
-    let text = without_non_numbers(text::read(location)?);
+    let text = non_finite_to_null(text::read(location)?);
     let (mut runs, mut skipped) = (Vec::new(), BTreeSet::new());
     let (mut start, mut line) = (0, 1);
     while let Some(rest) = text.get(start..).filter(|rest| !rest.trim().is_empty()) {
@@ -36,8 +38,8 @@ pub fn read(location: &Path) -> Result<Contents> {
         let length = match stream.next() {
             Some(Ok(raw)) => {
                 for document in elements(raw) {
-                    let document = outline(document, 0);
-                    if let Some(tool) = tools::lookalike(&document) {
+                    let document = parse_summary(document, 0);
+                    if let Some(tool) = tools::unsupported_tool(&document) {
                         skipped.insert(tool);
                         continue;
                     }
@@ -46,7 +48,9 @@ pub fn read(location: &Path) -> Result<Contents> {
                         None if !runs.is_empty() => {
                             runs.push(Err(Error::new(location, "also holds something that is no result")))
                         }
-                        None if tools::is_companion(&document) => return Ok(Contents::Companion),
+                        None if tools::is_aiperf_request_record(&document) => {
+                            return Ok(Contents::AiperfRequests);
+                        }
                         None => return Ok(Contents::Unrelated),
                     }
                 }
@@ -54,29 +58,14 @@ pub fn read(location: &Path) -> Result<Contents> {
             }
             Some(Err(error)) => {
                 let blank = rest.len() - rest.trim_start().len();
-                // Appended results have a line each, so the next may be whole.
-                let next = rest[blank..]
-                    .find('\n')
-                    .map(|end| blank + end)
-                    .filter(|&end| rest[end..].trim_start_matches(['\r', '\n']).starts_with("{\""));
-                let within = if next.is_some() {
-                    rest[..blank].matches('\n').count()
-                } else {
-                    error.line().saturating_sub(1)
+                let next_document = end_of_json_line(rest, blank);
+                let lines_before_error = match next_document {
+                    Some(_) => rest[..blank].matches('\n').count(),
+                    None => error.line().saturating_sub(1),
                 };
-                let cause = error.to_string();
-                let what = match error.is_eof() {
-                    true => "is cut short".into(),
-                    false => {
-                        format!("is not valid JSON: {}", cause.split(" at line ").next().unwrap_or_default())
-                    }
-                };
-                runs.push(Err(Error::new(
-                    Path::new(&format!("{}:{}", location.display(), line + within)),
-                    what,
-                )));
-                next.filter(|_| runs.iter().rev().take(3).filter(|run| run.is_err()).count() < 3)
-                    .unwrap_or(rest.len())
+                runs.push(Err(syntax_error(location, line + lines_before_error, &error)));
+                let errors = runs.iter().rev().take_while(|run| run.is_err()).count();
+                next_document.filter(|_| errors < MAX_CONSECUTIVE_ERRORS).unwrap_or(rest.len())
             }
             None => break,
         };
@@ -90,84 +79,38 @@ pub fn read(location: &Path) -> Result<Contents> {
     }
 }
 
+/// The end of the line that starts at `start`, if another JSON object follows it. Tools append a line for each
+/// result, so reading can resume there after a damaged one.
+fn end_of_json_line(text: &str, start: usize) -> Option<usize> {
+    let end = start + text[start..].find('\n')?;
+    text[end..].trim_start_matches(['\r', '\n']).starts_with("{\"").then_some(end)
+}
+
+/// An error at `FILE:LINE`. The parser's own position is removed, as it counts from the start of the document.
+fn syntax_error(location: &Path, line: usize, error: &serde_json::Error) -> Error {
+    let location = format!("{}:{line}", location.display());
+    let reason = if error.is_eof() {
+        "is cut short".into()
+    } else {
+        format!("is not valid JSON: {}", error.to_string().split(" at line ").next().unwrap_or_default())
+    };
+    Error::new(Path::new(&location), reason)
+}
+
+/// The run in one of our summaries or in another tool's result; `None` for any other document.
 fn recognise(location: &Path, document: &Value) -> Option<Result<Collected>> {
     let format = document["format"]
         .as_u64()
         .filter(|_| document.get("stages").is_some() || document.get("run_id").is_some());
     let run = match format {
-        // `run.json` has a format and stages too, and no figures.
+        // Only `run.json` has a salt. It has a format and stages too, but no figures.
         Some(_) if document.get("salt").is_some() => return None,
         Some(format) => check_format(location, format).and_then(|()| {
-            let summary =
-                serde::Deserialize::deserialize(document).at(location, "is a damaged Tokometer summary")?;
+            let summary = serde::Deserialize::deserialize(document)
+                .context(location, "is a damaged Tokometer summary")?;
             Ok(Collected { summary, ..Collected::new(Tool::Tokometer) })
         }),
-        None => tools::read(document)?.at(location, "is a result that cannot be used"),
+        None => tools::read(document)?.context(location, "is a result that cannot be used"),
     };
     Some(run.map(|run| Collected { source: location.to_owned(), ..run }))
-}
-
-/// The elements of a list, or the one document.
-fn elements(raw: &RawValue) -> Vec<&RawValue> {
-    if raw.get().starts_with('[') { serde_json::from_str(raw.get()).unwrap_or_default() } else { vec![raw] }
-}
-
-/// The document without its bulk, which would take many times the file's size as a tree.
-fn outline(raw: &RawValue, depth: u32) -> Value {
-    if raw.get().len() <= BULKY || depth > SUMMARY_DEPTH {
-        return serde_json::from_str(raw.get()).unwrap_or_default();
-    }
-    if raw.get().starts_with('[') {
-        return elements(raw).into_iter().map(|element| outline(element, depth + 1)).collect();
-    }
-    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw.get()).unwrap_or_default();
-    let wanted = |(key, value): &(String, &RawValue)| {
-        value.get().len() <= BULKY || depth == SUMMARY_DEPTH || HOLDS_SUMMARIES.contains(&key.as_str())
-    };
-    fields.into_iter().filter(wanted).map(|(key, value)| (key, outline(value, depth + 1))).collect()
-}
-
-/// Python writes `NaN` and `Infinity`, which are not JSON. They become null.
-fn without_non_numbers(text: String) -> String {
-    if !text.contains("NaN") && !text.contains("Infinity") {
-        return text;
-    }
-    let (mut clean, mut copied) = (String::with_capacity(text.len()), 0);
-    let (mut quoted, mut escaped) = (false, false);
-    for (at, byte) in text.bytes().enumerate() {
-        if quoted {
-            (quoted, escaped) = ((escaped || byte != b'"') && byte != b'\n', !escaped && byte == b'\\');
-        } else if byte == b'"' {
-            quoted = true;
-        } else if let Some(word) = ["NaN", "-Infinity", "Infinity"]
-            .iter()
-            .find(|word| at >= copied && text.as_bytes()[at..].starts_with(word.as_bytes()))
-        {
-            clean.extend([&text[copied..at], "null"]);
-            copied = at + word.len();
-        }
-    }
-    clean + &text[copied..]
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn pythons_non_numbers_become_null_outside_strings_only() {
-        let text = r#"{"a": NaN, "é\"NaN": [-Infinity, Infinity, -1]}"#;
-        assert_eq!(without_non_numbers(text.into()), r#"{"a": null, "é\"NaN": [null, null, -1]}"#);
-    }
-
-    #[test]
-    fn an_outline_keeps_summaries_and_drops_bulk() {
-        let bulk = vec![0.125; BULKY / 4];
-        let document =
-            json!({"itls": bulk, "benchmarks": [{"requests": {"successful": bulk}, "metrics": {"a": 1}}]});
-        let raw = serde_json::value::to_raw_value(&document).unwrap();
-        assert_eq!(outline(&raw, 0), json!({"benchmarks": [{"metrics": {"a": 1}}]}));
-    }
 }

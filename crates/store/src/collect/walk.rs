@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::json::{self, Contents};
-use super::{Collected, Tool};
+use crate::collected::{Collected, Tool};
 use crate::error::{Error, Result};
-use crate::folder::is_run_file;
+use crate::layout::is_run_file;
 use crate::place::{self, Listing};
-use crate::saved::RunLocation;
+use crate::run_location::RunLocation;
 use crate::table;
 
 /// One run that was found.
@@ -19,15 +19,18 @@ pub enum Input {
     Figures(Box<Collected>),
 }
 
+/// The result of a search.
 #[derive(Default)]
 pub struct Found {
-    /// Runs with records come first and tables last, so that the fullest copy of a run is met first.
+    /// Runs with records come first and tables last, so that of several copies of a run the most detailed is first.
     pub inputs: Vec<Input>,
     /// A line for each JSON file that is skipped, and for each run that another tool did not finish.
     pub notices: Vec<String>,
+    /// The files and folders that could not be read.
     pub damaged: Vec<Error>,
 }
 
+/// The state of a search.
 #[derive(Default)]
 struct Walk {
     found: Found,
@@ -35,14 +38,15 @@ struct Walk {
     visited: HashSet<PathBuf>,
 }
 
-/// Fails only for a location that does not exist or cannot be listed.
+/// Searches `locations` recursively. Fails only for a location that does not exist or cannot be listed.
 ///
-/// A table is read only where it is named, as a folder often holds the one that is about to be replaced.
+/// A table is read only if it is itself among `locations`, as a folder often holds the table that the command is
+/// about to replace.
 pub fn find(locations: &[PathBuf]) -> Result<Found> {
     search(locations, true)
 }
 
-/// Like `find`, but a run folder that is named stands for itself, whatever else lies in it.
+/// Like `find`, but does not search inside a run folder that is among `locations`.
 pub fn find_named(locations: &[PathBuf]) -> Result<Found> {
     search(locations, false)
 }
@@ -52,7 +56,7 @@ fn search(locations: &[PathBuf], inside_named_runs: bool) -> Result<Found> {
     for location in locations {
         let enter = |listing: &Listing| inside_named_runs || RunLocation::of(location, listing).is_none();
         if let Some(listing) = place::list(location)?.filter(enter) {
-            walk.folder(location, &listing);
+            walk.visit_folder(location, &listing);
         } else if let Some(run) = RunLocation::find(location)? {
             if walk.first_visit(&run.folder) {
                 walk.runs.push(run);
@@ -60,7 +64,7 @@ fn search(locations: &[PathBuf], inside_named_runs: bool) -> Result<Found> {
         } else if table::Format::of(location).is_some() {
             tables.push(location);
         } else {
-            walk.file(location);
+            walk.visit_file(location);
         }
     }
     for location in tables {
@@ -74,12 +78,12 @@ fn search(locations: &[PathBuf], inside_named_runs: bool) -> Result<Found> {
 }
 
 impl Walk {
-    /// Also what ends a cycle of links.
+    /// Marks `location` as visited, and says whether it was new. This also stops a cycle of symbolic links.
     fn first_visit(&mut self, location: &Path) -> bool {
         self.visited.insert(place::identity(location))
     }
 
-    fn folder(&mut self, location: &Path, listing: &Listing) {
+    fn visit_folder(&mut self, location: &Path, listing: &Listing) {
         if !self.first_visit(location) {
             return;
         }
@@ -88,7 +92,7 @@ impl Walk {
             let extension = Path::new(name).extension().unwrap_or_default();
             let json = ["json", "jsonl"].iter().any(|known| extension.eq_ignore_ascii_case(known));
             if json && !name.starts_with('.') && !(run.is_some() && is_run_file(name)) {
-                self.file(&location.join(name));
+                self.visit_file(&location.join(name));
             }
         }
         let shards = run.as_ref().map(|run| run.shards.clone()).unwrap_or_default();
@@ -96,13 +100,13 @@ impl Walk {
         let visible = listing.folders.iter().filter(|name| !name.starts_with('.'));
         for folder in visible.map(|name| location.join(name)).filter(|folder| !shards.contains(folder)) {
             match place::list(&folder) {
-                Ok(listing) => self.folder(&folder, &listing.unwrap_or_default()),
+                Ok(listing) => self.visit_folder(&folder, &listing.unwrap_or_default()),
                 Err(error) => self.found.damaged.push(error),
             }
         }
     }
 
-    fn file(&mut self, location: &Path) {
+    fn visit_file(&mut self, location: &Path) {
         if !self.first_visit(location) {
             return;
         }
@@ -115,7 +119,7 @@ impl Walk {
                 }
                 self.add(runs);
             }
-            Ok(Contents::Companion) => {
+            Ok(Contents::AiperfRequests) => {
                 self.skip(location, "AIPerf's run is read from profile_export_aiperf.json")
             }
             Ok(Contents::Unrelated) => self.skip(location, "it is not a benchmark result of a known tool"),
@@ -131,7 +135,7 @@ impl Walk {
         for run in runs {
             match run {
                 Ok(run) => {
-                    // Not every table has a column for these.
+                    // Other tools' warnings become notices, as not every table has a column for warnings.
                     let stages = run.summary.stages.iter().filter(|_| run.tool != Tool::Tokometer);
                     for warning in stages.flat_map(|stage| &stage.warnings) {
                         self.found.notices.push(format!(

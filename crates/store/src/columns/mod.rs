@@ -1,14 +1,15 @@
 //! Flat Parquet files, written and read a row at a time in bounded memory.
 //!
-//! Only four plain types occur. Integers are signed, so that a difference of two columns never wraps.
+//! Only four plain types occur. Integers are signed, so that a difference of two columns never wraps in
+//! a query. A `u64` keeps its bits, and so reads back unchanged.
 
 mod read;
 mod write;
 
 pub use read::{Reader, Row};
-pub use write::{Cells, Writer};
+pub use write::{RowWriter, Writer};
 
-/// The footer key that marks a file as ours.
+/// The key under which a file's footer holds `record::FORMAT`.
 const FORMAT_KEY: &str = "tokometer.format";
 
 /// One cell. A null still has its column's type.
@@ -20,8 +21,9 @@ pub enum Value<'a> {
     Text(Option<&'a str>),
 }
 
-/// A type that fills a cell.
+/// A type that can be written to a cell.
 pub trait ToValue<'a> {
+    /// The null of this type's column.
     const NULL: Value<'static>;
 
     fn to_value(self) -> Value<'a>;

@@ -11,14 +11,15 @@ use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, Strin
 use parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::file::metadata::KeyValue;
+use parquet::file::metadata::{ColumnChunkMetaData, KeyValue};
 use record::Nanos;
 
 use super::{FORMAT_KEY, Value};
-use crate::error::{At, Error, Result, check_format};
+use crate::error::{Context, Error, Result, check_format};
 
 const DAMAGED: &str = "is damaged or is not Parquet";
 
+/// One column of a batch.
 enum Column {
     Int(Int64Array),
     Float(Float64Array),
@@ -48,70 +49,79 @@ impl Column {
     }
 }
 
+/// The `parquet` crate panics on a negative offset or size, which a damaged footer can hold.
+fn has_negative_range(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.data_page_offset() < 0
+        || chunk.compressed_size() < 0
+        || chunk.dictionary_page_offset().is_some_and(|offset| offset < 0)
+}
+
+/// A cursor over the rows of a file, which holds one batch of them in memory.
 pub struct Reader {
     location: PathBuf,
     batches: ParquetRecordBatchReader,
-    notes: Vec<KeyValue>,
+    footer: Vec<KeyValue>,
     names: Vec<String>,
+    /// The current batch.
     columns: Vec<Column>,
-    rows: usize,
+    batch_rows: usize,
+    /// The index of the current row in that batch.
     row: usize,
 }
 
 impl Reader {
     /// Opens the local file `path`, which messages call `location`.
     pub fn open(path: &Path, location: &Path) -> Result<Self> {
-        let file = File::open(path).at(location, "cannot be read")?;
+        let file = File::open(path).context(location, "cannot be read")?;
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let builder =
-            ParquetRecordBatchReaderBuilder::try_new_with_options(file, options).at(location, DAMAGED)?;
-        let mut chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());
-        if chunks.any(|chunk| {
-            chunk
-                .data_page_offset()
-                .min(chunk.compressed_size())
-                .min(chunk.dictionary_page_offset().unwrap_or(0))
-                < 0
-        }) {
+        let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)
+            .context(location, DAMAGED)?;
+        let mut column_chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());
+        if column_chunks.any(has_negative_range) {
             return Err(Error::new(location, DAMAGED));
         }
         let reader = Self {
             location: location.to_owned(),
-            notes: builder.metadata().file_metadata().key_value_metadata().cloned().unwrap_or_default(),
+            footer: builder.metadata().file_metadata().key_value_metadata().cloned().unwrap_or_default(),
             names: builder.schema().fields().iter().map(|field| field.name().clone()).collect(),
-            batches: builder.build().at(location, DAMAGED)?,
+            batches: builder.build().context(location, DAMAGED)?,
             columns: Vec::new(),
-            rows: 0,
+            batch_rows: 0,
             row: 0,
         };
-        check_format(location, reader.note(FORMAT_KEY).and_then(|format| format.parse().ok()).unwrap_or(0))?;
+        check_format(
+            location,
+            reader.footer_value(FORMAT_KEY).and_then(|format| format.parse().ok()).unwrap_or(0),
+        )?;
         Ok(reader)
     }
 
-    pub fn names(&self) -> &[String] {
+    pub fn column_names(&self) -> &[String] {
         &self.names
     }
 
-    pub fn note(&self, key: &str) -> Option<&str> {
-        self.notes.iter().find(|note| note.key == key)?.value.as_deref()
+    /// A value from the key-value metadata in the file's footer.
+    pub fn footer_value(&self, key: &str) -> Option<&str> {
+        self.footer.iter().find(|pair| pair.key == key)?.value.as_deref()
     }
 
+    /// An error at this file.
     pub fn error(&self, reason: &str) -> Error {
         Error::new(&self.location, reason)
     }
 
     /// The current row, until `advance`; `None` at the end.
     pub fn peek(&mut self) -> Result<Option<Row<'_>>> {
-        while self.row >= self.rows {
-            // The decoder asserts on some damage, which must not end a walk over many files.
+        while self.row >= self.batch_rows {
+            // The decoder panics on some kinds of damage. One bad file must not abort a search through many.
             let next = record::guarded(|| self.batches.next()).ok_or_else(|| self.error(DAMAGED))?;
-            let Some(batch) = next.transpose().at(&self.location, DAMAGED)? else {
+            let Some(batch) = next.transpose().context(&self.location, DAMAGED)? else {
                 return Ok(None);
             };
             self.columns = batch.columns().iter().map(Column::of).collect();
-            (self.rows, self.row) = (batch.num_rows(), 0);
+            (self.batch_rows, self.row) = (batch.num_rows(), 0);
         }
-        Ok(Some(Row { reader: self, hint: Cell::new(0) }))
+        Ok(Some(Row { reader: self, search_from: Cell::new(0) }))
     }
 
     pub fn advance(&mut self) {
@@ -119,42 +129,46 @@ impl Reader {
     }
 }
 
+/// One row, whose cells are found by their column's name.
 pub struct Row<'a> {
     reader: &'a Reader,
     /// Cells are mostly asked for in order, so the search starts after the last one found.
-    hint: Cell<usize>,
+    search_from: Cell<usize>,
 }
 
 impl<'a> Row<'a> {
     /// A column that the file lacks reads as null, so that an optional one can be added to a format.
     pub fn value(&self, name: &str) -> Value<'a> {
         let Reader { names, columns, row, .. } = self.reader;
-        let mut order = (self.hint.get()..names.len()).chain(0..self.hint.get());
+        let mut order = (self.search_from.get()..names.len()).chain(0..self.search_from.get());
         let Some(found) = order.find(|&index| names[index] == name) else { return Value::Text(None) };
-        self.hint.set(found + 1);
+        self.search_from.set(found + 1);
         columns.get(found).map_or(Value::Text(None), |column| column.value(*row))
     }
 
+    /// The cell as a `T`. A null is an error unless `T` is an `Option`.
     pub fn get<T: FromValue<'a>>(&self, name: &str) -> Result<T> {
-        T::from_value(self.value(name)).ok_or_else(|| self.bad(name))
+        T::from_value(self.value(name)).ok_or_else(|| self.invalid(name))
     }
 
-    /// Text that spells a `T`.
-    pub fn word<T: FromStr>(&self, name: &str) -> Result<T> {
-        self.optional_word(name)?.ok_or_else(|| self.bad(name))
+    /// Parses a text cell, such as the name of an enum variant.
+    pub fn parse<T: FromStr>(&self, name: &str) -> Result<T> {
+        self.parse_optional(name)?.ok_or_else(|| self.invalid(name))
     }
 
-    pub fn optional_word<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
-        self.get::<Option<&str>>(name)?.map(|word| word.parse().map_err(|_| self.bad(name))).transpose()
+    pub fn parse_optional<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        self.get::<Option<&str>>(name)?.map(|text| text.parse().map_err(|_| self.invalid(name))).transpose()
     }
 
-    pub fn bad(&self, name: &str) -> Error {
+    /// The error for a cell that is null or holds a value that we never write.
+    pub fn invalid(&self, name: &str) -> Error {
         self.reader.error(&format!("is damaged: the column `{name}` has a missing or impossible value"))
     }
 }
 
 /// A type that a cell can be read as.
 pub trait FromValue<'a>: Sized {
+    /// `None` if the cell has another type or is out of range.
     fn from_value(value: Value<'a>) -> Option<Self>;
 }
 

@@ -15,11 +15,14 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::{FORMAT_KEY, ToValue, Value};
 
+/// How many rows are buffered before they are encoded.
 const BATCH_ROWS: usize = 2048;
 /// A row group is held in memory, encoded, until it has this size.
-const GROUP_BYTES: usize = 4 << 20;
+const ROW_GROUP_BYTES: usize = 4 << 20;
+/// The limit on a page. A page of every column is in memory at once, so this bounds memory use.
 const PAGE_BYTES: usize = 128 << 10;
 
+/// The buffered cells of one column.
 enum Builder {
     Int(Int64Builder),
     Float(Float64Builder),
@@ -49,13 +52,14 @@ impl Builder {
 
 /// Takes the cells of a row. Every row of a file gives the same columns in the same order.
 #[derive(Default)]
-pub struct Cells {
+pub struct RowWriter {
     builders: Vec<Builder>,
     fields: Vec<Field>,
-    next: usize,
+    next_column: usize,
 }
 
-impl Cells {
+impl RowWriter {
+    /// Appends the row's next cell. `name` is used only while the columns are being declared.
     #[inline]
     pub fn put<'a>(&mut self, name: &str, value: impl ToValue<'a>) {
         self.put_value(name, value.to_value());
@@ -63,15 +67,16 @@ impl Cells {
 
     #[inline]
     pub fn put_value(&mut self, name: &str, value: Value) {
-        match (self.builders.get_mut(self.next), value) {
+        match (self.builders.get_mut(self.next_column), value) {
             (Some(Builder::Int(builder)), Value::Int(value)) => builder.append_option(value),
             (Some(Builder::Float(builder)), Value::Float(value)) => builder.append_option(value),
             (Some(Builder::Bool(builder)), Value::Bool(value)) => builder.append_option(value),
             (Some(Builder::Text(builder)), Value::Text(value)) => builder.append_option(value),
-            // A cell of another type also lands here, and fails the batch for its extra column.
+            // The column does not exist yet. A cell of the wrong type also adds a column, so that writing the
+            // batch fails instead of storing it in the wrong place.
             _ => self.declare(name, value),
         }
-        self.next += 1;
+        self.next_column += 1;
     }
 
     #[cold]
@@ -82,38 +87,39 @@ impl Cells {
     }
 }
 
+/// Writes a file whose columns are all nullable.
 pub struct Writer<W: Write + Send> {
     file: ArrowWriter<W>,
     schema: SchemaRef,
-    cells: Cells,
-    rows: usize,
+    cells: RowWriter,
+    buffered_rows: usize,
 }
 
 impl<W: Write + Send> Writer<W> {
-    /// `example` puts one row, which declares the columns and is not written.
-    pub fn new(out: W, example: impl FnOnce(&mut Cells)) -> Result<Self> {
-        let mut cells = Cells::default();
-        example(&mut cells);
+    /// `declare_columns` puts one placeholder row. Only its cells' names and types are used.
+    pub fn new(out: W, declare_columns: impl FnOnce(&mut RowWriter)) -> Result<Self> {
+        let mut cells = RowWriter::default();
+        declare_columns(&mut cells);
         let schema = Arc::new(Schema::new(cells.fields.clone()));
         let options =
             ArrowWriterOptions::new().with_properties(properties(&schema)).with_skip_arrow_metadata(true);
         let file = ArrowWriter::try_new_with_options(out, schema.clone(), options)?;
-        let mut writer = Self { file, schema, cells, rows: 0 };
-        writer.note(FORMAT_KEY, record::FORMAT.to_string());
+        let mut writer = Self { file, schema, cells, buffered_rows: 0 };
+        writer.add_to_footer(FORMAT_KEY, record::FORMAT.to_string());
         Ok(writer)
     }
 
-    /// Adds a pair to the footer.
-    pub fn note(&mut self, key: &str, value: String) {
+    /// Adds a pair to the key-value metadata in the file's footer.
+    pub fn add_to_footer(&mut self, key: &str, value: String) {
         self.file.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
     }
 
     #[inline]
-    pub fn row(&mut self, fill: impl FnOnce(&mut Cells)) -> Result<()> {
-        self.cells.next = 0;
+    pub fn write_row(&mut self, fill: impl FnOnce(&mut RowWriter)) -> Result<()> {
+        self.cells.next_column = 0;
         fill(&mut self.cells);
-        self.rows += 1;
-        if self.rows == BATCH_ROWS { self.write_batch() } else { Ok(()) }
+        self.buffered_rows += 1;
+        if self.buffered_rows == BATCH_ROWS { self.write_batch() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<W> {
@@ -122,17 +128,18 @@ impl<W: Write + Send> Writer<W> {
     }
 
     fn write_batch(&mut self) -> Result<()> {
-        self.rows = 0;
+        self.buffered_rows = 0;
         let arrays = self.cells.builders.iter_mut().map(Builder::finish).collect();
         self.file.write(&RecordBatch::try_new(self.schema.clone(), arrays)?)?;
-        if self.file.in_progress_size() >= GROUP_BYTES {
+        if self.file.in_progress_size() >= ROW_GROUP_BYTES {
             self.file.flush()?;
         }
         Ok(())
     }
 }
 
-/// Integers are times and counters, which deltas shrink at little cost; only text repeats enough for a dictionary.
+/// Our integers are times and counters, which delta encoding shrinks cheaply. Only text repeats enough to gain
+/// from a dictionary.
 fn properties(schema: &Schema) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)

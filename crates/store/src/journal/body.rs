@@ -1,4 +1,4 @@
-//! An entry as the kind and body of a frame.
+//! Encodes an entry as the kind and body of a frame, and decodes it.
 //!
 //! A body is MessagePack in which fields and enum variants go by name. A reader ignores a field that it does not
 //! know, and gives a missing one its `#[serde(default)]`.
@@ -13,22 +13,25 @@ use serde::{Deserialize, Serialize};
 use super::chunks::PackedChunks;
 use super::frame;
 
-/// An `Entry` as serde writes it, so a new variant needs nothing here.
+/// The kind of frame that holds an `Entry` as serde writes it. A new variant therefore needs no code here.
 pub const ENTRY: u8 = 1;
-/// The same, compressed with Snappy. A scrape repeats its names and labels thousands of times.
+/// Like `ENTRY`, compressed with Snappy. Used for scrapes, each of which repeats its names and labels thousands
+/// of times.
 pub const COMPRESSED_ENTRY: u8 = 2;
-/// A `PackedExchange`.
+/// The kind of frame that holds a `PackedExchange`.
 pub const REQUEST: u8 = 3;
 
-/// Far deeper than any record. It keeps a crafted body from overflowing the stack.
+/// The limit on nesting, far above that of any record. It keeps a crafted body from overflowing the stack.
 const MAX_DEPTH: usize = 32;
 
+/// An `Exchange` with its chunks stored as columns.
 #[derive(Serialize, Deserialize)]
 struct PackedExchange<'a> {
     request: Cow<'a, RequestRecord>,
     chunks: PackedChunks,
 }
 
+/// The kind of frame for `entry`, and its body.
 pub fn encode(entry: &Entry) -> io::Result<(u8, Vec<u8>)> {
     match entry {
         Entry::Request(Exchange { request, chunks }) => {
@@ -42,7 +45,7 @@ pub fn encode(entry: &Entry) -> io::Result<(u8, Vec<u8>)> {
     }
 }
 
-/// `None` for a kind, a word or a shape that this version does not know.
+/// `None` for a kind of frame, an enum variant or a layout that this version does not know.
 pub fn decode(kind: u8, body: &[u8]) -> Option<Entry> {
     match kind {
         ENTRY => from_named(body),
@@ -57,11 +60,13 @@ pub fn decode(kind: u8, body: &[u8]) -> Option<Entry> {
     }
 }
 
+/// MessagePack with the names of fields and variants.
 pub fn to_named(value: &impl Serialize) -> io::Result<Vec<u8>> {
     let bytes = rmp_serde::to_vec_named(value).map_err(io::Error::other)?;
     if bytes.len() > frame::MAX_BYTES { Err(io::Error::other("it is too large")) } else { Ok(bytes) }
 }
 
+/// The inverse of `to_named`.
 pub fn from_named<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
     deserializer.set_max_depth(MAX_DEPTH);

@@ -15,7 +15,7 @@ pub struct PackedChunks {
     read_lag_us: Column,
     #[serde(skip_serializing_if = "Column::is_empty")]
     tokens: Column,
-    /// The kinds that occur, as words.
+    /// The distinct kinds that occur. They are stored by name, so `ChunkKind` can be reordered.
     kinds: Vec<ChunkKind>,
     /// An index into `kinds`.
     #[serde(skip_serializing_if = "Column::is_empty")]
@@ -46,7 +46,7 @@ impl PackedChunks {
 
     /// `None` if the columns do not fit together.
     pub fn unpack(&self) -> Option<Vec<Chunk>> {
-        // Every chunk has a gap of at least one byte, which bounds what a false count can allocate.
+        // Every chunk has a gap of at least one byte, which bounds what a wrong count can allocate.
         if self.count > self.gap.0.len() {
             return None;
         }

@@ -9,22 +9,24 @@ use std::io::{self, BufRead, Read};
 
 use super::Loss;
 
-/// Not zero, nor one bit away from it, because a crash can leave zeros at the end of a file.
+/// The byte that delimits frames. It is not zero, nor one bit away from zero, because a crash can leave zeros
+/// at the end of a file.
 const MARKER: u8 = 0xA5;
 const OPENING: [u8; 2] = [MARKER; 2];
 const OPENING_BYTES: u64 = OPENING.len() as u64;
+const CHECKSUM_BYTES: usize = size_of::<u32>();
 /// The limit on a frame's contents, and so on the memory that a search for the next frame takes.
 pub const MAX_BYTES: usize = 256 << 20;
 
 pub fn encode(kind: u8, body: &[u8]) -> io::Result<Vec<u8>> {
-    let mut contents = [&[0, 0, 0, 0, kind], body].concat();
-    let checksum = crc32fast::hash(&contents[4..]);
-    contents[..4].copy_from_slice(&checksum.to_le_bytes());
-    let room = cobs::max_encoding_length(contents.len());
-    if room >= MAX_BYTES {
+    let mut contents = [[0; CHECKSUM_BYTES].as_slice(), &[kind], body].concat();
+    let checksum = crc32fast::hash(&contents[CHECKSUM_BYTES..]);
+    contents[..CHECKSUM_BYTES].copy_from_slice(&checksum.to_le_bytes());
+    let max_length = cobs::max_encoding_length(contents.len());
+    if max_length >= MAX_BYTES {
         return Err(io::Error::other("it is too large"));
     }
-    let mut frame = vec![MARKER; OPENING.len() + room + 1];
+    let mut frame = vec![MARKER; OPENING.len() + max_length + 1];
     let length = cobs::encode_with_sentinel(&contents, &mut frame[OPENING.len()..], MARKER);
     frame.truncate(OPENING.len() + length);
     frame.push(MARKER);
@@ -59,13 +61,13 @@ pub struct Reader<R> {
     /// The bytes of the latest span.
     buffer: Vec<u8>,
     position: u64,
-    /// Where the bytes begin that are neither in a whole frame nor counted as lost.
-    accounted: u64,
+    /// Every byte before this offset is either in a valid frame or already counted as lost.
+    accounted_until: u64,
 }
 
 impl<R: BufRead> Reader<R> {
     pub fn new(input: R) -> Self {
-        Self { input, max_bytes: MAX_BYTES, buffer: Vec::new(), position: 0, accounted: 0 }
+        Self { input, max_bytes: MAX_BYTES, buffer: Vec::new(), position: 0, accounted_until: 0 }
     }
 
     /// The kind and body of the next whole frame. What is skipped on the way is added to `loss`.
@@ -77,16 +79,16 @@ impl<R: BufRead> Reader<R> {
                 return Ok(None);
             }
             if span.markers_before >= OPENING_BYTES && !span.too_long && decode(&mut self.buffer) {
-                loss.add_damage(span.start.saturating_sub(self.accounted + OPENING_BYTES));
-                self.accounted = self.position;
-                return Ok(Some((self.buffer[4], &self.buffer[5..])));
+                loss.add_damage(span.start.saturating_sub(self.accounted_until + OPENING_BYTES));
+                self.accounted_until = self.position;
+                return Ok(Some((self.buffer[CHECKSUM_BYTES], &self.buffer[CHECKSUM_BYTES + 1..])));
             }
         }
     }
 
     /// Reads the next span that is not empty, with the marker that closes it.
     fn read_span(&mut self) -> io::Result<Span> {
-        // The previous span's closing marker has been read. The file's header stands in for the first one.
+        // The previous span's closing marker has been read. At the start, the file's header counts as one.
         let mut span =
             Span { start: self.position, markers_before: 1, closed: false, too_long: false, all_zeros: true };
         loop {
@@ -107,23 +109,25 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    /// Divides what follows the last whole frame into damage and what a crash left.
+    /// Counts the bytes after the last valid frame, either as damage or as a write that a crash cut short (torn).
     fn count_tail(&mut self, last: &Span, loss: &mut Loss) {
         let opening = (last.markers_before - 1).min(OPENING_BYTES);
         let start = last.start - opening;
         let torn = if last.start == self.position {
-            // Markers alone open a torn frame, unless they close a damaged one.
-            start == self.accounted
+            // The file ends in markers. Directly after a valid frame they are the start of a torn one. Otherwise they
+            // end a damaged frame.
+            start == self.accounted_until
         } else {
             last.all_zeros || opening == OPENING_BYTES && !self.only_closing_marker_is_wrong()
         };
         let damage_end = if torn { start } else { self.position };
-        loss.add_damage(damage_end.saturating_sub(self.accounted));
+        loss.add_damage(damage_end.saturating_sub(self.accounted_until));
         loss.torn_bytes += self.position - damage_end;
-        self.accounted = self.position;
+        self.accounted_until = self.position;
     }
 
-    /// Whether the last span is whole but for one more byte. If so, it was damaged and not cut off.
+    /// Whether the last span is a valid frame with another byte in place of its closing marker, and perhaps zeros
+    /// after that. If so, it was damaged and not cut off.
     fn only_closing_marker_is_wrong(&mut self) -> bool {
         self.buffer.truncate(self.buffer.iter().rposition(|&byte| byte != 0).unwrap_or(0));
         decode(&mut self.buffer)
@@ -142,7 +146,7 @@ mod tests {
 
     #[test]
     fn any_body_reads_back() {
-        // COBS works in blocks of 254 bytes, and treats zeros apart.
+        // COBS works in blocks of 254 bytes, and treats zeros specially.
         for byte in [0, 1, MARKER, 0xFF] {
             let written: Vec<_> = (0..520).map(|length| vec![byte; length]).collect();
             let file: Vec<u8> = written.iter().flat_map(|body| encode(1, body).unwrap()).collect();
@@ -175,7 +179,7 @@ mod tests {
             for _ in 0..2 {
                 assert_eq!(reader.next(&mut loss).unwrap(), Some((1, b"kept".as_slice())));
             }
-            assert_eq!(loss, Loss { damaged_places: 1, damaged_bytes: 10_000, ..Loss::default() });
+            assert_eq!(loss, Loss { damaged_ranges: 1, damaged_bytes: 10_000, ..Loss::default() });
             assert!(reader.buffer.capacity() <= 200);
         }
     }

@@ -5,27 +5,27 @@
 pub struct Loss {
     /// The bytes at its end that a crash left: part of one entry, or zeros.
     pub torn_bytes: u64,
-    /// The stretches of damaged bytes. Neighbouring frames that are damaged count as one.
-    pub damaged_places: u64,
+    /// The number of contiguous ranges of damaged bytes. Neighbouring frames that are damaged count as one.
+    pub damaged_ranges: u64,
     pub damaged_bytes: u64,
-    /// Frames with a correct checksum, but with a kind or a word that this version does not know.
+    /// Frames with a correct checksum, but with a kind or an enum variant that this version does not know.
     pub unknown_entries: u64,
 }
 
 impl Loss {
     pub(super) fn add_damage(&mut self, bytes: u64) {
-        self.damaged_places += u64::from(bytes > 0);
+        self.damaged_ranges += u64::from(bytes > 0);
         self.damaged_bytes += bytes;
     }
 
     /// A sentence for each kind of loss that occurred.
     pub fn notices(self) -> Vec<String> {
         let mut notices = Vec::new();
-        if self.damaged_places > 0 {
+        if self.damaged_ranges > 0 {
             notices.push(format!(
                 "damaged in {}; the entries there ({}) are left out, and a request whose outcome was among \
                 them counts as cancelled",
-                counted(self.damaged_places, "place", "places"),
+                counted(self.damaged_ranges, "place", "places"),
                 counted(self.damaged_bytes, "byte", "bytes"),
             ));
         }
@@ -41,6 +41,7 @@ impl Loss {
     }
 }
 
+/// A count with its noun, such as "1 byte" or "2 bytes".
 fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }

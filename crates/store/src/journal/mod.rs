@@ -18,7 +18,8 @@ pub use reader::Reader;
 pub use writer::Journal;
 
 const MAGIC: &[u8; 12] = b"tokojournal\n";
-/// The journal's own version, apart from `record::FORMAT`. New fields, words and kinds do not raise it.
+/// The journal's version, which is independent of `record::FORMAT`. New fields, enum variants and kinds of frame
+/// do not raise it.
 const FORMAT: u32 = 2;
 
 fn header() -> Vec<u8> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use record::Entry;
 
 use super::{FORMAT, Loss, MAGIC, body, format1, frame, header};
-use crate::error::{At, Error, Result};
+use crate::error::{Context, Error, Result};
 
 const BUFFER_BYTES: usize = 128 << 10;
 
@@ -16,7 +16,7 @@ enum Frames {
     Format2(frame::Reader<Box<dyn BufRead>>),
 }
 
-/// The reading end, which skips what it cannot read.
+/// Reads a journal's entries in order. What it cannot read is skipped and counted in `loss`.
 pub struct Reader {
     path: PathBuf,
     frames: Frames,
@@ -27,9 +27,9 @@ pub struct Reader {
 impl Reader {
     /// Opens the journal of a run that is over.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).at(path, "cannot be read")?;
+        let file = File::open(path).context(path, "cannot be read")?;
         if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
-            return Err(Error::passing(
+            return Err(Error::unavailable(
                 path,
                 "the run is still being written; wait for it to end, or stop it",
             ));
@@ -40,13 +40,13 @@ impl Reader {
     pub(super) fn new(path: &Path, input: impl Read + 'static) -> Result<Self> {
         let mut input: Box<dyn BufRead> = Box::new(BufReader::with_capacity(BUFFER_BYTES, input));
         let mut start = Vec::new();
-        input.by_ref().take(header().len() as u64).read_to_end(&mut start).at(path, "cannot be read")?;
+        input.by_ref().take(header().len() as u64).read_to_end(&mut start).context(path, "cannot be read")?;
         let format = match start.strip_prefix(MAGIC).map(<[u8; 4]>::try_from) {
             Some(Ok(format)) => Some(u32::from_le_bytes(format)),
             // The crash came before the header was whole.
             Some(Err(_)) => Some(FORMAT),
             None if MAGIC.starts_with(&start) => Some(FORMAT),
-            // The header never reached the disk. Its zeros count as lost, like any others.
+            // The header never reached the disk. Its zeros are put back, so that they are counted as lost bytes.
             None if start.iter().all(|&byte| byte == 0) => {
                 input = Box::new(Cursor::new(start).chain(input));
                 Some(FORMAT)
@@ -64,14 +64,14 @@ impl Reader {
                     "has journal format {newer}, but this Tokometer reads up to format {FORMAT}; a newer \
                     version is needed, or its header is damaged"
                 );
-                return Err(Error::passing(path, reason));
+                return Err(Error::unavailable(path, reason));
             }
         };
         Ok(Self { path: path.to_owned(), frames, loss: Loss::default() })
     }
 
     pub fn next(&mut self) -> Result<Option<Entry>> {
-        self.read_entry().at(&self.path, "cannot be read")
+        self.read_entry().context(&self.path, "cannot be read")
     }
 
     fn read_entry(&mut self) -> io::Result<Option<Entry>> {

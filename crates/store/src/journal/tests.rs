@@ -7,6 +7,7 @@ use record::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::chunks::PackedChunks;
 use super::{Loss, MAGIC, Reader, body, frame, header};
 use crate::error::Result;
 
@@ -45,7 +46,7 @@ fn framed(entry: &Entry) -> Vec<u8> {
 }
 
 /// Entries of every kind of frame, their journal, and the offsets of its frames and of its end.
-fn small() -> (Vec<Entry>, Vec<u8>, Vec<usize>) {
+fn small_journal() -> (Vec<Entry>, Vec<u8>, Vec<usize>) {
     let entries = vec![sent(0), request(vec![chunk(0), chunk(1)]), scrape(2), sent(1)];
     let mut bytes = header();
     let mut offsets = vec![bytes.len()];
@@ -77,12 +78,12 @@ fn torn(bytes: usize) -> Loss {
 }
 
 fn damaged(bytes: usize) -> Loss {
-    Loss { damaged_places: 1, damaged_bytes: bytes as u64, ..Loss::default() }
+    Loss { damaged_ranges: 1, damaged_bytes: bytes as u64, ..Loss::default() }
 }
 
 #[test]
 fn a_flipped_bit_loses_its_frame_and_no_other() {
-    let (entries, bytes, offsets) = small();
+    let (entries, bytes, offsets) = small_journal();
     for (index, frame) in offsets.windows(2).enumerate() {
         let mut others = entries.clone();
         others.remove(index);
@@ -95,7 +96,7 @@ fn a_flipped_bit_loses_its_frame_and_no_other() {
 
 #[test]
 fn a_flipped_bit_in_the_header_is_an_error_that_says_so() {
-    let (_, bytes, offsets) = small();
+    let (_, bytes, offsets) = small_journal();
     for bit in 0..offsets[0] * 8 {
         assert!(read(&flipped(&bytes, bit)).unwrap_err().reason.contains("header is damaged"), "bit {bit}");
     }
@@ -103,7 +104,7 @@ fn a_flipped_bit_in_the_header_is_an_error_that_says_so() {
 
 #[test]
 fn a_journal_cut_at_any_byte_keeps_its_whole_entries() {
-    let (entries, bytes, offsets) = small();
+    let (entries, bytes, offsets) = small_journal();
     for cut in 0..=bytes.len() {
         let whole = offsets[1..].iter().filter(|&&end| end <= cut).count();
         let extra = cut.saturating_sub(offsets[whole]);
@@ -118,7 +119,7 @@ fn a_journal_cut_at_any_byte_keeps_its_whole_entries() {
 
 #[test]
 fn damage_and_a_torn_tail_are_counted_apart() {
-    let (entries, bytes, offsets) = small();
+    let (entries, bytes, offsets) = small_journal();
     let changed = flipped(&bytes[..offsets[3] + 9], (offsets[2] + 20) * 8);
     let loss = Loss { torn_bytes: 9, ..damaged(offsets[3] - offsets[2]) };
     assert_eq!(read(&changed).unwrap(), (entries[..2].to_vec(), loss));
@@ -127,7 +128,7 @@ fn damage_and_a_torn_tail_are_counted_apart() {
 
 #[test]
 fn a_block_of_zeros_loses_only_the_frames_that_it_touches() {
-    let (entries, mut bytes, offsets) = small();
+    let (entries, mut bytes, offsets) = small_journal();
     bytes[..offsets[1] + 10].fill(0);
     assert_eq!(read(&bytes).unwrap(), (entries[2..].to_vec(), damaged(offsets[2])));
 }
@@ -173,6 +174,36 @@ fn a_new_field_reads_both_ways() {
     assert_eq!(body::from_named(bytes), Some(later_sent(vec![])));
 }
 
+#[test]
+fn a_new_field_of_a_request_record_reads_both_ways() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct LaterRequest {
+        #[serde(default)]
+        upload: Option<Nanos>,
+        #[serde(flatten)]
+        today: RequestRecord,
+    }
+    #[derive(Serialize, Deserialize)]
+    struct LaterExchange {
+        request: LaterRequest,
+        chunks: PackedChunks,
+    }
+    let chunks = vec![chunk(0), chunk(1)];
+    let today = RequestRecord::new(Planned::default(), Nanos(5), Outcome::Ok);
+
+    let later = LaterExchange {
+        request: LaterRequest { upload: Some(Nanos(6)), today: today.clone() },
+        chunks: PackedChunks::pack(&chunks).unwrap(),
+    };
+    let expected = (vec![request(chunks.clone())], Loss::default());
+    assert_eq!(read_frames(&[named(body::REQUEST, &later)]), expected);
+
+    let (_, bytes) = body::encode(&request(chunks.clone())).unwrap();
+    let later: LaterExchange = body::from_named(&bytes).unwrap();
+    assert_eq!(later.request, LaterRequest { upload: None, today });
+    assert_eq!(later.chunks.unpack(), Some(chunks));
+}
+
 /// A request's frame with the given columns. `serde_bytes` takes an array of numbers for bytes.
 fn with_columns(chunks: serde_json::Value) -> Vec<u8> {
     let request = RequestRecord::new(Planned::default(), Nanos(5), Outcome::Ok);
@@ -188,7 +219,7 @@ fn a_new_chunk_column_is_ignored_and_a_missing_one_has_its_default() {
 }
 
 #[test]
-fn an_unknown_kind_or_word_is_skipped_and_counted() {
+fn an_unknown_kind_or_variant_is_skipped_and_counted() {
     let frames = [
         named(200, &sent(0)),
         named(body::ENTRY, &LaterEntry::Pause { at: Nanos(1) }),
@@ -225,7 +256,7 @@ fn chunks_at_the_limits_of_their_fields_read_back() {
 }
 
 #[test]
-fn chunks_and_samples_stay_small() {
+fn chunks_and_samples_stay_small_journal() {
     let size = |count| framed(&request((0..count).map(chunk).collect())).len();
     // Four bytes for the gap and two for the lag, and 1 in 254 for the stuffing. Format 1 took ten.
     assert!(size(2000) - size(1000) <= 6000 + 6000 / 254 + 1);

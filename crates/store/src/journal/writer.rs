@@ -8,22 +8,23 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use record::Entry;
 
 use super::{Reader, body, frame, header};
-use crate::error::{At, Result};
+use crate::error::{Context, Result};
 
-const WRITE_AT: usize = 128 << 10;
-/// What is kept in memory once the disk refuses it, so that the figures can still be shown.
-const MAX_UNSAVED: usize = 256 << 20;
+/// Buffered entries are written to the file once they reach this size.
+const FLUSH_BYTES: usize = 128 << 10;
+/// How much is kept in memory when writes fail, so that the figures can still be shown. Later entries are dropped.
+const MAX_UNSAVED_BYTES: usize = 256 << 20;
 
-/// The writing end. Clones share one file, which stays locked until the run is closed.
+/// Appends entries to the journal of a run. Clones share one file, which stays locked until the run is closed.
 #[derive(Clone)]
 pub struct Journal(Arc<Mutex<Writer>>);
 
 struct Writer {
     path: PathBuf,
     file: File,
-    /// Opened at the start, so that the figures survive the removal of the folder.
-    reading: File,
-    /// The file and these bytes together are always the whole journal.
+    /// Opened at the start, so that the entries can be read back even if the folder is deleted during the run.
+    read_handle: File,
+    /// The bytes that are not in the file yet. The file followed by these is always the whole journal.
     unsaved: Vec<u8>,
     entries: u64,
 }
@@ -32,11 +33,18 @@ impl Journal {
     /// Fails if the file exists, so of two runs that race for a folder only one gets it.
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
         let file = File::create_new(path)?;
-        // Some cluster file systems have no locks; a run there is merely unguarded.
+        // The lock tells readers that the run is in progress. Some cluster file systems have no locks, and a run
+        // must still work there.
         file.try_lock().ok();
-        let reading = File::open(path)?;
+        let read_handle = File::open(path)?;
         let unsaved = header();
-        Ok(Self(Arc::new(Mutex::new(Writer { path: path.to_owned(), file, reading, unsaved, entries: 0 }))))
+        Ok(Self(Arc::new(Mutex::new(Writer {
+            path: path.to_owned(),
+            file,
+            read_handle,
+            unsaved,
+            entries: 0,
+        }))))
     }
 
     /// Adds an entry. After an error the entry is still held in memory, and the run should stop.
@@ -44,15 +52,15 @@ impl Journal {
         // Encoded before the lock is taken, so that a large scrape does not hold up the requests.
         let frame = body::encode(entry).and_then(|(kind, body)| frame::encode(kind, &body));
         let mut writer = self.writer();
-        let frame = frame.at(&writer.path, "cannot take an entry")?;
-        if writer.unsaved.len() < MAX_UNSAVED {
+        let frame = frame.context(&writer.path, "cannot take an entry")?;
+        if writer.unsaved.len() < MAX_UNSAVED_BYTES {
             writer.unsaved.extend_from_slice(&frame);
             writer.entries += 1;
         }
-        if writer.unsaved.len() >= WRITE_AT { writer.flush() } else { Ok(()) }
+        if writer.unsaved.len() >= FLUSH_BYTES { writer.flush() } else { Ok(()) }
     }
 
-    /// Hands all entries to the system, after which they outlive this process.
+    /// Writes the buffered entries to the file, so that they survive a crash of this process. It does not sync.
     pub fn flush(&self) -> Result<()> {
         self.writer().flush()
     }
@@ -70,10 +78,10 @@ impl Journal {
         let mut writer = self.writer();
         writer.flush().ok();
         let file = writer
-            .reading
+            .read_handle
             .rewind()
-            .and_then(|()| writer.reading.try_clone())
-            .at(&writer.path, "cannot be read")?;
+            .and_then(|()| writer.read_handle.try_clone())
+            .context(&writer.path, "cannot be read")?;
         Reader::new(&writer.path, file.chain(Cursor::new(writer.unsaved.clone())))
     }
 
@@ -84,12 +92,12 @@ impl Journal {
 
 impl Writer {
     fn flush(&mut self) -> Result<()> {
-        drain(&mut self.unsaved, &mut self.file).at(&self.path, "cannot be written")
+        write_and_remove(&mut self.unsaved, &mut self.file).context(&self.path, "cannot be written")
     }
 }
 
 /// Like `write_all`, but leaves in `bytes` exactly what was not written.
-fn drain(bytes: &mut Vec<u8>, to: &mut impl Write) -> io::Result<()> {
+fn write_and_remove(bytes: &mut Vec<u8>, to: &mut impl Write) -> io::Result<()> {
     while !bytes.is_empty() {
         match to.write(bytes) {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
@@ -109,7 +117,7 @@ mod tests {
     fn what_a_full_disk_refuses_stays_in_memory() {
         let whole: Vec<u8> = (0..100).collect();
         let (mut unsaved, mut disk) = (whole.clone(), [0; 30]);
-        assert!(drain(&mut unsaved, &mut disk.as_mut_slice()).is_err());
+        assert!(write_and_remove(&mut unsaved, &mut disk.as_mut_slice()).is_err());
         assert_eq!([disk.as_slice(), &unsaved].concat(), whole);
     }
 }

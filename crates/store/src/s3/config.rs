@@ -1,42 +1,43 @@
 //! An S3 client's settings, from the variables and files that AWS's own tools read.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 
 use super::profile;
+use super::variables::Variables;
 
 pub const NO_CREDENTIALS: &str = "no S3 credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
     or AWS_PROFILE, or AWS_SKIP_SIGNATURE=true for a public bucket";
 
-pub type Variables = BTreeMap<String, String>;
+/// Retries are few and quick, so that a wrong endpoint is reported soon.
+const MAX_RETRIES: usize = 3;
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
+/// No retry starts later than this after the first attempt.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(300);
+/// The limits on one attempt, as text because the client parses them.
+const CONNECT_TIMEOUT: &str = "3s";
+const REQUEST_TIMEOUT: &str = "120s";
 
-pub fn variables() -> Variables {
-    let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-        Some((name.into_string().ok()?, value.into_string().ok()?.trim().to_owned()))
-    };
-    std::env::vars_os().filter_map(text).filter(|(_, value)| !value.is_empty()).collect()
-}
-
-/// Touches no network.
+/// The client's settings. Variables take precedence over the profile. It sends no request.
 pub fn builder(variables: &Variables) -> Result<AmazonS3Builder, String> {
-    let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..BackoffConfig::default() };
+    let backoff = BackoffConfig { max_backoff: MAX_BACKOFF, ..BackoffConfig::default() };
     let mut builder = AmazonS3Builder::new()
-        .with_retry(RetryConfig { backoff, max_retries: 3, retry_timeout: Duration::from_secs(300) })
-        .with_config(Key::Client(ClientConfigKey::ConnectTimeout), "3s")
-        .with_config(Key::Client(ClientConfigKey::Timeout), "120s")
+        .with_retry(RetryConfig { backoff, max_retries: MAX_RETRIES, retry_timeout: RETRY_TIMEOUT })
+        .with_config(Key::Client(ClientConfigKey::ConnectTimeout), CONNECT_TIMEOUT)
+        .with_config(Key::Client(ClientConfigKey::Timeout), REQUEST_TIMEOUT)
         .with_disable_bulk_delete(true);
-    let set = |name: &str| variables.contains_key(name);
-    let own_keys =
-        set("AWS_ACCESS_KEY_ID") || set("AWS_SECRET_ACCESS_KEY") || set("AWS_WEB_IDENTITY_TOKEN_FILE");
+    let is_set = |name: &str| variables.contains_key(name);
+    let credentials_in_variables = is_set("AWS_ACCESS_KEY_ID")
+        || is_set("AWS_SECRET_ACCESS_KEY")
+        || is_set("AWS_WEB_IDENTITY_TOKEN_FILE");
     for (name, value) in profile::load(variables)? {
         let key = match name.as_str() {
-            "aws_access_key_id" if !own_keys => Key::AccessKeyId,
-            "aws_secret_access_key" if !own_keys => Key::SecretAccessKey,
-            "aws_session_token" if !own_keys => Key::Token,
-            "region" if !set("AWS_DEFAULT_REGION") => Key::Region,
+            "aws_access_key_id" if !credentials_in_variables => Key::AccessKeyId,
+            "aws_secret_access_key" if !credentials_in_variables => Key::SecretAccessKey,
+            "aws_session_token" if !credentials_in_variables => Key::Token,
+            "region" if !is_set("AWS_DEFAULT_REGION") => Key::Region,
             "endpoint_url" => Key::Endpoint,
             _ => continue,
         };
@@ -47,46 +48,53 @@ pub fn builder(variables: &Variables) -> Result<AmazonS3Builder, String> {
             builder = builder.with_config(key, value);
         }
     }
-    let endpoint = endpoint(&builder);
-    if let Some(endpoint) = &endpoint {
+    if let Some(endpoint) = endpoint(&builder) {
         if !endpoint.starts_with("http://") && !endpoint.starts_with("https://")
-            || net::Endpoint::parse(endpoint).is_err()
+            || net::Endpoint::parse(&endpoint).is_err()
         {
             return Err("AWS_ENDPOINT_URL must be a URL that starts with http:// or https://".into());
         }
         builder = builder.with_allow_http(endpoint.starts_with("http://"));
     }
+    check_credentials(&builder, variables)?;
+    Ok(builder)
+}
+
+/// Fails if the credentials are unusable, or if there are none and no way to get any.
+fn check_credentials(builder: &AmazonS3Builder, variables: &Variables) -> Result<(), String> {
     let has = |key| builder.get_config_value(&key).is_some();
     let keys = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token, Key::Region];
     // These go into a header, and the client panics on what a header cannot hold.
     if keys
         .iter()
         .filter_map(|key| builder.get_config_value(key))
-        .any(|text| !text.bytes().all(|byte| (32..127).contains(&byte)))
+        .any(|text| !text.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
     {
         return Err("an S3 key, token or region holds a character that is not printable ASCII".into());
     }
-    let yes = |name| variables.get(name).is_some_and(|value: &String| value.eq_ignore_ascii_case("true"));
-    // An instance's role is good only at AWS, so no other store makes us wait for the metadata service.
-    let instance_role =
-        !yes("AWS_EC2_METADATA_DISABLED") && endpoint.is_none_or(|url| url.contains(".amazonaws.com"));
-    let role =
+    let is_true = |name| variables.get(name).is_some_and(|value: &String| value.eq_ignore_ascii_case("true"));
+    // An EC2 instance's role works only with AWS. For another store, asking the metadata service would only delay
+    // the error.
+    let may_use_instance_role = !is_true("AWS_EC2_METADATA_DISABLED")
+        && endpoint(builder).is_none_or(|url| url.contains(".amazonaws.com"));
+    let role_keys =
         [Key::WebIdentityTokenFile, Key::ContainerCredentialsRelativeUri, Key::ContainerCredentialsFullUri];
     match (has(Key::AccessKeyId), has(Key::SecretAccessKey)) {
-        (true, true) => Ok(builder),
+        (true, true) => Ok(()),
         (true, false) => Err("AWS_ACCESS_KEY_ID is set, but AWS_SECRET_ACCESS_KEY is not".into()),
         (false, true) => Err("AWS_SECRET_ACCESS_KEY is set, but AWS_ACCESS_KEY_ID is not".into()),
-        _ if role.into_iter().any(has) || yes("AWS_SKIP_SIGNATURE") => Ok(builder),
-        _ if set("AWS_PROFILE") => {
+        _ if role_keys.into_iter().any(has) || is_true("AWS_SKIP_SIGNATURE") => Ok(()),
+        _ if variables.contains_key("AWS_PROFILE") => {
             Err("the profile in AWS_PROFILE holds no access key; for a profile that signs in \
             another way, run: eval \"$(aws configure export-credentials --format env)\""
                 .into())
         }
-        _ if instance_role => Ok(builder),
+        _ if may_use_instance_role => Ok(()),
         _ => Err(NO_CREDENTIALS.into()),
     }
 }
 
+/// The URL of the store, if one is configured.
 pub fn endpoint(builder: &AmazonS3Builder) -> Option<String> {
     builder.get_config_value(&Key::S3Endpoint).or_else(|| builder.get_config_value(&Key::Endpoint))
 }

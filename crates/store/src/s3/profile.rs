@@ -5,21 +5,23 @@ use std::path::PathBuf;
 
 use configparser::ini::Ini;
 
-use super::config::Variables;
+use super::variables::Variables;
 
 /// Values by their lower-case names.
 pub type Settings = BTreeMap<String, String>;
 
-const CREDENTIALS: [&str; 3] = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
+/// The settings that belong together. The first is the access key.
+const CREDENTIAL_KEYS: [&str; 3] = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
 
-/// The settings of the profile that `AWS_PROFILE` names, or of the default one. `endpoint_url` is that for S3.
+/// The settings of the profile that `AWS_PROFILE` names, or of the default one. `endpoint_url` is set to
+/// the endpoint that applies to S3.
 pub fn load(variables: &Variables) -> Result<Settings, String> {
     let read = |variable: &str, file: &str| {
         let in_home = || variables.get("HOME").map(|home| PathBuf::from(home).join(".aws").join(file));
         let Some(path) = variables.get(variable).map(PathBuf::from).or_else(in_home) else {
             return Ok(vec![]);
         };
-        // The AWS CLI also passes over a file that it cannot open.
+        // The AWS CLI also ignores a file that it cannot open.
         let text = record::decode_text(std::fs::read(&path).unwrap_or_default());
         parse(text).map_err(|reason| format!("{} cannot be parsed: {reason}", path.display()))
     };
@@ -50,16 +52,17 @@ fn parse(text: String) -> Result<Vec<Section>, String> {
     Ok(sections)
 }
 
+/// The profile `name` from both files. The credentials file takes precedence.
 fn select(name: &str, config: &[Section], credentials: &[Section]) -> Settings {
     let mut profile =
         find(config, |header| is_header(header, "profile", name) || header == "default" && name == "default");
     let overrides = find(credentials, |header| header == name);
     // The key, its secret and its token all come from one file.
-    if overrides.contains_key(CREDENTIALS[0]) {
-        profile.retain(|name, _| !CREDENTIALS.contains(&name.as_str()));
+    if overrides.contains_key(CREDENTIAL_KEYS[0]) {
+        profile.retain(|name, _| !CREDENTIAL_KEYS.contains(&name.as_str()));
         profile.extend(overrides);
     } else {
-        profile.extend(overrides.into_iter().filter(|(name, _)| !CREDENTIALS.contains(&name.as_str())));
+        profile.extend(overrides.into_iter().filter(|(name, _)| !CREDENTIAL_KEYS.contains(&name.as_str())));
     }
     let services =
         profile.get("services").map(|name| find(config, |header| is_header(header, "services", name)));

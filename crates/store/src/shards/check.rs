@@ -4,23 +4,27 @@ use analysis::summary::Gate;
 use analysis::{Summary, Warning, WarningCode};
 use record::{Nanos, Shard, Stop};
 
-use super::{Part, shard_folder};
+use super::reader::ShardReader;
 use crate::error::Error;
+use crate::layout::shard_folder;
 
-/// Above what scheduling and ordinary clock synchronisation account for.
-const LATE: Nanos = Nanos::from_millis(250);
-const MOST_NAMED: usize = 20;
+/// A shard that starts later than this is reported. Scheduling and ordinary clock skew explain less.
+const MAX_START_DELAY: Nanos = Nanos::from_millis(250);
+/// How many missing shards a message lists.
+const MAX_LISTED_SHARDS: usize = 20;
 
 /// The folders whose records are not in the merge.
 pub struct LeftOut {
+    /// Shards of another plan, and duplicates, each with a message.
     pub mismatched: Vec<(Shard, String)>,
     pub unreadable: Vec<(Shard, Error)>,
 }
 
+/// The flags that change the body of a request, and so must be the same in all shards.
 const REQUEST_SETTINGS: [&str; 4] = ["extra-body", "temperature", "think", "no-ignore-eos"];
 
 /// The first thing in which two shards' plans differ.
-fn difference(one: &Part, other: &Part) -> Option<&'static str> {
+fn difference(one: &ShardReader, other: &ShardReader) -> Option<&'static str> {
     let (a, b) = (&one.records.info, &other.records.info);
     let differences = [
         (one.shard.count != other.shard.count, "number of shards"),
@@ -35,43 +39,46 @@ fn difference(one: &Part, other: &Part) -> Option<&'static str> {
 }
 
 /// Keeps the shards of the plan that most of them share, and says why each other one is out.
-pub fn remove_mismatched(parts: &mut Vec<Part>) -> Vec<(Shard, String)> {
-    let support = |part: &Part| {
+pub fn remove_mismatched(readers: &mut Vec<ShardReader>) -> Vec<(Shard, String)> {
+    // The reference is the shard that most others agree with. Ties go to more stages, then to the lower index.
+    let agreement = |reader: &ShardReader| {
         (
-            parts.iter().filter(|other| difference(part, other).is_none()).count(),
-            part.records.info.stages.len(),
+            readers.iter().filter(|other| difference(reader, other).is_none()).count(),
+            reader.records.info.stages.len(),
         )
     };
-    // A shard with no stage on record agrees with every plan, so it cannot speak for one.
-    let rank = |part: &&Part| (!part.records.info.stages.is_empty(), support(part));
-    let Some(reference) = parts.iter().rev().max_by_key(rank) else { return Vec::new() };
-    let reasons: Vec<Option<String>> = (parts.iter().enumerate())
-        .map(|(at, part)| {
-            let twin = |other: &&Part| other.shard == part.shard && difference(reference, other).is_none();
-            let reason = match (difference(reference, part), parts[..at].iter().find(twin)) {
+    // A shard with no stage on record agrees with every plan, so it ranks last.
+    let rank = |reader: &&ShardReader| (!reader.records.info.stages.is_empty(), agreement(reader));
+    let Some(reference) = readers.iter().rev().max_by_key(rank) else { return Vec::new() };
+    let reasons: Vec<Option<String>> = (readers.iter().enumerate())
+        .map(|(index, reader)| {
+            let same_share =
+                |other: &&ShardReader| other.shard == reader.shard && difference(reference, other).is_none();
+            let reason = match (difference(reference, reader), readers[..index].iter().find(same_share)) {
                 (Some(what), _) => format!("has another {what} than {}", reference.name),
-                (None, Some(twin)) => format!("holds the same share as {}", twin.name),
+                (None, Some(earlier)) => format!("holds the same share as {}", earlier.name),
                 (None, None) => return None,
             };
-            Some(format!("{} {reason}, and is left out", part.name))
+            Some(format!("{} {reason}, and is left out", reader.name))
         })
         .collect();
     let mut mismatched = Vec::new();
-    for (part, reason) in std::mem::take(parts).into_iter().zip(reasons) {
+    for (reader, reason) in std::mem::take(readers).into_iter().zip(reasons) {
         match reason {
-            Some(reason) => mismatched.push((part.shard, reason)),
-            None => parts.push(part),
+            Some(reason) => mismatched.push((reader.shard, reason)),
+            None => readers.push(reader),
         }
     }
     mismatched
 }
 
-pub fn judge(parts: &[Part], left_out: &LeftOut, summary: &mut Summary) {
+/// A missing or mismatched shard fails the run. A late or unfinished one is only a warning.
+pub fn add_warnings(readers: &[ShardReader], left_out: &LeftOut, summary: &mut Summary) {
     let mut fail = |code, message: String, remedy: &str| {
         summary.fail(Gate::MissingShard, &message);
         summary.warnings.push(Warning::new(code, message, remedy));
     };
-    if let Some(message) = missing(parts, left_out) {
+    if let Some(message) = missing_shards(readers, left_out) {
         let remedy = "Wait for the shards to end, or read their logs. The figures cover only the shards that are here.";
         fail(WarningCode::MissingShard, message, remedy);
     }
@@ -79,54 +86,60 @@ pub fn judge(parts: &[Part], left_out: &LeftOut, summary: &mut Summary) {
         let remedy = "Give every shard the same flags, --seed and --salt, and each run its own --out.";
         fail(WarningCode::MismatchedShard, message.clone(), remedy);
     }
-    for part in parts {
-        if let Some(message) = late(part, parts) {
+    for reader in readers {
+        if let Some(message) = late_start(reader, readers) {
             let remedy =
                 "Choose a later --start-at and synchronise the clocks. The load was lower until it joined.";
             summary.warnings.push(Warning::new(WarningCode::LateShard, message, remedy));
         }
-        if let Some(stage) = unfinished(part, parts) {
-            let message = format!("{} did not finish stage {stage}", part.name);
+        if let Some(stage) = unfinished_stage(reader, readers) {
+            let message = format!("{} did not finish stage {stage}", reader.name);
             let remedy = "Read its log. The load was lower from the moment that it stopped.";
             summary.warnings.push(Warning::new(WarningCode::StoppedEarly, message, remedy));
         }
     }
 }
 
-fn missing(parts: &[Part], left_out: &LeftOut) -> Option<String> {
-    let count = parts.first()?.shard.count;
-    let present =
-        || parts.iter().map(|part| part.shard).chain(left_out.mismatched.iter().map(|(shard, _)| *shard));
+/// A message that lists the shards that are absent or unreadable.
+fn missing_shards(readers: &[ShardReader], left_out: &LeftOut) -> Option<String> {
+    let count = readers.first()?.shard.count;
+    let present = || {
+        readers.iter().map(|reader| reader.shard).chain(left_out.mismatched.iter().map(|(shard, _)| *shard))
+    };
     let describe = |shard| match left_out.unreadable.iter().find(|(named, _)| *named == shard) {
         Some((_, error)) => format!("{} ({})", shard_folder(shard), error.reason),
         None => shard_folder(shard),
     };
     let absent =
         (0..count).map(|index| Shard { index, count }).filter(|&shard| present().all(|here| here != shard));
-    let mut names: Vec<String> = absent.take(MOST_NAMED + 1).map(describe).collect();
-    if let Some(last) = names.get_mut(MOST_NAMED) {
+    let mut names: Vec<String> = absent.take(MAX_LISTED_SHARDS + 1).map(describe).collect();
+    if let Some(last) = names.get_mut(MAX_LISTED_SHARDS) {
         *last = "and more".into();
     }
     (!names.is_empty()).then(|| format!("missing from the run: {}", names.join(", ")))
 }
 
-/// The first stage is held against the agreed start, and every stage against the shard that began it first.
-fn late(part: &Part, parts: &[Part]) -> Option<String> {
-    part.records.info.stages.iter().enumerate().find_map(|(at, stage)| {
+/// A message for the first stage that the shard began late. Its first stage is compared with `--start-at`, and
+/// every stage with the shard that began it first.
+fn late_start(reader: &ShardReader, readers: &[ShardReader]) -> Option<String> {
+    let info = &reader.records.info;
+    info.stages.iter().enumerate().find_map(|(position, stage)| {
         let index = stage.plan.index;
-        let agreed =
-            part.records.info.start_at.filter(|_| at == 0).map(|start| (stage.started - start, "--start-at"));
-        let first = parts.iter().filter_map(|other| other.stage(index)).map(|stage| stage.started).min()?;
-        let behind = (stage.started + part.offset - first, "the first shard");
-        let (by, what) = agreed.into_iter().chain([behind]).find(|(by, _)| *by > LATE)?;
-        Some(format!("{} began stage {index} {:.2} s after {what}", part.name, by.secs()))
+        let after_start_at =
+            info.start_at.filter(|_| position == 0).map(|start| (stage.started - start, "--start-at"));
+        let first = readers.iter().filter_map(|other| other.stage(index)).map(|stage| stage.started).min()?;
+        let after_first = (stage.started + reader.offset - first, "the first shard");
+        let (delay, reference) =
+            after_start_at.into_iter().chain([after_first]).find(|(delay, _)| *delay > MAX_START_DELAY)?;
+        Some(format!("{} began stage {index} {:.2} s after {reference}", reader.name, delay.secs()))
     })
 }
 
-fn unfinished(part: &Part, parts: &[Part]) -> Option<u32> {
-    let indices = parts.iter().flat_map(|other| &other.records.info.stages).map(|stage| stage.plan.index);
+/// The first stage that some shard began and this shard did not finish.
+fn unfinished_stage(reader: &ShardReader, readers: &[ShardReader]) -> Option<u32> {
+    let indices = readers.iter().flat_map(|other| &other.records.info.stages).map(|stage| stage.plan.index);
     let finished = |index| {
-        part.stage(index).is_some_and(|stage| {
+        reader.stage(index).is_some_and(|stage| {
             stage.error.is_some()
                 || stage.end.is_some_and(|end| !matches!(end.stop, Stop::Interrupted | Stop::StorageFailed))
         })

@@ -1,67 +1,94 @@
-//! The columns that inference-benchmarker's `parse_results.py` makes, and the way back from them.
+//! Turns runs into rows with the columns of inference-benchmarker's `parse_results.py`, and such rows back into runs.
 
 use std::path::Path;
 
 use analysis::StageSummary;
 use serde_json::{Value, json};
 
-use super::Kind::{self, Float, Int, Text};
-use super::{MAIN_TAGS, Row, Table};
-use crate::collect::Collected;
-use crate::error::{At, Error, Result};
-use crate::export::{self, BENCHMARKER_LATENCIES as LATENCIES};
-use crate::tools::{self, number};
+use super::grid::ColumnType::{self, Float, Int, Text};
+use super::grid::{Column, Grid, MAIN_TAGS};
+use super::row::Row;
+use crate::collected::Collected;
+use crate::error::{Context, Error, Result};
+use crate::export::benchmarker::{LATENCIES, result_from_summary};
+use crate::json_value::number;
+use crate::tools;
 
-pub const NEEDED: &[&str] = &["executor_type", "successful_requests", "failed_requests"];
+/// A table that has these is recognised as inference-benchmarker's.
+pub const REQUIRED_COLUMNS: &[&str] = &["executor_type", "successful_requests", "failed_requests"];
 
-const TOTALS: [(&str, Kind); 10] = [
-    ("id", Text),
-    ("executor_type", Text),
-    ("total_requests", Int),
-    ("total_tokens", Int),
-    ("token_throughput_secs", Float),
-    ("duration_ms", Int),
-    ("failed_requests", Int),
-    ("successful_requests", Int),
-    ("request_rate", Float),
-    ("total_tokens_sent", Int),
-];
-const CONFIG: [(&str, Kind); 3] = [("max_vus", Int), ("duration_secs", Int), ("rate", Float)];
-const FIGURES: [&str; 8] = ["p50", "p60", "p70", "p80", "p90", "p95", "p99", "avg"];
-
-fn latency_columns() -> impl Iterator<Item = (String, &'static str, &'static str)> {
-    LATENCIES
-        .into_iter()
-        .flat_map(|latency| FIGURES.map(|figure| (format!("{latency}_{figure}"), latency, figure)))
+/// A column that is copied from the JSON key of the same name.
+struct KeyColumn {
+    name: &'static str,
+    column_type: ColumnType,
 }
 
-pub fn table(runs: &[Collected]) -> Table {
-    let named = |(name, kind): (&str, Kind)| (name.to_owned(), kind);
-    let columns = (TOTALS.into_iter().chain(CONFIG).map(named))
-        .chain(latency_columns().map(|(name, ..)| (name, Float)))
-        .chain(["model", "run_id"].into_iter().chain(MAIN_TAGS).map(|name| named((name, Text))))
-        .chain(["error_rate", "prompt_tokens", "decoded_tokens"].map(|name| named((name, Float))));
+/// From the top level of a stage's result.
+const RESULT_COLUMNS: [KeyColumn; 10] = [
+    KeyColumn { name: "id", column_type: Text },
+    KeyColumn { name: "executor_type", column_type: Text },
+    KeyColumn { name: "total_requests", column_type: Int },
+    KeyColumn { name: "total_tokens", column_type: Int },
+    KeyColumn { name: "token_throughput_secs", column_type: Float },
+    KeyColumn { name: "duration_ms", column_type: Int },
+    KeyColumn { name: "failed_requests", column_type: Int },
+    KeyColumn { name: "successful_requests", column_type: Int },
+    KeyColumn { name: "request_rate", column_type: Float },
+    KeyColumn { name: "total_tokens_sent", column_type: Int },
+];
+/// From the result's `config`.
+const CONFIG_COLUMNS: [KeyColumn; 3] = [
+    KeyColumn { name: "max_vus", column_type: Int },
+    KeyColumn { name: "duration_secs", column_type: Int },
+    KeyColumn { name: "rate", column_type: Float },
+];
+const LATENCY_STATISTICS: [&str; 8] = ["p50", "p60", "p70", "p80", "p90", "p95", "p99", "avg"];
+
+/// A column that is copied from `result[latency][statistic]`.
+struct LatencyColumn {
+    latency: &'static str,
+    statistic: &'static str,
+}
+
+impl LatencyColumn {
+    fn all() -> impl Iterator<Item = Self> {
+        LATENCIES
+            .into_iter()
+            .flat_map(|latency| LATENCY_STATISTICS.map(|statistic| Self { latency, statistic }))
+    }
+
+    fn name(&self) -> String {
+        format!("{}_{}", self.latency, self.statistic)
+    }
+}
+
+pub fn grid(runs: &[Collected]) -> Grid {
+    let columns = (RESULT_COLUMNS.iter().chain(&CONFIG_COLUMNS))
+        .map(|column| Column::new(column.name, column.column_type))
+        .chain(LatencyColumn::all().map(|column| Column::new(column.name(), Float)))
+        .chain(["model", "run_id"].into_iter().chain(MAIN_TAGS).map(|name| Column::new(name, Text)))
+        .chain(["error_rate", "prompt_tokens", "decoded_tokens"].map(|name| Column::new(name, Float)));
     let mut rows = Vec::new();
     for run in runs {
-        for (at, stage) in run.summary.stages.iter().enumerate() {
-            let known = run.benchmarker.as_ref().and_then(|results| results.get(at));
-            rows.push(row(
-                run,
-                stage,
-                &known.cloned().unwrap_or_else(|| export::benchmarker_result(run, stage)),
-            ));
+        for (index, stage) in run.summary.stages.iter().enumerate() {
+            let stored = run.benchmarker.as_ref().and_then(|results| results.get(index));
+            let result = stored.cloned().unwrap_or_else(|| result_from_summary(run, stage));
+            rows.push(row(run, stage, &result));
         }
     }
-    Table { columns: columns.collect(), rows }
+    Grid { columns: columns.collect(), rows }
 }
 
+/// One stage's values, in the order of the columns in `grid`.
 fn row(run: &Collected, stage: &StageSummary, result: &Value) -> Vec<Value> {
     let ok = stage.requests.ok;
     let mean = |total: &str| json!(number(&result[total]).map(|total| total / ok as f64));
-    let latency = |(_, latency, figure)| if ok > 0 { result[latency][figure].clone() } else { Value::Null };
-    (TOTALS.iter().map(|(name, _)| result[name].clone()))
-        .chain(CONFIG.iter().map(|(name, _)| result["config"][name].clone()))
-        .chain(latency_columns().map(latency))
+    let latency = |column: LatencyColumn| {
+        if ok > 0 { result[column.latency][column.statistic].clone() } else { Value::Null }
+    };
+    (RESULT_COLUMNS.iter().map(|column| result[column.name].clone()))
+        .chain(CONFIG_COLUMNS.iter().map(|column| result["config"][column.name].clone()))
+        .chain(LatencyColumn::all().map(latency))
         .chain([json!(stage.model), json!(run.summary.run_id)])
         .chain(MAIN_TAGS.map(|tag| json!(run.tag(tag))))
         .chain([
@@ -72,20 +99,23 @@ fn row(run: &Collected, stage: &StageSummary, result: &Value) -> Vec<Value> {
         .collect()
 }
 
-/// Puts the rows back into the tool's own documents, one for each model, run id and set of tags.
+/// Rebuilds the tool's own documents from the rows, one for each model, run id and set of tags, and reads those.
 pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
     let mut groups: Vec<(Value, Vec<Value>)> = Vec::new();
     for row in rows {
-        let cells = |columns: &[(&'static str, Kind)]| -> Result<Value> {
-            columns.iter().map(|&(name, kind)| Ok((name, row.get(name, kind)?))).collect()
+        let cells = |columns: &[KeyColumn]| -> Result<Value> {
+            columns
+                .iter()
+                .map(|column| Ok((column.name, row.get(column.name, column.column_type)?)))
+                .collect()
         };
-        let mut result = cells(&TOTALS)?;
+        let mut result = cells(&RESULT_COLUMNS)?;
         if result["executor_type"].is_null() {
-            return Err(Error::new(&row.place, "has no `executor_type`"));
+            return Err(Error::new(&row.location, "has no `executor_type`"));
         }
-        result["config"] = cells(&CONFIG)?;
-        for (name, latency, figure) in latency_columns() {
-            result[latency][figure] = row.get(&name, Float)?;
+        result["config"] = cells(&CONFIG_COLUMNS)?;
+        for column in LatencyColumn::all() {
+            result[column.latency][column.statistic] = row.get(&column.name(), Float)?;
         }
         let meta: Value = MAIN_TAGS.into_iter().map(|tag| (tag, row.tag(tag))).collect();
         let config = json!({"model_name": row.text("model"), "run_id": row.text("run_id"), "meta": meta});
@@ -99,7 +129,10 @@ pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
         .into_iter()
         .filter_map(|(config, results)| tools::read(&json!({"config": config, "results": results})));
     runs.map(|run| {
-        Ok(Collected { source: location.to_owned(), ..run.at(location, "has a row that cannot be used")? })
+        Ok(Collected {
+            source: location.to_owned(),
+            ..run.context(location, "has a row that cannot be used")?
+        })
     })
     .collect()
 }

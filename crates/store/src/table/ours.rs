@@ -1,4 +1,4 @@
-//! Our own columns, and the way back from them to summaries.
+//! Turns runs into rows with our own columns, and such rows back into runs.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,67 +6,87 @@ use std::path::Path;
 use analysis::{Metric, StageSummary};
 use serde_json::{Value, json};
 
-use super::Kind::{self, Bool, Float, Int, Text};
-use super::{MAIN_TAGS, Row, Table};
-use crate::collect::{Collected, Tool};
-use crate::error::{At, Error, Result, check_format};
-use crate::tools;
+use super::grid::ColumnType::{self, Bool, Float, Int, Text};
+use super::grid::{Column, Grid, MAIN_TAGS};
+use super::row::Row;
+use crate::collected::{Collected, Tool};
+use crate::error::{Context, Error, Result, check_format};
+use crate::statistics::{STATISTICS, build_stat};
 
-pub const NEEDED: &[&str] = &["tool", "run_id", "model", "requests_ok"];
+/// A table that has these is recognised as ours.
+pub const REQUIRED_COLUMNS: &[&str] = &["tool", "run_id", "model", "requests_ok"];
 
-/// Columns of a run, each with the way to its value.
-type RunColumn = (&'static str, Kind, fn(&Collected) -> Value);
-const RUN: [RunColumn; 8] = [
-    ("format", Int, |_| json!(record::FORMAT)),
-    ("tool", Text, |run| json!(run.tool)),
-    ("tool_version", Text, |run| json!(run.summary.version)),
-    ("source", Text, |run| json!(run.source.to_string_lossy())),
-    ("run_id", Text, |run| json!(run.summary.run_id)),
-    ("started", Text, |run| json!(run.started)),
-    ("simulated", Bool, |run| json!(run.summary.simulated)),
-    ("workload", Text, |run| json!(run.summary.workload)),
+/// A column that has the same value in all rows of a run.
+struct RunColumn {
+    name: &'static str,
+    column_type: ColumnType,
+    get: fn(&Collected) -> Value,
+}
+
+const RUN_COLUMNS: [RunColumn; 8] = [
+    RunColumn { name: "format", column_type: Int, get: |_| json!(record::FORMAT) },
+    RunColumn { name: "tool", column_type: Text, get: |run| json!(run.tool) },
+    RunColumn { name: "tool_version", column_type: Text, get: |run| json!(run.summary.version) },
+    RunColumn { name: "source", column_type: Text, get: |run| json!(run.source.to_string_lossy()) },
+    RunColumn { name: "run_id", column_type: Text, get: |run| json!(run.summary.run_id) },
+    RunColumn { name: "started", column_type: Text, get: |run| json!(run.started) },
+    RunColumn { name: "simulated", column_type: Bool, get: |run| json!(run.summary.simulated) },
+    RunColumn { name: "workload", column_type: Text, get: |run| json!(run.summary.workload) },
 ];
 
-/// Columns of a stage, each with its place in a stage of `summary.json`.
-const STAGE: &[(&str, Kind, &str)] = &[
-    ("stage", Int, "/index"),
-    ("repeat", Int, "/repeat"),
-    ("model", Text, "/model"),
-    ("api", Text, "/api"),
-    ("streamed", Bool, "/streamed"),
-    ("load", Text, "/load/label"),
-    ("concurrency", Int, "/load/concurrency"),
-    ("rate", Float, "/load/rate"),
-    ("arrival", Text, "/load/arrival"),
-    ("max_in_flight", Int, "/load/max_in_flight"),
-    ("planned_input_tokens", Text, "/load/input_tokens"),
-    ("planned_output_tokens", Text, "/load/output_tokens"),
-    ("stop", Text, "/stop"),
-    ("duration_s", Float, "/duration_s"),
-    ("requests_planned", Int, "/requests/planned"),
-    ("requests_ok", Int, "/requests/ok"),
-    ("requests_failed", Int, "/requests/failed"),
-    ("requests_cancelled", Int, "/requests/cancelled"),
-    ("error_rate", Float, "/error_rate"),
-    ("requests_per_s", Float, "/requests_per_s"),
-    ("input_tokens_per_s", Float, "/input_tokens_per_s"),
-    ("output_tokens_per_s", Float, "/output_tokens_per_s"),
-    ("documents_per_s", Float, "/documents_per_s"),
-    ("goodput_per_s", Float, "/goodput_per_s"),
-    ("mean_in_flight", Float, "/mean_in_flight"),
-    ("total_input_tokens", Int, "/total_input_tokens"),
-    ("total_output_tokens", Int, "/total_output_tokens"),
-    ("prefix_hit_rate", Float, "/prefix_hit_rate/reported"),
-    ("server_queue_ms_p50", Float, "/server/phases_ms/queue/p50"),
-    ("server_prefill_ms_p50", Float, "/server/phases_ms/prefill/p50"),
-    ("server_kv_transfer_ms_p50", Float, "/server/phases_ms/kv_transfer/p50"),
-    ("server_decode_ms_p50", Float, "/server/phases_ms/decode/p50"),
-    ("server_kv_cache_use_max", Float, "/server/gauges/kv_cache_use/max"),
-    ("slo_met", Bool, "/slo/met"),
-    ("cost_per_million_output_tokens", Float, "/cost/per_million_output_tokens"),
+/// A column that is copied from a stage of `summary.json`.
+struct StageColumn {
+    name: &'static str,
+    column_type: ColumnType,
+    /// The JSON pointer to the value within the stage.
+    pointer: &'static str,
+}
+
+impl StageColumn {
+    const fn new(name: &'static str, column_type: ColumnType, pointer: &'static str) -> Self {
+        Self { name, column_type, pointer }
+    }
+}
+
+const STAGE_COLUMNS: &[StageColumn] = &[
+    StageColumn::new("stage", Int, "/index"),
+    StageColumn::new("repeat", Int, "/repeat"),
+    StageColumn::new("model", Text, "/model"),
+    StageColumn::new("api", Text, "/api"),
+    StageColumn::new("streamed", Bool, "/streamed"),
+    StageColumn::new("load", Text, "/load/label"),
+    StageColumn::new("concurrency", Int, "/load/concurrency"),
+    StageColumn::new("rate", Float, "/load/rate"),
+    StageColumn::new("arrival", Text, "/load/arrival"),
+    StageColumn::new("max_in_flight", Int, "/load/max_in_flight"),
+    StageColumn::new("planned_input_tokens", Text, "/load/input_tokens"),
+    StageColumn::new("planned_output_tokens", Text, "/load/output_tokens"),
+    StageColumn::new("stop", Text, "/stop"),
+    StageColumn::new("duration_s", Float, "/duration_s"),
+    StageColumn::new("requests_planned", Int, "/requests/planned"),
+    StageColumn::new("requests_ok", Int, "/requests/ok"),
+    StageColumn::new("requests_failed", Int, "/requests/failed"),
+    StageColumn::new("requests_cancelled", Int, "/requests/cancelled"),
+    StageColumn::new("error_rate", Float, "/error_rate"),
+    StageColumn::new("requests_per_s", Float, "/requests_per_s"),
+    StageColumn::new("input_tokens_per_s", Float, "/input_tokens_per_s"),
+    StageColumn::new("output_tokens_per_s", Float, "/output_tokens_per_s"),
+    StageColumn::new("documents_per_s", Float, "/documents_per_s"),
+    StageColumn::new("goodput_per_s", Float, "/goodput_per_s"),
+    StageColumn::new("mean_in_flight", Float, "/mean_in_flight"),
+    StageColumn::new("total_input_tokens", Int, "/total_input_tokens"),
+    StageColumn::new("total_output_tokens", Int, "/total_output_tokens"),
+    StageColumn::new("prefix_hit_rate", Float, "/prefix_hit_rate/reported"),
+    StageColumn::new("server_queue_ms_p50", Float, "/server/phases_ms/queue/p50"),
+    StageColumn::new("server_prefill_ms_p50", Float, "/server/phases_ms/prefill/p50"),
+    StageColumn::new("server_kv_transfer_ms_p50", Float, "/server/phases_ms/kv_transfer/p50"),
+    StageColumn::new("server_decode_ms_p50", Float, "/server/phases_ms/decode/p50"),
+    StageColumn::new("server_kv_cache_use_max", Float, "/server/gauges/kv_cache_use/max"),
+    StageColumn::new("slo_met", Bool, "/slo/met"),
+    StageColumn::new("cost_per_million_output_tokens", Float, "/cost/per_million_output_tokens"),
 ];
 
-/// Each has a column for every figure of its distribution.
+/// Each has a column for every one of `STATISTICS`.
 const METRICS: [Metric; 11] = [
     Metric::Ttft,
     Metric::Ttfo,
@@ -81,53 +101,54 @@ const METRICS: [Metric; 11] = [
     Metric::CachedTokens,
 ];
 
-pub fn table(runs: &[Collected]) -> Table {
+pub fn grid(runs: &[Collected]) -> Grid {
     let all_tags = runs.iter().flat_map(|run| run.summary.tags.keys()).map(String::as_str);
     let other_tags: BTreeSet<&str> = all_tags.filter(|tag| !MAIN_TAGS.contains(tag)).collect();
-    let cells = |run: &Collected, stage: &StageSummary| {
-        let json = json!(stage);
-        let at = |pointer: &str| json.pointer(pointer).cloned().unwrap_or_default();
-        let mut cells: Vec<((String, Kind), Value)> = Vec::new();
-        let mut put = |name: &str, kind, value| cells.push(((name.to_owned(), kind), value));
-        RUN.iter().for_each(|(name, kind, get)| put(name, *kind, get(run)));
-        MAIN_TAGS.iter().for_each(|tag| put(tag, Text, json!(run.tag(tag))));
-        other_tags.iter().for_each(|tag| put(&format!("tag_{tag}"), Text, json!(run.tag(tag))));
-        put("warmup", Bool, json!(run.warmups.contains(&stage.index)));
-        STAGE.iter().for_each(|(name, kind, pointer)| put(name, *kind, at(pointer)));
-        for (metric, figure) in
-            METRICS.iter().flat_map(|metric| tools::FIGURES.map(|figure| (metric, figure)))
-        {
-            put(&format!("{metric}_{figure}"), Float, at(&format!("/{metric}/{figure}")));
-        }
-        let warnings = run.summary.warnings.iter().chain(&stage.warnings);
-        let codes: BTreeSet<&str> = warnings.map(|warning| warning.code.as_str()).collect();
-        put("warnings", Text, json!(Vec::from_iter(codes).join(" ")));
-        cells.into_iter().unzip::<_, _, Vec<_>, Vec<_>>()
-    };
-    let rows = runs.iter().flat_map(|run| run.summary.stages.iter().map(move |stage| cells(run, stage).1));
-    Table {
-        columns: cells(&Collected::new(Tool::Tokometer), &StageSummary::default()).0,
-        rows: rows.collect(),
-    }
+    // The columns are taken from an empty stage, so that a table without rows has them too.
+    let (columns, _) = cells(&Collected::new(Tool::Tokometer), &StageSummary::default(), &other_tags);
+    let stages = runs.iter().flat_map(|run| run.summary.stages.iter().map(move |stage| (run, stage)));
+    Grid { columns, rows: stages.map(|(run, stage)| cells(run, stage, &other_tags).1).collect() }
 }
 
-/// Rows that agree in the columns of a run and in their tags are one run, wherever they stand.
+/// The columns, and one stage's value for each.
+fn cells(run: &Collected, stage: &StageSummary, other_tags: &BTreeSet<&str>) -> (Vec<Column>, Vec<Value>) {
+    let json = json!(stage);
+    let lookup = |pointer: &str| json.pointer(pointer).cloned().unwrap_or_default();
+    let mut cells = Vec::new();
+    let mut put = |name: &str, column_type, value| cells.push((Column::new(name, column_type), value));
+    RUN_COLUMNS.iter().for_each(|column| put(column.name, column.column_type, (column.get)(run)));
+    MAIN_TAGS.iter().for_each(|tag| put(tag, Text, json!(run.tag(tag))));
+    other_tags.iter().for_each(|tag| put(&format!("tag_{tag}"), Text, json!(run.tag(tag))));
+    put("warmup", Bool, json!(run.warmups.contains(&stage.index)));
+    STAGE_COLUMNS.iter().for_each(|column| put(column.name, column.column_type, lookup(column.pointer)));
+    for metric in METRICS {
+        for statistic in STATISTICS {
+            put(&format!("{metric}_{statistic}"), Float, lookup(&format!("/{metric}/{statistic}")));
+        }
+    }
+    let warnings = run.summary.warnings.iter().chain(&stage.warnings);
+    let codes: BTreeSet<&str> = warnings.map(|warning| warning.code.as_str()).collect();
+    put("warnings", Text, json!(Vec::from_iter(codes).join(" ")));
+    cells.into_iter().unzip()
+}
+
+/// Groups rows into runs by their run id, tags, tool, source and start time. The rows need not be adjacent.
 pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
     let mut runs: Vec<Collected> = Vec::new();
     for row in rows {
         check_format(location, row.get("format", Int)?.as_u64().unwrap_or(0))?;
-        let new = run(row, location)?;
+        let new = read_run(row, location)?;
         let same = |old: &Collected| {
             let (a, b) = (&old.summary, &new.summary);
             a.run_id == b.run_id
                 && a.tags == b.tags
                 && (old.tool, &old.source, &old.started) == (new.tool, &new.source, &new.started)
         };
-        let at = runs.iter().rposition(same).unwrap_or(runs.len());
-        if at == runs.len() {
+        let index = runs.iter().rposition(same).unwrap_or(runs.len());
+        if index == runs.len() {
             runs.push(new);
         }
-        let (run, mut stage) = (&mut runs[at], stage(row)?);
+        let (run, mut stage) = (&mut runs[index], read_stage(row)?);
         if !row.cells.contains_key("stage") {
             stage.index = run.summary.stages.len() as u32;
         }
@@ -142,9 +163,11 @@ pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
     Ok(runs)
 }
 
-fn run(row: &Row, location: &Path) -> Result<Collected> {
-    let mut run =
-        Collected::new(row.text("tool").unwrap_or_default().parse().at(&row.place, "has an unknown `tool`")?);
+/// The run that a row belongs to, without its stages.
+fn read_run(row: &Row, location: &Path) -> Result<Collected> {
+    let mut run = Collected::new(
+        row.text("tool").unwrap_or_default().parse().context(&row.location, "has an unknown `tool`")?,
+    );
     run.source = row.text("source").map_or_else(|| location.to_owned(), Into::into);
     run.started = row.text("started");
     run.summary.run_id = row.text("run_id").unwrap_or_default();
@@ -158,23 +181,23 @@ fn run(row: &Row, location: &Path) -> Result<Collected> {
     Ok(run)
 }
 
-fn stage(row: &Row) -> Result<StageSummary> {
+fn read_stage(row: &Row) -> Result<StageSummary> {
     if row.get("requests_ok", Int)?.is_null() {
-        return Err(Error::new(&row.place, "has no `requests_ok`"));
+        return Err(Error::new(&row.location, "has no `requests_ok`"));
     }
     let mut json = json!(StageSummary::default());
-    for (name, kind, pointer) in STAGE {
-        let value = row.get(name, *kind)?;
-        if let Some(slot) = json.pointer_mut(pointer).filter(|_| !value.is_null()) {
+    for column in STAGE_COLUMNS {
+        let value = row.get(column.name, column.column_type)?;
+        if let Some(slot) = json.pointer_mut(column.pointer).filter(|_| !value.is_null()) {
             *slot = value;
         }
     }
-    let mut stage: StageSummary = serde_json::from_value(json).at(&row.place, "has an impossible value")?;
+    let mut stage: StageSummary =
+        serde_json::from_value(json).context(&row.location, "has an impossible value")?;
     for metric in METRICS {
-        let figures =
-            tools::FIGURES.iter().map(|figure| Ok((*figure, row.get(&format!("{metric}_{figure}"), Float)?)));
-        let figures: Value = figures.collect::<Result<_>>()?;
-        stage.set_stat(metric, tools::stat(stage.requests.ok, |figure| figures[figure].as_f64()));
+        let cell = |name| Ok((name, row.get(&format!("{metric}_{name}"), Float)?));
+        let values: Value = STATISTICS.into_iter().map(cell).collect::<Result<_>>()?;
+        stage.set_stat(metric, build_stat(stage.requests.ok, |name| values[name].as_f64()));
     }
     Ok(stage)
 }

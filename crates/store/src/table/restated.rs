@@ -3,11 +3,11 @@
 use analysis::definitions::{RestatedStage, Restatement};
 use serde_json::{Value, json};
 
-use super::Kind::{Float, Int, Text};
-use super::Table;
-use crate::tools::FIGURES;
+use super::grid::ColumnType::{Float, Int, Text};
+use super::grid::{Column, Grid};
+use crate::statistics::STATISTICS;
 
-pub fn table(runs: &[(&str, &Restatement)]) -> Table {
+pub fn grid(runs: &[(&str, &Restatement)]) -> Grid {
     let cells = |name: &str, run: &Restatement, stage: &RestatedStage| {
         let totals = [
             ("run", Text, json!(name)),
@@ -24,14 +24,17 @@ pub fn table(runs: &[(&str, &Restatement)]) -> Table {
         ];
         let measures = stage.measures.iter().flat_map(|measure| {
             let stat = json!(measure.ms);
-            FIGURES.map(|figure| ((format!("{}_ms_{figure}", measure.name), Float), stat[figure].clone()))
+            STATISTICS.map(|statistic| {
+                (Column::new(format!("{}_ms_{statistic}", measure.name), Float), stat[statistic].clone())
+            })
         });
-        let totals = totals.into_iter().map(|(name, kind, value)| ((name.to_owned(), kind), value));
+        let totals =
+            totals.into_iter().map(|(name, column_type, value)| (Column::new(name, column_type), value));
         totals.chain(measures).unzip::<_, Value, Vec<_>, Vec<_>>()
     };
     let stages =
         runs.iter().flat_map(|(name, run)| run.stages.iter().map(move |stage| cells(name, run, stage)));
     // Every stage has the same measures, as one tool defines them all.
     let (mut columns, rows): (Vec<_>, _) = stages.unzip();
-    Table { columns: columns.pop().unwrap_or_default(), rows }
+    Grid { columns: columns.pop().unwrap_or_default(), rows }
 }

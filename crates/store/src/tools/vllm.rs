@@ -3,11 +3,13 @@
 use analysis::StageSummary;
 use serde_json::Value;
 
-use super::{Reading, collected, load, number, requests, required, stat, tags, text, whole};
-use crate::collect::{Collected, Tool};
+use super::mapping::{ReadResult, build_run, load, requests, required_count, tags};
+use crate::collected::{Collected, Tool};
+use crate::json_value::{number, text, whole_number};
+use crate::statistics::build_stat;
 
-/// `--metadata` pairs are the strings at the top level, but for these.
-const OWN_STRINGS: [&str; 8] = [
+/// vLLM's own top-level keys with text values. Any other such key came from `--metadata`, and becomes a tag.
+const BUILT_IN_TEXT_KEYS: [&str; 8] = [
     "date",
     "endpoint_type",
     "backend",
@@ -18,39 +20,41 @@ const OWN_STRINGS: [&str; 8] = [
     "run_id",
 ];
 
-pub fn read(document: &Value) -> Option<Reading> {
+pub fn read(document: &Value) -> Option<ReadResult> {
     let has = |key| document.get(key).is_some();
     // Many scripts that descend from vLLM's have its `completed`, but not its other keys.
     (has("request_throughput") && (has("num_prompts") || has("completed") && has("model_id"))).then(|| {
         let started = text(&document["date"]);
         let run_id = text(&document["run_id"]).or_else(|| started.clone()).unwrap_or_default();
-        let mut run = collected(Tool::Vllm, run_id, vec![stage(document)?]);
+        let mut run = build_run(Tool::Vllm, run_id, vec![stage(document)?]);
         run.summary.tags = tags(document);
-        run.summary.tags.retain(|key, _| document[key].is_string() && !OWN_STRINGS.contains(&key.as_str()));
+        run.summary
+            .tags
+            .retain(|key, _| document[key].is_string() && !BUILT_IN_TEXT_KEYS.contains(&key.as_str()));
         Ok(Collected { started, ..run })
     })
 }
 
 fn stage(result: &Value) -> Result<StageSummary, String> {
-    let ok = required(result, "completed")?;
+    let ok = required_count(result, "completed")?;
     // Older files count only the successes.
-    let failed = whole(&result["failed"])
-        .map_or_else(|| required(result, "num_prompts").map(|all| all.saturating_sub(ok)), Ok)?;
+    let failed = whole_number(&result["failed"])
+        .map_or_else(|| required_count(result, "num_prompts").map(|all| all.saturating_sub(ok)), Ok)?;
     let latency = |metric: &str| {
         let figure = |name: &str| number(&result[format!("{name}_{metric}_ms")]);
-        stat(ok, |name| figure(name).or_else(|| figure("median").filter(|_| name == "p50")))
+        build_stat(ok, |name| figure(name).or_else(|| figure("median").filter(|_| name == "p50")))
     };
     Ok(StageSummary {
         model: text(&result["model_id"]).unwrap_or_default(),
-        load: load(number(&result["request_rate"]), whole(&result["max_concurrency"])),
+        load: load(number(&result["request_rate"]), whole_number(&result["max_concurrency"])),
         duration_s: number(&result["duration"]),
         requests: requests(ok, failed, 0),
         requests_per_s: number(&result["request_throughput"]),
         output_tokens_per_s: number(&result["output_throughput"]),
         // Some versions spell the key with a colon.
         goodput_per_s: number(&result["request_goodput"]).or_else(|| number(&result["request_goodput:"])),
-        total_input_tokens: whole(&result["total_input_tokens"]),
-        total_output_tokens: whole(&result["total_output_tokens"]),
+        total_input_tokens: whole_number(&result["total_input_tokens"]),
+        total_output_tokens: whole_number(&result["total_output_tokens"]),
         ttft_ms: latency("ttft"),
         tpot_ms: latency("tpot"),
         itl_ms: latency("itl"),

@@ -7,7 +7,7 @@ use record::{Entry, Nanos, Outcome, StageRecord};
 use tempfile::tempdir;
 use tokometer_store::{Records, RunLocation, SavedRun};
 
-use crate::sample::{self, crashed, drain, read};
+use crate::support::{self, crashed, drain, read};
 
 /// Two stages a minute apart. Each has a start, two requests with their sends, and an end.
 fn two_stages() -> Vec<Entry> {
@@ -15,14 +15,14 @@ fn two_stages() -> Vec<Entry> {
     for index in 0..2 {
         let offset = Nanos::from_millis(60_000 * i64::from(index));
         let stage = |ended| {
-            let mut stage = StageRecord { started: offset, ..sample::stage(ended) };
+            let mut stage = StageRecord { started: offset, ..support::stage(ended) };
             stage.plan.index = index;
             stage.end.iter_mut().for_each(|end| end.at = end.at + offset);
             Entry::Stage(stage)
         };
         entries.push(stage(false));
         for request in 0..2 {
-            let mut reply = sample::reply(request, 0);
+            let mut reply = support::reply(request, 0);
             let (request, at) = (&mut reply.request, offset + Nanos::from_millis(100));
             (request.plan.stage, request.due, request.sent) = (index, at, Some(at));
             request.ended = offset + Nanos::from_millis(150);
@@ -76,7 +76,7 @@ fn a_request_whose_outcome_is_lost_ends_within_its_own_stage() {
 #[test]
 fn a_journal_with_entries_of_a_newer_version_stays_for_that_version() {
     let folder = tempdir().unwrap();
-    crashed(folder.path(), &sample::entries());
+    crashed(folder.path(), &support::entries());
     // A frame of kind 200 with an empty body.
     let contents = [crc32fast::hash(&[200]).to_le_bytes().as_slice(), &[200]].concat();
     let mut frame = [0xA5; 9];
@@ -86,7 +86,7 @@ fn a_journal_with_entries_of_a_newer_version_stays_for_that_version() {
     fs::write(&path, &journal).unwrap();
 
     let mut records = Records::open(folder.path()).unwrap().sealing();
-    assert_eq!(drain(&mut records), sample::entries());
+    assert_eq!(drain(&mut records), support::entries());
     assert!(records.notices()[0].ends_with("left out 1 entry that only a newer Tokometer can read"));
     records.seal(|| Ok(())).unwrap();
     assert_eq!(fs::read(&path).unwrap(), journal);

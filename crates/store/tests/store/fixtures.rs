@@ -2,20 +2,32 @@
 //!
 //! The fixtures stand for files on users' disks, so they are never written again. A new format gets a new folder.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
+use tempfile::{TempDir, tempdir};
 use tokometer_store::Records;
 
-use crate::sample;
+use crate::support::{self, file_names};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
 }
 
+/// The code under test gets only a copy, so that not even a bug in it can change a fixture.
+fn copy_of(name: &str) -> TempDir {
+    let copy = tempdir().unwrap();
+    for file in file_names(&fixture(name)) {
+        fs::copy(fixture(name).join(&file), copy.path().join(&file)).unwrap();
+    }
+    copy
+}
+
 #[track_caller]
 fn assert_opens_whole(name: &str) {
-    let mut records = Records::open(&fixture(name)).unwrap();
-    assert_eq!(sample::drain(&mut records), sample::entries());
+    let folder = copy_of(name);
+    let mut records = Records::open(folder.path()).unwrap();
+    assert_eq!(support::drain(&mut records), support::entries());
     assert_eq!(records.notices(), [""; 0]);
 }
 
@@ -48,6 +60,9 @@ fn the_fixtures_are_unchanged() {
         ("format-2/crashed/run.json", 0xbf430501),
     ];
     for (name, checksum) in checksums {
-        assert_eq!(crc32fast::hash(&std::fs::read(fixture(name)).unwrap()), checksum, "{name}");
+        assert_eq!(crc32fast::hash(&fs::read(fixture(name)).unwrap()), checksum, "{name}");
     }
+    let folders = ["format-1/crashed", "format-1/sealed", "format-2/crashed"];
+    let file_count: usize = folders.iter().map(|folder| file_names(&fixture(folder)).len()).sum();
+    assert_eq!(file_count, checksums.len(), "a file was added to a fixture");
 }

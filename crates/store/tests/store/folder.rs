@@ -7,16 +7,9 @@ use record::{Entry, Nanos, Outcome, RunInfo};
 use tempfile::tempdir;
 use tokometer_store::{Records, RunFolder};
 
-use crate::sample::{self, crashed, drain, entries, read, seal};
+use crate::support::{self, crashed, drain, entries, file_names, read, seal};
 
-fn names(folder: &Path) -> Vec<String> {
-    let mut names: Vec<_> =
-        fs::read_dir(folder).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
-    names.sort();
-    names
-}
-
-fn refusal(folder: &Path) -> String {
+fn open_error(folder: &Path) -> String {
     Records::open(folder).err().unwrap().to_string()
 }
 
@@ -24,12 +17,12 @@ fn refusal(folder: &Path) -> String {
 fn parquet_gives_back_every_entry_in_order() {
     let folder = tempdir().unwrap();
     // Enough rows for several batches and pages, with requests that straddle them.
-    let many = (3..3000).map(|index| Entry::Request(sample::reply(index, index as u32 % 23)));
+    let many = (3..3000).map(|index| Entry::Request(support::reply(index, index as u32 % 23)));
     let entries: Vec<_> = entries().into_iter().chain(many).collect();
     crashed(folder.path(), &entries);
     seal(folder.path());
     let files = ["chunks.parquet", "requests.parquet", "run.json", "server.parquet", "timings.parquet"];
-    assert_eq!(names(folder.path()), files);
+    assert_eq!(file_names(folder.path()), files);
     assert!(read(folder.path()) == entries);
 }
 
@@ -44,7 +37,7 @@ fn a_run_is_never_overwritten() {
 }
 
 #[test]
-fn a_place_that_cannot_hold_a_folder_is_refused() {
+fn a_location_that_cannot_hold_a_folder_is_refused() {
     let folder = tempdir().unwrap();
     fs::write(folder.path().join("file"), "kept").unwrap();
     for location in
@@ -55,27 +48,27 @@ fn a_place_that_cannot_hold_a_folder_is_refused() {
 }
 
 #[test]
-fn a_run_that_never_began_leaves_its_place_free() {
+fn a_run_that_never_began_leaves_its_location_free() {
     let parent = tempdir().unwrap();
     crashed(&parent.path().join("run"), &[]);
     crashed(parent.path(), &[]);
-    assert_eq!(names(parent.path()), [""; 0]);
+    assert_eq!(file_names(parent.path()), [""; 0]);
 }
 
 #[test]
 fn a_run_that_is_being_written_is_refused() {
     let parent = tempdir().unwrap();
     let folder = RunFolder::create(parent.path()).unwrap();
-    folder.write_info(&sample::info()).unwrap();
-    assert!(refusal(parent.path()).contains("still being written"));
+    folder.write_info(&support::info()).unwrap();
+    assert!(open_error(parent.path()).contains("still being written"));
 }
 
 #[test]
 fn a_request_in_flight_at_a_crash_is_cancelled_at_the_last_known_moment() {
     let folder = tempdir().unwrap();
-    let sent = |index| Entry::Sent { plan: sample::plan(index), due: Nanos(2), at: Nanos(3) };
-    let done = Entry::Request(sample::reply(1, 5));
-    crashed(folder.path(), &[Entry::Stage(sample::stage(false)), sent(0), sent(1), done.clone()]);
+    let sent = |index| Entry::Sent { plan: support::plan(index), due: Nanos(2), at: Nanos(3) };
+    let done = Entry::Request(support::reply(1, 5));
+    crashed(folder.path(), &[Entry::Stage(support::stage(false)), sent(0), sent(1), done.clone()]);
     let [_, first, Entry::Request(second)] = &read(folder.path())[..] else { panic!() };
     let lost = &second.request;
     assert_eq!((first, lost.plan.index, &lost.outcome), (&done, 0, &Outcome::Cancelled));
@@ -83,12 +76,12 @@ fn a_request_in_flight_at_a_crash_is_cancelled_at_the_last_known_moment() {
 }
 
 #[test]
-fn the_journal_repairs_a_stale_description() {
+fn the_journal_updates_the_stages_of_an_outdated_run_json() {
     let folder = tempdir().unwrap();
     crashed(folder.path(), &entries());
     seal(folder.path());
     let info: RunInfo = serde_json::from_slice(&fs::read(folder.path().join("run.json")).unwrap()).unwrap();
-    assert_eq!(info.stages, [sample::stage(true)]);
+    assert_eq!(info.stages, [support::stage(true)]);
 }
 
 #[test]
@@ -100,14 +93,14 @@ fn the_journal_stays_until_everything_is_saved() {
     assert_eq!(drain(&mut records), entries());
     assert!(records.seal(|| Ok(())).unwrap_err().location.ends_with("server.parquet"));
     assert_eq!(
-        names(folder.path()),
+        file_names(folder.path()),
         ["chunks.parquet", "journal.bin", "requests.parquet", "run.json", "server.parquet"]
     );
     assert_eq!(read(folder.path()), entries());
 }
 
 #[test]
-fn whole_parquet_files_outrank_a_journal_that_a_full_disk_cut_short() {
+fn whole_parquet_files_are_preferred_to_a_journal_that_a_full_disk_cut_short() {
     let (folder, short) = (tempdir().unwrap(), tempdir().unwrap());
     crashed(folder.path(), &entries());
     seal(folder.path());
@@ -135,7 +128,7 @@ fn a_newer_format_is_refused_by_name() {
     crashed(folder.path(), &entries());
     seal(folder.path());
     fs::write(folder.path().join("run.json"), r#"{"format": 2, "stages": "changed"}"#).unwrap();
-    assert!(refusal(folder.path()).contains("run.json: has format 2"));
+    assert!(open_error(folder.path()).contains("run.json: has format 2"));
 }
 
 #[test]
@@ -147,5 +140,5 @@ fn a_changed_byte_in_a_parquet_file_is_noticed() {
     let mut bytes = fs::read(&path).unwrap();
     bytes[70] ^= 1;
     fs::write(&path, bytes).unwrap();
-    assert!(refusal(folder.path()).contains("chunks.parquet: does not match its checksum"));
+    assert!(open_error(folder.path()).contains("chunks.parquet: does not match its checksum"));
 }

@@ -6,4 +6,4 @@ mod damage;
 mod fixtures;
 mod folder;
 mod other_tools;
-mod sample;
+mod support;

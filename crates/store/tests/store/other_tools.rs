@@ -26,14 +26,15 @@ fn with(mut document: Value, changes: Value) -> Value {
 }
 
 fn early_guidellm(strategy: Value) -> Value {
-    let spread = |mean: f64| json!({"successful": {"mean": mean, "median": mean - 0.25, "percentiles": {}}});
+    let distribution =
+        |mean: f64| json!({"successful": {"mean": mean, "median": mean - 0.25, "percentiles": {}}});
     json!({"benchmarks": [{
         "type_": "generative_benchmark", "run_id": "r", "args": {"strategy": strategy}, "duration": 20.0,
         "worker": {"backend_model": "m"}, "extras": {"device": "L4"},
         "request_totals": {"successful": 30, "errored": 10, "incomplete": 2},
         "metrics": {
-            "time_to_first_token_ms": spread(41.0), "inter_token_latency_ms": spread(9.0),
-            "request_latency": spread(0.75),
+            "time_to_first_token_ms": distribution(41.0), "inter_token_latency_ms": distribution(9.0),
+            "request_latency": distribution(0.75),
             "output_token_count": {"successful": {"total_sum": 1227.0000000000002}},
         },
     }]})

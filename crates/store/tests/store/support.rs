@@ -1,5 +1,6 @@
-//! A small run that gives every field of every record a value of its own.
+//! A small sample run with a distinct value in each field, and helpers that write and read run folders.
 
+use std::fs;
 use std::path::Path;
 
 use record::*;
@@ -33,12 +34,12 @@ pub fn plan(index: u64) -> Planned {
 
 /// Sent at 100 ms, with `chunks` tokens 10 ms apart from 150 ms.
 pub fn reply(index: u64, chunks: u32) -> Exchange {
-    let chunk = |at: u32| Chunk {
-        at: Nanos::from_millis(150 + 10 * i64::from(at)),
-        read_lag_us: at.is_multiple_of(2).then_some(at),
-        tokens: (at == 1).then_some(1),
-        kind: ChunkKind::ALL[at as usize % 3],
-        shared_read: at == 2,
+    let chunk = |position: u32| Chunk {
+        at: Nanos::from_millis(150 + 10 * i64::from(position)),
+        read_lag_us: position.is_multiple_of(2).then_some(position),
+        tokens: (position == 1).then_some(1),
+        kind: ChunkKind::ALL[position as usize % 3],
+        shared_read: position == 2,
     };
     let request = RequestRecord {
         sent: Some(Nanos::from_millis(100)),
@@ -60,6 +61,7 @@ fn timing() -> ServerTiming {
     }
 }
 
+/// A request with every field set that format 1 has.
 fn full() -> Exchange {
     let mut full = reply(0, 5);
     full.request = RequestRecord {
@@ -102,6 +104,7 @@ fn scrape(samples: Result<Vec<Sample>, String>) -> Entry {
     })
 }
 
+/// The sample run. The fixtures hold exactly these entries, so they must not change.
 pub fn entries() -> Vec<Entry> {
     let bucket = Sample {
         name: "ttft_bucket".into(),
@@ -140,10 +143,19 @@ pub fn drain(records: &mut Records) -> Vec<Entry> {
     std::iter::from_fn(|| records.next_entry().unwrap()).collect()
 }
 
+/// The sorted names of everything directly inside `folder`.
+pub fn file_names(folder: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
 pub fn read(folder: &Path) -> Vec<Entry> {
     drain(&mut Records::open(folder).unwrap())
 }
 
+/// Replaces the folder's journal with Parquet files.
 pub fn seal(folder: &Path) {
     let mut records = Records::open(folder).unwrap().sealing();
     drain(&mut records);

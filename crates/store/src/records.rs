@@ -1,4 +1,4 @@
-//! Reads one run folder's entries, and turns its journal into Parquet files on the way.
+//! Reads one run folder's entries, from its journal or its Parquet files, and seals the folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,31 +6,33 @@ use std::path::{Path, PathBuf};
 use record::{Entry, RunInfo};
 use tempfile::TempDir;
 
-use crate::error::{At, Error, Result};
-use crate::folder::JOURNAL;
-use crate::info::{self, INFO};
+use crate::error::{Context, Error, Result};
 use crate::journal::{self, Loss};
-use crate::recovery::{InFlight, note_stage};
+use crate::layout::{DAMAGED_JOURNAL, JOURNAL, PARQUET_FILES, RUN_INFO};
+use crate::recovery::{InFlight, update_stage};
 use crate::s3::Object;
-use crate::{place, records};
-
-const DAMAGED_JOURNAL: &str = "journal.damaged";
+use crate::{info, place, run_parquet};
 
 enum Source {
     Journal(journal::Reader),
-    Parquet(Box<records::Reader>),
+    Parquet(Box<run_parquet::Reader>),
 }
 
-/// A run's entries, read once and in order. No `Sent` is among them: one without an outcome is cancelled.
+/// A run's entries, read once and in order.
+///
+/// `Entry::Sent` is never returned. A request that was sent and has no outcome comes at the end, as cancelled.
 pub struct Records {
     /// Complete once the entries have been read, as stage records bring it up to date.
     pub info: RunInfo,
+    /// The run folder, or the local copy of one in S3.
     local: PathBuf,
     source: Source,
     in_flight: InFlight,
+    /// The requests without an outcome. Set when the end of the journal is reached.
     cancelled: Option<std::vec::IntoIter<Entry>>,
     /// The Parquet files being written, or why they could not be.
-    parquet: Option<Result<records::Writer>>,
+    parquet: Option<Result<run_parquet::Writer>>,
+    /// Holds the downloaded files of a run in S3; `None` for a local run.
     staging: Option<TempDir>,
 }
 
@@ -38,26 +40,26 @@ impl Records {
     /// Opens the run at `location`, unless it is still being written. Nothing there is changed.
     pub fn open(location: &Path) -> Result<Self> {
         let listing = place::list(location)?.unwrap_or_default();
-        let remote = Object::at(location)?.is_some();
-        let staging = remote.then(place::staging).transpose()?;
+        let remote = Object::parse(location)?.is_some();
+        let staging = remote.then(place::staging_folder).transpose()?;
         let local = staging.as_ref().map_or(location, TempDir::path).to_owned();
         let fetch = |name: &str| {
-            Object::at(&location.join(name))?.map_or(Ok(()), |file| file.download(&local.join(name)))
+            Object::parse(&location.join(name))?.map_or(Ok(()), |file| file.download(&local.join(name)))
         };
         let journal = listing
             .has(JOURNAL)
             .then(|| fetch(JOURNAL).and_then(|()| journal::Reader::open(&local.join(JOURNAL))));
         let journal = journal.transpose()?;
-        if !listing.has(INFO) {
+        if !listing.has(RUN_INFO) {
             return Err(Error::new(location, "is not a run folder: it holds no run.json"));
         }
         let (info, checksums) = info::read(location)?;
         let parquet = || {
-            records::FILES.into_iter().try_for_each(fetch)?;
-            records::Reader::open(&local, location, &checksums).map(Box::new).map(Source::Parquet)
+            PARQUET_FILES.into_iter().try_for_each(fetch)?;
+            run_parquet::Reader::open(&local, location, &checksums).map(Box::new).map(Source::Parquet)
         };
-        // Checksums mean that the Parquet files are whole. They then hold even what a full disk kept out of
-        // the journal.
+        // Checksums are written only once the Parquet files are complete. Those are then preferred, as they also
+        // hold the entries that a full disk kept out of the journal.
         let source = match journal.map(Source::Journal) {
             Some(journal) if checksums.is_empty() => journal,
             Some(journal) => parquet().unwrap_or(journal),
@@ -66,8 +68,8 @@ impl Records {
         Ok(Self::new(info, &local, source, staging))
     }
 
-    /// Like `open`, with `info` complete from the start, for which a journal is read twice.
-    pub(crate) fn open_described(location: &Path) -> Result<Self> {
+    /// Like `open`, but `info` is complete from the start. This costs an extra pass over a journal.
+    pub(crate) fn open_with_final_info(location: &Path) -> Result<Self> {
         let mut first = Self::open(location)?;
         if matches!(first.source, Source::Parquet(_)) {
             return Ok(first);
@@ -76,7 +78,7 @@ impl Records {
         Ok(Self { info: first.info, ..Self::open(location)? })
     }
 
-    pub(crate) fn of_journal(info: &RunInfo, local: &Path, journal: journal::Reader) -> Self {
+    pub(crate) fn from_journal(info: &RunInfo, local: &Path, journal: journal::Reader) -> Self {
         Self::new(info.clone(), local, Source::Journal(journal), None)
     }
 
@@ -85,18 +87,19 @@ impl Records {
         Self { info, local, source, in_flight, cancelled: None, parquet: None, staging }
     }
 
-    /// Makes the reading of a local journal also write its entries to Parquet files, for `seal` to keep.
+    /// Prepares for `seal`: each entry that is read from a local journal is also written to temporary Parquet files.
     pub fn sealing(mut self) -> Self {
         if matches!(self.source, Source::Journal(_)) && self.staging.is_none() {
-            self.parquet = Some(records::Writer::new(&self.local));
+            self.parquet = Some(run_parquet::Writer::new(&self.local));
         }
         self
     }
 
+    /// The next entry, or `None` at the end.
     pub fn next_entry(&mut self) -> Result<Option<Entry>> {
-        let Some(entry) = self.read()? else { return Ok(None) };
+        let Some(entry) = self.read_entry()? else { return Ok(None) };
         if let Entry::Stage(stage) = &entry {
-            note_stage(&mut self.info, stage);
+            update_stage(&mut self.info, stage);
         }
         // Dropping a writer that failed frees its space on the disk.
         if let Some(Ok(writer)) = &mut self.parquet
@@ -107,7 +110,7 @@ impl Records {
         Ok(Some(entry))
     }
 
-    fn read(&mut self) -> Result<Option<Entry>> {
+    fn read_entry(&mut self) -> Result<Option<Entry>> {
         loop {
             if let Some(cancelled) = &mut self.cancelled {
                 return Ok(cancelled.next());
@@ -116,10 +119,12 @@ impl Records {
                 Source::Journal(reader) => reader.next()?,
                 Source::Parquet(reader) => return reader.next(),
             };
-            match entry.map(|entry| self.in_flight.pass(entry)) {
-                Some(None) => {}
-                Some(entry) => return Ok(entry),
-                None => self.cancelled = Some(self.in_flight.cancel().into_iter()),
+            let Some(entry) = entry else {
+                self.cancelled = Some(self.in_flight.cancel_remaining().into_iter());
+                continue;
+            };
+            if let Some(entry) = self.in_flight.track(entry) {
+                return Ok(Some(entry));
             }
         }
     }
@@ -128,36 +133,39 @@ impl Records {
         if let Source::Journal(reader) = &self.source { reader.loss } else { Loss::default() }
     }
 
-    /// What the user should know of records that were lost, once all have been read.
+    /// Messages about entries that could not be read. Complete once all entries have been read.
     pub fn notices(&self) -> Vec<String> {
         let path = self.local.join(JOURNAL);
         self.loss().notices().iter().map(|notice| format!("{}: {notice}", path.display())).collect()
     }
 
-    /// Once all entries are read, keeps the Parquet files and `run.json`, then calls `results` to write the
-    /// files that derive from them. The journal goes only when all of that is on the disk.
-    pub fn seal(&mut self, results: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Replaces the journal with Parquet files. Call it after `sealing`, once all entries have been read.
+    ///
+    /// It saves those files and `run.json`, then calls `write_results` for the summary and the report. The journal
+    /// is removed only when all of that is on the disk.
+    pub fn seal(&mut self, write_results: impl FnOnce() -> Result<()>) -> Result<()> {
         let journal = self.local.join(JOURNAL);
         let saved = match self.parquet.take() {
             // Parquet files without these entries would hide them from the newer version that can read them.
-            Some(_) if self.loss().unknown_entries > 0 => return results(),
+            Some(_) if self.loss().unknown_entries > 0 => return write_results(),
             Some(parquet) => parquet.and_then(|parquet| self.commit(parquet)),
+            // Already sealed, though a crash may have left the journal behind.
             None if self.staging.is_none() && matches!(self.source, Source::Parquet(_)) => Ok(()),
-            None => return results(),
+            None => return write_results(),
         };
-        saved.and(results())?;
+        saved.and(write_results())?;
         if !journal.exists() {
             return Ok(());
         }
-        // Makes the new names durable. Not every system can sync a folder.
+        // Makes the renames durable before the journal is removed. Not every system can sync a folder.
         fs::File::open(&self.local).and_then(|folder| folder.sync_all()).ok();
-        fs::remove_file(&journal).at(&journal, "cannot be removed")
+        fs::remove_file(&journal).context(&journal, "cannot be removed")
     }
 
-    fn commit(&self, parquet: records::Writer) -> Result<()> {
-        if self.loss().damaged_places > 0 {
+    fn commit(&self, parquet: run_parquet::Writer) -> Result<()> {
+        if self.loss().damaged_ranges > 0 {
             let kept = self.local.join(DAMAGED_JOURNAL);
-            fs::copy(self.local.join(JOURNAL), &kept).at(&kept, "cannot be written")?;
+            fs::copy(self.local.join(JOURNAL), &kept).context(&kept, "cannot be written")?;
         }
         info::write(&self.local, &self.info, &parquet.commit()?)
     }

@@ -5,17 +5,18 @@ use std::sync::LazyLock;
 
 use record::{Entry, Phase, ServerTiming};
 
-use crate::columns::{Cells, Row};
+use crate::columns::{Row, RowWriter};
 use crate::error::Result;
 
+/// Each phase with the name of its column.
 static PHASE_COLUMNS: LazyLock<Vec<(Phase, String)>> =
     LazyLock::new(|| Phase::ALL.iter().map(|&phase| (phase, format!("server_{phase}_ms"))).collect());
 
-pub fn example(row: &mut Cells) {
+pub fn declare_columns(row: &mut RowWriter) {
     put(row, 0, 0, &ServerTiming::default());
 }
 
-pub fn put(row: &mut Cells, seq: u64, stage: u32, timing: &ServerTiming) {
+pub fn put(row: &mut RowWriter, seq: u64, stage: u32, timing: &ServerTiming) {
     row.put("seq", seq);
     row.put("stage", stage);
     put_timing(row, timing);
@@ -25,7 +26,8 @@ pub fn get(row: &Row) -> Result<Entry> {
     Ok(Entry::Timing { stage: row.get("stage")?, timing: get_timing(row)? })
 }
 
-pub fn put_timing(row: &mut Cells, timing: &ServerTiming) {
+/// The columns that both files have.
+pub fn put_timing(row: &mut RowWriter, timing: &ServerTiming) {
     row.put("server_id", timing.id.as_deref());
     for (phase, name) in PHASE_COLUMNS.iter() {
         row.put(name, timing.phases_ms.get(phase).copied());
@@ -50,6 +52,6 @@ pub fn get_timing(row: &Row) -> Result<ServerTiming> {
         context_server: row.get("context_server")?,
         generation_server: row.get("generation_server")?,
         broken: serde_json::from_str(row.get::<Option<&str>>("broken_rules")?.unwrap_or("[]"))
-            .map_err(|_| row.bad("broken_rules"))?,
+            .map_err(|_| row.invalid("broken_rules"))?,
     })
 }

@@ -4,20 +4,38 @@ use analysis::Metric;
 use record::{Count, Exchange, Failure, Nanos, Outcome, Planned, RequestRecord, ServerTiming};
 
 use super::timing::{get_timing, put_timing};
-use crate::columns::{Cells, Row};
+use crate::columns::{Row, RowWriter};
 use crate::error::Result;
 
-type CountColumns = (&'static str, &'static str);
-const INPUT: CountColumns = ("input_tokens", "input_tokens_source");
-const OUTPUT: CountColumns = ("output_tokens", "output_tokens_source");
-const REASONING: CountColumns = ("reasoning_tokens", "reasoning_tokens_source");
+/// The names of the two columns that hold a `Count`.
+struct CountColumns {
+    tokens: &'static str,
+    source: &'static str,
+}
 
-pub fn example(row: &mut Cells) {
+const INPUT: CountColumns = CountColumns { tokens: "input_tokens", source: "input_tokens_source" };
+const OUTPUT: CountColumns = CountColumns { tokens: "output_tokens", source: "output_tokens_source" };
+const REASONING: CountColumns =
+    CountColumns { tokens: "reasoning_tokens", source: "reasoning_tokens_source" };
+
+impl CountColumns {
+    fn put(&self, row: &mut RowWriter, count: Option<Count>) {
+        row.put(self.tokens, count.map(|count| count.tokens));
+        row.put(self.source, count.map(|count| count.source.as_str()));
+    }
+
+    fn get(&self, row: &Row) -> Result<Option<Count>> {
+        let tokens: Option<u32> = row.get(self.tokens)?;
+        tokens.map(|tokens| Ok(Count { tokens, source: row.parse(self.source)? })).transpose()
+    }
+}
+
+pub fn declare_columns(row: &mut RowWriter) {
     let request = RequestRecord::new(Planned::default(), Nanos::ZERO, Outcome::Ok);
     put(row, 0, &Exchange { request, chunks: Vec::new() });
 }
 
-pub fn put(row: &mut Cells, seq: u64, exchange: &Exchange) {
+pub fn put(row: &mut RowWriter, seq: u64, exchange: &Exchange) {
     let request = &exchange.request;
     row.put("seq", seq);
     put_plan(row, &request.plan);
@@ -36,14 +54,9 @@ pub fn put(row: &mut Cells, seq: u64, exchange: &Exchange) {
     row.put("slot_wait_ns", request.slot_wait);
     row.put("connect_ns", request.connect);
     row.put("client_stall_ns", request.client_stall);
-    for ((tokens, source), count) in [
-        (INPUT, request.input_tokens),
-        (OUTPUT, request.output_tokens),
-        (REASONING, request.reasoning_tokens),
-    ] {
-        row.put(tokens, count.map(|count| count.tokens));
-        row.put(source, count.map(|count| count.source.as_str()));
-    }
+    INPUT.put(row, request.input_tokens);
+    OUTPUT.put(row, request.output_tokens);
+    REASONING.put(row, request.reasoning_tokens);
     row.put("cached_tokens", request.cached_tokens);
     row.put("reasoning_chars", request.reasoning_chars);
     row.put("answer_chars", request.answer_chars);
@@ -59,19 +72,16 @@ pub fn put(row: &mut Cells, seq: u64, exchange: &Exchange) {
 
 /// The request, and the number of its rows in `chunks.parquet`.
 pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
-    let count = |(tokens, source): CountColumns| {
-        let tokens: Option<u32> = row.get(tokens)?;
-        tokens.map(|tokens| Ok(Count { tokens, source: row.word(source)? })).transpose()
-    };
     let request = RequestRecord {
         plan: get_plan(row)?,
         outcome: match row.get("outcome")? {
             "ok" => Outcome::Ok,
-            "failed" => {
-                Outcome::Failed(Failure { kind: row.word("error_kind")?, message: row.get("error_message")? })
-            }
+            "failed" => Outcome::Failed(Failure {
+                kind: row.parse("error_kind")?,
+                message: row.get("error_message")?,
+            }),
             "cancelled" => Outcome::Cancelled,
-            _ => return Err(row.bad("outcome")),
+            _ => return Err(row.invalid("outcome")),
         },
         due: row.get("due_ns")?,
         sent: row.get("sent_ns")?,
@@ -79,13 +89,14 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
         slot_wait: row.get("slot_wait_ns")?,
         connect: row.get("connect_ns")?,
         client_stall: row.get("client_stall_ns")?,
-        input_tokens: count(INPUT)?,
-        output_tokens: count(OUTPUT)?,
-        reasoning_tokens: count(REASONING)?,
+        input_tokens: INPUT.get(row)?,
+        output_tokens: OUTPUT.get(row)?,
+        reasoning_tokens: REASONING.get(row)?,
         cached_tokens: row.get("cached_tokens")?,
         reasoning_chars: row.get("reasoning_chars")?,
         answer_chars: row.get("answer_chars")?,
         choices: row.get("choices")?,
+        // Older files lack this column.
         unstreamed_tokens: row.get::<Option<u32>>("unstreamed_tokens")?.unwrap_or(0),
         idle_gap: row.get("idle_gap_ns")?,
         finish_reason: row.get("finish_reason")?,
@@ -95,8 +106,8 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
     Ok((request, row.get("chunks")?))
 }
 
-/// These spare the commonest queries a join with the chunks. They are never read back.
-fn put_latencies(row: &mut Cells, exchange: &Exchange) {
+/// Derived columns, so that common queries need no join with `chunks.parquet`. They are never read back.
+fn put_latencies(row: &mut RowWriter, exchange: &Exchange) {
     let measure = analysis::measures(exchange);
     row.put("ttft_ms", measure(Metric::Ttft));
     row.put("ttfo_ms", measure(Metric::Ttfo));
@@ -107,7 +118,7 @@ fn put_latencies(row: &mut Cells, exchange: &Exchange) {
     row.put("last_token_ns", exchange.chunks.last().map(|chunk| chunk.at));
 }
 
-fn put_plan(row: &mut Cells, plan: &Planned) {
+fn put_plan(row: &mut RowWriter, plan: &Planned) {
     row.put("stage", plan.stage);
     row.put("request", plan.index);
     row.put("warmup", plan.warmup);

@@ -2,16 +2,16 @@
 
 use record::{Moment, Nanos, Quantity, Sample, Scrape};
 
-use crate::columns::{Cells, Row};
+use crate::columns::{Row, RowWriter};
 use crate::error::Result;
 
-pub fn example(row: &mut Cells) {
+pub fn declare_columns(row: &mut RowWriter) {
     let scrape =
         Scrape { stage: 0, moment: Moment::Before, at: Nanos::ZERO, source: "".into(), samples: Ok(vec![]) };
     put(row, 0, &scrape, None);
 }
 
-pub fn put(row: &mut Cells, seq: u64, scrape: &Scrape, sample: Option<&Sample>) {
+pub fn put(row: &mut RowWriter, seq: u64, scrape: &Scrape, sample: Option<&Sample>) {
     row.put("seq", seq);
     row.put("stage", scrape.stage);
     row.put("moment", scrape.moment.as_str());
@@ -29,13 +29,14 @@ pub fn put(row: &mut Cells, seq: u64, scrape: &Scrape, sample: Option<&Sample>) 
 pub fn get(row: &Row) -> Result<Scrape> {
     Ok(Scrape {
         stage: row.get("stage")?,
-        moment: row.word("moment")?,
+        moment: row.parse("moment")?,
         at: row.get("at_ns")?,
         source: row.get("source")?,
         samples: row.get::<Option<String>>("error")?.map_or(Ok(Vec::new()), Err),
     })
 }
 
+/// `None` for the single row of a scrape without samples.
 pub fn get_sample(row: &Row) -> Result<Option<Sample>> {
     let Some(name) = row.get("name")? else { return Ok(None) };
     Ok(Some(Sample {
@@ -43,6 +44,6 @@ pub fn get_sample(row: &Row) -> Result<Option<Sample>> {
         labels: row.get("labels")?,
         le: row.get("le")?,
         value: row.get("value")?,
-        quantity: row.optional_word("quantity")?,
+        quantity: row.parse_optional("quantity")?,
     }))
 }

@@ -1,16 +1,16 @@
-//! The columns of `chunks.parquet`. They are few, as each costs time for every token.
+//! The columns of `chunks.parquet`. There is a row for each token chunk, so every added column is costly.
 
 use record::{Chunk, ChunkKind, Nanos};
 
-use crate::columns::{Cells, Row};
+use crate::columns::{Row, RowWriter};
 use crate::error::Result;
 
-pub fn example(row: &mut Cells) {
+pub fn declare_columns(row: &mut RowWriter) {
     let kind = ChunkKind::Answer;
     put(row, 0, &Chunk { at: Nanos::ZERO, read_lag_us: None, tokens: None, kind, shared_read: false });
 }
 
-pub fn put(row: &mut Cells, seq: u64, chunk: &Chunk) {
+pub fn put(row: &mut RowWriter, seq: u64, chunk: &Chunk) {
     row.put("seq", seq);
     row.put("at_ns", chunk.at);
     row.put("kind", chunk.kind.as_str());
@@ -22,7 +22,7 @@ pub fn put(row: &mut Cells, seq: u64, chunk: &Chunk) {
 pub fn get(row: &Row) -> Result<Chunk> {
     Ok(Chunk {
         at: row.get("at_ns")?,
-        kind: row.word("kind")?,
+        kind: row.parse("kind")?,
         tokens: row.get("tokens")?,
         read_lag_us: row.get("read_lag_us")?,
         shared_read: row.get("shared_read")?,

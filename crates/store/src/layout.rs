@@ -1,0 +1,41 @@
+//! The names of the files in a run folder, and of the folders of a run's shards.
+
+use record::Shard;
+
+/// The name of a run's summary.
+pub const SUMMARY: &str = "summary.json";
+/// The name of a run's HTML report.
+pub const REPORT: &str = "report.html";
+pub const RUN_INFO: &str = "run.json";
+pub const JOURNAL: &str = "journal.bin";
+/// The copy of a damaged journal that is kept when its folder is sealed.
+pub const DAMAGED_JOURNAL: &str = "journal.damaged";
+
+pub const REQUESTS: &str = "requests.parquet";
+pub const CHUNKS: &str = "chunks.parquet";
+pub const SERVER: &str = "server.parquet";
+pub const TIMINGS: &str = "timings.parquet";
+pub const PARQUET_FILES: [&str; 4] = [REQUESTS, CHUNKS, SERVER, TIMINGS];
+
+/// Every file of a finished run, in the order of upload. `run.json` is last, so in S3 its presence means that the
+/// rest has arrived.
+pub fn finished_files() -> impl Iterator<Item = &'static str> {
+    PARQUET_FILES.into_iter().chain([SUMMARY, REPORT, RUN_INFO])
+}
+
+/// Whether a run writes a file of this name.
+pub fn is_run_file(name: &str) -> bool {
+    name == JOURNAL || finished_files().any(|file| file == name)
+}
+
+/// The name of the folder that a shard writes inside the run's location.
+pub fn shard_folder(shard: Shard) -> String {
+    format!("shard-{}-of-{}", shard.index, shard.count)
+}
+
+/// The inverse of `shard_folder`.
+pub fn parse_shard_folder(name: &str) -> Option<Shard> {
+    let (index, count) = name.strip_prefix("shard-")?.split_once("-of-")?;
+    Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? })
+        .filter(|shard| shard.index < shard.count)
+}
