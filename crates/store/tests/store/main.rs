@@ -6,4 +6,5 @@ mod damage;
 mod fixtures;
 mod folder;
 mod other_tools;
+mod parquet_columns;
 mod support;
