@@ -11,7 +11,7 @@ use report::RunView;
 use runner::saved::{GatherOptions, GatheredRun, gather};
 use serde_json::{Value, json};
 use store::table::Table;
-use store::{collect, export, place};
+use store::{collect, export, files};
 
 use crate::exit::{Exit, OrExit, Result};
 use crate::output;
@@ -119,12 +119,12 @@ impl Args {
 
     fn write(&self, file: &Path, text: &str) -> Result<()> {
         collect::refuse_as_output(file).or_exit(Exit::BadInput)?;
-        if self.runs.iter().any(|input| place::identity(input) == place::identity(file)) {
+        if self.runs.iter().any(|input| files::canonical(input) == files::canonical(file)) {
             return Err(
                 anyhow!("--out {}: that is also an input; choose another name", file.display()).into()
             );
         }
-        place::write(file, text.as_bytes()).or_exit(Exit::Failed)?;
+        files::write(file, text.as_bytes()).or_exit(Exit::Failed)?;
         output::note(format_args!("Wrote {}", file.display()));
         Ok(())
     }

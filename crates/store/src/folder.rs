@@ -11,7 +11,7 @@ use crate::layout::{JOURNAL, RUN_INFO, finished_files, is_run_file};
 use crate::records::Records;
 use crate::run_parquet::Checksums;
 use crate::s3::Object;
-use crate::{info, place};
+use crate::{files, info};
 
 const HOLDS_A_RUN: &str =
     "already holds a run, which is never overwritten; choose another --out, or remove it";
@@ -34,7 +34,7 @@ impl RunFolder {
         let (local, created) = if let Some(prefix) = Object::parse(location)? {
             refuse_existing_run(&prefix, location)?;
             Object::parse(&location.join(".tokometer-test"))?.map_or(Ok(()), |test| test.check_writable())?;
-            (place::staging_folder()?.keep(), true)
+            (files::staging_folder()?.keep(), true)
         } else {
             let created = !location.exists();
             fs::create_dir_all(location).context(location, "cannot be created as a folder")?;
@@ -77,10 +77,10 @@ impl RunFolder {
     /// Ends the run, and uploads it if its location is in S3. A failed upload keeps the local folder.
     pub fn close(self) -> Result<()> {
         let Some(prefix) = Object::parse(&self.location)? else { return Ok(()) };
-        let upload = |name| place::upload(&self.local.join(name), &self.location.join(name));
+        let upload = |name| files::upload(&self.local.join(name), &self.location.join(name));
         let uploaded =
             refuse_existing_run(&prefix, &self.location).and_then(|()| finished_files().try_for_each(upload));
-        uploaded.map_err(|error| place::mention_local_copy(error, &self.local))?;
+        uploaded.map_err(|error| files::mention_local_copy(error, &self.local))?;
         fs::remove_dir_all(&self.local).ok();
         Ok(())
     }

@@ -11,7 +11,7 @@ use crate::journal::{self, Loss};
 use crate::layout::{DAMAGED_JOURNAL, JOURNAL, PARQUET_FILES, RUN_INFO};
 use crate::recovery::{InFlight, update_stage};
 use crate::s3::Object;
-use crate::{info, place, run_parquet};
+use crate::{files, info, run_parquet};
 
 enum Source {
     Journal(journal::Reader),
@@ -39,9 +39,9 @@ pub struct Records {
 impl Records {
     /// Opens the run at `location`, unless it is still being written. Nothing there is changed.
     pub fn open(location: &Path) -> Result<Self> {
-        let listing = place::list(location)?.unwrap_or_default();
+        let listing = files::list(location)?.unwrap_or_default();
         let remote = Object::parse(location)?.is_some();
-        let staging = remote.then(place::staging_folder).transpose()?;
+        let staging = remote.then(files::staging_folder).transpose()?;
         let local = staging.as_ref().map_or(location, TempDir::path).to_owned();
         let fetch = |name: &str| {
             Object::parse(&location.join(name))?.map_or(Ok(()), |file| file.download(&local.join(name)))

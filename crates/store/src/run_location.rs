@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
+use crate::files::{self, Listing};
 use crate::layout::{JOURNAL, REQUESTS, RUN_INFO, is_run_file, parse_shard_folder};
-use crate::place::{self, Listing};
 
 /// Where one of our runs is saved.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,14 +18,14 @@ pub struct RunLocation {
 impl RunLocation {
     /// The run that `location` means: a run folder, a folder of shards, or a file in either.
     pub fn find(location: &Path) -> Result<Option<Self>> {
-        if let Some(listing) = place::list(location)? {
+        if let Some(listing) = files::list(location)? {
             return Ok(Self::of(location, &listing));
         }
         if !location.file_name().and_then(|name| name.to_str()).is_some_and(is_run_file) {
             return Ok(None);
         }
-        let folder = place::parent(location);
-        Ok(place::list(folder)?.and_then(|listing| Self::of(folder, &listing)))
+        let folder = files::parent(location);
+        Ok(files::list(folder)?.and_then(|listing| Self::of(folder, &listing)))
     }
 
     /// The run in `folder`, if there is one. `run.json` alone is not enough, as other programs write one too.
@@ -45,7 +45,7 @@ impl RunLocation {
             let name = run.folder.file_name()?.to_str()?;
             parse_shard_folder(name)
                 .filter(|_| run.shards.is_empty())
-                .map(|_| place::parent(&run.folder).to_owned())
+                .map(|_| files::parent(&run.folder).to_owned())
         };
         let mut joined: Vec<Self> = Vec::new();
         for run in &runs {

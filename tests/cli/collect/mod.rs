@@ -209,7 +209,7 @@ fn pandas_and_duckdb_read_every_parquet_file() {
     let python = std::env::var_os("TOKOMETER_PYTHON").unwrap_or("python3".into());
     let output = Command::new(python)
         .arg(format!("{root}/tests/cli/collect/read_parquet.py"))
-        .args([scratch.path(""), format!("{root}/crates/store/tests/format-1/sealed").into()])
+        .args([scratch.path(""), format!("{root}/crates/store/tests/store/data/format-1/sealed").into()])
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use analysis::definitions::Tool;
-use store::collect::{self, Collected, Input, Seen};
+use store::collect::{self, Collected, Deduplicator, Input};
 use store::{SavedRun, export};
 
 use crate::error::{Error, Result};
@@ -37,7 +37,7 @@ pub fn collect(
             }
         }
     }
-    let mut seen = Seen::among(&runs);
+    let mut seen = Deduplicator::new(&runs);
     runs.retain_mut(|run| seen.admit(run).inspect_err(|notice| notify(&notice.to_string())).is_ok());
     Ok(Collection { runs, unreadable })
 }

@@ -6,8 +6,8 @@ use analysis::Detail;
 use analysis::definitions::{self, Restatement};
 use record::RunInfo;
 use report::RunView;
-use store::collect::{self, Collected, Input, Seen, Tool};
-use store::{RunLocation, SavedRun, place};
+use store::collect::{self, Collected, Deduplicator, Input, Tool};
+use store::{RunLocation, SavedRun, files};
 
 use super::write::write_results;
 use crate::error::{Error, Result};
@@ -54,7 +54,7 @@ pub fn gather(locations: &[PathBuf], options: GatherOptions, notify: impl Fn(&st
         }
     }
     let runs = &mut gathered.runs;
-    let mut seen = Seen::among(runs.iter().map(|run| &run.figures));
+    let mut seen = Deduplicator::new(runs.iter().map(|run| &run.figures));
     runs.retain_mut(|run| {
         seen.admit(&mut run.figures).inspect_err(|notice| notify(&notice.to_string())).is_ok()
     });
@@ -104,7 +104,7 @@ impl Gathered {
         let candidates = |GatheredRun { figures, .. }: &GatheredRun| {
             let path = figures.source.to_string_lossy().into_owned();
             let file =
-                place::identity(&figures.source).file_name().map(|name| name.to_string_lossy().into_owned());
+                files::canonical(&figures.source).file_name().map(|name| name.to_string_lossy().into_owned());
             [file.unwrap_or_else(|| path.clone()), path].map(|name| match figures.tool {
                 Tool::Tokometer => name,
                 tool => format!("{name} ({tool})"),

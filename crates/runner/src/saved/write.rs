@@ -5,11 +5,11 @@ use std::path::Path;
 use analysis::Analysis;
 use record::RunInfo;
 use report::RunView;
-use store::place;
+use store::files;
 
 pub(crate) fn write_results(folder: &Path, analysis: &Analysis, info: &RunInfo) -> store::Result<()> {
     let summary = format!("{:#}\n", serde_json::json!(analysis.summary));
-    place::write(&folder.join(store::SUMMARY), summary.as_bytes())?;
+    files::write(&folder.join(store::SUMMARY), summary.as_bytes())?;
     let html = report::html::render(&[RunView::new(&info.id, analysis, info)]);
-    place::write(&folder.join(store::REPORT), html.as_bytes())
+    files::write(&folder.join(store::REPORT), html.as_bytes())
 }

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 
 /// Removes repeated stages, whether they come as a copied file, a table's row, an export or a single shard.
 #[derive(Default)]
-pub struct Seen {
+pub struct Deduplicator {
     /// Those of the stages that have been admitted.
     fingerprints: HashSet<String>,
     /// An export in another tool's format keeps our run id, and is recognised by it.
@@ -18,10 +18,10 @@ pub struct Seen {
     merged_shard_ids: HashSet<String>,
 }
 
-impl Seen {
+impl Deduplicator {
     /// Takes all runs in advance, so that an original wins over its export, and a merged run over its shards,
     /// whichever is admitted first.
-    pub fn among<'a>(runs: impl IntoIterator<Item = &'a Collected>) -> Self {
+    pub fn new<'a>(runs: impl IntoIterator<Item = &'a Collected>) -> Self {
         let mut this = Self::default();
         for run in runs.into_iter().filter(|run| run.tool == Tool::Tokometer) {
             let id = &run.summary.run_id;

@@ -6,7 +6,7 @@ mod lenient_json;
 mod ours;
 mod walk;
 
-pub use duplicates::Seen;
+pub use duplicates::Deduplicator;
 pub use ours::refuse_as_output;
 pub use walk::{Found, Input, find, find_named};
 

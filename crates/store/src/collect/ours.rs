@@ -8,8 +8,8 @@ use record::RunInfo;
 use super::json;
 use crate::collected::{Collected, Tool};
 use crate::error::{Error, Result};
+use crate::files;
 use crate::layout::{JOURNAL, REPORT, SUMMARY, is_run_file};
-use crate::place;
 use crate::run_location::RunLocation;
 use crate::saved::SavedRun;
 
@@ -28,7 +28,7 @@ impl Collected {
     /// One of our runs from its `summary.json`, without reading its records. `None` if that file is missing or
     /// may be out of date.
     pub fn from_summary(run: &RunLocation) -> Result<Option<Self>> {
-        let listing = place::list(&run.folder)?.unwrap_or_default();
+        let listing = files::list(&run.folder)?.unwrap_or_default();
         if !run.shards.is_empty() || listing.has(JOURNAL) || !listing.has(SUMMARY) {
             return Ok(None);
         }

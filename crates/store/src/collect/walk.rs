@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::json::{self, Contents};
 use crate::collected::{Collected, Tool};
 use crate::error::{Error, Result};
+use crate::files::{self, Listing};
 use crate::layout::is_run_file;
-use crate::place::{self, Listing};
 use crate::run_location::RunLocation;
 use crate::table;
 
@@ -55,7 +55,7 @@ fn search(locations: &[PathBuf], inside_named_runs: bool) -> Result<Found> {
     let (mut walk, mut tables) = (Walk::default(), Vec::new());
     for location in locations {
         let enter = |listing: &Listing| inside_named_runs || RunLocation::of(location, listing).is_none();
-        if let Some(listing) = place::list(location)?.filter(enter) {
+        if let Some(listing) = files::list(location)?.filter(enter) {
             walk.visit_folder(location, &listing);
         } else if let Some(run) = RunLocation::find(location)? {
             if walk.first_visit(&run.folder) {
@@ -80,7 +80,7 @@ fn search(locations: &[PathBuf], inside_named_runs: bool) -> Result<Found> {
 impl Walk {
     /// Marks `location` as visited, and says whether it was new. This also stops a cycle of symbolic links.
     fn first_visit(&mut self, location: &Path) -> bool {
-        self.visited.insert(place::identity(location))
+        self.visited.insert(files::canonical(location))
     }
 
     fn visit_folder(&mut self, location: &Path, listing: &Listing) {
@@ -99,7 +99,7 @@ impl Walk {
         self.runs.extend(run);
         let visible = listing.folders.iter().filter(|name| !name.starts_with('.'));
         for folder in visible.map(|name| location.join(name)).filter(|folder| !shards.contains(folder)) {
-            match place::list(&folder) {
+            match files::list(&folder) {
                 Ok(listing) => self.visit_folder(&folder, &listing.unwrap_or_default()),
                 Err(error) => self.found.damaged.push(error),
             }

@@ -11,7 +11,7 @@ use super::chunks::PackedChunks;
 use super::{Loss, MAGIC, Reader, body, frame, header};
 use crate::error::Result;
 
-const FORMAT_1: &[u8] = include_bytes!("../../tests/format-1/crashed/journal.bin");
+const FORMAT_1: &[u8] = include_bytes!("../../tests/store/data/format-1/crashed/journal.bin");
 
 fn sent(index: u64) -> Entry {
     Entry::Sent { plan: Planned { index, ..Planned::default() }, due: Nanos(5), at: Nanos(7) }

@@ -15,7 +15,7 @@ use grid::Grid;
 
 use crate::collected::Collected;
 use crate::error::{Context, Error, Result};
-use crate::{place, text};
+use crate::{files, text};
 
 /// The file format of a table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,7 +70,7 @@ impl Table {
             Format::Csv => self.csv().into_bytes(),
             Format::Parquet => parquet::write(&self.0).context(location, "cannot be written")?,
         };
-        place::write(location, &bytes)
+        files::write(location, &bytes)
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::grid::Grid;
 use super::row::Row;
 use crate::error::Result;
-use crate::{columns, place};
+use crate::{columns, files};
 
 pub fn write(grid: &Grid) -> parquet::errors::Result<Vec<u8>> {
     let put = |cells: &mut columns::RowWriter, row: &[Value]| {
@@ -22,7 +22,7 @@ pub fn write(grid: &Grid) -> parquet::errors::Result<Vec<u8>> {
 
 /// `None` if `is_header` does not accept the names of the file's columns.
 pub fn read(location: &Path, is_header: fn(&[String]) -> bool) -> Result<Option<Vec<Row>>> {
-    let file = place::fetch(location)?;
+    let file = files::fetch(location)?;
     let mut reader = columns::Reader::open(&file.path, location)?;
     let names = reader.column_names().to_vec();
     if !is_header(&names) {

@@ -11,7 +11,7 @@ use tokometer_store::Records;
 use crate::support::{self, file_names};
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/store/data").join(name)
 }
 
 /// The code under test gets only a copy, so that not even a bug in it can change a fixture.

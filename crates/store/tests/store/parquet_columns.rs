@@ -37,7 +37,7 @@ fn columns(path: &Path) -> Vec<Field> {
 #[test]
 fn columns_keep_their_names_types_and_order() {
     let folder = sealed(&support::entries());
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1/sealed");
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/store/data/format-1/sealed");
     for name in ["requests.parquet", "chunks.parquet", "server.parquet", "timings.parquet"] {
         let mut expected = columns(&fixture.join(name));
         if name == "requests.parquet" {

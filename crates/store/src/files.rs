@@ -56,7 +56,7 @@ pub(crate) fn parent(location: &Path) -> &Path {
 
 /// The canonical path, by which two paths to one file compare equal. A location in S3, or one that does not
 /// exist, is returned as it is.
-pub fn identity(location: &Path) -> PathBuf {
+pub fn canonical(location: &Path) -> PathBuf {
     fs::canonicalize(location).unwrap_or_else(|_| location.to_owned())
 }
 
