@@ -7,7 +7,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
+use arrow_array::types::{
+    Float32Type, Int8Type, Int16Type, Int32Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
+};
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Float64Array, Int64Array, PrimitiveArray, StringArray,
+};
 use parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
@@ -25,7 +30,7 @@ enum Column {
     Float(Float64Array),
     Bool(BooleanArray),
     Text(StringArray),
-    /// A type that we never write, which reads as null.
+    /// Neither a number, a boolean nor text. It reads as null.
     Other,
 }
 
@@ -33,6 +38,15 @@ impl Column {
     fn of(array: &ArrayRef) -> Self {
         (array.as_primitive_opt().cloned().map(Self::Int))
             .or_else(|| array.as_primitive_opt().cloned().map(Self::Float))
+            // Another program may have rewritten a collected table with narrower numbers.
+            .or_else(|| widen::<Int32Type, _>(array).map(Self::Int))
+            .or_else(|| widen::<Int16Type, _>(array).map(Self::Int))
+            .or_else(|| widen::<Int8Type, _>(array).map(Self::Int))
+            .or_else(|| widen::<UInt32Type, _>(array).map(Self::Int))
+            .or_else(|| widen::<UInt16Type, _>(array).map(Self::Int))
+            .or_else(|| widen::<UInt8Type, _>(array).map(Self::Int))
+            .or_else(|| Some(Self::Int(array.as_primitive_opt::<UInt64Type>()?.unary(u64::cast_signed))))
+            .or_else(|| widen::<Float32Type, _>(array).map(Self::Float))
             .or_else(|| array.as_boolean_opt().cloned().map(Self::Bool))
             .or_else(|| array.as_string_opt().cloned().map(Self::Text))
             .unwrap_or(Self::Other)
@@ -47,6 +61,12 @@ impl Column {
             Self::Other => Value::Text(None),
         }
     }
+}
+
+fn widen<Narrow: ArrowPrimitiveType, Wide: ArrowPrimitiveType<Native: From<Narrow::Native>>>(
+    array: &ArrayRef,
+) -> Option<PrimitiveArray<Wide>> {
+    Some(array.as_primitive_opt::<Narrow>()?.unary(Wide::Native::from))
 }
 
 /// The `parquet` crate panics on a negative offset or size, which a damaged footer can hold.
@@ -201,4 +221,25 @@ from_value! {
     Text(cell) => &'a str = Some(cell),
     Text(cell) => String = Some(cell.into()),
     Text(cell) => Arc<str> = Some(cell.into()),
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::{Float32Array, Int32Array, UInt8Array, UInt64Array};
+
+    use super::*;
+
+    #[test]
+    fn narrower_numbers_keep_their_values_and_nulls() {
+        let integers: [ArrayRef; 3] = [
+            Arc::new(Int32Array::from(vec![Some(7), None])),
+            Arc::new(UInt8Array::from(vec![Some(7), None])),
+            Arc::new(UInt64Array::from(vec![Some(7), None])),
+        ];
+        for column in integers.iter().map(Column::of) {
+            assert!(matches!([column.value(0), column.value(1)], [Value::Int(Some(7)), Value::Int(None)]));
+        }
+        let floats: ArrayRef = Arc::new(Float32Array::from(vec![0.5]));
+        assert_eq!(f64::from_value(Column::of(&floats).value(0)), Some(0.5));
+    }
 }
