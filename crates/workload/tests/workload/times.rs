@@ -31,7 +31,7 @@ fn unix_times_are_read_by_their_size_whatever_the_format() {
         ] {
             let workload = file("t", &content);
             assert_eq!(gap_ms(&workload), 2100.0, "{content}");
-            says(&workload.notices()[0], &[&format!("Unix times in {unit}"), "span 2.1s"]);
+            assert_contains(&workload.notices()[0], &[&format!("Unix times in {unit}"), "span 2.1s"]);
         }
     }
 }
@@ -41,7 +41,10 @@ fn small_numbers_in_mooncakes_columns_are_milliseconds_with_a_notice() {
     for more in ["", r#", "hash_ids": [1]"#] {
         let workload = file("t", trace("timestamp", ["0", "2"], more));
         assert_eq!(gap_ms(&workload), 2.0);
-        says(&workload.notices()[0], &["timestamp are read as milliseconds", "span 0.002s", "at_s"]);
+        assert_contains(
+            &workload.notices()[0],
+            &["timestamp are read as milliseconds", "span 0.002s", "at_s"],
+        );
     }
 }
 
@@ -59,7 +62,7 @@ fn a_name_that_states_the_unit_wins() {
     }
     let misnamed = file("t", trace("at_ms", ["1767225600", "1767225602"], ""));
     assert_eq!(gap_ms(&misnamed), 2.0);
-    says(&misnamed.notices()[0], &["read as milliseconds", "look like Unix times in seconds"]);
+    assert_contains(&misnamed.notices()[0], &["read as milliseconds", "look like Unix times in seconds"]);
 }
 
 #[test]
@@ -71,9 +74,9 @@ fn bailian_counts_seconds_and_blocks_of_16_tokens() {
         )
     };
     let workload = file("t", row(1, "61", 3) + &row(2, "62.5", 4));
-    says(&workload.description(), &["(bailian,"]);
+    assert_contains(&workload.description(), &["(bailian,"]);
     assert_eq!(outline(&workload), [(0.0, 64, 2), (1500.0, 64, 2)]);
-    let prompts = texts(&workload, once(&workload));
+    let prompts = texts(&workload, one_pass(&workload));
     assert!((32..48).contains(&common_pieces(&prompts[0], &prompts[1])), "two blocks are shared");
 }
 
@@ -86,6 +89,6 @@ fn times_that_cannot_share_a_unit_are_refused() {
         ("at_s", ["-9e18", "9e18"]),
     ] {
         let error = try_file("t", trace(name, times, ""), Spec::default()).err().unwrap();
-        says(&error, &["t:2", "line 1", "too far apart"]);
+        assert_contains(&error, &["t:2", "line 1", "too far apart"]);
     }
 }

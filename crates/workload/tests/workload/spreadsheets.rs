@@ -44,7 +44,7 @@ fn json_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_legacy_encoding_keeps_its_accents() {
-    assert_eq!(texts(&file("p.txt", b"caf\xe9"), closed(1)), ["café"]);
+    assert_eq!(texts(&file("p.txt", b"caf\xe9"), closed_loop(1)), ["café"]);
 }
 
 fn with_times(times: &[&str]) -> Result<Vec<f64>, String> {
@@ -74,7 +74,7 @@ fn every_spelling_of_a_date_is_the_same_moment() {
 }
 
 #[test]
-fn other_rows_settle_what_one_leaves_open() {
+fn other_rows_resolve_an_ambiguous_value() {
     assert_eq!(with_times(&["12/01/2024 0:00", "13/01/2024 0:00"]), Ok(vec![0.0, 86_400_000.0]));
     assert_eq!(with_times(&["01/02/2024 0:00", "01/02/2024 0:01"]), Ok(vec![0.0, 60_000.0]));
     assert_eq!(with_times(&["1,500", "2,25"]), Ok(vec![0.0, 750.0]));
@@ -84,20 +84,23 @@ fn other_rows_settle_what_one_leaves_open() {
 
 #[test]
 fn what_stays_ambiguous_is_refused_with_its_cause() {
-    says(&with_times(&["01/02/2024 0:00", "02/02/2024 0:00"]).unwrap_err(), &["t.csv:2", "day or the month"]);
-    says(&with_times(&["1", "1,500"]).unwrap_err(), &["t.csv:3", "decimal comma"]);
-    says(&with_times(&["17:04.0"]).unwrap_err(), &["t.csv:2", "spreadsheet"]);
+    assert_contains(
+        &with_times(&["01/02/2024 0:00", "02/02/2024 0:00"]).unwrap_err(),
+        &["t.csv:2", "day or the month"],
+    );
+    assert_contains(&with_times(&["1", "1,500"]).unwrap_err(), &["t.csv:3", "decimal comma"]);
+    assert_contains(&with_times(&["17:04.0"]).unwrap_err(), &["t.csv:2", "spreadsheet"]);
     for (text, said) in [
         ("input_tokens;output_tokens\n7.000;5", "7 or 7000"),
         ("timestamp,prompt\n12.5,Hi", "no known unit"),
         ("input,output\n512,128", "input_tokens"),
     ] {
-        says(&try_file("t.csv", text, Spec::default()).err().unwrap(), &["t.csv:2", said]);
+        assert_contains(&try_file("t.csv", text, Spec::default()).err().unwrap(), &["t.csv:2", said]);
     }
 }
 
 #[test]
 fn space_inside_a_prompts_quotes_is_part_of_it() {
     let workload = file("w.csv", "id,prompt\n1,\"    return \"\"a\"\"\n\"\n2, padded \n");
-    assert_eq!(texts(&workload, once(&workload)), ["    return \"a\"\n", "padded"]);
+    assert_eq!(texts(&workload, one_pass(&workload)), ["    return \"a\"\n", "padded"]);
 }

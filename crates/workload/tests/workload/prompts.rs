@@ -10,22 +10,22 @@ use crate::support::*;
 
 #[test]
 fn a_prompt_has_as_many_words_and_marks_as_tokens() {
-    for turn in requests(&open(sized("1..700", "1")), closed(400)) {
+    for turn in requests(&open(sized("1..700", "1")), closed_loop(400)) {
         assert_eq!(Some(pieces(text(&turn)).len() as u32), turn.input_tokens);
         assert!(!turn.input_counted && !text(&turn).contains("..") && !text(&turn).contains(",."));
     }
 }
 
 #[test]
-fn two_trials_size_prompts_within_five_percent_however_the_server_counts() {
+fn two_samples_size_prompts_within_five_percent_however_the_server_counts() {
     let servers: [fn(&str) -> usize; 4] =
         [|text| text.split(' ').count(), |text| text.len().div_ceil(4), str::len, |text| pieces(text).len()];
     for (count, nonce) in servers.into_iter().flat_map(|count| (0..40).map(move |nonce| (count, nonce))) {
         let sizing = Sizing::learn(
             &[16, 150].map(|words| (words, Some(30 + count(&Sizing::sample(words, nonce)) as u32))),
         );
-        for prompt in texts(&open(sized("500", "1")), Settings { sizing, seed: nonce, ..closed(10) }) {
-            near(count(&prompt) as f64, 500.0, 0.05);
+        for prompt in texts(&open(sized("500", "1")), Settings { sizing, seed: nonce, ..closed_loop(10) }) {
+            assert_near(count(&prompt) as f64, 500.0, 0.05);
         }
     }
 }
@@ -36,19 +36,19 @@ fn a_server_that_splits_at_spaces_gets_exact_prompts() {
     let sizing = Sizing::learn(&[16, 150].map(|words| (words, Some(5 + count(&Sizing::sample(words, 9))))));
     assert_eq!(sizing.template_tokens(), Some(5));
     let workload = open(Spec { prefix_tokens: 13, ..sized("1..50+51..5000", "1") });
-    for turn in requests(&workload, Settings { sizing, ..closed(500) }) {
+    for turn in requests(&workload, Settings { sizing, ..closed_loop(500) }) {
         assert_eq!(Some(count(text(&turn))), turn.input_tokens);
     }
 }
 
 #[test]
-fn the_template_is_told_apart_from_the_words() {
+fn template_tokens_are_separated_from_tokens_per_word() {
     let sizing = Sizing::learn(&[(16, Some(62)), (150, Some(330))]);
     assert_eq!((sizing.tokens_per_word(), sizing.template_tokens()), (Some(2.0), Some(30)));
 }
 
 #[test]
-fn absent_constant_or_absurd_counts_teach_nothing() {
+fn absent_constant_or_absurd_counts_give_no_calibration() {
     for counts in [
         [None, None],
         [Some(20), None],
@@ -63,8 +63,8 @@ fn absent_constant_or_absurd_counts_teach_nothing() {
 }
 
 #[test]
-fn prompts_part_at_the_earliest_word_that_they_can() {
-    let prompts = texts(&open(sized("2", "1")), closed(30_000));
+fn prompts_diverge_at_the_earliest_word_that_they_can() {
+    let prompts = texts(&open(sized("2", "1")), closed_loop(30_000));
     assert_eq!(prompts.iter().collect::<HashSet<_>>().len(), 30_000);
     assert_eq!(prompts[..400].iter().map(|text| text.split(' ').next()).collect::<HashSet<_>>().len(), 400);
 }
@@ -72,7 +72,7 @@ fn prompts_part_at_the_earliest_word_that_they_can() {
 #[test]
 fn prompts_too_short_to_differ_are_marked_as_repeats() {
     let mut seen = HashSet::new();
-    for turn in requests(&open(sized("1", "1")), closed(1000)) {
+    for turn in requests(&open(sized("1", "1")), closed_loop(1000)) {
         assert_eq!(turn.repeated, !seen.insert(text(&turn).to_owned()));
     }
 }
@@ -80,11 +80,11 @@ fn prompts_too_short_to_differ_are_marked_as_repeats() {
 #[test]
 fn another_salt_stage_or_warm_up_keeps_the_lengths_and_shares_no_opening() {
     let workload = open(Spec { prefix_tokens: 20, ..sized("20..60", "1") });
-    let base = texts(&workload, closed(20));
+    let base = texts(&workload, closed_loop(20));
     for other in [
-        Settings { salt: "b".into(), ..closed(20) },
-        Settings { stage: 1, ..closed(20) },
-        Settings { warmup: true, ..closed(20) },
+        Settings { salt: "b".into(), ..closed_loop(20) },
+        Settings { stage: 1, ..closed_loop(20) },
+        Settings { warmup: true, ..closed_loop(20) },
     ] {
         for (one, other) in base.iter().zip(texts(&workload, other)) {
             assert_eq!(pieces(one).len(), pieces(&other).len());
@@ -102,12 +102,12 @@ fn planned_sharing_is_what_the_texts_share() {
     for (workload, count, planned) in
         [(open(spec), 30, 27 * 50), (file("t", trace.concat()), 12, 2 * (1024 + 512 + 700 + 512))]
     {
-        let turns = requests(&workload, closed(count));
-        for (place, turn) in turns.iter().enumerate() {
-            let most = turns[..place].iter().map(|earlier| common_pieces(text(earlier), text(turn))).max();
-            assert_eq!(Some(most.unwrap_or(0) as u32), turn.shared_tokens, "request {place}");
+        let turns = requests(&workload, closed_loop(count));
+        for (index, turn) in turns.iter().enumerate() {
+            let longest = turns[..index].iter().map(|earlier| common_pieces(text(earlier), text(turn))).max();
+            assert_eq!(Some(longest.unwrap_or(0) as u32), turn.shared_tokens, "request {index}");
         }
-        assert_eq!(workload.totals(&closed(count)).unwrap().shared_tokens, planned);
+        assert_eq!(workload.totals(&closed_loop(count)).unwrap().shared_tokens, planned);
     }
 }
 
@@ -116,7 +116,7 @@ fn each_adapter_has_its_own_cache() {
     let workload =
         open(Spec { prefix_tokens: 50, adapters: vec!["a".into(), "b".into()], ..sized("9", "1") });
     let plan: Vec<_> = workload
-        .stream(closed(4))
+        .stream(closed_loop(4))
         .map(|it| (it.adapter.unwrap().to_string(), it.steps[0].shared_tokens.unwrap()))
         .collect();
     assert_eq!(
@@ -128,15 +128,15 @@ fn each_adapter_has_its_own_cache() {
 #[test]
 fn a_fixed_prompt_repeats_unless_it_is_cold() {
     let spec = Spec { source: Source::Prompt("Hello".into()), ..Spec::default() };
-    let warm = requests(&open(spec.clone()), closed(2));
+    let warm = requests(&open(spec.clone()), closed_loop(2));
     assert_eq!(
         warm.iter().map(|turn| (text(turn), turn.repeated, turn.shared_tokens)).collect::<Vec<_>>(),
         [("Hello", false, None), ("Hello", true, None)]
     );
-    assert!(requests(&open(spec.clone()), Settings { sent_before: true, ..closed(1) })[0].repeated);
-    assert!(!texts(&open(spec.clone()), Settings { warmup: true, ..closed(1) })[0].contains("Hello"));
+    assert!(requests(&open(spec.clone()), Settings { sent_before: true, ..closed_loop(1) })[0].repeated);
+    assert!(!texts(&open(spec.clone()), Settings { warmup: true, ..closed_loop(1) })[0].contains("Hello"));
 
-    let cold = requests(&open(Spec { cold: true, ..spec }), closed(2));
+    let cold = requests(&open(Spec { cold: true, ..spec }), closed_loop(2));
     assert!(
         cold.iter()
             .all(|turn| text(turn).ends_with("\nHello") && !turn.repeated && turn.shared_tokens == Some(0))
@@ -148,7 +148,7 @@ const IDS: &str = "{\"input_ids\":[1,2,3,4,5,6,7,8,9]}\n{\"input_ids\":[1,2,3,4,
 
 #[test]
 fn ids_as_text_keep_their_length_and_sharing() {
-    let prompts = texts(&file("w", IDS), Settings { ids_as_text: true, ..closed(2) });
+    let prompts = texts(&file("w", IDS), Settings { ids_as_text: true, ..closed_loop(2) });
     assert_eq!(
         [pieces(&prompts[0]).len(), pieces(&prompts[1]).len(), common_pieces(&prompts[0], &prompts[1])],
         [9, 10, 7]
@@ -157,7 +157,8 @@ fn ids_as_text_keep_their_length_and_sharing() {
 
 #[test]
 fn cold_ids_keep_their_length_and_use_only_the_files_ids() {
-    let turns = requests(&try_file("w", IDS, Spec { cold: true, ..Spec::default() }).unwrap(), closed(2));
+    let turns =
+        requests(&try_file("w", IDS, Spec { cold: true, ..Spec::default() }).unwrap(), closed_loop(2));
     let [Payload::TokenIds(one), Payload::TokenIds(other)] = [&turns[0].payload, &turns[1].payload] else {
         panic!("not ids")
     };
@@ -169,7 +170,7 @@ fn cold_ids_keep_their_length_and_use_only_the_files_ids() {
 fn images_have_their_size_and_all_differ() {
     let spec = Spec { images: 2, image_size: Some("50x21".parse().unwrap()), ..sized("5", "1") };
     let mut seen = HashSet::new();
-    for image in requests(&open(spec), closed(3)).iter().flat_map(|turn| &messages(turn)[0].images) {
+    for image in requests(&open(spec), closed_loop(3)).iter().flat_map(|turn| &messages(turn)[0].images) {
         let Image::Inline { base64, .. } = image else { panic!("not inline") };
         let bytes = base64::engine::general_purpose::STANDARD.decode(&**base64).unwrap();
         let mut pixels = vec![0; 50 * 21 * 3];
@@ -187,11 +188,11 @@ fn images_have_their_size_and_all_differ() {
 #[test]
 fn a_batch_holds_different_inputs_or_the_files_next_rows() {
     let batched = Spec { batch_size: Some(2), ..sized("8", "1") };
-    let turn = &requests(&open(batched.clone()), Settings { replies: false, ..closed(1) })[0];
+    let turn = &requests(&open(batched.clone()), Settings { replies: false, ..closed_loop(1) })[0];
     assert!(matches!(&turn.payload, Payload::Batch(inputs) if inputs.len() == 2 && inputs[0] != inputs[1]));
     assert_eq!((turn.input_tokens, turn.output_tokens), (Some(16), None));
 
-    let prompts: Vec<_> = all(&try_file("p.txt", "a\nb\nc", batched).unwrap())
+    let prompts: Vec<_> = sessions(&try_file("p.txt", "a\nb\nc", batched).unwrap())
         .into_iter()
         .map(|it| it.steps[0].payload.clone())
         .collect();

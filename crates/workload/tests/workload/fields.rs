@@ -5,10 +5,9 @@ use std::sync::Arc;
 use arrow_array::StringArray;
 use tokometer_workload::{Spec, Turns};
 
-use crate::formats::parquet;
 use crate::support::*;
 
-/// The notices for a file, but for the one about default reply lengths.
+/// The notices for a file, except the one about default reply lengths.
 fn notices(content: impl AsRef<[u8]>) -> String {
     let spec = Spec { output_tokens: lengths("5"), ..Spec::default() };
     try_file("w", content, spec).unwrap().notices().join("\n")
@@ -21,7 +20,7 @@ fn aiperfs_turns_give_the_start_and_the_pauses() {
         r#"{"turns": [{"text": "A", "timestamp": 1000}, {"text": "B", "delay": 1200, "output_length": 7}]}
         {"turns": [{"texts": ["C"], "timestamp": 3500}, {"text": "D"}, {"text": "E", "delay": 0.5}]}"#,
     );
-    let conversations = all(&workload);
+    let conversations = sessions(&workload);
     let timing = conversations
         .iter()
         .map(|it| (it.due.unwrap().ms(), it.steps.iter().map(|turn| turn.pause.ms()).collect::<Vec<_>>()));
@@ -33,7 +32,7 @@ fn aiperfs_turns_give_the_start_and_the_pauses() {
 #[test]
 fn a_bad_delay_inside_a_turn_is_refused() {
     let content = r#"{"turns": [{"text": "A"}, {"text": "B", "delay": -5}]}"#;
-    says(&try_file("w", content, Spec::default()).err().unwrap(), &["w:1: delay", "a pause"]);
+    assert_contains(&try_file("w", content, Spec::default()).err().unwrap(), &["w:1: delay", "a pause"]);
 }
 
 #[test]
@@ -58,7 +57,7 @@ fn unused_fields_are_named_once_in_every_container() {
         b"prompt,seed,blank\nA,,\nB,1,".to_vec(),
         parquet(vec![("prompt", column("A")), ("seed", column("1"))]),
     ] {
-        says(&notices(content), &["w: these fields are not used: seed."]);
+        assert_contains(&notices(content), &["w: these fields are not used: seed."]);
     }
 }
 
@@ -76,7 +75,7 @@ fn a_known_field_that_has_no_effect_is_named_too() {
             "messages.cache_control",
         ),
     ] {
-        says(&notices(content), &[&format!("not used: {name}.")]);
+        assert_contains(&notices(content), &[&format!("not used: {name}.")]);
     }
 }
 
@@ -95,7 +94,7 @@ fn a_field_that_is_altered_says_how() {
         (r#"{"texts": ["A", "B"]}"#, "sent as one prompt"),
         (r#"{"messages": [{"role": "tool", "content": "A"}]}"#, "sent as plain text"),
     ] {
-        says(&notices(content), &[said]);
+        assert_contains(&notices(content), &[said]);
     }
 }
 
@@ -103,7 +102,7 @@ fn a_field_that_is_altered_says_how() {
 fn later_turns_that_are_left_out_get_a_notice() {
     let exchange = r#"{"from": "human", "value": "A"}, {"from": "gpt", "value": "B"}"#;
     let content = format!(r#"{{"conversations": [{exchange}, {exchange}]}}"#);
-    says(&notices(&content), &["conversations", "only with --turns"]);
+    assert_contains(&notices(&content), &["conversations", "only with --turns"]);
     let whole = try_file("w", content, Spec { turns: Some(Turns::All), ..Spec::default() }).unwrap();
     assert_eq!(whole.notices(), [""; 0]);
 }
@@ -111,5 +110,5 @@ fn later_turns_that_are_left_out_get_a_notice() {
 #[test]
 fn a_file_with_many_unused_names_gets_a_short_notice() {
     let rows: String = (0..1000).map(|row| format!("{{\"prompt\": \"A\", \"key{row}\": 1}}\n")).collect();
-    says(&notices(rows), &["key0, ", "key39 and others."]);
+    assert_contains(&notices(rows), &["key0, ", "key39 and others."]);
 }

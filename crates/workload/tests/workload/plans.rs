@@ -31,7 +31,7 @@ fn shards_together_send_exactly_the_unsharded_plan() {
 fn the_count_is_of_turns_and_cuts_the_last_conversation() {
     let workload =
         open(Spec { turns: turns("3"), think_time: Some((seconds(2), seconds(2))), ..sized("10", "5") });
-    let plan: Vec<_> = workload.stream(closed(7)).collect();
+    let plan: Vec<_> = workload.stream(closed_loop(7)).collect();
     assert_eq!(
         plan.iter().map(|it| (it.first_index, it.steps.len())).collect::<Vec<_>>(),
         [(0, 3), (3, 3), (6, 1)]
@@ -46,7 +46,7 @@ fn the_count_is_of_turns_and_cuts_the_last_conversation() {
         shared_tokens: 90,
         span: None,
     };
-    assert_eq!(workload.totals(&closed(7)), Some(totals));
+    assert_eq!(workload.totals(&closed_loop(7)), Some(totals));
 }
 
 #[test]
@@ -66,9 +66,9 @@ fn a_huge_plan_starts_at_once() {
 
 #[test]
 fn the_cancelled_share_hangs_up_inside_the_reply() {
-    let turns = requests(&open(Spec { cancel_share: 0.2, ..sized("1", "10") }), closed(5000));
+    let turns = requests(&open(Spec { cancel_share: 0.2, ..sized("1", "10") }), closed_loop(5000));
     let cancels: Vec<_> = turns.iter().filter_map(|turn| turn.cancel_after).collect();
-    near(cancels.len() as f64, 1000.0, 0.1);
+    assert_near(cancels.len() as f64, 1000.0, 0.1);
     assert_eq!((cancels.iter().min(), cancels.iter().max()), (Some(&1), Some(&9)));
 }
 
@@ -77,18 +77,18 @@ fn a_mix_follows_its_weights_and_each_class_its_lengths() {
     let class =
         |name: &str, weight, input| Class { name: Some(name.into()), weight, spec: sized(input, "1") };
     let workload = Workload::open(vec![class("short", 3.0, "4"), class("long", 1.0, "9")]).unwrap();
-    let plan: Vec<_> = workload.stream(closed(4000)).collect();
+    let plan: Vec<_> = workload.stream(closed_loop(4000)).collect();
     assert!(
         plan.iter().all(|it| (it.class.as_deref() == Some("long")) == (it.steps[0].input_tokens == Some(9)))
     );
-    near(plan.iter().filter(|it| it.class.as_deref() == Some("long")).count() as f64, 1000.0, 0.1);
+    assert_near(plan.iter().filter(|it| it.class.as_deref() == Some("long")).count() as f64, 1000.0, 0.1);
     assert!(Workload::open(vec![class("none", f64::NAN, "4")]).is_err());
 }
 
 #[test]
 fn lists_of_lengths_form_a_grid() {
     let workload = open(sized("10,20", "1,2"));
-    let first = |cell: Cell| requests(&workload, Settings { cell, ..closed(1) }).remove(0);
+    let first = |cell: Cell| requests(&workload, Settings { cell, ..closed_loop(1) }).remove(0);
     let found: Vec<_> = workload
         .grid()
         .into_iter()
@@ -99,17 +99,17 @@ fn lists_of_lengths_form_a_grid() {
 }
 
 #[test]
-fn a_file_goes_once_unless_more_is_asked_and_then_keeps_its_pace() {
+fn a_file_is_sent_once_unless_more_is_asked_and_then_repeats_at_its_pace() {
     let workload = file("t.csv", TRACE);
     let times = |settings| workload.stream(settings).map(|it| it.due.unwrap().secs()).collect::<Vec<_>>();
-    assert_eq!(times(once(&workload)), [0.0, 1.0, 4.0, 6.0]);
-    assert_eq!(times(Settings { requests: Some(6), ..once(&workload) }), [0.0, 1.0, 4.0, 6.0, 8.0, 9.0]);
-    assert_eq!(times(Settings { duration: Some(seconds(4)), ..once(&workload) }), [0.0, 1.0]);
+    assert_eq!(times(one_pass(&workload)), [0.0, 1.0, 4.0, 6.0]);
+    assert_eq!(times(Settings { requests: Some(6), ..one_pass(&workload) }), [0.0, 1.0, 4.0, 6.0, 8.0, 9.0]);
+    assert_eq!(times(Settings { duration: Some(seconds(4)), ..one_pass(&workload) }), [0.0, 1.0]);
     assert_eq!(
         times(Settings { requests: None, ..at_rate(2.0, Arrival::Constant, 0) }),
         [0.0, 0.5, 1.0, 1.5]
     );
-    assert_eq!(workload.lengths(&once(&workload)), Cell::default());
+    assert_eq!(workload.lengths(&one_pass(&workload)), Cell::default());
 }
 
 #[test]
@@ -117,8 +117,11 @@ fn the_window_is_in_the_files_time_and_the_speed_applies_after() {
     let spec =
         |from, to| Spec { window: Some((seconds(from), seconds(to))), speed: Some(2.0), ..Spec::default() };
     assert_eq!(outline(&try_file("t.csv", TRACE, spec(1, 6)).unwrap()), [(0.0, 20, 2), (1500.0, 30, 3)]);
-    says(&try_file("t.csv", TRACE, spec(60, 70)).err().unwrap(), &["no row is in the window", "6s"]);
-    says(&try_file("p.txt", "Hi", spec(0, 1)).err().unwrap(), &["no times"]);
+    assert_contains(
+        &try_file("t.csv", TRACE, spec(60, 70)).err().unwrap(),
+        &["no row is in the window", "6s"],
+    );
+    assert_contains(&try_file("p.txt", "Hi", spec(0, 1)).err().unwrap(), &["no times"]);
 }
 
 #[test]
@@ -146,6 +149,6 @@ fn sizes_that_are_absurd_together_are_refused() {
         Spec { turns: turns("20000"), ..sized("1", "1") },
         Spec { images: 1000, image_size: Some("8000".parse().unwrap()), ..Spec::default() },
     ] {
-        says(&Workload::open(vec![spec.into()]).err().unwrap().to_string(), &["at most"]);
+        assert_contains(&Workload::open(vec![spec.into()]).err().unwrap().to_string(), &["at most"]);
     }
 }

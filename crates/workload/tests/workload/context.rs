@@ -11,7 +11,7 @@ fn within(workload: &Workload, requests: Option<u64>) -> Settings {
     Settings {
         context: Some(Context { tokens: 100, template_tokens: 10, prompt_tokens: None }),
         requests,
-        ..once(workload)
+        ..one_pass(workload)
     }
 }
 
@@ -23,7 +23,7 @@ fn choosing(too_long: TooLong) -> Spec {
 fn rows_that_are_too_long_are_counted_and_the_longest_is_named() {
     let workload = file("t.csv", ROWS);
     let error = workload.fit(&within(&workload, None)).unwrap_err().to_string();
-    says(&error, &["3 of 4 rows", "context of 100", "t.csv:4", "needs 540", "--too-long"]);
+    assert_contains(&error, &["3 of 4 rows", "context of 100", "t.csv:4", "needs 540", "--too-long"]);
     assert_eq!(workload.fit(&within(&workload, Some(1))), Ok(vec![]), "rows that are not sent do not matter");
 }
 
@@ -35,7 +35,7 @@ fn the_choice_is_to_skip_clip_or_send_them() {
         (TooLong::Send, "sent", vec![(70, 20), (71, 20), (500, 30), (10, 400)]),
     ] {
         let workload = try_file("t.csv", ROWS, choosing(choice)).unwrap();
-        says(&workload.fit(&within(&workload, None)).unwrap()[0], &["3 of 4", said]);
+        assert_contains(&workload.fit(&within(&workload, None)).unwrap()[0], &["3 of 4", said]);
         let turns = requests(&workload, within(&workload, None));
         let found: Vec<_> =
             turns.iter().map(|turn| (pieces(text(turn)).len(), turn.output_tokens.unwrap())).collect();
@@ -46,7 +46,7 @@ fn the_choice_is_to_skip_clip_or_send_them() {
 #[test]
 fn skipping_everything_is_an_error_and_not_an_endless_search() {
     let workload = open(Spec { too_long: Some(TooLong::Skip), ..sized("200", "1") });
-    says(
+    assert_contains(
         &workload.fit(&within(&workload, Some(5))).unwrap_err().to_string(),
         &["leaves nothing", "--input-tokens"],
     );
@@ -77,6 +77,6 @@ fn the_users_text_and_ids_are_clipped_at_their_end() {
 fn a_lower_limit_on_the_prompt_alone_counts_too() {
     let context = Some(Context { tokens: 100, template_tokens: 10, prompt_tokens: Some(60) });
     let workload = file("t.csv", "input_tokens,output_tokens\n50,5\n51,5\n");
-    let error = workload.fit(&Settings { context, ..once(&workload) }).unwrap_err().to_string();
-    says(&error, &["1 of 2 rows", "t.csv:3", "limits a prompt to 60"]);
+    let error = workload.fit(&Settings { context, ..one_pass(&workload) }).unwrap_err().to_string();
+    assert_contains(&error, &["1 of 2 rows", "t.csv:3", "limits a prompt to 60"]);
 }

@@ -8,8 +8,8 @@ use crate::support::*;
 /// The heaviest tails here give standard errors of 1.4% at this size, and the margins are four of those.
 const DRAWS: u64 = 20_000;
 
-fn drawn(distribution: &str, count: u64) -> Vec<f64> {
-    let turns = requests(&open(sized("1", distribution)), closed(count));
+fn draw_lengths(distribution: &str, count: u64) -> Vec<f64> {
+    let turns = requests(&open(sized("1", distribution)), closed_loop(count));
     turns.iter().map(|turn| turn.output_tokens.unwrap().into()).collect()
 }
 
@@ -28,17 +28,17 @@ fn each_distribution_has_its_mean_and_spread() {
         // The upper half of a normal.
         ("normal:500:100:min=500", 500.0 + 79.79, 60.28),
     ] {
-        let found = mean_and_deviation(drawn(distribution, DRAWS).into_iter());
-        near(found.0, mean, 0.02);
-        near(found.1, deviation, 0.055);
+        let found = mean_and_deviation(draw_lengths(distribution, DRAWS).into_iter());
+        assert_near(found.0, mean, 0.02);
+        assert_near(found.1, deviation, 0.055);
     }
 }
 
 #[test]
 fn a_log_normal_has_its_median_below_its_mean() {
     // The median is mean / sqrt(1 + (deviation / mean)²) = 400 / 1.25.
-    near(
-        drawn("lognormal:400:300", DRAWS).iter().filter(|&&length| length <= 320.0).count() as f64,
+    assert_near(
+        draw_lengths("lognormal:400:300", DRAWS).iter().filter(|&&length| length <= 320.0).count() as f64,
         10_000.0,
         0.02,
     );
@@ -49,7 +49,7 @@ fn draws_reach_their_bounds_and_never_pass_them() {
     for (distribution, low, high) in
         [("3..6", 3.0, 6.0), ("normal:2:50:max=20", 1.0, 20.0), ("lognormal:9:90:min=8:max=10", 8.0, 10.0)]
     {
-        let values = drawn(distribution, 500);
+        let values = draw_lengths(distribution, 500);
         let ends =
             (values.iter().copied().fold(f64::MAX, f64::min), values.iter().copied().fold(0.0, f64::max));
         assert_eq!(ends, (low, high), "{distribution}");
@@ -81,12 +81,12 @@ fn a_bad_distribution_is_explained() {
         ("zipf:2", "lognormal:MEAN:SD"),
         ("", "expected"),
     ] {
-        says(&text.parse::<Lengths>().unwrap_err(), &[said]);
+        assert_contains(&text.parse::<Lengths>().unwrap_err(), &[said]);
     }
 }
 
 #[test]
-fn input_output_and_arrivals_are_drawn_apart() {
+fn input_output_and_arrivals_are_drawn_independently() {
     let plan = |input: &str| {
         let stream = open(sized(input, "1..40")).stream(at_rate(5.0, Arrival::Poisson, 4000));
         stream
@@ -96,7 +96,7 @@ fn input_output_and_arrivals_are_drawn_apart() {
     let (same, other) = (plan("1..40"), plan("normal:20:5@1+3@1"));
     assert!(same.iter().zip(&other).all(|(a, b)| (a.0, a.1) == (b.0, b.1)));
     // Independent draws agree once in 40.
-    near(same.iter().filter(|it| it.1 == it.2).count() as f64, 100.0, 0.3);
+    assert_near(same.iter().filter(|it| it.1 == it.2).count() as f64, 100.0, 0.3);
 }
 
 #[test]
@@ -110,8 +110,8 @@ fn gaps_have_the_mean_and_spread_of_their_kind() {
         let times = times(at_rate(50.0, arrival, DRAWS));
         let (mean, deviation) = mean_and_deviation(times.windows(2).map(|pair| pair[1] - pair[0]));
         assert_eq!(times[0], 0.0);
-        near(mean, 0.02, 0.055);
-        near(deviation / mean, variation, 0.055);
+        assert_near(mean, 0.02, 0.055);
+        assert_near(deviation / mean, variation, 0.055);
     }
 }
 
@@ -123,14 +123,15 @@ fn a_ramp_runs_over_the_duration_or_the_count() {
     for (settings, first_half) in [
         (timed(ramp(10.0, 30.0)), 75),
         (timed(ramp(30.0, 10.0)), 125),
-        (Settings { load: ramp(10.0, 30.0), ..closed(200) }, 75),
+        (Settings { load: ramp(10.0, 30.0), ..closed_loop(200) }, 75),
     ] {
         let times = times(settings);
         assert_eq!((times.iter().filter(|&&time| time < 5.0).count(), times.len()), (first_half, 200));
     }
 }
 
-/// Not a check of rightness: these values were recorded, and fail if a platform or an update moves them.
+/// A regression snapshot: these values were recorded, so that a platform or an update that changes them
+/// fails.
 #[test]
 fn one_seed_gives_one_workload_everywhere() {
     let settings = Settings { seed: 7, salt: "s".into(), ..at_rate(3.0, Arrival::Gamma(0.5), 3) };

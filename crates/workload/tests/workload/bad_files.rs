@@ -4,7 +4,6 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tokometer_workload::{Context, Settings, Spec, TooLong};
 
-use crate::formats::{TENSORRT, flat_parquet};
 use crate::support::*;
 
 #[test]
@@ -30,7 +29,7 @@ fn a_bad_row_is_named_with_its_line_its_field_and_what_was_expected() {
         ("12", "expected an object or a prompt"),
         (&deep, "nested more than 127 deep"),
     ] {
-        says(
+        assert_contains(
             &try_file("w.jsonl", format!("{good}{row}\n{good}"), Spec::default()).err().unwrap(),
             &["w.jsonl:3: ", said],
         );
@@ -48,14 +47,14 @@ fn lines_are_counted_as_an_editor_shows_them() {
         ("t.csv", "prompt,max_tokens\nhi, you,1", "t.csv:2: 3 cells under a header of 2"),
         ("t.csv", "id,prompt\n1,a\n2,\"b\n3,c\n", "t.csv:3: a quote opens here"),
         ("t.csv", "at_s,prompt\n,a\n2,b", "t.csv:2: at_s: expected a time"),
-        ("t.csv", "prompt,Payload\na,b", "t.csv:1: two columns"),
+        ("t.csv", "prompt,Prompt\na,b", "t.csv:1: two columns"),
         ("t.csv", "\nname,age\nAda,36", "t.csv:2: expected a header"),
         ("t", "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 18:17:03,5,", "t:2: GeneratedTokens"),
         ("t", "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-02-30 18:17:03,5,1", "t:2: TIMESTAMP"),
         ("w.json", &TENSORRT.replace("0.1", "-1"), "w.json:3: delay: expected a pause"),
         ("w.json", &TENSORRT.replace("0.1", "?"), "w.json:3: this is not valid JSON"),
     ] {
-        says(&try_file(name, text, Spec::default()).err().unwrap(), &[said]);
+        assert_contains(&try_file(name, text, Spec::default()).err().unwrap(), &[said]);
     }
 }
 
@@ -69,7 +68,7 @@ fn what_is_not_a_workload_is_named() {
         (&[0; 100], "binary"),
         (b"PAR1 and no more", "Parquet"),
     ] {
-        says(&try_file("w.json", bytes, Spec::default()).err().unwrap(), &["w.json: ", said]);
+        assert_contains(&try_file("w.json", bytes, Spec::default()).err().unwrap(), &["w.json: ", said]);
     }
 }
 
@@ -80,7 +79,7 @@ fn damage_that_trips_the_parquet_decoder_is_a_bad_file() {
     let errors = (1..clean.len()).filter(|&at| clean[at - 1..=at] == [0x15, 4]).filter_map(|at| {
         try_file("d", [&clean[..at], &[2], &clean[at + 1..]].concat(), Spec::default()).err()
     });
-    says(&errors.collect::<String>(), &["d: this Parquet file cannot be read: it is damaged"]);
+    assert_contains(&errors.collect::<String>(), &["d: this Parquet file cannot be read: it is damaged"]);
 }
 
 proptest! {
@@ -98,15 +97,15 @@ proptest! {
             3 => r#"{"at_ms":"1,5","turns":[{"messages":[{"role":"user","content":"é世"}]},{"input_tokens":50}]}"#.into(),
             _ => flat_parquet([3, 4]),
         };
-        for (place, byte) in edits {
-            let place = place.index(bytes.len());
-            bytes[place] = byte;
+        for (index, byte) in edits {
+            let index = index.index(bytes.len());
+            bytes[index] = byte;
         }
         match try_file("w", bytes, Spec { too_long: Some(TooLong::Clip), ..Spec::default() }) {
             Err(error) => prop_assert!(error.starts_with("w:"), "{error}"),
             Ok(workload) => {
                 let context = Some(Context { tokens: 20, template_tokens: 3, prompt_tokens: None });
-                let turns = requests(&workload, Settings { context, ..closed(5) });
+                let turns = requests(&workload, Settings { context, ..closed_loop(5) });
                 prop_assert!(turns.len() == 5 && turns.iter().all(|turn| turn.input_tokens <= Some(17)));
             }
         }
