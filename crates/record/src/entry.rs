@@ -1,4 +1,4 @@
-//! The one stream of facts that a run produces, saves and is analysed from.
+//! The entries that a run produces. The journal saves them, and every analysis is made from them.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,19 +10,15 @@ use crate::{Exchange, Nanos, Planned, Scrape, ServerTiming, StageRecord};
 /// `#[serde(default)]` unless it is an `Option`, and a renamed one needs `#[serde(alias)]`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Entry {
-    /// A stage began, or ended. It precedes the stage's other entries, and a later one replaces it.
+    /// A stage began or ended. The first such entry precedes the stage's other entries, and a later one
+    /// replaces it.
     Stage(StageRecord),
-    /// A request went out. Only a crash leaves one without its `Request`.
-    Sent {
-        plan: Planned,
-        due: Nanos,
-        at: Nanos,
-    },
+    /// A request was sent. Its `Request` entry follows, unless the client crashes first.
+    Sent { plan: Planned, due: Nanos, at: Nanos },
+    /// A request reached its outcome.
     Request(Exchange),
+    /// A metrics page was read.
     Scrape(Scrape),
-    /// A timing that was fetched apart from its reply.
-    Timing {
-        stage: u32,
-        timing: ServerTiming,
-    },
+    /// A server's timing of one request, fetched separately from the reply.
+    Timing { stage: u32, timing: ServerTiming },
 }

@@ -1,23 +1,24 @@
-//! Contains a library that panics on a damaged file.
+//! Turns a panic in a library that decodes a damaged file into an ordinary failure.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-/// The result of `decode`, or `None` if it panicked. To the user that is a bad file, so nothing is printed.
+/// Runs `decode`, and returns `None` if it panics. The panic's message is not printed, because the caller
+/// reports a bad file instead.
 pub fn guarded<T>(decode: impl FnOnce() -> T) -> Option<T> {
     thread_local!(static DECODING: Cell<bool> = const { Cell::new(false) });
-    static QUIET: Once = Once::new();
-    QUIET.call_once(|| {
-        let report = panic::take_hook();
+    static INSTALL_HOOK: Once = Once::new();
+    INSTALL_HOOK.call_once(|| {
+        let previous_hook = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             if !DECODING.get() {
-                report(info);
+                previous_hook(info);
             }
         }));
     });
-    let outer = DECODING.replace(true);
+    let was_decoding = DECODING.replace(true);
     let result = panic::catch_unwind(AssertUnwindSafe(decode));
-    DECODING.set(outer);
+    DECODING.set(was_decoding);
     result.ok()
 }

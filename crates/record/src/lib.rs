@@ -22,5 +22,5 @@ pub use text::{decode_text, excerpt, printable};
 pub use time::Nanos;
 pub use word::UnknownWord;
 
-/// The version of every file in a run folder but the journal, which has its own.
+/// The format version of the files in a run folder. The journal has a version of its own.
 pub const FORMAT: u32 = 1;

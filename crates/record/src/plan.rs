@@ -21,13 +21,13 @@ words! {
     }
 }
 
-/// How the gaps between open-loop requests are drawn.
+/// The arrival process of an open loop: how the gaps between due times are distributed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Arrival {
     Poisson,
     Constant,
-    /// Gamma gaps of this shape: below 1 is burstier than Poisson, above 1 smoother.
+    /// Gamma-distributed gaps with this shape. Below 1 is burstier than Poisson, and above 1 is smoother.
     Gamma(f64),
 }
 
@@ -69,11 +69,13 @@ pub enum Load {
 
 impl fmt::Display for Load {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let short = |rate: f64| (rate * 1000.0).round() / 1000.0;
+        let rounded = |rate: f64| (rate * 1000.0).round() / 1000.0;
         match *self {
             Self::Concurrency(streams) => write!(f, "concurrency {streams}"),
-            Self::Rate { rate, ramp_to: None, .. } => write!(f, "{} req/s", short(rate)),
-            Self::Rate { rate, ramp_to: Some(to), .. } => write!(f, "{} to {} req/s", short(rate), short(to)),
+            Self::Rate { rate, ramp_to: None, .. } => write!(f, "{} req/s", rounded(rate)),
+            Self::Rate { rate, ramp_to: Some(to), .. } => {
+                write!(f, "{} to {} req/s", rounded(rate), rounded(to))
+            }
             Self::Replay => f.write_str("replay"),
         }
     }
@@ -87,8 +89,10 @@ pub struct Shard {
 }
 
 impl Shard {
+    /// The only shard of a run that is not split.
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 
+    /// Whether this shard sends the conversation with this ordinal.
     pub fn owns(self, ordinal: u64) -> bool {
         ordinal % u64::from(self.count.max(1)) == u64::from(self.index)
     }
@@ -103,7 +107,7 @@ impl Shard {
 /// One model under one load.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StagePlan {
-    /// The stage's place in the run, from 0.
+    /// The stage's position in the run, from 0.
     pub index: u32,
     pub model: String,
     pub api: Api,
@@ -114,7 +118,7 @@ pub struct StagePlan {
     pub requests: Option<u64>,
     /// No request comes due after this long.
     pub duration: Option<Nanos>,
-    /// The length distributions as flags spell them; `None` where a file gives the lengths.
+    /// The length distributions, in the syntax of their flags; `None` where a file gives the lengths.
     pub input_tokens: Option<String>,
     pub output_tokens: Option<String>,
     /// Which repeat of the same plan this is, from 0.

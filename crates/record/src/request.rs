@@ -11,16 +11,19 @@ use crate::{Nanos, ServerTiming, words};
 /// Why a request failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ErrorKind {
+    /// The server answered with this error status.
     Http(u16),
     Connect,
     Timeout,
     /// An error inside a 200 reply.
     StreamError,
+    /// The reply could not be parsed.
     Malformed,
     /// The reply had no proper end.
     Incomplete,
+    /// The reply held no output.
     Empty,
-    /// One of our own limits, such as open files.
+    /// The client hit one of its own limits, such as the number of open files.
     Client,
 }
 
@@ -31,6 +34,7 @@ impl ErrorKind {
     }
 }
 
+/// The stored name of every kind except `Http`, whose name includes the status.
 const NAMED_KINDS: [(ErrorKind, &str); 7] = [
     (ErrorKind::Connect, "connect"),
     (ErrorKind::Timeout, "timeout"),
@@ -61,10 +65,11 @@ impl FromStr for ErrorKind {
     }
 }
 
+/// The error that ended a request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub kind: ErrorKind,
-    /// The server's own words where it gave any. Untrusted text.
+    /// The server's error message, if it gave one. Untrusted text.
     pub message: String,
 }
 
@@ -92,6 +97,7 @@ words! {
     }
 }
 
+/// A number of tokens, and how it was obtained.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Count {
     pub tokens: u32,
@@ -107,38 +113,44 @@ words! {
     }
 }
 
-/// One event of a stream that held answer text, reasoning or a tool call, or a token without text that followed
-/// them. A reply's first chunk always holds text.
+/// One event of a stream that held answer text, reasoning or a tool call. After the first of those, an event
+/// that adds a token without any text is a chunk too. A reply's first chunk always holds text.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Chunk {
     /// Its arrival, from the run's origin.
     pub at: Nanos,
-    /// From the kernel's stamp to our read, in microseconds; `None` where `at` is the clock after the read.
+    /// The delay from the kernel's receive timestamp to our read, in microseconds. `None` if there was no
+    /// such timestamp, in which case `at` is the clock just after the read.
     pub read_lag_us: Option<u32>,
-    /// Its size, where the server reports usage with each chunk.
+    /// The tokens that it holds, if the server reports usage with each chunk.
     pub tokens: Option<u16>,
     pub kind: ChunkKind,
     /// A later token chunk came in the same read, so `at` is only an upper bound.
     pub shared_read: bool,
 }
 
-/// What the plan said of a request. These never stand in for measurements.
+/// What was planned for a request. Planned lengths are never used in place of measured ones.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Planned {
     pub stage: u32,
-    /// Its place in the stage. Warm-up requests are numbered apart.
+    /// Its position in the stage, from 0. Warm-up requests are numbered separately.
     pub index: u64,
     pub warmup: bool,
-    /// The ordinal of its session, its step in that session from 0, and the number of steps planned.
+    /// The ordinal of its session.
     pub conversation: u64,
+    /// Its step in that session, from 0.
     pub turn: u32,
+    /// The number of steps planned for that session.
     pub turns: u32,
+    /// Its class in a mixed workload.
     pub class: Option<Arc<str>>,
+    /// The LoRA adapter that it names in place of the model.
     pub adapter: Option<Arc<str>>,
     /// The intended size of the whole prompt with earlier turns, without the chat template.
     pub input_tokens: Option<u32>,
     pub output_tokens: Option<u32>,
-    /// Leading tokens that an earlier request was meant to have sent; `None` where unknown.
+    /// How many leading tokens the plan shares with an earlier request, so that a prefix cache could serve
+    /// them; `None` if unknown.
     pub shared_tokens: Option<u32>,
     /// The same prompt went out earlier in the run.
     pub repeated: bool,
@@ -148,11 +160,12 @@ pub struct Planned {
     pub documents: Option<u32>,
 }
 
-/// Everything known of one request but its chunks. Moments count from the run's origin.
+/// Everything known about one request except its chunks. Times count from the run's origin.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RequestRecord {
     pub plan: Planned,
     pub outcome: Outcome,
+    /// When the schedule wanted it sent.
     pub due: Nanos,
     /// The moment before its first byte was written; `None` if it never was.
     pub sent: Option<Nanos>,
@@ -162,8 +175,8 @@ pub struct RequestRecord {
     pub slot_wait: Nanos,
     /// How long its connection took to set up, on the first request that used the connection.
     pub connect: Option<Nanos>,
-    /// The longest that the client was away from its sockets before a read that held several token chunks:
-    /// a bound on the timing error that the client itself caused.
+    /// The longest time that the client was too busy to read, before a read that then held several token
+    /// chunks. It bounds the timing error that the client itself caused.
     pub client_stall: Nanos,
     /// The prompt's size with the chat template and with cached tokens.
     pub input_tokens: Option<Count>,
@@ -177,10 +190,11 @@ pub struct RequestRecord {
     /// How many answers the reply held side by side, if more than one. Their chunks are interleaved.
     #[serde(default)]
     pub choices: Option<u32>,
-    /// Output tokens that no chunk can have carried, and that no count of hidden reasoning explains.
+    /// Output tokens that the server counted beyond what the chunks can have carried, and beyond any hidden
+    /// reasoning that it reported.
     #[serde(default)]
     pub unstreamed_tokens: u32,
-    /// The usual gap between chunks in the trial requests, when the server had nothing else to do.
+    /// The median gap between chunks in the preflight requests, when the server had nothing else to do.
     #[serde(default)]
     pub idle_gap: Option<Nanos>,
     pub finish_reason: Option<String>,

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::{Nanos, Shard, StagePlan, Target, words};
 
-/// Everything about a run but its records. It holds no secrets.
+/// Everything about a run except its records. It holds no secrets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunInfo {
@@ -20,7 +20,9 @@ pub struct RunInfo {
     /// The wall-clock time of the run's origin, in nanoseconds since 1970.
     pub origin_unix_ns: i64,
     pub urls: Vec<String>,
+    /// Determines lengths, arrival times and shared prefixes.
     pub seed: u64,
+    /// Changes the text of synthetic prompts, so that a run does not hit an earlier run's cache.
     pub salt: String,
     pub shard: Option<Shard>,
     /// The agreed start of a sharded run, from the run's origin.
@@ -34,25 +36,26 @@ pub struct RunInfo {
     pub workload: String,
     pub tokenizer: Option<String>,
     pub target: Target,
-    /// What the trial requests found, by model.
+    /// What the preflight requests found, by model.
     pub trials: BTreeMap<String, TrialFindings>,
     pub client: ClientInfo,
-    /// The targets as `--slo` spells them.
+    /// The latency targets, in the syntax of `--slo`.
     pub slo: Option<String>,
-    /// From 0 to 1.
+    /// The share of requests that may fail, from 0 to 1.
     pub max_error_rate: Option<f64>,
     pub prices: Prices,
-    /// What the stages were chosen for, where a search chose them.
+    /// The search that chose the stages, if one did.
     pub search: Option<Search>,
     pub stages: Vec<StageRecord>,
 }
 
-/// What a few small requests showed of one model before the load.
+/// What the preflight requests showed about one model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TrialFindings {
-    /// The optional body fields that requests carry, and those that the server refused.
+    /// The optional body fields that requests carry.
     pub fields: Vec<String>,
+    /// The optional body fields that the server refused.
     pub refused_fields: Vec<String>,
     pub tokens_per_word: Option<f64>,
     /// What the chat template adds to a prompt.
@@ -61,7 +64,7 @@ pub struct TrialFindings {
     pub model_load: Option<Nanos>,
     /// `HTTP/1.1` or `HTTP/2`.
     pub http: String,
-    /// How much later the first token comes to a client that delays its acknowledgements, if it does come later.
+    /// How much delayed TCP acknowledgements would add to a client's TTFT; `None` if they add nothing.
     pub delayed_ack_stall: Option<Nanos>,
     /// Whether requests ask the model to think, or not to; `None` where they leave it to the model.
     pub thinking: Option<bool>,
@@ -95,14 +98,14 @@ words! {
     }
 }
 
+/// A way of choosing each stage's load from the results so far.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Search {
-    /// `demand` is a load, in the unit of `by`, to size a fleet for.
-    Capacity {
-        by: By,
-        demand: Option<f64>,
-    },
+    /// Finds the highest load that meets the targets. `demand` is a load to size a fleet for, in the unit of
+    /// `by`.
+    Capacity { by: By, demand: Option<f64> },
+    /// Measures a range of loads, up to saturation.
     Sweep,
 }
 
@@ -128,10 +131,11 @@ pub struct StageRecord {
     pub started: Nanos,
     /// `None` while it runs, and after a crash.
     pub end: Option<StageEnd>,
-    /// Why the stage could not run at all, such as a model that refused the trial requests.
+    /// Why the stage could not run at all, such as a model that refused the preflight requests.
     pub error: Option<String>,
 }
 
+/// When and why a stage ended.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct StageEnd {
     /// When its last request had an outcome.

@@ -35,12 +35,15 @@ pub struct ServerTiming {
     /// Only the phases that the server reported.
     pub phases_ms: BTreeMap<Phase, f64>,
     pub kv_transfer_bytes: Option<u64>,
+    /// In disaggregated serving, the server that did the prefill.
     pub context_server: Option<String>,
+    /// In disaggregated serving, the server that did the decoding.
     pub generation_server: Option<String>,
     /// The consistency rules that this record breaks.
     pub broken: Vec<BrokenRule>,
 }
 
+/// A consistency rule that a server's timing record violates.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BrokenRule {
     pub rule: String,
@@ -141,13 +144,13 @@ impl Quantity {
 pub struct Sample {
     /// The name as scraped, with any `_bucket`, `_sum` or `_count`.
     pub name: Arc<str>,
-    /// The labels but `le`, sorted by name, as a JSON object.
+    /// All labels except `le`, sorted by name, as a JSON object.
     pub labels: Arc<str>,
     /// A histogram bucket's upper bound.
     pub le: Option<f64>,
     /// As scraped, except that a known quantity is in that quantity's unit.
     pub value: f64,
-    /// `None` for a series that is kept raw.
+    /// What it measures; `None` for a series that we do not recognise.
     pub quantity: Option<Quantity>,
 }
 
@@ -169,7 +172,7 @@ pub struct Scrape {
     pub at: Nanos,
     /// The page's URL, without secrets.
     pub source: Arc<str>,
-    /// The page, or why it could not be read. During a stage it may leave out series that have not changed
-    /// and histogram buckets, but never a gauge of the vocabulary.
+    /// The page's samples, or why it could not be read. A scrape during a stage may omit histogram buckets
+    /// and unchanged series, but never a gauge that has a [`Quantity`].
     pub samples: Result<Vec<Sample>, String>,
 }

@@ -19,7 +19,7 @@ pub fn decode_text(bytes: Vec<u8>) -> String {
     }
 }
 
-/// `text` as one line that cannot steer a terminal: control and direction characters are spelled out.
+/// `text` as one line that is safe to print: control characters and bidirectional overrides are escaped.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {

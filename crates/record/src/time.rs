@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// A span, or a moment counted from the run's origin. Arithmetic saturates, as values come from files.
+/// A duration, or a time counted from the run's origin. Arithmetic saturates, because values may come from
+/// files.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Nanos(pub i64);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A word that names no member of its set.
+/// The error for a word that is not the name of any variant.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UnknownWord {
     pub word: String,

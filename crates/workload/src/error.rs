@@ -1,4 +1,4 @@
-//! The one error of this crate.
+//! This crate's error type.
 
 use std::fmt::Display;
 use std::path::Path;

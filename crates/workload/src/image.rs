@@ -1,4 +1,4 @@
-//! Pictures for prompts: synthetic ones, and those that a file names.
+//! Images for prompts: generates synthetic ones, and encodes image bytes for a request.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,14 +7,16 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use session::Image;
 
-use crate::random::mix;
+use crate::random::hash_u64;
 
 /// The most synthetic images in one prompt.
 pub const MAX_IMAGES: u32 = 1000;
-const LONGEST_SIDE: u32 = 8192;
-const TILE: usize = 16;
+/// The largest width or height, in pixels.
+const MAX_SIDE: u32 = 8192;
+/// A synthetic image is made of single-colour squares with sides of this many pixels.
+const TILE_SIDE: usize = 16;
 
-/// In pixels.
+/// The size of a synthetic image, in pixels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ImageSize {
     width: u32,
@@ -40,9 +42,9 @@ impl FromStr for ImageSize {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (width, height) = text.split_once(['x', 'X', '×']).unwrap_or((text, text));
-        let side = |text: &str| text.trim().parse().ok().filter(|side| (1..=LONGEST_SIDE).contains(side));
+        let side = |text: &str| text.trim().parse().ok().filter(|side| (1..=MAX_SIDE).contains(side));
         let size = side(width).zip(side(height)).map(|(width, height)| Self { width, height });
-        size.ok_or_else(|| format!("expected a size such as 640x480, with sides from 1 to {LONGEST_SIDE}"))
+        size.ok_or_else(|| format!("expected a size such as 640x480, with sides from 1 to {MAX_SIDE}"))
     }
 }
 
@@ -52,25 +54,27 @@ impl fmt::Display for ImageSize {
     }
 }
 
-/// A mosaic whose colours follow from `key`. Servers cache pictures by their pixels, so each needs its own.
+/// A PNG of coloured tiles, determined by `key`. Servers cache images by content, so each needs its own key.
 pub(crate) fn synthetic(size: ImageSize, key: u64) -> Image {
     let (width, height) = (size.width as usize, size.height as usize);
     let mut pixels = Vec::with_capacity(width * height * 3);
-    for top in (0..height).step_by(TILE) {
-        let colour =
-            |x: usize| mix(mix(key, top as u64), (x / TILE) as u64).to_le_bytes().into_iter().take(3);
+    for top in (0..height).step_by(TILE_SIDE) {
+        let colour = |x: usize| {
+            hash_u64(hash_u64(key, top as u64), (x / TILE_SIDE) as u64).to_le_bytes().into_iter().take(3)
+        };
         let line: Vec<u8> = (0..width).flat_map(colour).collect();
-        (top..height.min(top + TILE)).for_each(|_| pixels.extend_from_slice(&line));
+        (top..height.min(top + TILE_SIDE)).for_each(|_| pixels.extend_from_slice(&line));
     }
     let mut bytes = Vec::new();
     let mut encoder = png::Encoder::new(&mut bytes, size.width, size.height);
     encoder.set_color(png::ColorType::Rgb);
     encoder.set_compression(png::Compression::Fastest);
     let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(&pixels));
-    written.expect("the size was checked, and memory takes any write");
+    written.expect("the size was checked, and writing to memory cannot fail");
     inline("image/png", &bytes)
 }
 
+/// An image that is embedded in the request as base64.
 pub(crate) fn inline(media_type: &str, bytes: &[u8]) -> Image {
     Image::Inline { media_type: media_type.into(), base64: STANDARD.encode(bytes).into() }
 }

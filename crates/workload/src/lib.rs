@@ -5,18 +5,19 @@
 //! 1. [`Workload::open`] takes one [`Class`] (`spec.into()`) or a weighted mix of them, and reads and checks
 //!    every row of every file. It uses no network. Show its [`notices`](Workload::notices), and ask it what it
 //!    holds: [`rows`](Workload::rows), [`has_times`](Workload::has_times), [`has_ids`](Workload::has_ids) and
-//!    so on. Each cell of its [`grid`](Workload::grid) is to be run at each load level.
+//!    so on. Each pair of lengths in its [`grid`](Workload::grid) is run at each load level.
 //! 2. A [`Sizing`] says how many words make a token. [`Sizing::exact`] takes it from a [`Tokenizer`], which can
 //!    then be dropped unless [`Workload::has_text`]. [`Sizing::learn`] takes it from the server's counts of a
 //!    few [`Sizing::sample`] texts.
 //! 3. [`Settings`] describe one stage: `Settings { seed, salt, stage, requests, ..Settings::new(load) }`. With
-//!    neither a count nor a duration, files go once and synthetic prompts never end.
+//!    neither a count nor a duration, a file is sent once and synthetic prompts never end.
 //! 4. [`Workload::fit`] checks the stage against the model's context, and [`Workload::totals`] adds it up.
 //! 5. [`Workload::stream`] yields its sessions lazily, in the order in which they are due.
 //!
-//! Inside, `read` turns a file into rows, `plan` turns rows and distributions into conversations without text,
-//! and `render` gives the text to those that this shard owns. `write` and `profile` save and describe a plan.
+//! Inside, `read` turns a file into rows, `plan` turns rows and distributions into sessions without text,
+//! and `render` generates the text of those that this shard owns. `write` and `profile` save and describe a plan.
 
+mod class;
 mod error;
 mod hub;
 mod image;
@@ -29,6 +30,7 @@ mod read;
 mod render;
 mod row;
 mod save;
+mod settings;
 mod spec;
 mod text;
 mod tokenizer;
@@ -43,7 +45,8 @@ pub use preset::Preset;
 pub use profile::{Bin, Profile, Spread};
 pub use read::MAX_ROWS;
 pub use save::save;
-pub use spec::{Cell, Class, Context, MAX_TURNS, Settings, Source, Spec, TooLong, Turns};
+pub use settings::{Cell, Context, Settings};
+pub use spec::{Class, MAX_TURNS, Source, Spec, TooLong, Turns};
 pub use text::Sizing;
 pub use tokenizer::Tokenizer;
 pub use workload::Workload;

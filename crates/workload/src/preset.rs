@@ -1,11 +1,11 @@
-//! The shapes of common jobs.
+//! Ready-made workloads for common use cases.
 
 use record::{Nanos, words};
 
 use crate::{Lengths, Spec, Turns};
 
 words! {
-    /// A common job.
+    /// A use case that `--preset` can name.
     Preset {
         Chat = "chat",
         Rag = "rag",

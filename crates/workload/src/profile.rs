@@ -6,17 +6,26 @@ use std::fmt;
 use record::Nanos;
 use serde::Serialize;
 
-use crate::plan::{Draft, Plan};
-use crate::random::{mix, mix_bytes};
-use crate::row::Given;
+use crate::plan::{Plan, PlannedSession};
+use crate::random::{hash_bytes, hash_u64};
+use crate::row::UserPrompt;
 use crate::{Settings, Totals, Workload};
 
-const RATE_STEPS: usize = 12;
+/// The most intervals in [`Profile::rate_over_time`].
+const MAX_RATE_INTERVALS: usize = 12;
+/// There are fewer intervals if they would average fewer starts than this.
+const STARTS_PER_INTERVAL: usize = 4;
+/// A histogram has doubling bins if its largest length is at least this many times its smallest.
+const LOG_SCALE_RATIO: u32 = 32;
+/// Otherwise it has about this many bins of equal width.
+const LINEAR_BINS: u32 = 10;
+/// The longest bar of a chart, in characters.
 const BAR_WIDTH: f64 = 40.0;
-/// The user's own prompts are compared in blocks of about 16 tokens, as paged caches do.
+/// The user's prompts are compared in blocks of about 16 tokens, as a paged KV cache would compare them.
 const BLOCK_IDS: usize = 16;
 const BLOCK_BYTES: usize = 64;
 
+/// The description that `tokometer workload` prints.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Profile {
     pub workload: String,
@@ -25,9 +34,9 @@ pub struct Profile {
     /// With the history that later turns carry.
     pub input_tokens: Option<Spread>,
     pub output_tokens: Option<Spread>,
-    /// Whether some lengths are guessed from text, for want of a tokenizer.
+    /// Whether some lengths are estimated from text, because there is no tokenizer.
     pub estimated: bool,
-    /// The share of input tokens that a cache without bounds would hold, from 0 to 1.
+    /// The share of input tokens that an unlimited prefix cache would serve, from 0 to 1.
     pub prefix_hit_rate: f64,
     /// From the first conversation's start to the last one's.
     pub span_s: Option<f64>,
@@ -35,6 +44,7 @@ pub struct Profile {
     pub rate_over_time: Vec<f64>,
 }
 
+/// Summary statistics of a set of lengths.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Spread {
     pub total: u64,
@@ -48,7 +58,7 @@ pub struct Spread {
     pub histogram: Vec<Bin>,
 }
 
-/// Both ends are included.
+/// One bin of a histogram. Both ends are included.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Bin {
     pub from: u32,
@@ -65,15 +75,14 @@ impl Spread {
         let squares: f64 = lengths.iter().map(|&length| (f64::from(length) - mean).powi(2)).sum();
         let percentile = |share: f64| {
             let rank = share * (count - 1.0);
-            let [low, high] = [rank.floor(), rank.ceil()].map(|place| f64::from(lengths[place as usize]));
+            let [low, high] = [rank.floor(), rank.ceil()].map(|index| f64::from(lengths[index as usize]));
             low + (high - low) * rank.fract()
         };
-        // Bins double where the lengths span a wide range, and are even where they do not.
         let (mut histogram, mut from) = (Vec::new(), Some(min));
         while let Some(start) = from.filter(|&start| start <= max) {
-            let to = match max / min.max(1) >= 32 {
+            let to = match max / min.max(1) >= LOG_SCALE_RATIO {
                 true => u32::MAX.checked_shr(start.leading_zeros()).unwrap_or(0),
-                false => start.saturating_add((max - min) / 10),
+                false => start.saturating_add((max - min) / LINEAR_BINS),
             };
             let count = lengths.partition_point(|&it| it <= to) - lengths.partition_point(|&it| it < start);
             histogram.push(Bin { from: start, to: to.min(max), count });
@@ -89,14 +98,17 @@ impl Workload {
     pub fn profile(&self, settings: &Settings) -> Option<Profile> {
         let (mut inputs, mut outputs, mut times) = (Vec::new(), Vec::new(), Vec::new());
         let (mut totals, mut blocks, mut estimated) = (Totals::default(), HashSet::new(), false);
-        for draft in Some(Plan::new(self, settings.clone())).filter(Plan::is_finite)? {
-            totals.add(&draft);
-            totals.shared_tokens += sent_before(&draft, &mut blocks);
-            times.extend(draft.due);
-            for turn in &draft.turns {
+        for planned in Some(Plan::new(self, settings.clone())).filter(Plan::is_finite)? {
+            totals.add(&planned);
+            totals.shared_tokens += cached_user_tokens(&planned, &mut blocks);
+            times.extend(planned.due);
+            for turn in &planned.turns {
                 inputs.push(turn.history.saturating_add(turn.tokens()));
                 outputs.extend(turn.output);
-                estimated |= turn.items.iter().any(|item| item.given.is_some() && !item.given_counted);
+                estimated |= turn
+                    .prompts
+                    .iter()
+                    .any(|prompt| prompt.user_prompt.is_some() && !prompt.user_tokens_exact);
             }
         }
         Some(Profile {
@@ -113,42 +125,46 @@ impl Workload {
     }
 }
 
-/// The tokens at the start of the user's own prompt that an earlier one has too. The plan leaves this unknown.
-fn sent_before(draft: &Draft, seen: &mut HashSet<u64>) -> u64 {
-    let item = &draft.turns[0].items[0];
-    let adapter = mix_bytes(0, draft.adapter.as_deref().unwrap_or_default().as_bytes());
-    let mut chain = item.parts.iter().fold(adapter, |chain, part| mix(chain, part.serial));
+/// How many leading tokens of the user's prompt an earlier prompt also had. The plan does not work this out,
+/// because it means hashing all of the text. `seen` holds the hashes of the earlier prefixes.
+fn cached_user_tokens(planned: &PlannedSession, seen: &mut HashSet<u64>) -> u64 {
+    let prompt = &planned.turns[0].prompts[0];
+    let adapter = hash_bytes(0, planned.adapter.as_deref().unwrap_or_default().as_bytes());
+    let mut prefix_hash =
+        prompt.segments.iter().fold(adapter, |prefix_hash, segment| hash_u64(prefix_hash, segment.serial));
     let (mut hit, mut all) = (0u64, 0u64);
-    let mut enter = |hash: u64, size: usize| {
-        chain = mix(chain, hash);
-        hit += if seen.insert(chain) { 0 } else { size as u64 };
+    let mut add_block = |hash: u64, size: usize| {
+        prefix_hash = hash_u64(prefix_hash, hash);
+        hit += if seen.insert(prefix_hash) { 0 } else { size as u64 };
         all += size as u64;
     };
-    match &item.given {
-        Some(Given::Ids(ids)) => {
+    match &prompt.user_prompt {
+        Some(UserPrompt::Ids(ids)) => {
             for block in ids.chunks(BLOCK_IDS) {
-                enter(block.iter().fold(0, |hash, &id| mix(hash, id.into())), block.len());
+                add_block(block.iter().fold(0, |hash, &id| hash_u64(hash, id.into())), block.len());
             }
         }
-        Some(Given::Text(text)) => {
+        Some(UserPrompt::Text(text)) => {
             for block in text.messages.iter().flat_map(|message| message.text.as_bytes().chunks(BLOCK_BYTES))
             {
-                enter(mix_bytes(0, block), block.len());
+                add_block(hash_bytes(0, block), block.len());
             }
         }
         None => {}
     }
-    hit * u64::from(item.given_tokens) / all.max(1)
+    hit * u64::from(prompt.user_tokens) / all.max(1)
 }
 
+/// Starts per second, in equal intervals up to the last of `times`.
 fn rates(times: &[Nanos]) -> Vec<f64> {
     let Some(span) = times.last().map(|last| last.secs()).filter(|&span| span > 0.0) else {
         return Vec::new();
     };
-    let steps = RATE_STEPS.min(times.len().div_ceil(4));
-    let mut rates = vec![0.0; steps];
+    let intervals = MAX_RATE_INTERVALS.min(times.len().div_ceil(STARTS_PER_INTERVAL));
+    let mut rates = vec![0.0; intervals];
     for time in times {
-        rates[((time.secs() / span * steps as f64) as usize).min(steps - 1)] += steps as f64 / span;
+        rates[((time.secs() / span * intervals as f64) as usize).min(intervals - 1)] +=
+            intervals as f64 / span;
     }
     rates
 }
@@ -172,8 +188,8 @@ impl fmt::Display for Profile {
         if self.estimated {
             writeln!(f, "Token counts     estimated; --tokenizer counts them")?;
         }
-        for (title, spread) in [("Input", &self.input_tokens), ("Output", &self.output_tokens)] {
-            let Some(Spread { total, mean, min, p50, p90, p99, max, histogram, .. }) = spread else {
+        for (title, stats) in [("Input", &self.input_tokens), ("Output", &self.output_tokens)] {
+            let Some(Spread { total, mean, min, p50, p90, p99, max, histogram, .. }) = stats else {
                 continue;
             };
             writeln!(f, "\n{title} tokens: {total} in all")?;
@@ -185,12 +201,16 @@ impl fmt::Display for Profile {
                 bars(f, histogram.iter().map(|bin| (label(bin), bin.count as f64)).collect(), 0)?;
             }
         }
-        if let (Some(span), steps @ 2..) = (self.span_s, self.rate_over_time.len()) {
+        if let (Some(span), intervals @ 2..) = (self.span_s, self.rate_over_time.len()) {
             writeln!(f, "\nStarts a second")?;
-            let label = |step: usize| format!("from {:.1} s", span * step as f64 / steps as f64);
+            let label = |interval: usize| format!("from {:.1} s", span * interval as f64 / intervals as f64);
             bars(
                 f,
-                self.rate_over_time.iter().enumerate().map(|(step, &rate)| (label(step), rate)).collect(),
+                self.rate_over_time
+                    .iter()
+                    .enumerate()
+                    .map(|(interval, &rate)| (label(interval), rate))
+                    .collect(),
                 2,
             )?;
         }
@@ -198,10 +218,11 @@ impl fmt::Display for Profile {
     }
 }
 
+/// Draws a bar chart with one labelled bar on each line.
 fn bars(f: &mut fmt::Formatter<'_>, rows: Vec<(String, f64)>, decimals: usize) -> fmt::Result {
-    let most = rows.iter().map(|row| row.1).fold(f64::MIN_POSITIVE, f64::max);
+    let max = rows.iter().map(|row| row.1).fold(f64::MIN_POSITIVE, f64::max);
     rows.iter().try_for_each(|(label, value)| {
-        let bar = "█".repeat((value / most * BAR_WIDTH).ceil() as usize);
+        let bar = "█".repeat((value / max * BAR_WIDTH).ceil() as usize);
         writeln!(f, "{}", format!("{label:>17} {value:>9.decimals$} {bar}").trim_end())
     })
 }

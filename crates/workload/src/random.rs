@@ -1,9 +1,12 @@
-//! Seeded draws that are the same on every machine: ChaCha for bits, and `libm` in place of the platform's maths.
+//! Seeded random numbers and hashes that are the same on every machine.
+//!
+//! The bits come from ChaCha, and `libm` replaces the platform's maths functions.
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
-/// What a stream of draws is for. Each has its own stream, so that changing one setting moves no other.
+/// What a random stream is used for. Each purpose has its own stream, so changing one setting does not change
+/// the other draws. The order of the variants numbers the streams, and must not change.
 #[derive(Debug, Clone, Copy)]
 pub enum Purpose {
     Input,
@@ -18,9 +21,11 @@ pub enum Purpose {
     Corpus,
 }
 
+/// One stream of random numbers.
 pub struct Random(ChaCha8Rng);
 
 impl Random {
+    /// The stream for one purpose of the workload class with index `class`.
     pub fn new(seed: u64, purpose: Purpose, class: usize) -> Self {
         let mut key = [0; 32];
         key[..8].copy_from_slice(&seed.to_le_bytes());
@@ -39,31 +44,31 @@ impl Random {
         ((u128::from(self.0.next_u64()) * u128::from(count)) >> 64) as u64
     }
 
-    /// The place of one of `weights`, in proportion to it; `None` if all are zero.
+    /// Picks an index with a probability proportional to its weight; `None` if all weights are zero.
     pub fn weighted(&mut self, weights: impl Iterator<Item = f64> + Clone) -> Option<usize> {
-        let mut left = self.unit() * weights.clone().sum::<f64>();
+        let mut remaining = self.unit() * weights.clone().sum::<f64>();
         let mut chosen = None;
-        for (place, weight) in weights.enumerate().filter(|(_, weight)| *weight > 0.0) {
-            chosen = Some(place);
-            left -= weight;
-            if left < 0.0 {
+        for (index, weight) in weights.enumerate().filter(|(_, weight)| *weight > 0.0) {
+            chosen = Some(index);
+            remaining -= weight;
+            if remaining < 0.0 {
                 break;
             }
         }
         chosen
     }
 
-    /// Mean 0 and deviation 1, by Box and Muller's method.
+    /// A standard normal draw, by the Box-Muller method.
     pub fn normal(&mut self) -> f64 {
         libm::sqrt(2.0 * self.exponential()) * libm::cos(std::f64::consts::TAU * self.unit())
     }
 
-    /// Mean 1.
+    /// An exponential draw with mean 1.
     pub fn exponential(&mut self) -> f64 {
         -libm::log(self.unit())
     }
 
-    /// Scale 1, so mean `shape`, by Marsaglia and Tsang's method.
+    /// A gamma draw with scale 1 and mean `shape`, by Marsaglia and Tsang's method.
     pub fn gamma(&mut self, shape: f64) -> f64 {
         if shape < 1.0 {
             return self.gamma(shape + 1.0) * libm::pow(self.unit(), 1.0 / shape);
@@ -86,18 +91,20 @@ impl Random {
     }
 }
 
-/// Folds `value` into `state` with SplitMix64's finaliser. Text comes from this, as it needs no set-up.
-pub fn mix(state: u64, value: u64) -> u64 {
+/// Hashes `value` into `state` with SplitMix64's finaliser. Synthetic text is drawn with this instead of
+/// [`Random`], because it costs nothing to seed.
+pub fn hash_u64(state: u64, value: u64) -> u64 {
     let mut z = (state.rotate_left(23) ^ value).wrapping_add(0x9e37_79b9_7f4a_7c15);
     z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     z ^ (z >> 31)
 }
 
-pub fn mix_bytes(state: u64, bytes: &[u8]) -> u64 {
-    bytes.chunks(8).fold(mix(state, bytes.len() as u64), |state, chunk| {
+/// Hashes `bytes` into `state`.
+pub fn hash_bytes(state: u64, bytes: &[u8]) -> u64 {
+    bytes.chunks(8).fold(hash_u64(state, bytes.len() as u64), |state, chunk| {
         let mut word = [0; 8];
         word[..chunk.len()].copy_from_slice(chunk);
-        mix(state, u64::from_le_bytes(word))
+        hash_u64(state, u64::from_le_bytes(word))
     })
 }

@@ -1,124 +1,150 @@
-//! Gives a drafted conversation its text, ids and images, which makes it a session.
+//! Turns planned sessions into sessions to send, by generating their text, token ids and images.
 
 use session::{Graph, Message, Payload, Role, Session, Step};
 
-use crate::plan::{Draft, DraftTurn, Item, Part, Share};
-use crate::random::{mix, mix_bytes};
-use crate::row::Given;
-use crate::text::Passage;
+use crate::plan::{Plan, PlannedPrompt, PlannedSession, PlannedTurn, Segment, Sharing};
+use crate::random::{hash_bytes, hash_u64};
+use crate::row::UserPrompt;
+use crate::text::PassageSeed;
 use crate::{Settings, Workload, image};
 
+impl Workload {
+    /// This shard's sessions, in the order in which they are due. Each is generated when it is asked for.
+    pub fn stream(&self, settings: Settings) -> impl Iterator<Item = Session> + Send + use<> {
+        let (renderer, shard) = (Renderer::new(self, &settings), settings.shard);
+        let owned = Plan::new(self, settings).filter(move |planned| shard.owns(planned.ordinal));
+        owned.map(move |planned| renderer.session(&planned))
+    }
+}
+
+/// Generates the content of one stage.
 pub struct Renderer {
     workload: Workload,
     settings: Settings,
+    /// A hash of the seed, the salt and the stage, from which all content follows.
     key: u64,
 }
 
 impl Renderer {
     pub fn new(workload: &Workload, settings: &Settings) -> Self {
         let stage = u64::from(settings.stage) << 1 | u64::from(settings.warmup);
-        let key = mix(mix_bytes(settings.seed, settings.salt.as_bytes()), stage);
+        let key = hash_u64(hash_bytes(settings.seed, settings.salt.as_bytes()), stage);
         Self { workload: workload.clone(), settings: settings.clone(), key }
     }
 
-    pub fn session(&self, draft: &Draft) -> Session {
-        let turns = draft.turns.iter().zip(draft.first_index..);
+    pub fn session(&self, planned: &PlannedSession) -> Session {
+        let turns = planned.turns.iter().zip(planned.first_index..);
         Session {
-            ordinal: draft.ordinal,
-            first_index: draft.first_index,
-            due: draft.due,
-            class: draft.class.clone(),
-            adapter: draft.adapter.clone(),
-            steps: Graph::chain(turns.map(|(turn, index)| self.step(turn, draft.source, index))),
+            ordinal: planned.ordinal,
+            first_index: planned.first_index,
+            due: planned.due,
+            class: planned.class.clone(),
+            adapter: planned.adapter.clone(),
+            steps: Graph::chain(turns.map(|(turn, index)| self.step(turn, planned.class_index, index))),
         }
     }
 
-    pub fn step(&self, turn: &DraftTurn, source: usize, index: u64) -> Step {
-        let class = &self.workload.classes[source];
-        let text = |item| joined(self.messages(item));
-        let mut payload = match &turn.items[..] {
+    /// The step for `turn`, which is request number `index` of the stage.
+    pub fn step(&self, turn: &PlannedTurn, class_index: usize, index: u64) -> Step {
+        let class = &self.workload.classes[class_index];
+        let text = |prompt| joined(self.messages(prompt));
+        let mut payload = match &turn.prompts[..] {
             documents if let Some(query) = &turn.query => {
                 Payload::Rerank { query: text(query), documents: documents.iter().map(text).collect() }
             }
-            [item @ Item { given: Some(Given::Ids(_)), .. }] if !self.settings.ids_as_text => {
-                Payload::TokenIds(self.ids(item, &class.alphabet))
+            [prompt @ PlannedPrompt { user_prompt: Some(UserPrompt::Ids(_)), .. }]
+                if !self.settings.ids_as_text =>
+            {
+                Payload::TokenIds(self.ids(prompt, &class.known_ids))
             }
-            [item] => Payload::Messages(self.messages(item)),
+            [prompt] => Payload::Messages(self.messages(prompt)),
             batch => Payload::Batch(batch.iter().map(text).collect()),
         };
         if let Payload::Messages(messages) = &mut payload
             && let Some(last) = messages.last_mut()
         {
             let size = class.spec.image_size.unwrap_or_default();
-            let picture = |place: u32| image::synthetic(size, mix(mix(self.key, index), place.into()));
-            last.images.extend((0..turn.images).map(picture));
+            let make_image =
+                |number: u32| image::synthetic(size, hash_u64(hash_u64(self.key, index), number.into()));
+            last.images.extend((0..turn.images).map(make_image));
         }
         Step {
             input_tokens: Some(turn.tokens()),
             input_counted: matches!(payload, Payload::TokenIds(_))
-                || turn.items.iter().all(|item| self.is_counted(item)),
+                || turn.prompts.iter().all(|prompt| self.is_counted(prompt)),
             shared_tokens: turn.shared,
-            repeated: turn.repeated || turn.items.iter().all(|item| self.is_too_short_to_differ(item)),
+            repeated: turn.repeated || turn.prompts.iter().all(|prompt| self.is_too_short_to_differ(prompt)),
             pause: turn.think_time,
             cancel_after: turn.cancel_after,
             ..Step::new(payload, turn.output)
         }
     }
 
-    fn is_counted(&self, item: &Item) -> bool {
-        match item.given {
-            Some(Given::Text(_)) => item.given_counted && item.parts.is_empty(),
+    /// Whether the prompt's length is exact and not an estimate.
+    fn is_counted(&self, prompt: &PlannedPrompt) -> bool {
+        match prompt.user_prompt {
+            Some(UserPrompt::Text(_)) => prompt.user_tokens_exact && prompt.segments.is_empty(),
             _ => self.settings.sizing.is_exact(),
         }
     }
 
-    fn is_too_short_to_differ(&self, item: &Item) -> bool {
+    /// Whether the prompt has so few words that every text of its length has been used already.
+    fn is_too_short_to_differ(&self, prompt: &PlannedPrompt) -> bool {
         let sizing = &self.settings.sizing;
-        matches!((&item.parts[..], &item.given), ([part], None)
-            if part.leads && part.serial >= sizing.corpus().variety(sizing.words(part.tokens)))
+        matches!((&prompt.segments[..], &prompt.user_prompt), ([segment], None)
+            if segment.starts_request && segment.serial >= sizing.corpus().distinct_prompts(sizing.words(segment.tokens)))
     }
 
-    fn passage(&self, part: &Part) -> Passage {
-        Passage { key: mix(self.key, part.leads.into()), serial: part.serial }
+    fn seed(&self, segment: &Segment) -> PassageSeed {
+        PassageSeed { key: hash_u64(self.key, segment.starts_request.into()), serial: segment.serial }
     }
 
-    /// The item as ids, with its synthetic parts drawn from `alphabet`.
-    pub fn ids(&self, item: &Item, alphabet: &[u32]) -> Vec<u32> {
-        let mut ids = Vec::with_capacity(item.tokens() as usize);
-        for part in &item.parts {
-            let picks = self.passage(part).picks(alphabet.len()).take(part.tokens as usize);
-            ids.extend(picks.filter_map(|pick| alphabet.get(pick)));
+    /// The prompt as token ids, with its synthetic segments drawn from `vocabulary`.
+    pub fn ids(&self, prompt: &PlannedPrompt, vocabulary: &[u32]) -> Vec<u32> {
+        let mut ids = Vec::with_capacity(prompt.tokens() as usize);
+        for segment in &prompt.segments {
+            let picks = self.seed(segment).picks(vocabulary.len()).take(segment.tokens as usize);
+            ids.extend(picks.filter_map(|pick| vocabulary.get(pick)));
         }
-        if let Some(Given::Ids(given)) = &item.given {
-            ids.extend_from_slice(given);
+        if let Some(UserPrompt::Ids(user_prompt)) = &prompt.user_prompt {
+            ids.extend_from_slice(user_prompt);
         }
         ids
     }
 
-    pub fn messages(&self, item: &Item) -> Vec<Message> {
+    /// The prompt as chat messages.
+    pub fn messages(&self, prompt: &PlannedPrompt) -> Vec<Message> {
         let sizing = &self.settings.sizing;
         let mut text = String::new();
-        for part in &item.parts {
-            let last = part.share == Share::None && item.given.is_none() && self.settings.replies;
-            sizing.corpus().write(&mut text, self.passage(part), sizing.words(part.tokens), last);
+        for segment in &prompt.segments {
+            let ask_for_long_reply =
+                segment.sharing == Sharing::Unique && prompt.user_prompt.is_none() && self.settings.replies;
+            sizing.corpus().write(
+                &mut text,
+                self.seed(segment),
+                sizing.words(segment.tokens),
+                ask_for_long_reply,
+            );
         }
-        match &item.given {
-            Some(Given::Text(given)) => {
-                let mut messages = given.messages.clone();
+        match &prompt.user_prompt {
+            Some(UserPrompt::Text(user_prompt)) => {
+                let mut messages = user_prompt.messages.clone();
                 if let Some(first) = messages.first_mut().filter(|_| !text.is_empty()) {
                     first.text = format!("{text}\n{}", first.text);
                 }
                 return messages;
             }
-            Some(Given::Ids(ids)) if !ids.is_empty() => self.spell(&mut text, ids),
+            Some(UserPrompt::Ids(ids)) if !ids.is_empty() => self.append_ids_as_text(&mut text, ids),
             _ => {}
         }
         vec![Message::new(Role::User, text)]
     }
 
-    /// Appends text that stands for `ids`. Random ids decode to text of another length, so where the decoded
-    /// text does not encode back to as many, each id becomes a word; that keeps both length and sharing.
-    fn spell(&self, text: &mut String, ids: &[u32]) {
+    /// Appends text for a server that cannot take `ids`.
+    ///
+    /// The decoded text is used if it encodes back to as many tokens. Random ids do not, so they are hashed
+    /// to words instead, which keeps both the length and any shared prefix.
+    fn append_ids_as_text(&self, text: &mut String, ids: &[u32]) {
         let Settings { sizing, tokenizer, .. } = &self.settings;
         if let Some(tokenizer) = tokenizer.as_ref().filter(|_| text.is_empty())
             && let Some(decoded) = tokenizer.decode(ids)
@@ -127,17 +153,18 @@ impl Renderer {
             return *text = decoded;
         }
         let per_word = sizing.tokens_per_word().unwrap_or(1.0);
-        let (mut state, mut read) = (0, 0);
+        let (mut state, mut consumed) = (0, 0);
         for word in 1..=sizing.words(ids.len() as u32) {
             let until = ((word as f64 * per_word).ceil() as usize).min(ids.len());
-            state = ids[read..until].iter().fold(mix(state, 0), |state, &id| mix(state, id.into()));
-            read = until;
+            state =
+                ids[consumed..until].iter().fold(hash_u64(state, 0), |state, &id| hash_u64(state, id.into()));
+            consumed = until;
             sizing.corpus().write_noun(text, (state >> 32) as usize);
         }
     }
 }
 
-/// Messages as one text, for what has no roles.
+/// Joins messages into one text, for APIs and files that have no roles.
 pub fn joined(messages: Vec<Message>) -> String {
     messages
         .into_iter()

@@ -1,4 +1,4 @@
-//! Puts a written workload on disk, whole or not at all.
+//! Saves a written workload atomically, so that a failure leaves no partial file.
 
 use std::io::Write;
 use std::path::Path;
@@ -22,7 +22,8 @@ impl OutFormat {
     }
 }
 
-/// Saves what `write` writes, with gzip if the name ends in `.gz`. A file that exists stays unless `replace`.
+/// Saves what `write` writes, with gzip if the name ends in `.gz`. An existing file is an error unless
+/// `replace` is set.
 pub fn save<T>(
     path: &Path,
     replace: bool,
@@ -30,7 +31,7 @@ pub fn save<T>(
 ) -> Result<T, WriteError> {
     let refuse = |why| Err(WriteError::Unfit(format!("{} {why}", path.display())));
     match path.metadata() {
-        Ok(about) if !about.is_file() => {
+        Ok(metadata) if !metadata.is_file() => {
             return refuse("is not a plain file; --out - writes to standard output");
         }
         Ok(_) if !replace => return refuse("exists; pass --force to replace it"),
@@ -40,7 +41,7 @@ pub fn save<T>(
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
     let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
-    // Unlike a temporary file's, these permissions are those of any new file.
+    // `make_in` gives the file the usual permissions. A plain temporary file would be private to its owner.
     let mut file = tempfile::Builder::new()
         .prefix(".workload")
         .make_in(folder, |path| std::fs::File::create_new(path))?;

@@ -1,22 +1,23 @@
-//! What the user asked for, and what one stage adds to it.
+//! The workload that the user asked for, and the checks that need no file.
 
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::Arc;
 
-use record::{Load, Nanos, Shard, words};
+use record::{Nanos, words};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ImageSize, Lengths, Sizing, Tokenizer};
+use crate::{Error, ImageSize, Lengths};
 
 /// The most turns in one conversation.
 pub const MAX_TURNS: u32 = 10_000;
 
+/// The documents in a rerank request without `--documents`.
 const DEFAULT_DOCUMENTS: u32 = 10;
 
-/// A conversation is made in one piece, so these bound the memory that it takes.
+/// A conversation is generated all at once, so this limit bounds its memory.
 pub(crate) const MAX_CONVERSATION_TOKENS: u64 = 1 << 26;
+/// The same for the synthetic images of one prompt.
 const MAX_PROMPT_PIXELS: u64 = 1 << 30;
 
 /// Where prompts come from.
@@ -71,30 +72,36 @@ words! {
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
     pub source: Source,
-    /// Several form a grid with `output_tokens`.
+    /// Distributions of prompt lengths. Each is run with each of `output_tokens`.
     pub input_tokens: Vec<Lengths>,
     pub output_tokens: Vec<Lengths>,
     pub turns: Option<Turns>,
     /// The shortest and the longest pause between turns.
     pub think_time: Option<(Nanos, Nanos)>,
+    /// Send a file's rows in a random order.
     pub shuffle: bool,
+    /// Divides a file's times and pauses, so 2 replays it twice as fast.
     pub speed: Option<f64>,
-    /// The part of a file to keep, from its first time; the end is left out.
+    /// The range of times to keep, counted from the file's first row. The end is exclusive.
     pub window: Option<(Nanos, Nanos)>,
-    /// `None` refuses the stage.
+    /// What to do with requests that exceed the context; `None` makes them an error.
     pub too_long: Option<TooLong>,
+    /// LoRA adapters, which conversations use in turn unless their row picks one.
     pub adapters: Vec<String>,
     /// Shared tokens that go before each conversation's first prompt, on top of its own length.
     pub prefix_tokens: u32,
+    /// How many different shared prefixes there are.
     pub prefix_groups: Option<u32>,
-    /// What each of a trace's hash ids stands for, where its rows do not say.
+    /// The tokens in each of a trace's prefix blocks, unless its rows say.
     pub block_tokens: Option<u32>,
+    /// Make every prompt start differently, so that none hits a prefix cache.
     pub cold: bool,
     /// Synthetic images in each conversation's first prompt.
     pub images: u32,
     pub image_size: Option<ImageSize>,
-    /// From 0 to 1.
+    /// The share of requests that the client cancels, from 0 to 1.
     pub cancel_share: f64,
+    /// How many chunks a cancelled request reads first.
     pub cancel_after: Option<Lengths>,
     /// Inputs in each embeddings request.
     pub batch_size: Option<u32>,
@@ -106,7 +113,7 @@ impl Spec {
     /// Checks the settings against each other. No file is read.
     pub fn check(&self) -> Result<(), Error> {
         let is_file = matches!(self.source, Source::File(_));
-        let is_plain = self.turns.is_none() && self.images == 0;
+        let is_single_text = self.turns.is_none() && self.images == 0;
         let problems = [
             (self.shuffle && !is_file, "--shuffle needs --workload"),
             (self.block_tokens.is_some() && !is_file, "--block-tokens needs --workload"),
@@ -116,8 +123,8 @@ impl Spec {
             (self.think_time.is_some() && self.turns.is_none() && !is_file, "--think-time needs --turns"),
             (matches!(&self.source, Source::Prompt(text) if text.trim().is_empty()), "--prompt is empty"),
             (self.adapters.iter().any(String::is_empty), "--adapters holds an empty name"),
-            (self.batch_size > Some(1) && !is_plain, "--batch-size goes with neither turns nor images"),
-            (self.documents.is_some() && !is_plain, "--documents goes with neither turns nor images"),
+            (self.batch_size > Some(1) && !is_single_text, "--batch-size goes with neither turns nor images"),
+            (self.documents.is_some() && !is_single_text, "--documents goes with neither turns nor images"),
             (
                 self.documents.is_some() && self.batch_size.is_some(),
                 "give either --documents or --batch-size",
@@ -163,7 +170,7 @@ impl Spec {
     }
 }
 
-/// Spells the spec in one line, leaving out defaults.
+/// Describes the spec in one line, leaving out defaults.
 impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let list = |name: &str, lengths: &[Lengths]| {
@@ -207,7 +214,7 @@ impl fmt::Display for Spec {
     }
 }
 
-/// One part of a weighted mix.
+/// One class of traffic in a weighted mix.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Class {
     /// What its conversations are reported under.
@@ -220,83 +227,5 @@ pub struct Class {
 impl From<Spec> for Class {
     fn from(spec: Spec) -> Self {
         Self { name: None, weight: 1.0, spec }
-    }
-}
-
-/// One cell of a grid of lengths. What it sets wins over the spec and the file.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Cell {
-    pub input_tokens: Option<Lengths>,
-    pub output_tokens: Option<Lengths>,
-}
-
-/// How much a model can take.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Context {
-    /// Prompt and reply together.
-    pub tokens: u32,
-    /// What the chat template adds to a prompt.
-    pub template_tokens: u32,
-    /// A lower limit on the prompt alone, which some engines have.
-    pub prompt_tokens: Option<u32>,
-}
-
-/// One stage of a workload. Lengths, arrivals and sharing follow from `seed` alone, so they are the same in
-/// every stage; the text also follows from `salt`, `stage` and `warmup`.
-#[derive(Clone)]
-pub struct Settings {
-    pub seed: u64,
-    pub salt: String,
-    pub stage: u32,
-    /// Send synthetic stand-ins of the same lengths, which share nothing with any measured prompt.
-    pub warmup: bool,
-    /// An earlier stage has sent the user's own prompts to this model.
-    pub sent_before: bool,
-    pub load: Load,
-    /// Turns over all shards. The last conversation is cut to it.
-    pub requests: Option<u64>,
-    /// An open loop ends here. In a closed loop it only lets a file repeat, and the caller has to stop.
-    pub duration: Option<Nanos>,
-    pub shard: Shard,
-    pub cell: Cell,
-    /// For what neither the cell, the spec nor the file sets.
-    pub default_input: Lengths,
-    pub default_output: Lengths,
-    /// False where requests have no output length, as for embeddings.
-    pub replies: bool,
-    /// Each request is a query with documents to rerank.
-    pub documents: bool,
-    /// The server cannot take token ids, so send text of the same length and sharing.
-    pub ids_as_text: bool,
-    pub sizing: Sizing,
-    /// Counts a file's own text, and decodes its ids. It is of use only if the workload `has_text` or `has_ids`.
-    pub tokenizer: Option<Arc<Tokenizer>>,
-    /// What the spec's `too_long` is judged against.
-    pub context: Option<Context>,
-}
-
-impl Settings {
-    /// An unsharded stage with no end, and 512 tokens in and 128 out by default.
-    pub fn new(load: Load) -> Self {
-        Self {
-            seed: 0,
-            salt: String::new(),
-            stage: 0,
-            warmup: false,
-            sent_before: false,
-            load,
-            requests: None,
-            duration: None,
-            shard: Shard::WHOLE,
-            cell: Cell::default(),
-            default_input: Lengths::exact(512),
-            default_output: Lengths::exact(128),
-            replies: true,
-            documents: false,
-            ids_as_text: false,
-            sizing: Sizing::default(),
-            tokenizer: None,
-            context: None,
-        }
     }
 }

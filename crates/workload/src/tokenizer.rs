@@ -31,36 +31,43 @@ impl Tokenizer {
         }
     }
 
+    /// Loads a `tokenizer.json`.
     pub fn from_file(path: &Path) -> Result<Self, Error> {
-        let fault = |what: String| Error::in_file(path, what);
-        let unreadable = |error| fault(format!("the tokenizer cannot be read: {error}"));
-        let about = path.metadata().map_err(unreadable)?;
-        if !about.is_file() || about.len() > hub::MAX_BYTES {
-            return Err(fault(format!("expected a {} of at most {} MiB", hub::FILE, hub::MAX_BYTES >> 20)));
+        let to_error = |what: String| Error::in_file(path, what);
+        let unreadable = |error| to_error(format!("the tokenizer cannot be read: {error}"));
+        let metadata = path.metadata().map_err(unreadable)?;
+        if !metadata.is_file() || metadata.len() > hub::MAX_BYTES {
+            return Err(to_error(format!(
+                "expected a {} of at most {} MiB",
+                hub::FILE,
+                hub::MAX_BYTES >> 20
+            )));
         }
-        Self::from_bytes(&std::fs::read(path).map_err(unreadable)?).map_err(fault)
+        Self::from_bytes(&std::fs::read(path).map_err(unreadable)?).map_err(to_error)
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
-        let fault = |error| format!("this is not a Hugging Face {} ({error})", hub::FILE);
-        // The general loader holds the vocabulary twice more while it finds the kind of model.
-        let direct = || Bpe::from_bytes(bytes).map(tokenizers::Tokenizer::from);
-        let parsed = record::guarded(|| direct().or_else(|_| tokenizers::Tokenizer::from_bytes(bytes)));
-        let mut inner = parsed.unwrap_or_else(|| Err("it is damaged".into())).map_err(fault)?;
-        inner.with_padding(None).with_truncation(None).map_err(fault)?;
+        let to_error = |error| format!("this is not a Hugging Face {} ({error})", hub::FILE);
+        // Try BPE first: the general loader makes two more copies of the vocabulary while it finds the
+        // model's type.
+        let load_bpe = || Bpe::from_bytes(bytes).map(tokenizers::Tokenizer::from);
+        let parsed = record::guarded(|| load_bpe().or_else(|_| tokenizers::Tokenizer::from_bytes(bytes)));
+        let mut inner = parsed.unwrap_or_else(|| Err("it is damaged".into())).map_err(to_error)?;
+        inner.with_padding(None).with_truncation(None).map_err(to_error)?;
         Ok(Self(inner))
     }
 
-    /// `None` if the vocabulary cannot spell the text.
+    /// The token ids of `text`; `None` if the vocabulary cannot encode it.
     pub fn encode(&self, text: &str) -> Option<Vec<u32>> {
         Some(self.0.encode_fast(text, false).ok()?.get_ids().to_vec())
     }
 
+    /// The number of tokens in `text`; `None` if the vocabulary cannot encode it.
     pub fn count(&self, text: &str) -> Option<u32> {
         Some(self.0.encode_fast(text, false).ok()?.len() as u32)
     }
 
-    /// Leaves out special tokens, and ids that the vocabulary lacks.
+    /// The text of `ids`, without special tokens and ids that the vocabulary lacks.
     pub fn decode(&self, ids: &[u32]) -> Option<String> {
         self.0.decode(ids, true).ok()
     }
@@ -69,11 +76,11 @@ impl Tokenizer {
         self.0.get_vocab_size(true)
     }
 
-    /// In rising order, the ids that stand for plain text: no end of sequence, or other marker.
+    /// The ids of all tokens that are not special, in ascending order.
     pub(crate) fn ordinary_ids(&self) -> Vec<u32> {
         let added = self.0.get_added_tokens_decoder();
-        // Some vocabularies hold markers that they do not declare.
-        let is_marker = |token: &str| {
+        // Some vocabularies hold special tokens, such as `<|pad|>`, without declaring them.
+        let looks_special = |token: &str| {
             token.len() > 2
                 && [('<', '>'), ('[', ']')].iter().any(|&(l, r)| token.starts_with(l) && token.ends_with(r))
         };
@@ -81,7 +88,7 @@ impl Tokenizer {
             .0
             .get_vocab(false)
             .into_iter()
-            .filter(|(token, id)| !added.contains_key(id) && !is_marker(token));
+            .filter(|(token, id)| !added.contains_key(id) && !looks_special(token));
         let mut ids: Vec<_> = ordinary.map(|(_, id)| id).collect();
         ids.sort_unstable();
         ids

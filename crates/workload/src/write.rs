@@ -1,4 +1,4 @@
-//! Saves a stage of a workload as a file.
+//! Writes a stage of a workload in one of the file formats.
 
 use std::io::{self, BufWriter, Write};
 
@@ -6,10 +6,10 @@ use record::{Nanos, words};
 use serde_json::{Map, Value, json};
 use session::{Image, Message, Payload, Role};
 
-use crate::plan::{Draft, DraftTurn, Item, Plan, Share};
+use crate::plan::{Plan, PlannedPrompt, PlannedSession, PlannedTurn, Sharing};
 use crate::profile::Spread;
 use crate::render::{Renderer, joined};
-use crate::row::Given;
+use crate::row::UserPrompt;
 use crate::{Settings, Workload};
 
 words! {
@@ -27,20 +27,22 @@ words! {
         Text = "text",
         /// Synthetic prompts become random ids of the tokenizer's vocabulary, and text is encoded.
         Ids = "ids",
-        /// Text is made anew, and so is cold, in every run.
+        /// Only lengths are saved. Each run generates new text, so none of it is cached.
         Lengths = "lengths",
     }
 }
 
+/// Why a workload was not written.
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
+    /// The format or the destination cannot take this workload, for the reason given.
     #[error("{0}")]
     Unfit(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-fn unfit<T>(why: impl Into<String>) -> Result<T, WriteError> {
+fn refuse<T>(why: impl Into<String>) -> Result<T, WriteError> {
     Err(WriteError::Unfit(why.into()))
 }
 
@@ -61,17 +63,17 @@ impl Workload {
                 Some(Content::Text)
             }
             (_, None | Some(Content::Ids)) => Some(Content::Ids),
-            (_, Some(content)) => return unfit(format!("{format} cannot hold prompts as {content}")),
+            (_, Some(content)) => return refuse(format!("{format} cannot hold prompts as {content}")),
         };
         let settings = Settings { ids_as_text: content == Some(Content::Text), ..settings.clone() };
         let plan = Plan::new(self, settings.clone());
-        let flat = format != OutFormat::Jsonl || content == Some(Content::Ids);
+        let single_text_only = format != OutFormat::Jsonl || content == Some(Content::Ids);
         if !plan.is_finite() {
-            return unfit("the workload has no end; pass --requests, or --rate with --duration");
+            return refuse("the workload has no end; pass --requests, or --rate with --duration");
         } else if self.has_batches() || self.has_documents() {
-            return unfit("files hold single inputs; pass --batch-size or --documents to `run` instead");
-        } else if flat && (self.has_turns() || self.has_images()) {
-            return unfit("turns and images can be saved only as text or lengths, with --format jsonl");
+            return refuse("files hold single inputs; pass --batch-size or --documents to `run` instead");
+        } else if single_text_only && (self.has_turns() || self.has_images()) {
+            return refuse("turns and images can be saved only as text or lengths, with --format jsonl");
         }
         let tokenizer = settings.tokenizer.as_ref().filter(|_| content == Some(Content::Ids));
         let vocabulary = tokenizer.map(|tokenizer| tokenizer.ordinary_ids()).unwrap_or_default();
@@ -82,7 +84,7 @@ impl Workload {
             content,
             vocabulary,
             out: BufWriter::new(out),
-            lost: Vec::new(),
+            omitted: Vec::new(),
         };
         match format {
             OutFormat::Jsonl => writer.jsonl(plan)?,
@@ -91,7 +93,7 @@ impl Workload {
         }
         writer.out.flush()?;
         Ok(writer
-            .lost
+            .omitted
             .iter()
             .map(|what| format!("{format} has no place for {what}, so they are left out."))
             .collect())
@@ -103,27 +105,30 @@ struct Writer<'a> {
     settings: Settings,
     renderer: Renderer,
     content: Option<Content>,
+    /// The token ids that synthetic prompts are drawn from.
     vocabulary: Vec<u32>,
     out: BufWriter<&'a mut dyn Write>,
-    lost: Vec<&'static str>,
+    /// The features of the workload that the format cannot hold.
+    omitted: Vec<&'static str>,
 }
 
 impl Writer<'_> {
     fn jsonl(&mut self, plan: Plan) -> Result<(), WriteError> {
-        for draft in plan {
-            let adapter = draft.adapter.as_deref().map(Value::from).or(draft.adapter_index.map(Value::from));
+        for planned in plan {
+            let adapter =
+                planned.adapter.as_deref().map(Value::from).or(planned.adapter_index.map(Value::from));
             // An adapter of -1 is the base model, also when the file is run with --adapters.
-            let adapter = adapter.or(draft.base_model.then(|| json!(-1)));
+            let adapter = adapter.or(planned.base_model.then(|| json!(-1)));
             let mut row = object([
-                ("at_ms", draft.due.map(millis)),
-                ("mix_class", draft.class.as_deref().map(Value::from)),
+                ("at_ms", planned.due.map(millis)),
+                ("mix_class", planned.class.as_deref().map(Value::from)),
                 ("adapter", adapter),
             ]);
-            let turns = draft
+            let turns = planned
                 .turns
                 .iter()
-                .zip(draft.first_index..)
-                .map(|(turn, index)| self.turn(&draft, turn, index));
+                .zip(planned.first_index..)
+                .map(|(turn, index)| self.turn(&planned, turn, index));
             match <[_; 1]>::try_from(turns.collect::<Result<Vec<_>, _>>()?) {
                 Ok([only]) => row.extend(only),
                 Err(turns) => row.extend([("turns".into(), json!(turns))]),
@@ -133,37 +138,44 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn turn(&self, draft: &Draft, turn: &DraftTurn, index: u64) -> Result<Map<String, Value>, WriteError> {
-        let item = &turn.items[0];
+    fn turn(
+        &self,
+        planned: &PlannedSession,
+        turn: &PlannedTurn,
+        index: u64,
+    ) -> Result<Map<String, Value>, WriteError> {
+        let prompt = &turn.prompts[0];
         let tokens = Some(json!(turn.tokens()));
-        let mut row = match (self.content, &item.given) {
-            (Some(Content::Ids), _) => object([("input_ids", Some(json!(self.ids(draft)?)))]),
+        let mut row = match (self.content, &prompt.user_prompt) {
+            (Some(Content::Ids), _) => object([("input_ids", Some(json!(self.ids(planned)?)))]),
             (Some(Content::Lengths), _) | (None, None) => {
-                let shared = item.parts.iter().filter(|part| part.share != Share::None);
-                let (ids, sizes): (Vec<_>, Vec<_>) = shared.map(|part| (part.serial, part.tokens)).unzip();
-                // One size will do if it gives the same blocks, with the prompt's end cutting the last one.
-                let cut = |place: usize| {
-                    turn.tokens().saturating_sub(sizes[0].saturating_mul(place as u32)).min(sizes[0])
+                let shared = prompt.segments.iter().filter(|segment| segment.sharing != Sharing::Unique);
+                let (ids, sizes): (Vec<_>, Vec<_>) =
+                    shared.map(|segment| (segment.serial, segment.tokens)).unzip();
+                // A single `block_tokens` is enough if all blocks have that size, except where the prompt's
+                // end shortens the last.
+                let uniform_size = |index: usize| {
+                    turn.tokens().saturating_sub(sizes[0].saturating_mul(index as u32)).min(sizes[0])
                 };
-                let even = sizes.iter().enumerate().all(|(place, &size)| size == cut(place));
+                let is_uniform = sizes.iter().enumerate().all(|(index, &size)| size == uniform_size(index));
                 object([
                     ("input_tokens", tokens),
                     ("hash_ids", (!ids.is_empty()).then(|| json!(ids))),
                     (
                         "block_tokens",
-                        sizes.first().map(|first| if even { json!(first) } else { json!(sizes) }),
+                        sizes.first().map(|first| if is_uniform { json!(first) } else { json!(sizes) }),
                     ),
                     ("images", (turn.images > 0).then(|| json!(turn.images))),
                 ])
             }
             _ => {
-                let tokens = tokens.filter(|_| item.given.is_none() || item.given_counted);
-                match self.renderer.step(turn, draft.source, index).payload {
+                let tokens = tokens.filter(|_| prompt.user_prompt.is_none() || prompt.user_tokens_exact);
+                match self.renderer.step(turn, planned.class_index, index).payload {
                     Payload::TokenIds(ids) => object([("input_ids", Some(json!(ids)))]),
                     Payload::Messages(messages) => {
                         object([messages_entry(&messages), ("input_tokens", tokens)])
                     }
-                    Payload::Batch(_) | Payload::Rerank { .. } => return unfit("files hold single inputs"),
+                    Payload::Batch(_) | Payload::Rerank { .. } => return refuse("files hold single inputs"),
                 }
             }
         };
@@ -175,36 +187,39 @@ impl Writer<'_> {
         Ok(row)
     }
 
-    fn ids(&self, draft: &Draft) -> Result<Vec<u32>, WriteError> {
-        let item: &Item = &draft.turns[0].items[0];
-        let ids = match (&item.given, &self.settings.tokenizer) {
-            (Some(Given::Ids(_)), _) => {
-                Some(self.renderer.ids(item, &self.workload.classes[draft.source].alphabet))
+    fn ids(&self, planned: &PlannedSession) -> Result<Vec<u32>, WriteError> {
+        let prompt: &PlannedPrompt = &planned.turns[0].prompts[0];
+        let ids = match (&prompt.user_prompt, &self.settings.tokenizer) {
+            (Some(UserPrompt::Ids(_)), _) => {
+                Some(self.renderer.ids(prompt, &self.workload.classes[planned.class_index].known_ids))
             }
-            (_, None) => return unfit("token ids come from a model's vocabulary; pass --tokenizer"),
-            (None, _) => Some(self.renderer.ids(item, &self.vocabulary)),
-            (Some(Given::Text(_)), Some(tokenizer)) => {
-                tokenizer.encode(&joined(self.renderer.messages(item)))
+            (_, None) => return refuse("token ids come from a model's vocabulary; pass --tokenizer"),
+            (None, _) => Some(self.renderer.ids(prompt, &self.vocabulary)),
+            (Some(UserPrompt::Text(_)), Some(tokenizer)) => {
+                tokenizer.encode(&joined(self.renderer.messages(prompt)))
             }
         };
         let ids = ids.filter(|ids| !ids.is_empty());
-        ids.map_or_else(|| unfit(format!("the tokenizer gives no ids for request {}", draft.ordinal + 1)), Ok)
+        ids.map_or_else(
+            || refuse(format!("the tokenizer gives no ids for request {}", planned.ordinal + 1)),
+            Ok,
+        )
     }
 
     fn trtllm_bench(&mut self, plan: Plan) -> Result<(), WriteError> {
-        for draft in plan {
-            let turn = &draft.turns[0];
-            self.lose(draft.due.is_some(), "times");
-            self.lose(draft.adapter.is_some() || draft.adapter_index.is_some(), "adapters");
-            self.lose(turn.cancel_after.is_some(), "cancels");
+        for planned in plan {
+            let turn = &planned.turns[0];
+            self.omit(planned.due.is_some(), "times");
+            self.omit(planned.adapter.is_some() || planned.adapter_index.is_some(), "adapters");
+            self.omit(turn.cancel_after.is_some(), "cancels");
             let (key, prompt) = match self.content {
-                Some(Content::Text) => ("prompt", json!(joined(self.renderer.messages(&turn.items[0])))),
-                _ => ("input_ids", json!(self.ids(&draft)?)),
+                Some(Content::Text) => ("prompt", json!(joined(self.renderer.messages(&turn.prompts[0])))),
+                _ => ("input_ids", json!(self.ids(&planned)?)),
             };
             writeln!(
                 self.out,
                 "{}",
-                json!({ "task_id": draft.ordinal, key: prompt, "output_tokens": turn.output })
+                json!({ "task_id": planned.ordinal, key: prompt, "output_tokens": turn.output })
             )?;
         }
         Ok(())
@@ -214,16 +229,16 @@ impl Writer<'_> {
     fn trtllm_json(&mut self, plan: Plan) -> Result<(), WriteError> {
         let (mut inputs, mut outputs, mut delay) = (Vec::new(), Vec::new(), Nanos::ZERO);
         let mut plan = plan.peekable();
-        while let Some(draft) = plan.next() {
-            let (ids, output) = (self.ids(&draft)?, draft.turns[0].output.unwrap_or(1));
-            self.lose(
-                draft.adapter.is_some() && draft.adapter_index.is_none(),
+        while let Some(planned) = plan.next() {
+            let (ids, output) = (self.ids(&planned)?, planned.turns[0].output.unwrap_or(1));
+            self.omit(
+                planned.adapter.is_some() && planned.adapter_index.is_none(),
                 "adapters that --adapters does not name",
             );
-            self.lose(draft.turns[0].cancel_after.is_some(), "cancels");
+            self.omit(planned.turns[0].cancel_after.is_some(), "cancels");
             // A delay follows its request. Nothing follows the last one, which repeats the delay before it.
-            delay = plan.peek().and_then(|next| Some(next.due? - draft.due?)).unwrap_or(delay);
-            let task_id = draft.adapter_index.map_or(-1, i64::from);
+            delay = plan.peek().and_then(|next| Some(next.due? - planned.due?)).unwrap_or(delay);
+            let task_id = planned.adapter_index.map_or(-1, i64::from);
             let sample =
                 json!({ "input_ids": ids, "output_len": output, "delay": delay.secs(), "task_id": task_id });
             write!(self.out, "{}\n  {sample}", if inputs.is_empty() { "{\"samples\": [" } else { "," })?;
@@ -232,7 +247,7 @@ impl Writer<'_> {
         }
         let count = inputs.len();
         let (Some(input), Some(output)) = (Spread::of(inputs), Spread::of(outputs)) else {
-            return unfit("the workload holds no requests");
+            return refuse("the workload holds no requests");
         };
         let rounded = |number: f64| Some(json!(number.round() as u32));
         let mut metadata = object([
@@ -255,13 +270,15 @@ impl Writer<'_> {
         Ok(writeln!(self.out, "\n],\n\"metadata\": {}}}", Value::Object(metadata))?)
     }
 
-    fn lose(&mut self, lost: bool, what: &'static str) {
-        if lost && !self.lost.contains(&what) {
-            self.lost.push(what);
+    /// Records that the feature `what` is left out, if the workload has it.
+    fn omit(&mut self, is_present: bool, what: &'static str) {
+        if is_present && !self.omitted.contains(&what) {
+            self.omitted.push(what);
         }
     }
 }
 
+/// A JSON object of the entries that have a value.
 fn object<const N: usize>(entries: [(&str, Option<Value>); N]) -> Map<String, Value> {
     entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }
@@ -270,6 +287,7 @@ fn millis(time: Nanos) -> Value {
     if time.0 % 1_000_000 == 0 { json!(time.0 / 1_000_000) } else { json!(time.ms()) }
 }
 
+/// The key and value for `messages`. A single user message without images is written as `prompt`.
 fn messages_entry(messages: &[Message]) -> (&'static str, Option<Value>) {
     let image = |image: &Image| {
         let url = match image {

@@ -1,4 +1,4 @@
-//! Dates with a time of day, in the spellings that logs and spreadsheets use.
+//! Parses dates with a time of day, in the forms that logs and spreadsheets use.
 
 use jiff::civil::Date;
 
@@ -17,22 +17,24 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
-const SECOND: i64 = 1_000_000_000;
+const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 /// Nanoseconds since 1970, read with the month first and with the day first. A time with no zone counts as UTC.
 pub fn readings(text: &str) -> [Option<i64>; 2] {
     let text = text.trim().to_ascii_lowercase();
-    let hour = text.find(':').map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
-    let (date, time) = text.split_at(hour.unwrap_or(text.len()));
+    let time_start =
+        text.find(':').map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    let (date, time) = text.split_at(time_start.unwrap_or(text.len()));
     let time = if time.is_empty() { Some(0) } else { time_of_day(time) };
     let days = match date {
         // Without a date, 15:46 could be minutes and seconds.
         "" if text.matches(':').count() >= 2 => [Some(0); 2],
         _ => days(date),
     };
-    days.map(|days| days?.checked_mul(86_400 * SECOND)?.checked_add(time?))
+    days.map(|days| days?.checked_mul(86_400 * NANOS_PER_SECOND)?.checked_add(time?))
 }
 
+/// Days since 1970, read with the month first and with the day first.
 fn days(date: &str) -> [Option<i64>; 2] {
     let (mut numbers, mut month) = (Vec::new(), None);
     for word in date.split(|c: char| !c.is_alphanumeric()).filter(|word| !["", "at", "t"].contains(word)) {
@@ -41,8 +43,8 @@ fn days(date: &str) -> [Option<i64>; 2] {
             (digits.parse::<i16>(), &word[digits.len()..])
         {
             numbers.push(number);
-        } else if let Some(place) = MONTHS.iter().position(|name| word.len() >= 3 && name.starts_with(word)) {
-            month = Some(place as i16 + 1);
+        } else if let Some(index) = MONTHS.iter().position(|name| word.len() >= 3 && name.starts_with(word)) {
+            month = Some(index as i16 + 1);
         } else if !WEEKDAYS.iter().any(|day| word.starts_with(day)) {
             return [None; 2];
         }
@@ -83,11 +85,11 @@ fn time_of_day(text: &str) -> Option<i64> {
     };
     let zone =
         zone.trim_start_matches("utc").trim_start_matches("gmt").trim_end_matches("utc").replace(':', "");
-    let east_minutes = match (zone.as_str(), zone.parse::<i16>().map(i64::from)) {
+    let utc_offset_minutes = match (zone.as_str(), zone.parse::<i16>().map(i64::from)) {
         ("" | "z", _) => 0,
         (_, Ok(hours)) if zone.starts_with(['+', '-']) && zone.len() <= 3 => hours * 60,
-        (_, Ok(both)) if zone.starts_with(['+', '-']) => both / 100 * 60 + both % 100,
+        (_, Ok(hhmm)) if zone.starts_with(['+', '-']) => hhmm / 100 * 60 + hhmm % 100,
         _ => return None,
     };
-    Some(((hour * 60 + minute - east_minutes) * 60 + second) * SECOND + nanos)
+    Some(((hour * 60 + minute - utc_offset_minutes) * 60 + second) * NANOS_PER_SECOND + nanos)
 }

@@ -3,10 +3,11 @@
 use record::words;
 use serde_json::Value;
 
-use super::fields::{Field, Record, member};
+use super::fields::{Field, member};
+use super::raw_row::RawRow;
 
 words! {
-    /// What a file was read as. The last five are told by their container alone.
+    /// What a file was read as. The last five are plain containers, for files that match no tool's format.
     Format {
         TrtllmJson = "trtllm-json",
         TrtllmBench = "trtllm-bench",
@@ -27,7 +28,8 @@ words! {
 }
 
 impl Format {
-    pub(super) fn of(first: &Record, container: Self) -> Self {
+    /// The format of a file with this first row, or `container` if no tool's format matches.
+    pub(super) fn of(first: &RawRow, container: Self) -> Self {
         let has = |word| first.named(word).is_some();
         let speaker = first.get(Field::Messages).and_then(|entry| member(entry.value.get(0)?, &["from"]));
         match () {
@@ -52,13 +54,13 @@ impl Format {
     }
 }
 
-/// Many datasets have a `text`, so it takes one of AIPerf's other keys too.
-fn is_aiperf(first: &Record) -> bool {
-    let opening = first.get(Field::Turns).and_then(|turns| turns.value.get(0));
+/// Many datasets have a `text` key, so a row counts as AIPerf's only with another of its keys.
+fn is_aiperf(first: &RawRow) -> bool {
+    let first_turn = first.get(Field::Turns).and_then(|turns| turns.value.get(0));
     let is_number = |word| first.named(word).is_some_and(|entry| entry.value.is_number());
     let has_text =
         first.get(Field::Prompt).is_some_and(|prompt| ["text", "texts"].contains(&prompt.key.word));
     let is_timed = |turn| member(turn, &["timestamp"]).is_some_and(Value::is_number);
-    opening.is_some_and(|turn| member(turn, &["text", "texts"]).is_some() || is_timed(turn))
+    first_turn.is_some_and(|turn| member(turn, &["text", "texts"]).is_some() || is_timed(turn))
         || (has_text && (is_number("timestamp") || is_number("delay")))
 }

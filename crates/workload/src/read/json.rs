@@ -1,25 +1,29 @@
-//! JSON as an array of rows, as an object that holds such an array, or as one row after another.
+//! Reads JSON: an array of rows, an object that holds such an array, or one row after another.
 
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
-use super::rows::Rows;
-use super::{FENCE, Fault, Format, Lines, check_size};
+use super::error::ReadError;
+use super::format::Format;
+use super::limits::check_row_size;
+use super::lines::{CODE_FENCE, LineCounter};
+use super::table::TableBuilder;
 
 /// The keys under which a document keeps its rows.
-const WRAPPERS: [&str; 5] = ["samples", "data", "rows", "requests", "prompts"];
-const MOST_TITLE_LINES: usize = 20;
+const ROW_LIST_KEYS: [&str; 5] = ["samples", "data", "rows", "requests", "prompts"];
+/// How many lines are searched for the start of the JSON.
+const MAX_TITLE_LINES: usize = 20;
 
 /// Where the JSON starts, past any title or comment; `None` if the text is not JSON.
 pub fn start(text: &str, extension: &str) -> Option<usize> {
-    let named = ["json", "jsonl", "ndjson"].contains(&extension);
+    let has_json_extension = ["json", "jsonl", "ndjson"].contains(&extension);
     let mut offset = 0;
-    for line in text.split_inclusive('\n').take(MOST_TITLE_LINES) {
-        let mut marks = text[offset..].chars().filter(|c| !c.is_whitespace());
+    for line in text.split_inclusive('\n').take(MAX_TITLE_LINES) {
+        let mut chars = text[offset..].chars().filter(|c| !c.is_whitespace());
         // Prompts such as `[INST] …` open with a bracket too.
-        if matches!((marks.next(), marks.next()), (Some('{'), Some('"')) | (Some('['), Some('{' | '"' | '[')))
+        if matches!((chars.next(), chars.next()), (Some('{'), Some('"')) | (Some('['), Some('{' | '"' | '[')))
         {
             return Some(offset);
         }
@@ -29,17 +33,18 @@ pub fn start(text: &str, extension: &str) -> Option<usize> {
         }
         offset += line.len();
     }
-    named.then_some(0)
+    has_json_extension.then_some(0)
 }
 
 fn is_comment(line: &str) -> bool {
-    ["#", "//", FENCE].iter().any(|mark| line.trim_start().starts_with(mark))
+    ["#", "//", CODE_FENCE].iter().any(|prefix| line.trim_start().starts_with(prefix))
 }
 
-pub fn read(text: &str, mut offset: usize, rows: &mut Rows) -> Result<(), Fault> {
-    let mut lines = Lines::new(text);
+/// Adds the rows from `offset` on to `table`.
+pub fn read(text: &str, mut offset: usize, table: &mut TableBuilder) -> Result<(), ReadError> {
+    let mut lines = LineCounter::new(text);
     if let Some(title) = text[..offset].lines().find(|line| !line.trim().is_empty() && !is_comment(line)) {
-        rows.notices.push(format!("{:?} is taken for a title.", record::excerpt(title, 60)));
+        table.notices.push(format!("{:?} is taken for a title.", record::excerpt(title, 60)));
     }
     let mut first = true;
     loop {
@@ -53,28 +58,31 @@ pub fn read(text: &str, mut offset: usize, rows: &mut Rows) -> Result<(), Fault>
         let Some(document) = Deserializer::from_str(rest).into_iter::<&RawValue>().next() else {
             return Ok(());
         };
-        let document = document.map_err(|error| broken(rest, line, &error))?.get();
+        let document = document.map_err(|error| syntax_error(rest, line, &error))?.get();
         offset += document.len();
-        let found = unwrap(document, std::mem::take(&mut first), rows);
+        let found = split_rows(document, std::mem::take(&mut first), table);
         for (number, row) in (1..).zip(&found) {
             let line = lines.at(row.as_ptr().addr() - text.as_ptr().addr());
-            check_size(line, row)?;
-            let value: Value = serde_json::from_str(row).map_err(|error| broken(row, line, &error))?;
-            // A whole document may be on one line.
-            rows.add_value(line, &value).map_err(|Fault(line, what)| {
-                Fault(line, if found.len() > 1 { format!("{what} (row {number})") } else { what })
+            check_row_size(line, row)?;
+            let value: Value = serde_json::from_str(row).map_err(|error| syntax_error(row, line, &error))?;
+            // A whole document may be on one line, so an error also gives the row's number.
+            table.add_value(line, &value).map_err(|mut error| {
+                if found.len() > 1 {
+                    error.message += &format!(" (row {number})");
+                }
+                error
             })?;
         }
     }
 }
 
 /// The rows of one top-level value, as slices of it.
-fn unwrap<'a>(document: &'a str, first: bool, rows: &mut Rows) -> Vec<&'a str> {
+fn split_rows<'a>(document: &'a str, first: bool, table: &mut TableBuilder) -> Vec<&'a str> {
     let list = |text| serde_json::from_str::<Vec<&RawValue>>(text).ok();
     let wrapped = || {
         let object: BTreeMap<String, &RawValue> = serde_json::from_str(document).ok()?;
         let mut known =
-            object.iter().filter(|(key, _)| WRAPPERS.contains(&key.to_ascii_lowercase().as_str()));
+            object.iter().filter(|(key, _)| ROW_LIST_KEYS.contains(&key.to_ascii_lowercase().as_str()));
         known.find_map(|(_, inner)| list(inner.get()))
     };
     // A line that is an array of messages is one conversation, not a list of rows.
@@ -86,21 +94,21 @@ fn unwrap<'a>(document: &'a str, first: bool, rows: &mut Rows) -> Vec<&'a str> {
         false => first.then(wrapped).flatten(),
     };
     let Some(items) = items else { return vec![document] };
-    rows.container = Format::Json;
+    table.container = Format::Json;
     items.into_iter().map(RawValue::get).collect()
 }
 
-/// `text` starts on `line`.
-fn broken(text: &str, line: u32, error: &serde_json::Error) -> Fault {
+/// The error for invalid JSON in `text`, which starts on `line` of the file.
+fn syntax_error(text: &str, line: u32, error: &serde_json::Error) -> ReadError {
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
     let cause = if cause.starts_with("recursion") { "values are nested more than 127 deep" } else { cause };
-    // A row of JSONL that is left open only shows on the next line, but the fault is in its own.
+    // The parser notices an unclosed JSONL row only on the next line. Report the row's own line.
     let mut lines = text.lines().filter(|line| !line.trim().is_empty());
     let is_row = |line: Option<&str>| line.is_none_or(|line| line.starts_with("{\""));
     if error.line() > 1 && is_row(lines.next()) && is_row(lines.next()) && !text.contains("[\n{") {
-        return Fault(line, "this is not valid JSON: the row is cut short".into());
+        return ReadError::at_line(line, "this is not valid JSON: the row is cut short".into());
     }
     let line = line.saturating_add(error.line().saturating_sub(1) as u32);
-    Fault(line, format!("this is not valid JSON: {cause} (column {})", error.column()))
+    ReadError::at_line(line, format!("this is not valid JSON: {cause} (column {})", error.column()))
 }

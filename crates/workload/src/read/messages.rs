@@ -1,29 +1,40 @@
-//! Chat messages, in OpenAI's and ShareGPT's spellings, and their division into turns.
+//! Reads chat messages in OpenAI's and ShareGPT's forms, and splits them into turns.
 
 use serde_json::Value;
 use session::{Message, Role};
 
-use super::dropped::{Change, Dropped};
-use super::fields::{Entry, is_filled, member};
-use super::pictures::Pictures;
+use super::field_notices::{Change, FieldNotices};
+use super::fields::member;
+use super::images::ImageLoader;
+use super::raw_row::{NamedValue, is_filled};
 
+/// Whether `value` is an object with a role.
 pub fn is_message(value: &Value) -> bool {
     member(value, &["role", "from"]).is_some()
 }
 
-pub fn read(entry: Entry, pictures: &mut Pictures, dropped: &mut Dropped) -> Result<Vec<Message>, String> {
+/// Reads a list of messages.
+pub fn read(
+    entry: NamedValue,
+    image_loader: &mut ImageLoader,
+    field_notices: &mut FieldNotices,
+) -> Result<Vec<Message>, String> {
     let list = entry.list().ok_or_else(|| entry.expected("a list of messages"))?;
-    list.iter().map(|value| message(entry.item(value), pictures, dropped)).collect()
+    list.iter().map(|value| message(entry.item(value), image_loader, field_notices)).collect()
 }
 
-fn message(entry: Entry, pictures: &mut Pictures, dropped: &mut Dropped) -> Result<Message, String> {
+fn message(
+    entry: NamedValue,
+    image_loader: &mut ImageLoader,
+    field_notices: &mut FieldNotices,
+) -> Result<Message, String> {
     let speaker =
         member(entry.value, &["role", "from"]).ok_or_else(|| entry.expected("a message with a role"))?;
     let role = match speaker.as_str().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
         "system" | "developer" => Role::System,
-        // The calls that a tool answers are not replayed, so its result goes as the user's text.
+        // Tool calls are not replayed, so a tool's result is sent as user text.
         "tool" | "function" | "observation" => {
-            dropped.note(Change::ToolsAsText, entry.name);
+            field_notices.note(Change::ToolsAsText, entry.name);
             Role::User
         }
         "user" | "human" => Role::User,
@@ -40,12 +51,12 @@ fn message(entry: Entry, pictures: &mut Pictures, dropped: &mut Dropped) -> Resu
             let mut texts = Vec::new();
             for part in parts {
                 match (member(part, &["text"]).unwrap_or(part), member(part, &["imageurl", "image"])) {
-                    (_, Some(image)) => message.images.push(pictures.get(entry.item(image))?),
+                    (_, Some(image)) => message.images.push(image_loader.get(entry.item(image))?),
                     (Value::String(text), None) => texts.push(text.as_str()),
                     _ => return Err(entry.item(part).expected("a part with text or an image")),
                 }
                 let used = ["type", "text", "imageurl", "image"].map(|word| member(part, &[word]));
-                note_unused(entry.item(part), &used, dropped);
+                note_unused(entry.item(part), &used, field_notices);
             }
             message.text = texts.join("\n");
         }
@@ -53,43 +64,46 @@ fn message(entry: Entry, pictures: &mut Pictures, dropped: &mut Dropped) -> Resu
         None => {
             content = member(entry.value, &["toolcalls", "functioncall"]);
             message.text = content.ok_or_else(|| entry.expected("a message with content"))?.to_string();
-            dropped.note(Change::ToolsAsText, entry.name);
+            field_notices.note(Change::ToolsAsText, entry.name);
         }
     }
-    note_unused(entry, &[Some(speaker), content], dropped);
+    note_unused(entry, &[Some(speaker), content], field_notices);
     Ok(message)
 }
 
 /// Notes the keys of a message or a part whose values are not among those `used`.
-fn note_unused(object: Entry, used: &[Option<&Value>], dropped: &mut Dropped) {
+fn note_unused(object: NamedValue, used: &[Option<&Value>], field_notices: &mut FieldNotices) {
     for (name, value) in object.value.as_object().into_iter().flatten() {
         if is_filled(value) && !used.iter().flatten().any(|&used| std::ptr::eq(used, value)) {
-            dropped.note(Change::Unused, &format!("{}.{name}", object.name));
+            field_notices.note(Change::Unused, &format!("{}.{name}", object.name));
         }
     }
 }
 
 /// What one turn sends, and the stored answer to it.
-pub type Exchange = (Vec<Message>, Option<Message>);
+pub type ChatTurn = (Vec<Message>, Option<Message>);
 
-/// Every exchange; none if the user says nothing. Without `divide`, a logged request, which ends with the user's
-/// message, stays whole.
-pub fn exchanges(mut messages: Vec<Message>, divide: bool) -> Vec<Exchange> {
+/// Splits messages into turns at the assistant's answers. There are none without a user message.
+///
+/// A list that ends with a user message is a logged request, and stays one turn unless `split` is set.
+pub fn split_turns(mut messages: Vec<Message>, split: bool) -> Vec<ChatTurn> {
     messages.retain(|message| !message.text.trim().is_empty() || !message.images.is_empty());
-    if !divide && messages.last().is_some_and(|last| last.role == Role::User) {
+    if !split && messages.last().is_some_and(|last| last.role == Role::User) {
         return vec![(messages, None)];
     }
-    let (mut all, mut asked) = (Vec::new(), Vec::new());
-    let has_user = |asked: &[Message]| asked.last().is_some_and(|message| message.role == Role::User);
+    let (mut turns, mut prompt) = (Vec::new(), Vec::new());
+    let ends_with_user = |prompt: &[Message]| prompt.last().is_some_and(|message| message.role == Role::User);
     for message in messages {
         match message.role {
-            Role::Assistant if has_user(&asked) => all.push((std::mem::take(&mut asked), Some(message))),
+            Role::Assistant if ends_with_user(&prompt) => {
+                turns.push((std::mem::take(&mut prompt), Some(message)))
+            }
             Role::Assistant => {}
-            Role::System | Role::User => asked.push(message),
+            Role::System | Role::User => prompt.push(message),
         }
     }
-    if has_user(&asked) {
-        all.push((asked, None));
+    if ends_with_user(&prompt) {
+        turns.push((prompt, None));
     }
-    all
+    turns
 }

@@ -1,22 +1,26 @@
 //! Reads workload files, whatever their format and however they were saved.
 //!
-//! `bytes` undoes compression and encoding. `json`, `delimited` and `columnar` each turn one kind of container
-//! into records of named values. `fields` says what the names mean, and `rows` makes rows of the records.
-//! `dropped` keeps the names of the fields that no row took.
+//! `content` decompresses and decodes the file. `json`, `delimited` and `parquet` each split one kind of
+//! container into raw rows of named values. `fields` says what the names mean, and `table` checks the raw
+//! rows and builds a [`Table`] of them. `field_notices` reports the fields that were ignored or altered.
 
-mod bytes;
-mod clock;
-mod columnar;
+mod content;
 mod date;
 mod delimited;
-mod dropped;
+mod error;
+mod field_notices;
 mod fields;
 mod format;
+mod images;
 mod json;
+mod limits;
+mod lines;
 mod messages;
 mod number;
-mod pictures;
-mod rows;
+mod parquet;
+mod raw_row;
+mod table;
+mod time_column;
 mod turn;
 mod unit;
 
@@ -24,91 +28,46 @@ use std::path::Path;
 
 use serde_json::json;
 
-use self::bytes::Content;
+use self::content::FileContent;
+use self::error::ReadError;
 pub use self::format::Format;
-use self::rows::Rows;
-use crate::row::Row;
+pub use self::limits::MAX_ROWS;
+use self::limits::check_row_size;
+use self::table::{Table, TableBuilder};
 use crate::{Error, Spec};
 
-/// The most rows in one file.
-pub const MAX_ROWS: u64 = 50_000_000;
-/// The most bytes in one row of a text file.
-const MAX_ROW_BYTES: usize = 128 << 20;
-
-/// What is left around data that was copied from a chat or a README.
-const FENCE: &str = "```";
-
-/// A file's rows, in the order of their times, which start at zero. There is at least one.
-pub struct Table {
-    pub rows: Vec<Row>,
-    pub format: Format,
-    pub notices: Vec<String>,
-}
-
-/// What is wrong with a file, and on which line; 0 stands for the file as a whole.
-struct Fault(u32, String);
-
+/// Reads and checks a whole file. Errors and notices start with its path.
 pub fn file(path: &Path, spec: &Spec) -> Result<Table, Error> {
-    let mut table = read(path, spec).map_err(|Fault(line, what)| match line {
-        0 => Error::in_file(path, what),
-        _ => Error(format!("{}:{line}: {what}", path.display())),
-    })?;
+    let mut table = read(path, spec).map_err(|error| error.with_path(path))?;
     table.notices.iter_mut().for_each(|notice| *notice = format!("{}: {notice}", path.display()));
     Ok(table)
 }
 
-fn read(path: &Path, spec: &Spec) -> Result<Table, Fault> {
-    let mut rows = Rows::new(spec, path.parent().unwrap_or(path));
+fn read(path: &Path, spec: &Spec) -> Result<Table, ReadError> {
+    let mut table = TableBuilder::new(spec, path.parent().unwrap_or(path));
     let extension = &extension(path);
-    match bytes::load(path, &mut rows.notices)? {
-        Content::Parquet(bytes) => columnar::read(bytes, &mut rows)?,
-        Content::Text(text) => {
+    match content::load(path, &mut table.notices)? {
+        FileContent::Parquet(bytes) => parquet::read(bytes, &mut table)?,
+        FileContent::Text(text) => {
             if let Some(start) = json::start(&text, extension) {
-                json::read(&text, start, &mut rows)?;
+                json::read(&text, start, &mut table)?;
             } else if let Some(header) = delimited::header(&text, extension)? {
-                delimited::read(&text, header, &mut rows)?;
+                delimited::read(&text, header, &mut table)?;
             } else {
-                rows.container = Format::Text;
+                table.container = Format::Text;
                 for (line, prompt) in (1..).zip(text.lines()).filter(|(_, prompt)| !prompt.trim().is_empty())
                 {
-                    check_size(line, prompt)?;
-                    rows.add_value(line, &json!(prompt.trim()))?;
+                    check_row_size(line, prompt)?;
+                    table.add_value(line, &json!(prompt.trim()))?;
                 }
             }
         }
     }
-    rows.finish()
+    table.finish()
 }
 
-/// In lower case, and past any `.gz`.
+/// The file's extension in lower case, ignoring a final `.gz`.
 pub fn extension(path: &Path) -> String {
     let name = path.to_string_lossy().to_ascii_lowercase();
     name.trim_end_matches(".gz").rsplit_once('.').unwrap_or_default().1.to_owned()
-}
-
-fn check_size(line: u32, row: &str) -> Result<(), Fault> {
-    match row.len() > MAX_ROW_BYTES {
-        true => Err(Fault(line, format!("a row may be at most {} MiB", MAX_ROW_BYTES >> 20))),
-        false => Ok(()),
-    }
-}
-
-/// Finds the lines of rising offsets in one pass.
-struct Lines<'a> {
-    text: &'a str,
-    offset: usize,
-    line: u32,
-}
-
-impl<'a> Lines<'a> {
-    fn new(text: &'a str) -> Self {
-        Self { text, offset: 0, line: 1 }
-    }
-
-    fn at(&mut self, offset: usize) -> u32 {
-        let passed = self.text.as_bytes().get(self.offset..offset).unwrap_or_default();
-        self.line += memchr::memchr_iter(b'\n', passed).count() as u32;
-        self.offset += passed.len();
-        self.line
-    }
 }

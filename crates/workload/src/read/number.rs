@@ -1,12 +1,16 @@
-//! Numbers as programs and spreadsheets of any country write them.
+//! Parses numbers as programs and spreadsheets of any country write them.
 
 use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use super::fields::Entry;
+use super::raw_row::NamedValue;
 
-/// What `text` means where the decimal mark is a point, and where it is a comma.
+/// Units for [`NumberParser::pause`], in seconds.
+pub const SECONDS: f64 = 1.0;
+pub const MILLISECONDS: f64 = 1e-3;
+
+/// The value of `text` read with a decimal point, and with a decimal comma.
 pub fn readings(text: &str) -> [Option<f64>; 2] {
     // Spreadsheets keep a number as text by writing ="12" or '12.
     let text = text.trim_matches(|c: char| c.is_whitespace() || "=\"'".contains(c));
@@ -25,26 +29,28 @@ pub fn readings(text: &str) -> [Option<f64>; 2] {
 
 /// Reads the numbers of one file.
 #[derive(Clone, Copy)]
-pub struct Numbers {
+pub struct NumberParser {
     /// Which of the two [`readings`] the file uses, where that is known.
     style: Option<usize>,
 }
 
-impl Numbers {
-    /// For JSON and comma-separated files, which have no room for a decimal comma.
-    pub const POINTS: Self = Self { style: Some(0) };
+impl NumberParser {
+    /// For JSON and comma-separated files, where the decimal mark is a point.
+    pub const DECIMAL_POINT: Self = Self { style: Some(0) };
 
-    /// Learns the style from whole numbers: `4.808` can only have a thousands separator.
-    pub fn like(whole_numbers: impl Iterator<Item = String>) -> Self {
+    /// Infers the decimal mark from values that must be whole numbers: `4.808` then has a thousands
+    /// separator.
+    pub fn infer(whole_numbers: impl Iterator<Item = String>) -> Self {
         let mut wholes =
             whole_numbers.map(|text| readings(&text).map(|it| it.is_some_and(|it| it.fract() == 0.0)));
         Self { style: wholes.find(|[point, comma]| point != comma).map(|[_, comma]| comma.into()) }
     }
 
-    /// The one reading that `fits`.
-    fn one(
+    /// The reading of `entry` that `fits`. It is an error if none fits, or if two different ones do. `what`
+    /// describes a valid value.
+    fn unambiguous(
         self,
-        entry: Entry,
+        entry: NamedValue,
         what: &dyn Fn() -> String,
         fits: impl Fn(&f64) -> bool,
     ) -> Result<f64, String> {
@@ -64,24 +70,26 @@ impl Numbers {
         }
     }
 
-    pub fn whole(self, entry: Entry, range: RangeInclusive<i64>) -> Result<i64, String> {
+    /// A whole number within `range`.
+    pub fn whole(self, entry: NamedValue, range: RangeInclusive<i64>) -> Result<i64, String> {
         let plain = entry.value.as_i64().or_else(|| entry.value.as_str()?.parse().ok());
         if let Some(number) = plain.filter(|number| range.contains(number)) {
             return Ok(number);
         }
         let what = || format!("a whole number from {} to {}", range.start(), range.end());
         let fits = |number: &f64| number.fract() == 0.0 && range.contains(&(*number as i64));
-        self.one(entry, &what, fits).map(|number| number as i64)
+        self.unambiguous(entry, &what, fits).map(|number| number as i64)
     }
 
-    pub fn count(self, entry: Entry, range: RangeInclusive<u32>) -> Result<u32, String> {
+    /// Like [`whole`](Self::whole), for counts.
+    pub fn count(self, entry: NamedValue, range: RangeInclusive<u32>) -> Result<u32, String> {
         self.whole(entry, (*range.start()).into()..=(*range.end()).into()).map(|number| number as u32)
     }
 
     /// A pause of up to a year, from a number of units that are each `unit_seconds` long.
-    pub fn pause(self, entry: Entry, unit_seconds: f64) -> Result<record::Nanos, String> {
+    pub fn pause(self, entry: NamedValue, unit_seconds: f64) -> Result<record::Nanos, String> {
         let fits = |number: &f64| (0.0..=365.0 * 86_400.0).contains(&(number * unit_seconds));
-        let number = self.one(entry, &|| "a pause from zero to a year".into(), fits)?;
+        let number = self.unambiguous(entry, &|| "a pause from zero to a year".into(), fits)?;
         Ok(record::Nanos::from_secs_f64(number * unit_seconds))
     }
 }

@@ -2,14 +2,16 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::Format;
-use super::fields::Entry;
+use super::format::Format;
+use super::raw_row::NamedValue;
 
-/// Numbers are held as whole billionths, since a Unix time in nanoseconds has more digits than a float.
-pub const ONE: i128 = 1_000_000_000;
-/// From 2001 to 2096. The ranges of the four units do not overlap.
-const UNIX_NANOS: Range<i128> = ONE * ONE..4 * ONE * ONE;
+/// Times are held as whole billionths of their unit, because a Unix time in nanoseconds has more digits than
+/// a float holds.
+pub const BILLION: i128 = 1_000_000_000;
+/// Plausible Unix times, from 2001 to 2096. No number is in this range in more than one unit.
+const UNIX_NANOS: Range<i128> = BILLION * BILLION..4 * BILLION * BILLION;
 
+/// A unit in which a file may count time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unit {
     Seconds,
@@ -26,12 +28,13 @@ impl Unit {
         Self::ALL.into_iter().find(|unit| UNIX_NANOS.contains(&unit.nanos(number)))
     }
 
+    /// Converts billionths of this unit to nanoseconds.
     pub fn nanos(self, number: i128) -> i128 {
         match self {
             Self::Seconds => number,
             Self::Millis => number / 1000,
             Self::Micros => number / 1_000_000,
-            Self::Nanos => number / ONE,
+            Self::Nanos => number / BILLION,
         }
     }
 
@@ -47,19 +50,21 @@ impl Unit {
 
 /// What is known of a time's unit before its size is looked at.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hint {
+pub enum UnitHint {
     /// Its name states it, or it is a date.
     Stated(Unit),
     /// The format fixes it.
     Format(Unit),
     /// Tools that use these names disagree, and this is the commonest choice.
     Likely(Unit),
+    /// Neither the name nor the format suggests a unit.
     Unknown,
 }
 
-impl Hint {
-    pub fn of(time: Entry, format: Format) -> Self {
-        // Without their marks, `time_s` and the plural `times` are one word.
+impl UnitHint {
+    pub fn of(time: NamedValue, format: Format) -> Self {
+        // Without punctuation, `time_s` and the plural `times` are the same name, but only the first states a
+        // unit.
         let plural = ["times", "timestamps"].iter().any(|word| time.name.eq_ignore_ascii_case(word));
         match (time.key.word, format) {
             _ if plural => Self::Likely(Unit::Seconds),
@@ -77,7 +82,7 @@ impl Hint {
     }
 
     /// The unit of a column whose numbers lie in `range`, and whether it is a guess.
-    pub fn settle(self, range: RangeInclusive<i128>) -> Option<(Unit, bool)> {
+    pub fn resolve(self, range: RangeInclusive<i128>) -> Option<(Unit, bool)> {
         let [first, last] = [*range.start(), *range.end()].map(Unit::of_unix_time);
         match (self, first) {
             (Self::Stated(unit), _) => Some((unit, false)),

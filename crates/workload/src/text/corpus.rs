@@ -1,88 +1,105 @@
-//! A fixed run of sentences that prompts are copied from.
+//! A fixed body of generated sentences, from which synthetic prompts are copied.
 //!
-//! Here a full stop or a comma counts as a word. Every word is one token in common vocabularies, so a prompt
-//! has its length without being encoded.
+//! In this module a full stop or a comma counts as a word. Every word is one token in common vocabularies, so
+//! a prompt's length is known without tokenizing it.
 
 use super::words;
-use crate::random::{Purpose, Random, mix};
+use crate::random::{Purpose, Random, hash_u64};
 
-/// How many words make a passage's opening unlike any other's.
+/// Each passage opens with this many nouns, chosen to differ from those of every other passage.
 pub const OPENING_WORDS: u32 = 6;
 
-const WORDS: usize = 1 << 15;
-/// A passage jumps to another sentence after about this many words, so long prompts do not repeat each other.
-const RUN: usize = 192;
-/// Sentences are picked to hold this density, which keeps lengths true on servers that count letters.
+/// The number of words in which a copy can start.
+const CORPUS_WORDS: usize = 1 << 15;
+/// A passage is copied in runs of about this many words, each from another part of the corpus, so that long
+/// prompts do not repeat each other.
+const RUN_WORDS: usize = 192;
+/// The number of whole sentences in such a run.
+const RUN_SENTENCES: usize = 12;
+/// Words are picked to keep to this mean size, so that lengths are also right on servers that estimate tokens
+/// from characters.
 const BYTES_PER_WORD: f64 = 5.2;
+/// The size of the opening of every calibration sample.
 const SAMPLE_OPENING_BYTES: usize = 36;
-const FEWEST_NOUNS: usize = 32;
+/// A tokenizer must have this many capitalised nouns as single tokens, or openings would vary too little.
+const MIN_NOUNS: usize = 32;
 
-/// Starter, determiner, adjective, noun, verb, preposition, conjunction.
+/// Sentence patterns. Each letter stands for a word: Starter, Determiner, Adjective, Noun, Verb, Preposition
+/// or Conjunction.
 const PATTERNS: [&str; 6] =
     ["SANVDNPDAN.", "SNVDANPDN,CDNVDN.", "SNPDANVDAN.", "SANVDN,CDANVDN.", "SNVDNPDNPDAN.", "SANPDNVDANPDN."];
 
-/// Servers that cannot be told to fill the reply write more when the prompt asks for it.
+/// The last sentence of a prompt. It gets longer replies from servers that do not support `ignore_eos`.
 const CLOSING: &str = " Please write one very long story about this.";
-/// Without its full stop.
+/// The words of [`CLOSING`], without its full stop.
 const CLOSING_WORDS: usize = 8;
-const SHORTEST_WITH_CLOSING: usize = 32;
+/// Shorter prompts get no closing sentence.
+const MIN_WORDS_FOR_CLOSING: usize = 32;
 
-/// Names a stretch of synthetic content. The same passage at two lengths has the same start.
+/// Selects a passage of synthetic content. One seed gives the same start at any length.
 #[derive(Debug, Clone, Copy)]
-pub struct Passage {
+pub struct PassageSeed {
+    /// Differs between runs and stages.
     pub key: u64,
+    /// Differs between the passages of one key.
     pub serial: u64,
 }
 
-impl Passage {
-    /// Endless picks among `count` things. The first few spell the serial number, lowest digit first, so
-    /// passages of one key part as early as they can: no two of any `count` in a row have the same first pick.
+impl PassageSeed {
+    /// An endless sequence of indexes below `count`.
+    ///
+    /// The first few encode `serial` in base `count`, lowest digit first, so that passages diverge as early
+    /// as possible. Any `count` consecutive serial numbers all differ in their first index.
     pub fn picks(self, count: usize) -> impl Iterator<Item = usize> {
         let count = count.max(1) as u64;
         let (mut state, mut rest) = (self.key, self.serial);
         std::iter::repeat_with(move || {
-            let pick = (mix(state, 0) % count + rest % count) % count;
-            (state, rest) = (mix(state, pick + 1), rest / count);
+            let pick = (hash_u64(state, 0) % count + rest % count) % count;
+            (state, rest) = (hash_u64(state, pick + 1), rest / count);
             pick as usize
         })
     }
 }
 
-type Count<'a> = &'a dyn Fn(&str) -> Option<u32>;
+/// Counts the tokens of a text.
+type TokenCounter<'a> = &'a dyn Fn(&str) -> Option<u32>;
 
+/// The sentences, with the offsets that are needed to copy any number of words.
 #[derive(Clone)]
 pub struct Corpus {
     text: String,
-    /// Where each word starts, with its space, and where the last one ends.
+    /// The byte offset of each word, including its leading space, and then the end of the text.
     starts: Vec<u32>,
-    /// The words that open sentences.
+    /// The index of each sentence's first word.
     sentences: Vec<u32>,
     nouns: Vec<&'static str>,
     /// Nouns with a capital, for the very start of a text.
     openers: Vec<String>,
-    closes: bool,
-    /// How many words a mark counts as.
-    mark: usize,
+    /// Whether the closing sentence is one token a word, and so can be used.
+    has_closing: bool,
+    /// How many words a punctuation mark counts as: 1 or 0.
+    words_per_mark: usize,
 }
 
 impl Corpus {
-    /// Builds it from the words that `count` makes one token of; `None` if too few are.
-    pub fn new(count: Option<Count>) -> Option<Self> {
+    /// Builds a corpus of the words that are one token under `count`, or of all words without it. `None` if
+    /// too few words qualify.
+    pub fn new(count: Option<TokenCounter>) -> Option<Self> {
         let base = count.and_then(|count| count("the"));
-        let adds = |text: &str, tokens: usize| {
+        let adds_tokens = |text: &str, tokens: usize| {
             count.is_none_or(|count| count(&format!("the{text}")) == base.map(|base| base + tokens as u32))
         };
-        let single = |list: &'static str| -> Vec<_> {
-            list.split(' ').filter(|word| adds(&format!(" {word}"), 1)).collect()
+        let single_tokens = |list: &'static str| -> Vec<_> {
+            list.split(' ').filter(|word| adds_tokens(&format!(" {word}"), 1)).collect()
         };
         let lists = [
-            ('S', single(words::STARTERS)),
-            ('D', single(words::DETERMINERS)),
-            ('A', single(words::ADJECTIVES)),
-            ('V', single(words::VERBS)),
-            ('P', single(words::PREPOSITIONS)),
-            ('C', single(words::CONJUNCTIONS)),
-            ('N', single(words::NOUNS)),
+            ('S', single_tokens(words::STARTERS)),
+            ('D', single_tokens(words::DETERMINERS)),
+            ('A', single_tokens(words::ADJECTIVES)),
+            ('V', single_tokens(words::VERBS)),
+            ('P', single_tokens(words::PREPOSITIONS)),
+            ('C', single_tokens(words::CONJUNCTIONS)),
+            ('N', single_tokens(words::NOUNS)),
         ];
         let nouns = lists[6].1.clone();
         let openers: Vec<_> = nouns
@@ -90,36 +107,49 @@ impl Corpus {
             .map(|noun| noun[..1].to_ascii_uppercase() + &noun[1..])
             .filter(|opener| count.is_none_or(|count| count(opener) == Some(1)))
             .collect();
-        let enough = openers.len() >= FEWEST_NOUNS && lists.iter().all(|(_, list)| !list.is_empty());
-        if !(enough && adds(".", 1) && adds(",", 1)) {
+        let enough = openers.len() >= MIN_NOUNS && lists.iter().all(|(_, list)| !list.is_empty());
+        if !(enough && adds_tokens(".", 1) && adds_tokens(",", 1)) {
             return None;
         }
-        let closes = adds(CLOSING, CLOSING_WORDS + 1) && adds(" Now", 1);
-        let mut corpus =
-            Self { text: String::new(), starts: vec![], sentences: vec![], nouns, openers, closes, mark: 1 };
+        let has_closing = adds_tokens(CLOSING, CLOSING_WORDS + 1) && adds_tokens(" Now", 1);
+        let mut corpus = Self {
+            text: String::new(),
+            starts: vec![],
+            sentences: vec![],
+            nouns,
+            openers,
+            has_closing,
+            words_per_mark: 1,
+        };
         let mut random = Random::new(0, Purpose::Corpus, 0);
-        while corpus.starts.len() < WORDS + RUN {
+        while corpus.starts.len() < CORPUS_WORDS + RUN_WORDS {
             corpus.add_sentence(&lists, &mut random);
         }
         corpus.starts.push(corpus.text.len() as u32);
-        corpus.sentences.retain(|&first| (first as usize) < WORDS);
+        corpus.sentences.retain(|&first| (first as usize) < CORPUS_WORDS);
         Some(corpus)
     }
 
-    /// The same text for a server that splits at spaces, to which a mark is part of the word before it.
-    pub fn with_free_marks(&self) -> Self {
+    /// The same corpus for a server that counts tokens by splitting at spaces, so that punctuation counts as
+    /// nothing.
+    pub fn with_uncounted_punctuation(&self) -> Self {
         let is_word =
             |start: &u32| self.text.as_bytes().get(*start as usize).is_none_or(|&byte| byte == b' ');
         let starts: Vec<_> = self.starts.iter().copied().filter(is_word).collect();
-        let place = |&first: &u32| starts.partition_point(|&start| start < self.starts[first as usize]);
-        let sentences = self.sentences.iter().map(place).filter(|first| first + RUN < starts.len());
-        Self { sentences: sentences.map(|first| first as u32).collect(), starts, mark: 0, ..self.clone() }
+        let new_index = |&first: &u32| starts.partition_point(|&start| start < self.starts[first as usize]);
+        let sentences = self.sentences.iter().map(new_index).filter(|first| first + RUN_WORDS < starts.len());
+        Self {
+            sentences: sentences.map(|first| first as u32).collect(),
+            starts,
+            words_per_mark: 0,
+            ..self.clone()
+        }
     }
 
     fn add_sentence(&mut self, lists: &[(char, Vec<&str>)], random: &mut Random) {
         self.sentences.push(self.starts.len() as u32);
         for slot in PATTERNS[random.below(PATTERNS.len() as u64) as usize].chars() {
-            let too_dense = self.text.len() as f64 > self.starts.len() as f64 * BYTES_PER_WORD;
+            let above_mean_size = self.text.len() as f64 > self.starts.len() as f64 * BYTES_PER_WORD;
             self.starts.push(self.text.len() as u32);
             let Some((_, list)) = lists.iter().find(|(name, _)| *name == slot) else {
                 self.text.push(slot);
@@ -127,63 +157,64 @@ impl Corpus {
             };
             let [one, other] = [(); 2].map(|()| list[random.below(list.len() as u64) as usize]);
             self.text.push(' ');
-            self.text.push_str(if (one.len() < other.len()) == too_dense { one } else { other });
+            self.text.push_str(if (one.len() < other.len()) == above_mean_size { one } else { other });
         }
     }
 
-    /// Appends exactly `words` words of `passage`. With `last`, a long one ends in a request for a long reply.
-    pub fn write(&self, out: &mut String, passage: Passage, words: usize, last: bool) {
-        let closing = last && self.closes && words >= SHORTEST_WITH_CLOSING;
-        let mut left = if closing { words - CLOSING_WORDS - 2 * self.mark } else { words };
+    /// Appends exactly `words` words of `seed`. With `ask_for_long_reply`, they end in [`CLOSING`] if there is room.
+    pub fn write(&self, out: &mut String, seed: PassageSeed, words: usize, ask_for_long_reply: bool) {
+        let closing = ask_for_long_reply && self.has_closing && words >= MIN_WORDS_FOR_CLOSING;
+        let mut remaining = if closing { words - CLOSING_WORDS - 2 * self.words_per_mark } else { words };
         out.reserve(words * 6);
 
-        let opening = left.min(OPENING_WORDS as usize);
+        let opening = remaining.min(OPENING_WORDS as usize);
         let choices = if out.is_empty() { self.openers.len() } else { self.nouns.len() };
-        passage.picks(choices).take(opening).for_each(|pick| self.write_noun(out, pick));
-        left -= opening;
-        if left > 0 {
+        seed.picks(choices).take(opening).for_each(|pick| self.write_noun(out, pick));
+        remaining -= opening;
+        if remaining > 0 {
             out.push('.');
-            left -= self.mark;
+            remaining -= self.words_per_mark;
         }
-        let mut state = mix(passage.key, passage.serial);
-        while left > 0 {
-            state = mix(state, 0);
+        let mut state = hash_u64(seed.key, seed.serial);
+        while remaining > 0 {
+            state = hash_u64(state, 0);
             let sentence = (state % self.sentences.len() as u64) as usize;
             let first = self.sentences[sentence] as usize;
-            let whole = self.sentences.get(sentence + RUN / 16).map_or(RUN, |&end| end as usize - first);
-            let run = whole.min(left);
+            let full_run =
+                self.sentences.get(sentence + RUN_SENTENCES).map_or(RUN_WORDS, |&end| end as usize - first);
+            let run = full_run.min(remaining);
             out.push_str(&self.text[self.starts[first] as usize..self.starts[first + run] as usize]);
-            left -= run;
+            remaining -= run;
         }
         if closing {
-            // Two marks in a row would merge into one token.
+            // Two punctuation marks in a row would merge into one token.
             match out.ends_with(['.', ',']) {
-                true => out.push_str(if self.mark > 0 { " Now" } else { "" }),
+                true => out.push_str(if self.words_per_mark > 0 { " Now" } else { "" }),
                 false => out.push('.'),
             }
             out.push_str(CLOSING);
         }
     }
 
-    /// `words` words to learn a server's counts from. Only the opening follows from `key`, and it always has as
-    /// many letters, so what is learned does not depend on luck.
+    /// A text of `words` words for calibration. Only its opening depends on `key`, and that always has the
+    /// same size, so the result of calibration does not vary by chance.
     pub fn sample(&self, words: usize, key: u64) -> String {
         let opening = words.min(OPENING_WORDS as usize);
         let mut text = String::new();
         for attempt in 0.. {
             text.clear();
-            self.write(&mut text, Passage { key: mix(key, attempt), serial: 0 }, opening, false);
+            self.write(&mut text, PassageSeed { key: hash_u64(key, attempt), serial: 0 }, opening, false);
             if text.len() == SAMPLE_OPENING_BYTES || opening == words {
                 break;
             }
         }
-        for done in (opening..words).step_by(WORDS) {
-            text.push_str(&self.text[..self.starts[WORDS.min(words - done)] as usize]);
+        for done in (opening..words).step_by(CORPUS_WORDS) {
+            text.push_str(&self.text[..self.starts[CORPUS_WORDS.min(words - done)] as usize]);
         }
         text
     }
 
-    /// Appends one word, which `pick` decides.
+    /// Appends the noun that `pick` selects, with a capital if it starts the text.
     pub fn write_noun(&self, out: &mut String, pick: usize) {
         if out.is_empty() {
             out.push_str(&self.openers[pick % self.openers.len()]);
@@ -194,7 +225,7 @@ impl Corpus {
     }
 
     /// How many different prompts of `words` words there can be.
-    pub fn variety(&self, words: usize) -> u64 {
+    pub fn distinct_prompts(&self, words: usize) -> u64 {
         (self.openers.len() as u64).saturating_pow(words.min(OPENING_WORDS as usize) as u32)
     }
 }

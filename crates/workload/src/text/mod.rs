@@ -4,5 +4,5 @@ mod corpus;
 mod sizing;
 mod words;
 
-pub(crate) use corpus::{OPENING_WORDS, Passage};
+pub(crate) use corpus::{OPENING_WORDS, PassageSeed};
 pub use sizing::Sizing;

@@ -2,21 +2,32 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::corpus::{Corpus, Passage};
+use super::corpus::{Corpus, PassageSeed};
 use crate::Tokenizer;
-use crate::random::mix;
+use crate::random::hash_u64;
 
-/// Counts outside this range come from a server that does not count. Byte-level models need about 5.
+/// A ratio outside this range means that the server's counts are not real. Byte-level models have about 5.
 const PLAUSIBLE_TOKENS_PER_WORD: std::ops::RangeInclusive<f64> = 0.4..=8.0;
 
-static COMMON: LazyLock<Arc<Corpus>> =
+/// A fitted slope this close to 1 is taken as 1. The difference comes from an unusual word or two in a sample,
+/// and would otherwise be scaled up into every prompt.
+const UNIT_SLOPE_TOLERANCE: f64 = 0.016;
+/// A fitted intercept below this many words means that the counts do not lie on a line.
+const MIN_INTERCEPT_WORDS: f64 = -16.0;
+/// The sizes of the samples that calibrate a tokenizer for which no exact corpus can be built.
+const SHORT_SAMPLE_WORDS: u32 = 16;
+const LONG_SAMPLE_WORDS: u32 = 4000;
+
+static DEFAULT_CORPUS: LazyLock<Arc<Corpus>> =
     LazyLock::new(|| Arc::new(Corpus::new(None).expect("with no tokenizer, no word is left out")));
 
-/// Turns token counts into text. It is cheap to clone and holds no tokenizer. A full stop or a comma counts as
-/// a word, and the default takes a word for a token, which holds for most models.
+/// Decides how many words a synthetic prompt needs to have a given number of tokens.
+///
+/// A full stop or a comma counts as a word. The default assumes one token a word, which holds for most
+/// models. It is cheap to clone and holds no tokenizer.
 #[derive(Clone, Default)]
 pub struct Sizing {
-    /// In place of the common one.
+    /// A corpus for this tokenizer or server; `None` uses the default one.
     corpus: Option<Arc<Corpus>>,
     exact: bool,
     tokens_per_word: Option<f64>,
@@ -28,13 +39,13 @@ impl Sizing {
     /// words gets close instead, and [`is_exact`](Self::is_exact) says so.
     pub fn exact(tokenizer: &Tokenizer) -> Self {
         let count = |text: &str| tokenizer.count(text);
-        let holds = |corpus: &Corpus| {
+        let is_exact = |corpus: &Corpus| {
             let mut text = String::new();
-            corpus.write(&mut text, Passage { key: 0, serial: 0 }, 100, false);
-            corpus.write(&mut text, Passage { key: 1, serial: 0 }, 400, true);
+            corpus.write(&mut text, PassageSeed { key: 0, serial: 0 }, 100, false);
+            corpus.write(&mut text, PassageSeed { key: 1, serial: 0 }, 400, true);
             count(&text) == Some(500)
         };
-        match Corpus::new(Some(&count)).filter(holds) {
+        match Corpus::new(Some(&count)).filter(is_exact) {
             Some(corpus) => Self {
                 corpus: Some(Arc::new(corpus)),
                 exact: true,
@@ -43,43 +54,53 @@ impl Sizing {
             },
             None => Self {
                 template_tokens: None,
-                ..Self::learn(&[16, 4000].map(|words| (words, count(&Self::sample(words, 0)))))
+                ..Self::learn(
+                    &[SHORT_SAMPLE_WORDS, LONG_SAMPLE_WORDS]
+                        .map(|words| (words, count(&Self::sample(words, 0)))),
+                )
             },
         }
     }
 
     /// A text of `words` words for the server to count. Its opening follows from `nonce` and `words`.
     pub fn sample(words: u32, nonce: u64) -> String {
-        COMMON.sample(words as usize, mix(nonce, words.into()))
+        DEFAULT_CORPUS.sample(words as usize, hash_u64(nonce, words.into()))
     }
 
-    /// Fits a line through `(words, counted tokens)` of two or more samples, all counted the same way. Its slope
-    /// is the tokens a word, and the rest is the chat template. Absent, constant or absurd counts give the default.
+    /// Calibrates from two or more samples, each given as `(words, counted tokens)` and all counted the same
+    /// way.
+    ///
+    /// The slope of a line through them is the tokens per word, and its intercept is the chat template.
+    /// Missing, constant or implausible counts give the default.
     pub fn learn(samples: &[(u32, Option<u32>)]) -> Self {
         let counted = samples.iter().filter_map(|&(words, tokens)| Some((words, tokens.filter(|&n| n > 0)?)));
-        let sizing = Self::through(counted.clone());
+        let sizing = Self::fit_line(counted.clone());
         if sizing.tokens_per_word.is_none_or(|slope| slope == 1.0) {
             return sizing;
         }
-        // Simulated servers tend to split at spaces. Such counts can be met exactly, by leaving marks uncounted.
+        // Simulated servers often count by splitting at spaces. A corpus that ignores punctuation matches
+        // that exactly.
         let spaced =
             counted.map(|(words, tokens)| (Self::sample(words, 0).split(' ').count() as u32, tokens));
-        let rests: Vec<_> = spaced.clone().map(|(words, tokens)| tokens.checked_sub(words)).collect();
-        match rests.iter().all(|rest| rest.is_some() && *rest == rests[0]) {
-            true => Self { corpus: Some(Arc::new(COMMON.with_free_marks())), ..Self::through(spaced) },
+        let overheads: Vec<_> = spaced.clone().map(|(words, tokens)| tokens.checked_sub(words)).collect();
+        match overheads.iter().all(|overhead| overhead.is_some() && *overhead == overheads[0]) {
+            true => Self {
+                corpus: Some(Arc::new(DEFAULT_CORPUS.with_uncounted_punctuation())),
+                ..Self::fit_line(spaced)
+            },
             false => sizing,
         }
     }
 
-    fn through(points: impl Iterator<Item = (u32, u32)>) -> Self {
+    /// A least-squares fit to `(words, tokens)` points.
+    fn fit_line(points: impl Iterator<Item = (u32, u32)>) -> Self {
         let points: Vec<_> = points.map(|(words, tokens)| (f64::from(words), f64::from(tokens))).collect();
         let mean = |of: &dyn Fn(&(f64, f64)) -> f64| points.iter().map(of).sum::<f64>() / points.len() as f64;
         let (words, tokens) = (mean(&|point| point.0), mean(&|point| point.1));
         let slope = mean(&|(x, y)| (x - words) * (y - tokens)) / mean(&|(x, _)| (x - words) * (x - words));
-        // A token or two of difference is an odd word, and would otherwise be scaled up into every prompt.
-        let slope = if (slope - 1.0).abs() < 0.016 { 1.0 } else { slope };
+        let slope = if (slope - 1.0).abs() < UNIT_SLOPE_TOLERANCE { 1.0 } else { slope };
         let template = tokens - slope * words;
-        if !PLAUSIBLE_TOKENS_PER_WORD.contains(&slope) || template < -16.0 * slope {
+        if !PLAUSIBLE_TOKENS_PER_WORD.contains(&slope) || template < MIN_INTERCEPT_WORDS * slope {
             return Self::default();
         }
         Self {
@@ -89,24 +110,26 @@ impl Sizing {
         }
     }
 
+    /// Whether prompts have exactly the planned length under the tokenizer.
     pub fn is_exact(&self) -> bool {
         self.exact
     }
 
-    /// `None` where nothing was learned.
+    /// The measured ratio; `None` without a calibration.
     pub fn tokens_per_word(&self) -> Option<f64> {
         self.tokens_per_word
     }
 
-    /// What the server added to each sample; known only after [`learn`](Self::learn).
+    /// The tokens that the server added to each sample; known only after [`learn`](Self::learn).
     pub fn template_tokens(&self) -> Option<u32> {
         self.template_tokens
     }
 
     pub(crate) fn corpus(&self) -> &Corpus {
-        self.corpus.as_deref().unwrap_or_else(|| &COMMON)
+        self.corpus.as_deref().unwrap_or_else(|| &DEFAULT_CORPUS)
     }
 
+    /// The number of words that make `tokens` tokens.
     pub(crate) fn words(&self, tokens: u32) -> usize {
         ((f64::from(tokens) / self.tokens_per_word.unwrap_or(1.0)).round() as usize).max(1)
     }

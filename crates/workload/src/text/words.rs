@@ -1,4 +1,6 @@
-//! Common English words, each one token in the GPT-2, SmolLM2 and T5 vocabularies. A repeat is a weight.
+//! Common English words, each one token in the GPT-2, SmolLM2 and T5 vocabularies.
+//!
+//! A word that is listed several times is picked more often.
 
 /// Each is also one token with a capital and no space before it, so any of them can open a prompt.
 pub const NOUNS: &str = "\

@@ -1,4 +1,4 @@
-//! Gathers records into rows: their times, sessions and adapters.
+//! Builds a file's table from its raw rows: reads times and adapters, and joins the rows of a session.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -6,63 +6,79 @@ use std::path::Path;
 use record::Nanos;
 use serde_json::Value;
 
-use super::clock::Clock;
-use super::dropped::{Change, Dropped};
-use super::fields::{Entry, Field, PROMPT_NAMES, Record, is_filled, member};
-use super::number::Numbers;
-use super::pictures::Pictures;
+use super::error::ReadError;
+use super::field_notices::{Change, FieldNotices};
+use super::fields::{Field, PROMPT_NAMES, member};
+use super::format::Format;
+use super::images::ImageLoader;
+use super::limits::MAX_ROWS;
+use super::messages;
+use super::number::{NumberParser, SECONDS};
+use super::raw_row::{NamedValue, RawRow, is_filled};
+use super::time_column::TimeColumn;
 use super::turn::TurnReader;
-use super::unit::Hint;
-use super::{Fault, Format, MAX_ROWS, Table, messages};
-use crate::row::{Adapter, Given, Input, Output, Row, RowTurn};
+use super::unit::UnitHint;
+use crate::row::{Adapter, Input, Output, Row, RowTurn, UserPrompt};
 use crate::spec::MAX_CONVERSATION_TOKENS;
 use crate::{MAX_TURNS, Spec};
 
-pub struct Rows<'a> {
-    pub container: Format,
-    pub numbers: Numbers,
+/// A file's rows, in the order of their times, which start at zero. There is at least one.
+pub struct Table {
+    pub rows: Vec<Row>,
+    pub format: Format,
     pub notices: Vec<String>,
-    pub dropped: Dropped,
+}
+
+/// Checks a file's rows one at a time, and collects them into a [`Table`].
+pub struct TableBuilder<'a> {
+    /// The format to report if the rows match no tool's.
+    pub container: Format,
+    pub numbers: NumberParser,
+    pub notices: Vec<String>,
+    pub field_notices: FieldNotices,
     spec: &'a Spec,
+    /// Decided by the first row.
     format: Option<Format>,
-    pictures: Pictures,
+    image_loader: ImageLoader,
     rows: Vec<Row>,
-    clock: Clock,
+    times: TimeColumn,
     /// The name of the column of times, if the first row has one.
     time_name: Option<String>,
     /// The sum of TensorRT-LLM's delays so far.
-    delayed: Nanos,
+    total_delay: Nanos,
+    /// The index in `rows` of each session id.
     sessions: HashMap<String, usize>,
     /// The lines that hold no request.
-    empty: Vec<u32>,
+    empty_lines: Vec<u32>,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> TableBuilder<'a> {
     /// Images are looked for in `folder`.
     pub fn new(spec: &'a Spec, folder: &Path) -> Self {
         Self {
             container: Format::Jsonl,
-            numbers: Numbers::POINTS,
+            numbers: NumberParser::DECIMAL_POINT,
             notices: Vec::new(),
-            dropped: Dropped::default(),
+            field_notices: FieldNotices::default(),
             spec,
             format: None,
-            pictures: Pictures::new(folder),
+            image_loader: ImageLoader::new(folder),
             rows: Vec::new(),
-            clock: Clock::default(),
+            times: TimeColumn::default(),
             time_name: None,
-            delayed: Nanos::ZERO,
+            total_delay: Nanos::ZERO,
             sessions: HashMap::new(),
-            empty: Vec::new(),
+            empty_lines: Vec::new(),
         }
     }
 
-    pub fn add_value(&mut self, line: u32, value: &Value) -> Result<(), Fault> {
+    /// Adds a row that is a JSON value: an object, or a bare prompt.
+    pub fn add_value(&mut self, line: u32, value: &Value) -> Result<(), ReadError> {
         // A line of OpenAI's batch format keeps its request under `body`.
         let body = member(value, &["body"]).filter(|body| body.is_object());
         if let (Some(body), Some(envelope)) = (body, value.as_object()) {
             let others = envelope.iter().filter(|(_, other)| is_filled(other) && !std::ptr::eq(*other, body));
-            others.for_each(|(name, _)| self.dropped.note(Change::Unused, name));
+            others.for_each(|(name, _)| self.field_notices.note(Change::Unused, name));
         }
         let value = body.unwrap_or(value);
         let Value::Object(object) = value else {
@@ -70,57 +86,69 @@ impl<'a> Rows<'a> {
                 || value.get(0).is_some_and(|it| it.is_number() || messages::is_message(it));
             let found = || record::excerpt(&value.to_string(), 60);
             return match bare {
-                true => self.add(line, &Record::prompt("prompt", value)),
-                false => Err(Fault(line, format!("expected an object or a prompt, found {}", found()))),
+                true => self.add(line, &RawRow::prompt("prompt", value)),
+                false => Err(ReadError::at_line(
+                    line,
+                    format!("expected an object or a prompt, found {}", found()),
+                )),
             };
         };
-        let record = Record::of(object);
-        if !record.entries().any(|entry| entry.key.field.gives_prompt()) {
+        let raw = RawRow::of(object);
+        if !raw.entries().any(|entry| entry.key.field.gives_prompt()) {
             let keys = record::excerpt(&format!("{:?}", object.keys().take(20).collect::<Vec<_>>()), 200);
-            return Err(Fault(line, format!("expected one of {PROMPT_NAMES}; found the keys {keys}")));
+            return Err(ReadError::at_line(
+                line,
+                format!("expected one of {PROMPT_NAMES}; found the keys {keys}"),
+            ));
         }
-        self.add(line, &record)
+        self.add(line, &raw)
     }
 
-    pub fn add(&mut self, line: u32, record: &Record) -> Result<(), Fault> {
+    /// Adds a row that starts on `line`.
+    pub fn add(&mut self, line: u32, raw: &RawRow) -> Result<(), ReadError> {
         // AIPerf keeps a conversation's time in its first turn.
-        let listed = record.get(Field::Turns).and_then(Entry::list);
-        let opening = listed.as_deref().and_then(|turns| turns.first()?.as_object()).map(Record::of);
-        let time = record.get(Field::Time).or_else(|| opening?.get(Field::Time));
+        let listed = raw.get(Field::Turns).and_then(NamedValue::list);
+        let first_turn = listed.as_deref().and_then(|turns| turns.first()?.as_object()).map(RawRow::of);
+        let time = raw.get(Field::Time).or_else(|| first_turn?.get(Field::Time));
         if let (Some(first), None, Some(time)) = (self.rows.first(), &self.time_name, time)
             && first.at.is_none()
         {
             let what = format!("{}: expected a time, as on line {line}, found nothing", time.name);
-            return Err(Fault(first.line, what));
+            return Err(ReadError::at_line(first.line, what));
         }
-        self.dropped.line = line;
-        self.row(line, record, time).map_err(|what| Fault(line, what))
+        self.field_notices.line = line;
+        self.add_row(line, raw, time).map_err(|what| ReadError::at_line(line, what))
     }
 
-    fn row(&mut self, line: u32, record: &Record, time: Option<Entry>) -> Result<(), String> {
-        if (self.rows.len() + self.empty.len()) as u64 >= MAX_ROWS {
+    fn add_row(&mut self, line: u32, raw: &RawRow, time: Option<NamedValue>) -> Result<(), String> {
+        if (self.rows.len() + self.empty_lines.len()) as u64 >= MAX_ROWS {
             return Err(format!("a file may hold at most {MAX_ROWS} rows"));
         }
-        let format = *self.format.get_or_insert_with(|| Format::of(record, self.container));
+        let format = *self.format.get_or_insert_with(|| Format::of(raw, self.container));
         let (spec, numbers) = (self.spec, self.numbers);
-        let joins =
-            format == Format::Mooncake || (format == Format::Aiperf && record.get(Field::Turns).is_some());
-        let session = joins.then(|| record.take(Field::Session)).flatten();
+        let has_sessions =
+            format == Format::Mooncake || (format == Format::Aiperf && raw.get(Field::Turns).is_some());
+        let session = has_sessions.then(|| raw.take(Field::Session)).flatten();
         let id = session.map(|session| session.value.to_string());
         let earlier = id.as_ref().and_then(|id| self.sessions.get(id)).copied();
-        let mut reader =
-            TurnReader { spec, format, numbers, pictures: &mut self.pictures, dropped: &mut self.dropped };
-        let mut turns = reader.turns(record, spec.turns.is_some(), earlier.is_some())?;
+        let mut reader = TurnReader {
+            spec,
+            format,
+            numbers,
+            image_loader: &mut self.image_loader,
+            field_notices: &mut self.field_notices,
+        };
+        let mut turns = reader.turns(raw, spec.turns.is_some(), earlier.is_some())?;
         if turns.is_empty() {
-            self.empty.push(line);
+            self.empty_lines.push(line);
             return Ok(());
         }
-        if let (Some(session), Some(row)) = (session, earlier.and_then(|place| self.rows.get_mut(place))) {
+        if let (Some(session), Some(row)) = (session, earlier.and_then(|index| self.rows.get_mut(index))) {
             // AIPerf sends such rows in order too, but each without the ones before it.
-            if record.get(Field::Prompt).is_some_and(|prompt| ["text", "texts"].contains(&prompt.key.word)) {
-                self.dropped.note(Change::HistoryAdded, session.name);
+            if raw.get(Field::Prompt).is_some_and(|prompt| ["text", "texts"].contains(&prompt.key.word)) {
+                self.field_notices.note(Change::HistoryAdded, session.name);
             }
-            self.dropped.note_rest(record);
+            self.field_notices.note_unused(raw);
             row.turns.append(&mut turns);
             return check_turns(&row.turns);
         }
@@ -128,53 +156,53 @@ impl<'a> Rows<'a> {
         check_turns(&turns)?;
         let mut at = None;
         if format == Format::TrtllmJson {
-            at = Some(self.delayed);
-            let delay = record.named("delay").inspect(|&entry| record.mark_used(entry));
-            let delay = delay.map(|entry| numbers.pause(entry, 1.0)).transpose()?;
-            self.delayed = self.delayed + delay.unwrap_or_default();
+            at = Some(self.total_delay);
+            let delay = raw.named("delay").inspect(|&entry| raw.mark_used(entry));
+            let delay = delay.map(|entry| numbers.pause(entry, SECONDS)).transpose()?;
+            self.total_delay = self.total_delay + delay.unwrap_or_default();
         } else {
-            self.time(line, record, time, format)?;
+            self.add_time(line, raw, time, format)?;
         }
-        let class = record.get(Field::Class).filter(|entry| entry.value.is_string());
-        let class = class.inspect(|&entry| record.mark_used(entry)).and_then(|entry| entry.value.as_str());
+        let class = raw.get(Field::Class).filter(|entry| entry.value.is_string());
+        let class = class.inspect(|&entry| raw.mark_used(entry)).and_then(|entry| entry.value.as_str());
         turns.shrink_to_fit();
         self.rows.push(Row {
             line,
             at,
-            adapter: self.adapter(record, format)?,
+            adapter: self.adapter(raw, format)?,
             class: class.map(Into::into),
             turns,
         });
-        self.dropped.note_rest(record);
+        self.field_notices.note_unused(raw);
         Ok(())
     }
 
-    fn time(
+    fn add_time(
         &mut self,
         line: u32,
-        record: &Record,
-        entry: Option<Entry>,
+        raw: &RawRow,
+        entry: Option<NamedValue>,
         format: Format,
     ) -> Result<(), String> {
-        record.take(Field::Time);
+        raw.take(Field::Time);
         if self.rows.is_empty() {
             self.time_name = entry.map(|entry| entry.name.to_owned());
         }
         match (entry, &self.time_name) {
-            (Some(entry), Some(_)) => self.clock.push(line, entry, Hint::of(entry, format)),
+            (Some(entry), Some(_)) => self.times.push(line, entry, UnitHint::of(entry, format)),
             (None, Some(name)) => Err(format!("{name}: expected a time, as in the first row, found nothing")),
             (_, None) => Ok(()),
         }
     }
 
-    fn adapter(&self, record: &Record, format: Format) -> Result<Option<Adapter>, String> {
+    fn adapter(&self, raw: &RawRow, format: Format) -> Result<Option<Adapter>, String> {
         // In trtllm-bench's files, `task_id` only numbers the rows.
         if format == Format::TrtllmBench {
-            record.take(Field::TaskId);
+            raw.take(Field::TaskId);
         }
-        let task = record.get(Field::TaskId).filter(|_| format == Format::TrtllmJson);
-        let Some(entry) = record.get(Field::Adapter).or(task) else { return Ok(None) };
-        record.mark_used(entry);
+        let task = raw.get(Field::TaskId).filter(|_| format == Format::TrtllmJson);
+        let Some(entry) = raw.get(Field::Adapter).or(task) else { return Ok(None) };
+        raw.mark_used(entry);
         if let (Field::Adapter, Value::String(name)) = (entry.key.field, entry.value) {
             return Ok(Some(Adapter::Name(name.as_str().into())));
         }
@@ -186,17 +214,18 @@ impl<'a> Rows<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Result<Table, Fault> {
+    /// Assigns the times, sorts the rows and applies `--window`.
+    pub fn finish(mut self) -> Result<Table, ReadError> {
         let (Some(format), false) = (self.format, self.rows.is_empty()) else {
-            return Err(Fault(0, "it holds no requests".into()));
+            return Err(ReadError::in_file("it holds no requests".into()));
         };
         let lines: Vec<u32> = self.rows.iter().map(|row| row.line).collect();
-        let times = std::mem::take(&mut self.clock).finish(&lines, &mut self.notices)?;
+        let times = std::mem::take(&mut self.times).finish(&lines, &mut self.notices)?;
         for (row, time) in self.rows.iter_mut().zip(times) {
             row.at = Some(time);
         }
         // Delays that are all zero are how TensorRT-LLM writes a workload without times.
-        if format == Format::TrtllmJson && self.delayed == Nanos::ZERO {
+        if format == Format::TrtllmJson && self.total_delay == Nanos::ZERO {
             self.rows.iter_mut().for_each(|row| row.at = None);
         }
         if !self.rows.is_sorted_by_key(|row| row.at) {
@@ -208,34 +237,37 @@ impl<'a> Rows<'a> {
         Ok(Table { rows: self.rows, format, notices: self.notices })
     }
 
-    fn cut_to_window(&mut self) -> Result<(), Fault> {
+    fn cut_to_window(&mut self) -> Result<(), ReadError> {
         let Some(last) = self.rows.last().and_then(|row| row.at) else {
             let paused = self.rows.iter().flat_map(|row| &row.turns).any(|turn| turn.think_time.is_some());
             return match (self.spec.window, self.spec.speed.filter(|_| !paused)) {
                 (None, None) => Ok(()),
-                _ => Err(Fault(0, "it has no times for --window or --speed to apply to".into())),
+                _ => Err(ReadError::in_file("it has no times for --window or --speed to apply to".into())),
             };
         };
         let Some((from, to)) = self.spec.window else { return Ok(()) };
         self.rows.retain(|row| row.at.is_some_and(|at| (from..to).contains(&at)));
         let first = self.rows.first().and_then(|row| row.at);
-        let first = first
-            .ok_or_else(|| Fault(0, format!("no row is in the window; its times span {}s", last.secs())))?;
+        let first = first.ok_or_else(|| {
+            ReadError::in_file(format!("no row is in the window; its times span {}s", last.secs()))
+        })?;
         self.rows.iter_mut().for_each(|row| row.at = row.at.map(|at| at - first));
         Ok(())
     }
 
     fn add_notices(&mut self, format: Format) {
         let (spec, rows) = (self.spec, &self.rows);
-        if let Some(first) = self.empty.first() {
+        if let Some(first) = self.empty_lines.first() {
             let why =
                 if format.is_log() { "failed requests, with no tokens" } else { "no message from the user" };
-            self.notices
-                .push(format!("{} rows are left out ({why}), the first on line {first}.", self.empty.len()));
+            self.notices.push(format!(
+                "{} rows are left out ({why}), the first on line {first}.",
+                self.empty_lines.len()
+            ));
         }
         let turns = || rows.iter().flat_map(|row| &row.turns);
         let indexed = rows.iter().any(|row| matches!(row.adapter, Some(Adapter::Index(_))));
-        let remarks = [
+        let notices = [
             (
                 indexed && spec.adapters.is_empty(),
                 "its rows pick adapters by number; name them with --adapters, or all go to the base model.",
@@ -253,13 +285,14 @@ impl<'a> Rows<'a> {
                 "rows that give no reply length get the default one; --output-tokens sets it for all.",
             ),
         ];
-        self.notices.extend(remarks.iter().filter(|remark| remark.0).map(|remark| remark.1.to_owned()));
-        self.notices.extend(self.dropped.notices());
+        self.notices.extend(notices.iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_string()));
+        self.notices.extend(self.field_notices.notices());
     }
 }
 
+/// Refuses a conversation that is too large, or that has token ids in one of several turns.
 fn check_turns(turns: &[RowTurn]) -> Result<(), String> {
-    let is_ids = |turn: &RowTurn| matches!(turn.input, Input::Given(Given::Ids(_)));
+    let is_ids = |turn: &RowTurn| matches!(turn.input, Input::User(UserPrompt::Ids(_)));
     let synthetic =
         |turn: &RowTurn| if let Input::Length(tokens, _) = turn.input { tokens.into() } else { 0 };
     match turns.len() {

@@ -1,4 +1,4 @@
-//! Parquet, as dataset hubs and dataframes write it. A row's number stands for its line.
+//! Reads Parquet, as dataset hubs and dataframes write it. Messages give a row's number in place of a line.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, downcast_integer_array, types};
@@ -9,67 +9,73 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use serde_json::{Value, json};
 
-use super::bytes::MAX_FILE_BYTES;
-use super::dropped::Change;
-use super::fields::{self, Key};
-use super::rows::Rows;
-use super::{Fault, Format};
+use super::error::ReadError;
+use super::field_notices::Change;
+use super::fields::{self, FieldName};
+use super::format::Format;
+use super::limits::MAX_FILE_BYTES;
+use super::table::TableBuilder;
 
-/// The decoder asserts on some kinds of damage.
-pub fn read(bytes: Vec<u8>, rows: &mut Rows) -> Result<(), Fault> {
-    record::guarded(|| decode(bytes, rows)).unwrap_or_else(|| Err(unreadable("it is damaged")))
+/// Rows are decoded this few at a time, so that the size limit is checked before large rows fill the memory.
+const BATCH_ROWS: usize = 32;
+
+/// Adds the file's rows to `table`. Some kinds of damage make the decoder panic, which is reported as an
+/// error.
+pub fn read(bytes: Vec<u8>, table: &mut TableBuilder) -> Result<(), ReadError> {
+    record::guarded(|| decode(bytes, table)).unwrap_or_else(|| Err(unreadable("it is damaged")))
 }
 
-fn unreadable(cause: impl ToString) -> Fault {
+fn unreadable(cause: impl ToString) -> ReadError {
     let cause = cause.to_string();
     let cause = if cause.contains("Disabled feature") {
         "save it with Snappy, zstd, gzip or no compression"
     } else {
         &cause
     };
-    Fault(0, format!("this Parquet file cannot be read: {cause}"))
+    ReadError::in_file(format!("this Parquet file cannot be read: {cause}"))
 }
 
-fn decode(bytes: Vec<u8>, rows: &mut Rows) -> Result<(), Fault> {
-    rows.container = Format::Parquet;
+fn decode(bytes: Vec<u8>, table: &mut TableBuilder) -> Result<(), ReadError> {
+    table.container = Format::Parquet;
     // Without the writer's Arrow schema, dictionaries, views and large types all come as the plain ones.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes::Bytes::from(bytes), options);
     let builder = builder.map_err(unreadable)?;
 
     let names: Vec<_> = builder.schema().fields().iter().map(|field| field.name().as_str()).collect();
-    if !names.iter().filter_map(|name| Key::of(name)).any(|key| key.field.gives_prompt()) {
+    if !names.iter().filter_map(|name| FieldName::of(name)).any(|key| key.field.gives_prompt()) {
         let found = record::excerpt(&names.join(", "), 200);
-        return Err(Fault(
-            0,
-            format!("expected a column named one of {}; found {found}", fields::PROMPT_NAMES),
-        ));
+        return Err(ReadError::in_file(format!(
+            "expected a column named one of {}; found {found}",
+            fields::PROMPT_NAMES
+        )));
     }
-    for name in names.iter().filter(|name| Key::of(name).is_none()) {
-        rows.dropped.note(Change::Unused, name);
+    for name in names.iter().filter(|name| FieldName::of(name).is_none()) {
+        table.field_notices.note(Change::Unused, name);
     }
-    let known = (0..names.len()).filter(|&place| Key::of(names[place]).is_some());
+    let known = (0..names.len()).filter(|&index| FieldName::of(names[index]).is_some());
     let mask = ProjectionMask::roots(builder.parquet_schema(), known);
 
     let (mut line, mut decoded) = (0, 0);
-    for batch in builder.with_projection(mask).with_batch_size(32).build().map_err(unreadable)? {
+    for batch in builder.with_projection(mask).with_batch_size(BATCH_ROWS).build().map_err(unreadable)? {
         let batch = arrow_array::StructArray::from(batch.map_err(unreadable)?);
         decoded += batch.to_data().get_slice_memory_size().map_err(unreadable)? as u64;
         if decoded > MAX_FILE_BYTES {
-            return Err(Fault(
-                0,
-                format!("unpacked, a workload file may hold at most {} GiB", MAX_FILE_BYTES >> 30),
-            ));
+            return Err(ReadError::in_file(format!(
+                "unpacked, a workload file may hold at most {} GiB",
+                MAX_FILE_BYTES >> 30
+            )));
         }
         for row in 0..batch.len() {
             line += 1;
-            rows.add_value(line, &value(&batch, row))?;
+            table.add_value(line, &to_json(&batch, row))?;
         }
     }
     Ok(())
 }
 
-fn value(array: &dyn Array, row: usize) -> Value {
+/// One cell as JSON, so that it is checked like a value of any other container.
+fn to_json(array: &dyn Array, row: usize) -> Value {
     if array.is_null(row) {
         return Value::Null;
     }
@@ -94,11 +100,11 @@ fn value(array: &dyn Array, row: usize) -> Value {
         }
         DataType::List(_) => {
             let items = array.as_list::<i32>().value(row);
-            (0..items.len()).map(|place| value(&items, place)).collect()
+            (0..items.len()).map(|index| to_json(&items, index)).collect()
         }
         DataType::Struct(fields) => {
             let columns = fields.iter().zip(array.as_struct().columns());
-            Value::Object(columns.map(|(field, column)| (field.name().clone(), value(column, row))).collect())
+            Value::Object(columns.map(|(field, column)| (field.name().clone(), to_json(column, row))).collect())
         }
         other => json!({ "unreadable type": other.to_string() }),
     )

@@ -1,8 +1,10 @@
-//! The fields of a file that are not sent as they stand, so that a notice can name each once.
+//! Collects the fields of a file that are ignored or altered, so that a notice can name each one once.
 
-use super::fields::Record;
+use super::raw_row::RawRow;
 
+/// The most fields that are named for each kind of change.
 const MAX_NAMES: usize = 40;
+/// Longer names are shortened in notices.
 const MAX_NAME_CHARS: usize = 60;
 
 /// What became of a field.
@@ -20,7 +22,7 @@ pub enum Change {
 
 impl Change {
     /// The rest of a sentence that opens with the field's name. Unused fields share one sentence.
-    fn words(self) -> Option<&'static str> {
+    fn explanation(self) -> Option<&'static str> {
         Some(match self {
             Self::Unused => return None,
             Self::PauseOnFirstTurn => {
@@ -38,42 +40,49 @@ impl Change {
     }
 }
 
+struct ChangedField {
+    change: Change,
+    name: String,
+    first_line: u32,
+}
+
+/// The ignored and altered fields of one file.
 #[derive(Default)]
-pub struct Dropped {
+pub struct FieldNotices {
     /// The line being read.
     pub line: u32,
-    /// Each with the first line where it was seen.
-    fields: Vec<(Change, String, u32)>,
+    fields: Vec<ChangedField>,
     /// There are more unused names than are kept.
     overflowed: bool,
 }
 
-impl Dropped {
+impl FieldNotices {
+    /// Records a change to the field `name`, unless it is recorded already.
     pub fn note(&mut self, change: Change, name: &str) {
-        let alike = || self.fields.iter().filter(|field| field.0 == change);
-        if name.trim().is_empty() || alike().any(|field| field.1 == name) {
+        let same_change = || self.fields.iter().filter(|field| field.change == change);
+        if name.trim().is_empty() || same_change().any(|field| field.name == name) {
             return;
         }
-        match alike().count() < MAX_NAMES {
-            true => self.fields.push((change, name.into(), self.line)),
+        match same_change().count() < MAX_NAMES {
+            true => self.fields.push(ChangedField { change, name: name.into(), first_line: self.line }),
             false => self.overflowed |= change == Change::Unused,
         }
     }
 
-    /// Notes whatever was not taken from a record that has been read.
-    pub fn note_rest(&mut self, record: &Record) {
-        record.unused().for_each(|name| self.note(Change::Unused, name));
+    /// Records the fields of a finished row that nothing used.
+    pub fn note_unused(&mut self, raw: &RawRow) {
+        raw.unused().for_each(|name| self.note(Change::Unused, name));
     }
 
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let shown = |name: &str| record::excerpt(name, MAX_NAME_CHARS);
-        let unused = self.fields.iter().filter(|field| field.0 == Change::Unused);
-        let unused: Vec<_> = unused.map(|field| shown(&field.1)).collect();
+        let unused = self.fields.iter().filter(|field| field.change == Change::Unused);
+        let unused: Vec<_> = unused.map(|field| shown(&field.name)).collect();
         let more = if self.overflowed { " and others" } else { "" };
         let unused =
             (!unused.is_empty()).then(|| format!("these fields are not used: {}{more}.", unused.join(", ")));
-        let changed = self.fields.iter().filter_map(move |(change, name, line)| {
-            Some(format!("{} (first on line {line}) {}.", shown(name), change.words()?))
+        let changed = self.fields.iter().filter_map(move |ChangedField { change, name, first_line }| {
+            Some(format!("{} (first on line {first_line}) {}.", shown(name), change.explanation()?))
         });
         changed.chain(unused)
     }

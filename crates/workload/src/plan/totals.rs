@@ -1,0 +1,70 @@
+//! Adds up the requests and tokens of a stage, without generating its text.
+
+use record::Nanos;
+
+use super::{Plan, PlannedSession};
+use crate::{Settings, Workload};
+
+/// The totals of a longer stage are extrapolated from this many sessions, or from one pass over a longer file.
+const MAX_SUMMED_SESSIONS: u64 = 1_000_000;
+
+/// What a stage asks for, over all shards, if every reply reaches its cap.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub conversations: u64,
+    pub requests: u64,
+    /// With the history that later turns carry, and without the chat template.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// The input tokens that are planned to have been sent before.
+    pub shared_tokens: u64,
+    /// When the last conversation is due; `None` in a closed loop.
+    pub span: Option<Nanos>,
+}
+
+impl Totals {
+    pub(crate) fn add(&mut self, planned: &PlannedSession) {
+        self.conversations += 1;
+        self.span = planned.due;
+        for turn in &planned.turns {
+            self.requests += 1;
+            self.input_tokens += u64::from(turn.history) + u64::from(turn.tokens());
+            self.output_tokens += u64::from(turn.output.unwrap_or(0));
+            self.shared_tokens += u64::from(turn.shared.unwrap_or(0));
+        }
+    }
+
+    fn scaled(self, factor: f64) -> Self {
+        let scale = |count: u64| (count as f64 * factor).round() as u64;
+        Self {
+            conversations: scale(self.conversations),
+            requests: scale(self.requests),
+            input_tokens: scale(self.input_tokens),
+            output_tokens: scale(self.output_tokens),
+            shared_tokens: scale(self.shared_tokens),
+            span: self.span.map(|span| Nanos::from_secs_f64(span.secs() * factor)),
+        }
+    }
+}
+
+impl Workload {
+    /// The totals of a stage; `None` for a closed loop that only a deadline ends, or a stage with no end.
+    pub fn totals(&self, settings: &Settings) -> Option<Totals> {
+        Some(Plan::new(self, settings.clone())).filter(Plan::is_finite).map(Plan::totals)
+    }
+}
+
+impl Plan {
+    fn totals(mut self) -> Totals {
+        let limit = MAX_SUMMED_SESSIONS.max(self.max_skips as u64);
+        let mut totals = Totals::default();
+        self.by_ref().take(limit as usize).for_each(|planned| totals.add(&planned));
+        if self.next().is_none() {
+            return totals;
+        }
+        let by_count = self.settings.requests.map(|requests| requests as f64 / totals.requests as f64);
+        let by_time =
+            self.settings.duration.zip(totals.span).map(|(whole, summed)| whole.secs() / summed.secs());
+        totals.scaled(by_count.into_iter().chain(by_time).reduce(f64::min).unwrap_or(1.0))
+    }
+}

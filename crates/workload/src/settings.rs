@@ -1,0 +1,92 @@
+//! What one stage adds to a workload: its load, its size, its seed and the model's limits.
+
+use std::sync::Arc;
+
+use record::{Load, Nanos, Shard};
+
+use crate::{Lengths, Sizing, Tokenizer};
+
+const DEFAULT_INPUT_TOKENS: u32 = 512;
+const DEFAULT_OUTPUT_TOKENS: u32 = 128;
+
+/// An input and an output length distribution, either of which may be unset.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Cell {
+    pub input_tokens: Option<Lengths>,
+    pub output_tokens: Option<Lengths>,
+}
+
+/// A model's context window, in tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Context {
+    /// The limit on prompt and reply together.
+    pub tokens: u32,
+    /// What the chat template adds to a prompt.
+    pub template_tokens: u32,
+    /// A lower limit on the prompt alone, which some engines have.
+    pub prompt_tokens: Option<u32>,
+}
+
+/// The settings of one stage.
+///
+/// Lengths, arrivals and shared prefixes depend on `seed` alone, so they are the same in every stage. The
+/// text also depends on `salt`, `stage` and `warmup`.
+#[derive(Clone)]
+pub struct Settings {
+    pub seed: u64,
+    pub salt: String,
+    pub stage: u32,
+    /// Send synthetic prompts of the same lengths, which share no prefix with any measured prompt.
+    pub warmup: bool,
+    /// An earlier stage has sent the user's own prompts to this model.
+    pub sent_before: bool,
+    pub load: Load,
+    /// The number of requests over all shards. The last conversation is shortened to meet it.
+    pub requests: Option<u64>,
+    /// An open loop has no request due after this. A closed loop has no due times, so its caller must stop
+    /// it, and this only lets a file repeat.
+    pub duration: Option<Nanos>,
+    pub shard: Shard,
+    /// The lengths of this stage. They override the spec and the file.
+    pub cell: Cell,
+    /// The lengths to use where `cell`, the spec and the file give none.
+    pub default_input: Lengths,
+    pub default_output: Lengths,
+    /// Whether requests have an output length. Embeddings and rerank requests have none.
+    pub replies: bool,
+    /// Each request is a query with documents to rerank.
+    pub documents: bool,
+    /// The server cannot take token ids, so send text of the same length and sharing.
+    pub ids_as_text: bool,
+    pub sizing: Sizing,
+    /// Counts a file's text, and decodes its token ids. Needed only if the workload `has_text` or `has_ids`.
+    pub tokenizer: Option<Arc<Tokenizer>>,
+    /// The model's limits, if known. The spec's `too_long` applies to requests that exceed them.
+    pub context: Option<Context>,
+}
+
+impl Settings {
+    /// An unsharded stage with no end, and 512 tokens in and 128 out by default.
+    pub fn new(load: Load) -> Self {
+        Self {
+            seed: 0,
+            salt: String::new(),
+            stage: 0,
+            warmup: false,
+            sent_before: false,
+            load,
+            requests: None,
+            duration: None,
+            shard: Shard::WHOLE,
+            cell: Cell::default(),
+            default_input: Lengths::exact(DEFAULT_INPUT_TOKENS),
+            default_output: Lengths::exact(DEFAULT_OUTPUT_TOKENS),
+            replies: true,
+            documents: false,
+            ids_as_text: false,
+            sizing: Sizing::default(),
+            tokenizer: None,
+            context: None,
+        }
+    }
+}
