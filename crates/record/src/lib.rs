@@ -1,5 +1,6 @@
 //! The facts that a run stores: plans, request and chunk records, and outcomes. No I/O.
 
+mod encoding;
 mod entry;
 mod guard;
 mod plan;
@@ -11,6 +12,7 @@ mod text;
 mod time;
 mod word;
 
+pub use encoding::{decode_text, utf8_reader};
 pub use entry::*;
 pub use guard::guarded;
 pub use plan::*;
@@ -18,7 +20,7 @@ pub use request::*;
 pub use run::*;
 pub use server::*;
 pub use target::*;
-pub use text::{decode_text, excerpt, printable};
+pub use text::{excerpt, printable};
 pub use time::Nanos;
 pub use word::UnknownWord;
 

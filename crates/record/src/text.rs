@@ -1,23 +1,4 @@
-//! Text that came from a file or a server: reading it, and showing it.
-
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
-
-/// A text file as editors, shells and spreadsheets save it.
-///
-/// UTF-8 or UTF-16, with or without a byte order mark; failing those, Windows-1252.
-pub fn decode_text(bytes: Vec<u8>) -> String {
-    let marked = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
-    let unmarked = match bytes.as_slice() {
-        [1..=255, 0, ..] => Some(UTF_16LE),
-        [0, 1..=255, ..] => Some(UTF_16BE),
-        _ => None,
-    };
-    match marked.or(unmarked) {
-        Some(encoding) => encoding.decode(&bytes).0.into_owned(),
-        None => String::from_utf8(bytes)
-            .unwrap_or_else(|error| WINDOWS_1252.decode(error.as_bytes()).0.into_owned()),
-    }
-}
+//! Makes text from a file or a server fit to show in a message.
 
 /// `text` as one line that is safe to print: control characters and bidirectional overrides are escaped.
 pub fn printable(text: &str) -> String {
@@ -53,18 +34,5 @@ mod tests {
     #[test]
     fn an_excerpt_ends_between_characters() {
         assert_eq!([excerpt("世界好", 2), excerpt("世界", 2)], ["世界…", "世界"]);
-    }
-
-    #[test]
-    fn every_usual_encoding_gives_the_same_text() {
-        let forms: [&[u8]; 6] = [
-            b"{\xc3\xa9",
-            b"\xef\xbb\xbf{\xc3\xa9",
-            b"\xff\xfe{\0\xe9\0",
-            b"{\0\xe9\0",
-            b"\0{\0\xe9",
-            b"{\xe9",
-        ];
-        assert_eq!(forms.map(|bytes| decode_text(bytes.to_vec())), ["{é"; 6]);
     }
 }

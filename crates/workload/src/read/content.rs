@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{UTF_8, WINDOWS_1252};
 use flate2::read::MultiGzDecoder;
 
 use super::error::ReadError;
@@ -12,9 +12,14 @@ use super::limits::{MAX_FILE_BYTES, MAX_ROW_BYTES, row_too_large};
 
 /// A file is read in blocks of this size, and the limits are checked after each.
 const BLOCK_BYTES: u64 = 1 << 20;
+/// A file is taken for JSON if it has an opening bracket within this many bytes.
+const JSON_START_BYTES: usize = 64;
+/// A file is binary if more than one byte in this many is a control character, beyond a few stray ones.
+const BYTES_PER_CONTROL: usize = 32;
+const STRAY_CONTROLS: usize = 2;
 
 /// Files that people mistake for workloads, by their first bytes.
-const WRONG_FILE_TYPES: [(&[u8], &str); 7] = [
+const WRONG_FILE_TYPES: [(&[u8], &str); 9] = [
     (b"PK\x03\x04", "a spreadsheet or a zip archive; save it as CSV, or unpack it"),
     (b"\xd0\xcf\x11\xe0", "a spreadsheet; save it as CSV"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"),
@@ -22,8 +27,11 @@ const WRONG_FILE_TYPES: [(&[u8], &str); 7] = [
     (b"BZh91", "compressed with bzip2; unpack it, or use gzip"),
     (b"version https://git-lfs", "a Git LFS pointer, not the data; run `git lfs pull`"),
     (b"<!DOCTYPE html", "a web page; download the raw file"),
+    (b"\xff\xfe\0\0", "UTF-32; save it as UTF-8"),
+    (b"\0\0\xfe\xff", "UTF-32; save it as UTF-8"),
 ];
 
+/// A whole file in memory, decompressed.
 pub enum FileContent {
     Parquet(Vec<u8>),
     Text(String),
@@ -44,10 +52,14 @@ pub fn load(path: &Path, notices: &mut Vec<String>) -> Result<FileContent, ReadE
         source = Box::new(MultiGzDecoder::new(io::Cursor::new(std::mem::take(&mut bytes)).chain(source)));
         read_block(&mut source, &mut bytes)?;
     }
-    let encoding = if bytes.starts_with(b"PAR1") { None } else { Some(sniff(&bytes)?) };
+    let is_parquet = bytes.starts_with(b"PAR1");
+    if !is_parquet {
+        check_is_text(&bytes)?;
+    }
     // A JSON document may be one long line. In other text, an endless line is refused before it fills the
     // memory.
-    let has_short_lines = encoding.is_some() && !bytes.iter().take(64).any(|byte| b"[{".contains(byte));
+    let has_short_lines =
+        !is_parquet && !bytes.iter().take(JSON_START_BYTES).any(|byte| b"[{".contains(byte));
     loop {
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(too_large());
@@ -61,8 +73,11 @@ pub fn load(path: &Path, notices: &mut Vec<String>) -> Result<FileContent, ReadE
             break;
         }
     }
-    let Some(encoding) = encoding else { return Ok(FileContent::Parquet(bytes)) };
-    Ok(FileContent::Text(normalise(decode(bytes, encoding, notices)?)))
+    Ok(if is_parquet {
+        FileContent::Parquet(bytes)
+    } else {
+        FileContent::Text(normalise(decode(bytes, notices)?))
+    })
 }
 
 /// Appends the next block to `bytes`, and returns its size.
@@ -79,45 +94,42 @@ fn last_line(bytes: &[u8]) -> u32 {
     1 + memchr::memchr_iter(b'\n', bytes).count() as u32
 }
 
-fn sniff(head: &[u8]) -> Result<&'static Encoding, ReadError> {
+/// Refuses a file whose first block shows that it is not text.
+fn check_is_text(head: &[u8]) -> Result<(), ReadError> {
     if let Some((_, what)) = WRONG_FILE_TYPES.iter().find(|(magic, _)| head.starts_with(magic)) {
         return Err(ReadError::in_file(format!("this is {what}")));
     }
-    match head {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
-            Err(ReadError::in_file("this is UTF-32; save it as UTF-8".into()))
-        }
-        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => Ok(UTF_16LE),
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => Ok(UTF_16BE),
-        _ if head.iter().filter(|byte| matches!(byte, 0..=8 | 14..=25)).count() > 2 + head.len() / 32 => {
-            Err(ReadError::in_file("this is binary data; expected JSON, CSV, Parquet or text".into()))
-        }
-        _ => Ok(UTF_8),
+    // In UTF-16, such bytes are halves of ordinary characters.
+    let (encoding, _) = record::utf8_reader(head).map_err(unreadable)?;
+    let controls = head.iter().filter(|byte| matches!(byte, 0..=8 | 14..=25)).count();
+    if encoding.is_ascii_compatible() && controls > STRAY_CONTROLS + head.len() / BYTES_PER_CONTROL {
+        return Err(ReadError::in_file("this is binary data; expected JSON, CSV, Parquet or text".into()));
     }
+    Ok(())
 }
 
-fn decode(
-    bytes: Vec<u8>,
-    encoding: &'static Encoding,
-    notices: &mut Vec<String>,
-) -> Result<String, ReadError> {
-    if encoding != UTF_8 {
-        let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes);
-        return text
-            .map(String::from)
-            .ok_or_else(|| ReadError::in_file("its UTF-16 is damaged or cut short".into()));
+/// The file's text. Damaged text is an error, because replacing characters would change the prompts unnoticed.
+fn decode(bytes: Vec<u8>, notices: &mut Vec<String>) -> Result<String, ReadError> {
+    let (encoding, reader) = record::utf8_reader(bytes.as_slice()).map_err(unreadable)?;
+    if encoding == UTF_8 {
+        // The bytes are used in place, as a copy would double the memory for a large file.
+        drop(reader);
+        return String::from_utf8(bytes).map_err(|error| {
+            let line = last_line(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
+            ReadError::at_line(line, "this is not valid UTF-8, though the lines before it are".into())
+        });
     }
-    String::from_utf8(bytes).or_else(|error| {
-        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        if !valid.is_ascii() {
-            return Err(ReadError::at_line(
-                last_line(valid),
-                "this is not valid UTF-8, though the lines before it are".into(),
-            ));
-        }
+    if encoding == WINDOWS_1252 {
         notices.push("it is not UTF-8, so it is read as Windows-1252.".into());
-        Ok(WINDOWS_1252.decode_without_bom_handling(error.as_bytes()).0.into_owned())
-    })
+    }
+    let text = io::read_to_string(reader).map_err(unreadable)?;
+    // The reader marks damage with U+FFFD, but scraped datasets also hold that character.
+    if text.contains(char::REPLACEMENT_CHARACTER)
+        && encoding.decode_without_bom_handling_and_without_replacement(&bytes).is_none()
+    {
+        return Err(ReadError::in_file("its UTF-16 is damaged or cut short".into()));
+    }
+    Ok(text)
 }
 
 /// Makes every line end in `\n`, and removes characters that are not part of the data.

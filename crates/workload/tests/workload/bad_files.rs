@@ -73,6 +73,19 @@ fn what_is_not_a_workload_is_named() {
 }
 
 #[test]
+fn damaged_text_is_refused_and_not_repaired() {
+    for (bytes, said) in [
+        (&b"caf\xc3\xa9\ncaf\xe9\n"[..], "p.txt:2: this is not valid UTF-8"),
+        (b"\xff\xfea\0b", "UTF-16 is damaged or cut short"),
+        (b"\xff\xfea\0\0\xd8b\0", "UTF-16 is damaged or cut short"),
+        (b"\xff\xfe\0\0a\0\0\0", "UTF-32"),
+        (b"[\0\0\0]\0\0\0", "binary data"),
+    ] {
+        assert_contains(&try_file("p.txt", bytes, Spec::default()).err().unwrap(), &[said]);
+    }
+}
+
+#[test]
 fn damage_that_trips_the_parquet_decoder_is_a_bad_file() {
     let clean = flat_parquet([3, 4]);
     // A dictionary page's header starts with these two bytes, and the edit makes it an index page.

@@ -47,6 +47,18 @@ fn a_legacy_encoding_keeps_its_accents() {
     assert_eq!(texts(&file("p.txt", b"caf\xe9"), closed_loop(1)), ["café"]);
 }
 
+#[test]
+fn a_legacy_encoding_is_found_however_late_its_first_accent_comes() {
+    let workload = file("p.txt", ["x".repeat(2 << 20).as_bytes(), b"\ncaf\xe9"].concat());
+    assert_eq!(texts(&workload, closed_loop(2))[1], "café");
+    assert_contains(&workload.notices()[0], &["Windows-1252"]);
+}
+
+#[test]
+fn a_replacement_character_in_valid_utf16_is_kept() {
+    assert_eq!(texts(&file("p.txt", b"\xff\xfea\0\xfd\xff"), closed_loop(1)), ["a\u{fffd}"]);
+}
+
 fn with_times(times: &[&str]) -> Result<Vec<f64>, String> {
     let rows: String = times.iter().map(|time| format!("{time};1;1\n")).collect();
     let name = if times[0].contains(':') { "TIMESTAMP" } else { "at_s" };

@@ -1,0 +1,100 @@
+//! Turns the bytes of a text file into UTF-8, however an editor, a shell or a spreadsheet saved it.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// Returns the encoding of `source`, and a reader of its text as UTF-8 without a byte-order mark.
+///
+/// It reads UTF-8 and UTF-16, with or without a byte-order mark, and Windows-1252. The encoding is chosen from the
+/// first buffer of `source`, which for a slice is all of it. Invalid UTF-16 becomes U+FFFD. Invalid UTF-8 is
+/// passed on, so that the caller can say where it is.
+pub fn utf8_reader<R: BufRead>(mut source: R) -> io::Result<(&'static Encoding, impl BufRead + use<R>)> {
+    let head = source.fill_buf()?;
+    let (valid_utf8, rest) = head.split_at(Encoding::utf8_valid_up_to(head));
+    // The detector crates do not recognise UTF-16 without a mark, and can mistake Windows-1252 for another code
+    // page: `chardetng` reads "£5" as "Ł5".
+    let encoding = match head {
+        _ if let Some((marked, _)) = Encoding::for_bom(head) => marked,
+        // Two Latin characters, or the start of a comment or a section, which may go on in any script.
+        [1..=255, 0, 1..=255, 0, ..] | [b'#' | b';' | b'[', 0, _, 1..=255, ..] => UTF_16LE,
+        [0, 1..=255, 0, 1..=255, ..] | [0, b'#' | b';' | b'[', 1..=255, ..] => UTF_16BE,
+        // The first character beyond ASCII is not UTF-8.
+        _ if !rest.is_empty() && valid_utf8.is_ascii() => WINDOWS_1252,
+        _ => UTF_8,
+    };
+    let transcode_from = (encoding != UTF_8).then_some(encoding);
+    let mut builder = DecodeReaderBytesBuilder::new();
+    let decoder = builder.encoding(transcode_from).utf8_passthru(true).strip_bom(true).build(source);
+    // Given a buffer of under 4 bytes, the decoder can lose part of the U+FFFD that ends a truncated file.
+    // `BufReader` prevents that, and `take` keeps `read_to_end` from bypassing it.
+    Ok((encoding, BufReader::new(decoder).take(u64::MAX)))
+}
+
+/// The text of a whole file, as [`utf8_reader`] reads it. Invalid sequences become U+FFFD.
+pub fn decode_text(bytes: Vec<u8>) -> String {
+    let mut utf8 = Vec::with_capacity(bytes.len());
+    let read = utf8_reader(bytes.as_slice()).and_then(|(_, mut reader)| reader.read_to_end(&mut utf8));
+    read.expect("reading from memory cannot fail");
+    String::from_utf8(utf8).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(to_bytes).collect()
+    }
+
+    #[test]
+    fn every_usual_encoding_gives_the_same_text() {
+        let forms: [&[u8]; 7] = [
+            b"{\xc3\xa9",
+            b"\xef\xbb\xbf{\xc3\xa9",
+            b"\xff\xfe{\0\xe9\0",
+            b"\xfe\xff\0{\0\xe9",
+            b"{\0\xe9\0",
+            b"\0{\0\xe9",
+            b"{\xe9",
+        ];
+        assert_eq!(forms.map(|bytes| decode_text(bytes.to_vec())), ["{é"; 7]);
+    }
+
+    #[test]
+    fn unmarked_utf16_may_open_with_a_comment_in_any_script() {
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            assert_eq!(decode_text(utf16("#世界\nrate = 5", to_bytes)), "#世界\nrate = 5");
+        }
+    }
+
+    #[test]
+    fn windows_1252_is_not_taken_for_another_code_page() {
+        assert_eq!(decode_text(b"It costs \xa35".to_vec()), "It costs £5");
+        assert_eq!(decode_text(b"10 \xb5s\n".to_vec()), "10 µs\n");
+    }
+
+    #[test]
+    fn a_bad_byte_in_utf8_spoils_only_itself() {
+        assert_eq!(decode_text(b"caf\xc3\xa9 \xff!".to_vec()), "café \u{fffd}!");
+    }
+
+    #[test]
+    fn truncated_utf16_ends_in_a_whole_replacement_character() {
+        // Some of these lengths leave the output buffer nearly full at the end.
+        for text in (2..300).map(|length| "a".repeat(length)) {
+            let bytes = [utf16(&text, u16::to_le_bytes), vec![b'b']].concat();
+            let (_, reader) = utf8_reader(bytes.as_slice()).unwrap();
+            assert_eq!(io::read_to_string(reader).unwrap(), text + "\u{fffd}");
+        }
+    }
+
+    #[test]
+    fn a_stream_is_decoded_across_its_buffers() {
+        let text = "ab 世界 😀\n".repeat(5000);
+        let bytes = utf16(&text, u16::to_le_bytes);
+        let (encoding, reader) = utf8_reader(BufReader::with_capacity(7, bytes.as_slice())).unwrap();
+        assert_eq!((encoding, io::read_to_string(reader).unwrap()), (UTF_16LE, text));
+    }
+}
