@@ -5,7 +5,7 @@
 #![no_main]
 
 use record::Load;
-use workload::{Settings, Source, Spec, Turns, Workload};
+use workload::{StageSettings, Source, Spec, Turns, Workload};
 
 const NAMES: [&str; 8] = ["w", "w.json", "w.jsonl", "w.csv", "w.tsv", "w.txt", "w.parquet", "w.csv.gz"];
 const REQUESTS: u64 = 8;
@@ -35,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     };
     let load = if workload.has_times() { Load::Replay } else { Load::Concurrency(1) };
-    let settings = Settings { requests: Some(REQUESTS), ..Settings::new(load) };
+    let settings = StageSettings { requests: Some(REQUESTS), ..StageSettings::new(load) };
     let totals = workload.totals(&settings).expect("a count ends the stage");
     if totals.input_tokens <= MOST_TOKENS {
         let conversations: Vec<_> = workload.stream(settings).collect();

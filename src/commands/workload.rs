@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use clap::value_parser;
 use net::{HttpClient, Proxies, Tls};
-use record::{Arrival, Load};
-use workload::{Content, OutFormat, Settings, Sizing, Tokenizer, Workload, WriteError};
+use record::{ArrivalProcess, Load};
+use workload::{OutputFormat, PromptForm, PromptSizer, StageSettings, Tokenizer, Workload, WriteError};
 
 use crate::exit::{Exit, OrExit, Result};
 use crate::flags::values;
@@ -35,12 +35,12 @@ pub struct Args {
     out: Option<PathBuf>,
 
     /// The format to write [default: trtllm-json for a .json file, else jsonl]
-    #[arg(long, requires = "out", help_heading = "Output", value_parser = one_of::<OutFormat>(OutFormat::WORDS))]
-    format: Option<OutFormat>,
+    #[arg(long, requires = "out", help_heading = "Output", value_parser = one_of::<OutputFormat>(OutputFormat::WORDS))]
+    format: Option<OutputFormat>,
 
     /// Save prompts in this form [default: as they are; text if synthetic; ids for TensorRT-LLM]
-    #[arg(long, requires = "out", help_heading = "Output", value_parser = one_of::<Content>(Content::WORDS))]
-    content: Option<Content>,
+    #[arg(long, requires = "out", help_heading = "Output", value_parser = one_of::<PromptForm>(PromptForm::WORDS))]
+    content: Option<PromptForm>,
 
     /// Replace the file if it exists
     #[arg(long, requires = "out", help_heading = "Output")]
@@ -65,7 +65,7 @@ pub struct Args {
 
     /// The gaps between them: poisson (exponential), constant or gamma:SHAPE [default: poisson]
     #[arg(long, value_name = "KIND", requires = "rate", help_heading = "Plan")]
-    arrival: Option<Arrival>,
+    arrival: Option<ArrivalProcess>,
 
     /// Fixes lengths, times, sharing and text
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Plan")]
@@ -94,7 +94,7 @@ pub fn run(mut args: Args) -> Result {
         if args.json { output::json(&profile) } else { output::result(profile) }?;
         return Ok(Exit::Success);
     };
-    let format = args.format.map_or_else(|| OutFormat::for_name(path), Ok).or_exit(Exit::BadInput)?;
+    let format = args.format.map_or_else(|| OutputFormat::for_name(path), Ok).or_exit(Exit::BadInput)?;
     let to_stdout = path.as_os_str() == "-";
     let written = match to_stdout {
         true => workload.write(&settings, format, args.content, &mut std::io::stdout().lock()),
@@ -102,7 +102,7 @@ pub fn run(mut args: Args) -> Result {
     };
     match written {
         Ok(notices) => notices.into_iter().for_each(output::note),
-        Err(WriteError::Unfit(why)) => return Err(anyhow!(why).into()),
+        Err(WriteError::Refused(why)) => return Err(anyhow!(why).into()),
         Err(WriteError::Io(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => {}
         Err(error) => {
             Err(error).context(format!("{} cannot be written", path.display())).or_exit(Exit::Failed)?
@@ -114,10 +114,10 @@ pub fn run(mut args: Args) -> Result {
     Ok(Exit::Success)
 }
 
-fn settings(args: &Args, workload: &Workload) -> anyhow::Result<Settings> {
+fn settings(args: &Args, workload: &Workload) -> anyhow::Result<StageSettings> {
     let load = match args.rate {
         Some((rate, ramp_to)) => {
-            Load::Rate { rate, arrival: args.arrival.unwrap_or(Arrival::Poisson), ramp_to }
+            Load::Rate { rate, arrival: args.arrival.unwrap_or(ArrivalProcess::Poisson), ramp_to }
         }
         None if workload.has_times() => Load::Replay,
         None if args.duration.is_some() => anyhow::bail!("--duration needs --rate, or a file with times"),
@@ -127,12 +127,12 @@ fn settings(args: &Args, workload: &Workload) -> anyhow::Result<Settings> {
         workload.grid().len() == 1,
         "a workload file has one distribution for each length, not a list"
     );
-    let mut settings = Settings {
+    let mut settings = StageSettings {
         seed: args.seed,
         salt: args.salt.clone().unwrap_or_default(),
         requests: args.requests,
         duration: args.duration.map(Into::into),
-        ..Settings::new(load)
+        ..StageSettings::new(load)
     };
     let ends = args.requests.is_some() || args.duration.is_some() || workload.rows().is_some();
     anyhow::ensure!(
@@ -150,7 +150,7 @@ fn settings(args: &Args, workload: &Workload) -> anyhow::Result<Settings> {
     if let Some(name) = &args.tokenizer {
         let tokenizer =
             Tokenizer::load(name, &HttpClient::new(&Tls::new(None, false)?, Proxies::from_env())?)?;
-        settings.sizing = Sizing::exact(&tokenizer);
+        settings.sizer = PromptSizer::exact(&tokenizer);
         settings.tokenizer = Some(Arc::new(tokenizer));
     }
     Ok(settings)

@@ -7,7 +7,7 @@ use analysis::Slo;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use protocol::Think;
-use record::{Api, Arrival};
+use record::{Api, ArrivalProcess};
 use runner::Warmup;
 use serde_json::{Map, Value};
 
@@ -93,7 +93,7 @@ pub struct RequestFlags {
 pub struct PacingFlags {
     /// The gaps in an open loop: poisson, constant, or gamma:SHAPE [default: poisson]
     #[arg(long, value_name = "KIND", alias = "arrival-pattern")]
-    pub arrival: Option<Arrival>,
+    pub arrival: Option<ArrivalProcess>,
 
     /// Unmeasured load before each stage, as a count or a duration [default: none]
     #[arg(long, value_name = "N|DURATION", value_parser = warmup)]

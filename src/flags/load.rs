@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::value_parser;
-use record::{Arrival, Load};
+use record::{ArrivalProcess, Load};
 use runner::{FixedSpec, MAX_STREAMS, RATES, StageLength, StrategySpec};
 
 use super::values;
@@ -47,9 +47,9 @@ pub struct LoadFlags {
 }
 
 impl LoadFlags {
-    pub fn strategy(&self, arrival: Option<Arrival>) -> anyhow::Result<StrategySpec> {
+    pub fn strategy(&self, arrival: Option<ArrivalProcess>) -> anyhow::Result<StrategySpec> {
         ensure!(arrival.is_none() || !self.rate.is_empty(), "--arrival needs --rate");
-        let arrival = arrival.unwrap_or(Arrival::Poisson);
+        let arrival = arrival.unwrap_or(ArrivalProcess::Poisson);
         let rates = self.rate.iter().map(|&(rate, ramp_to)| Load::Rate { rate, arrival, ramp_to });
         let loads = self.concurrency.iter().copied().map(Load::Concurrency).chain(rates).collect();
         let length = StageLength { requests: self.requests, duration: self.duration };

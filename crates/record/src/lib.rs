@@ -2,7 +2,7 @@
 
 mod encoding;
 mod entry;
-mod guard;
+mod panic;
 mod plan;
 mod request;
 mod run;
@@ -14,7 +14,7 @@ mod word;
 
 pub use encoding::{decode_text, utf8_reader};
 pub use entry::*;
-pub use guard::guarded;
+pub use panic::catch_panic;
 pub use plan::*;
 pub use request::*;
 pub use run::*;

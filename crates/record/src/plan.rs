@@ -24,14 +24,18 @@ words! {
 /// The arrival process of an open loop: how the gaps between due times are distributed.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Arrival {
+pub enum ArrivalProcess {
     Poisson,
     Constant,
     /// Gamma-distributed gaps with this shape. Below 1 is burstier than Poisson, and above 1 is smoother.
     Gamma(f64),
 }
 
-impl FromStr for Arrival {
+/// The name by which the frozen reader of format-1 journals refers to [`ArrivalProcess`].
+#[doc(hidden)]
+pub type Arrival = ArrivalProcess;
+
+impl FromStr for ArrivalProcess {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -45,7 +49,7 @@ impl FromStr for Arrival {
     }
 }
 
-impl fmt::Display for Arrival {
+impl fmt::Display for ArrivalProcess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Poisson => f.write_str("poisson"),
@@ -62,7 +66,7 @@ pub enum Load {
     /// Closed loop: this many conversations at once.
     Concurrency(u32),
     /// Open loop: conversations start at `rate` a second, which moves linearly to `ramp_to` over the stage.
-    Rate { rate: f64, arrival: Arrival, ramp_to: Option<f64> },
+    Rate { rate: f64, arrival: ArrivalProcess, ramp_to: Option<f64> },
     /// Open loop: the workload file's own times.
     Replay,
 }
@@ -140,9 +144,9 @@ mod tests {
 
     #[test]
     fn a_gamma_shape_must_be_a_positive_number() {
-        assert_eq!("Gamma:0.5".parse(), Ok(Arrival::Gamma(0.5)));
+        assert_eq!("Gamma:0.5".parse(), Ok(ArrivalProcess::Gamma(0.5)));
         for bad in ["gamma", "gamma:0", "gamma:-1", "gamma:nan", "gamma:inf", "burst"] {
-            assert!(bad.parse::<Arrival>().is_err(), "{bad}");
+            assert!(bad.parse::<ArrivalProcess>().is_err(), "{bad}");
         }
     }
 }

@@ -37,7 +37,8 @@ pub struct RunInfo {
     pub tokenizer: Option<String>,
     pub target: Target,
     /// What the preflight requests found, by model.
-    pub trials: BTreeMap<String, TrialFindings>,
+    #[serde(rename = "trials")]
+    pub preflight: BTreeMap<String, PreflightFindings>,
     pub client: ClientInfo,
     /// The latency targets, in the syntax of `--slo`.
     pub slo: Option<String>,
@@ -52,7 +53,7 @@ pub struct RunInfo {
 /// What the preflight requests showed about one model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct TrialFindings {
+pub struct PreflightFindings {
     /// The optional body fields that requests carry.
     pub fields: Vec<String>,
     /// The optional body fields that the server refused.

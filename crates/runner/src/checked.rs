@@ -8,7 +8,7 @@ use driver::Timeouts;
 use net::Endpoint;
 use protocol::{Descriptor, ExtraCap, ExtraLimits, Feature, Unit, api_at, descriptor};
 use record::{Api, Shard};
-use workload::{Cell, Class, Lengths, Source, Spec, Workload};
+use workload::{Class, LengthPair, Lengths, Source, Spec, Workload};
 
 use crate::access::{Access, server_endpoint};
 use crate::error::{Error, Result, require};
@@ -183,19 +183,22 @@ impl CheckedSpec {
     }
 
     /// The workload's settings for `level`, as far as they do not depend on the server. `api` is `None` until known.
-    pub fn workload_settings(&self, level: &Level, api: Option<&Descriptor>) -> workload::Settings {
+    pub fn workload_settings(&self, level: &Level, api: Option<&Descriptor>) -> workload::StageSettings {
         // The plan takes on a cap from the body, so that budgets and checks go by what is really sent.
         let capped = self.extra_cap().filter(|_| !self.answers_freely()).map(Lengths::exact);
-        workload::Settings {
+        workload::StageSettings {
             seed: self.spec.workload.seed.wrapping_add(level.trial),
             salt: self.salt.clone(),
             requests: level.requests,
             duration: level.duration,
             shard: self.shard(),
-            cell: Cell { output_tokens: capped.or(level.cell.output_tokens.clone()), ..level.cell.clone() },
+            lengths: LengthPair {
+                output_tokens: capped.or(level.cell.output_tokens.clone()),
+                ..level.cell.clone()
+            },
             replies: api.is_none_or(|api| api.unit == Unit::Tokens),
             documents: api.is_some_and(|api| api.has(Feature::Documents)),
-            ..workload::Settings::new(level.load)
+            ..workload::StageSettings::new(level.load)
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What a strategy decides about one stage.
 
 use record::{Load, Nanos};
-use workload::Cell;
+use workload::LengthPair;
 
 /// One load, and how long it lasts.
 #[derive(Debug, Clone)]
@@ -11,7 +11,7 @@ pub(crate) struct Level {
     pub requests: Option<u64>,
     pub duration: Option<Nanos>,
     /// The lengths that override the workload's.
-    pub cell: Cell,
+    pub cell: LengthPair,
     /// The input and output length for what the user left open, if they are not the usual ones.
     pub default_lengths: Option<(u32, u32)>,
     /// Which repeat of the same level this is, from 0.

@@ -209,7 +209,7 @@ fn measure_arm(
     stages: &mut StageRunner<'_>,
 ) -> Result<()> {
     let (info, redactor) = (&mut stages.info, &run.checked.redactor);
-    info.trials.insert(redactor.redacted(&arm.stage.model), arm.findings.clone());
+    info.preflight.insert(redactor.redacted(&arm.stage.model), arm.findings.clone());
     info.target = arm.server.target.clone();
     redactor.redact_target(&mut info.target);
 

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use analysis::Slo;
 use protocol::Think;
-use record::{Api, Arrival, By, Load, Prices, Shard};
+use record::{Api, ArrivalProcess, By, Load, Prices, Shard};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use workload::Class;
@@ -164,7 +164,7 @@ pub struct StageLength {
 pub struct CapacitySpec {
     /// What to vary; the rate by default.
     pub by: Option<By>,
-    pub arrival: Option<Arrival>,
+    pub arrival: Option<ArrivalProcess>,
     /// The longest that the search may take.
     pub budget: Option<Duration>,
     /// A load that a fleet must carry, in the unit of `by`.

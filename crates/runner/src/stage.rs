@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use driver::{Control, Event, Pace, StageConfig, StopMode, drive};
 use record::{Api, Entry, Load, Nanos, RunInfo, StageEnd, StagePlan, StageRecord, Stop};
 use store::RunFolder;
-use workload::Settings;
+use workload::StageSettings;
 
 use crate::arm::Arm;
 use crate::context::RunContext;
@@ -129,7 +129,7 @@ impl<'a> StageRunner<'a> {
             self.send_load(
                 arm,
                 &stage,
-                Settings { warmup: true, requests, duration, ..settings.clone() },
+                StageSettings { warmup: true, requests, duration, ..settings.clone() },
                 None,
             )?;
         }
@@ -157,7 +157,7 @@ impl<'a> StageRunner<'a> {
         &mut self,
         arm: &Arm,
         stage: &StageConfig,
-        settings: Settings,
+        settings: StageSettings,
         mut measured: Option<Measured<'_>>,
     ) -> Result<StageEnd> {
         let (run, checked) = (self.run, self.run.checked);

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use net::HttpClient;
-use workload::{Sizing, Tokenizer};
+use workload::{PromptSizer, Tokenizer};
 
 use crate::checked::CheckedSpec;
 use crate::error::{Error, Result};
@@ -15,7 +15,7 @@ pub(crate) struct LazyTokenizer {
     client: HttpClient,
     loaded: OnceLock<Option<Arc<Tokenizer>>>,
     /// How many words make a token, if there is a tokenizer to say so exactly.
-    pub sizing: Option<Sizing>,
+    pub sizer: Option<PromptSizer>,
 }
 
 impl LazyTokenizer {
@@ -24,10 +24,10 @@ impl LazyTokenizer {
         let (name, client) = (checked.spec.workload.tokenizer.clone(), checked.access.first().client.clone());
         let tokenizer =
             name.as_deref().map(|name| Tokenizer::load(name, &client)).transpose().map_err(Error::input)?;
-        let sizing = tokenizer.as_ref().map(Sizing::exact);
+        let sizer = tokenizer.as_ref().map(PromptSizer::exact);
         let is_needed = checked.workload.has_text() || checked.workload.has_ids();
         let loaded = if is_needed { OnceLock::from(tokenizer.map(Arc::new)) } else { OnceLock::new() };
-        Ok(Self { name, client, loaded, sizing })
+        Ok(Self { name, client, loaded, sizer })
     }
 
     pub fn get(&self) -> Option<&Arc<Tokenizer>> {

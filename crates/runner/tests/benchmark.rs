@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use record::{Api, Arrival, Entry, Load, Stop};
+use record::{Api, ArrivalProcess, Entry, Load, Stop};
 use serde_json::json;
 use tokometer_runner::{
     Benchmark, Error, FixedSpec, Outcome, RunSpec, Sink, StageLength, Status, StrategySpec, Tokens, Verdict,
@@ -56,7 +56,8 @@ impl Sink for Log {
 #[test]
 fn a_specification_gives_figures_a_saved_folder_and_a_stream_of_entries() {
     let ((server, folder), mut log) = (simulator(), Log::default());
-    let loads = [Load::Concurrency(2), Load::Rate { rate: 200.0, arrival: Arrival::Constant, ramp_to: None }];
+    let loads =
+        [Load::Concurrency(2), Load::Rate { rate: 200.0, arrival: ArrivalProcess::Constant, ramp_to: None }];
     let outcome = run(spec(server.url(), folder.path(), &loads, 6), &mut log).unwrap();
 
     assert_eq!(outcome.verdict, Verdict::Passed);
@@ -111,7 +112,7 @@ fn a_sink_can_interrupt_the_run_which_still_saves() {
         }
     }
     let ((server, folder), interrupted) = (simulator(), Arc::<AtomicBool>::default());
-    let slow = Load::Rate { rate: 10.0, arrival: Arrival::Constant, ramp_to: None };
+    let slow = Load::Rate { rate: 10.0, arrival: ArrivalProcess::Constant, ramp_to: None };
     let benchmark = Benchmark::new(spec(server.url(), folder.path(), &[slow, slow], 600)).unwrap();
     let outcome =
         benchmark.run(Arc::clone(&interrupted), &mut [&mut Interrupt(interrupted.clone())]).unwrap();
@@ -137,9 +138,12 @@ fn each_kind_of_error_has_its_variant() {
     let url = server.url().to_owned();
     let error = |load| run(spec(&url, folder.path(), &[load], 1), &mut Log::default()).err().unwrap();
     let rate = |rate, arrival| Load::Rate { rate, arrival, ramp_to: None };
-    for load in
-        [Load::Concurrency(0), rate(f64::NAN, Arrival::Poisson), rate(1.0, Arrival::Gamma(0.0)), Load::Replay]
-    {
+    for load in [
+        Load::Concurrency(0),
+        rate(f64::NAN, ArrivalProcess::Poisson),
+        rate(1.0, ArrivalProcess::Gamma(0.0)),
+        Load::Replay,
+    ] {
         assert!(matches!(error(load), Error::Input(_)), "{load:?}");
     }
     server.stop().unwrap();

@@ -6,12 +6,13 @@
 //!    every row of every file. It uses no network. Show its [`notices`](Workload::notices), and ask it what it
 //!    holds: [`rows`](Workload::rows), [`has_times`](Workload::has_times), [`has_ids`](Workload::has_ids) and
 //!    so on. Each pair of lengths in its [`grid`](Workload::grid) is run at each load level.
-//! 2. A [`Sizing`] says how many words make a token. [`Sizing::exact`] takes it from a [`Tokenizer`], which can
-//!    then be dropped unless [`Workload::has_text`]. [`Sizing::learn`] takes it from the server's counts of a
-//!    few [`Sizing::sample`] texts.
-//! 3. [`Settings`] describe one stage: `Settings { seed, salt, stage, requests, ..Settings::new(load) }`. With
-//!    neither a count nor a duration, a file is sent once and synthetic prompts never end.
-//! 4. [`Workload::fit`] checks the stage against the model's context, and [`Workload::totals`] adds it up.
+//! 2. A [`PromptSizer`] knows how many tokens a word is. [`PromptSizer::exact`] takes that from a
+//!    [`Tokenizer`], which can then be dropped unless [`Workload::has_text`]. [`PromptSizer::calibrate`] takes
+//!    it from the server's counts of a few [`PromptSizer::sample`] texts.
+//! 3. [`StageSettings`] describe one stage. With neither a count nor a duration, a file is sent once and
+//!    synthetic prompts never end.
+//! 4. [`Workload::check_context`] checks the stage against the model's context window, and
+//!    [`Workload::totals`] adds it up.
 //! 5. [`Workload::stream`] yields its sessions lazily, in the order in which they are due.
 //!
 //! Inside, `read` turns a file into rows, `plan` turns rows and distributions into sessions without text,
@@ -42,12 +43,12 @@ pub use image::{ImageSize, MAX_IMAGES};
 pub use lengths::{Lengths, MAX_TOKENS};
 pub use plan::Totals;
 pub use preset::Preset;
-pub use profile::{Bin, Profile, Spread};
+pub use profile::{Bin, LengthStats, Profile};
 pub use read::MAX_ROWS;
 pub use save::save;
-pub use settings::{Cell, Context, Settings};
+pub use settings::{ContextLimits, LengthPair, StageSettings};
 pub use spec::{Class, MAX_TURNS, Source, Spec, TooLong, Turns};
-pub use text::Sizing;
+pub use text::PromptSizer;
 pub use tokenizer::Tokenizer;
 pub use workload::Workload;
-pub use write::{Content, OutFormat, WriteError};
+pub use write::{OutputFormat, PromptForm, WriteError};

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::plan::{Plan, PlannedSession};
 use crate::random::{hash_bytes, hash_u64};
 use crate::row::UserPrompt;
-use crate::{Settings, Totals, Workload};
+use crate::{StageSettings, Totals, Workload};
 
 /// The most intervals in [`Profile::rate_over_time`].
 const MAX_RATE_INTERVALS: usize = 12;
@@ -32,8 +32,8 @@ pub struct Profile {
     pub conversations: u64,
     pub requests: u64,
     /// With the history that later turns carry.
-    pub input_tokens: Option<Spread>,
-    pub output_tokens: Option<Spread>,
+    pub input_tokens: Option<LengthStats>,
+    pub output_tokens: Option<LengthStats>,
     /// Whether some lengths are estimated from text, because there is no tokenizer.
     pub estimated: bool,
     /// The share of input tokens that an unlimited prefix cache would serve, from 0 to 1.
@@ -46,7 +46,7 @@ pub struct Profile {
 
 /// Summary statistics of a set of lengths.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Spread {
+pub struct LengthStats {
     pub total: u64,
     pub mean: f64,
     pub deviation: f64,
@@ -66,7 +66,7 @@ pub struct Bin {
     pub count: usize,
 }
 
-impl Spread {
+impl LengthStats {
     pub(crate) fn of(mut lengths: Vec<u32>) -> Option<Self> {
         lengths.sort_unstable();
         let (&min, &max, count) = (lengths.first()?, lengths.last()?, lengths.len() as f64);
@@ -95,7 +95,7 @@ impl Spread {
 
 impl Workload {
     /// Describes a stage; `None` if only the clock ends it.
-    pub fn profile(&self, settings: &Settings) -> Option<Profile> {
+    pub fn profile(&self, settings: &StageSettings) -> Option<Profile> {
         let (mut inputs, mut outputs, mut times) = (Vec::new(), Vec::new(), Vec::new());
         let (mut totals, mut blocks, mut estimated) = (Totals::default(), HashSet::new(), false);
         for planned in Some(Plan::new(self, settings.clone())).filter(Plan::is_finite)? {
@@ -115,8 +115,8 @@ impl Workload {
             workload: self.description(),
             conversations: totals.conversations,
             requests: totals.requests,
-            input_tokens: Spread::of(inputs),
-            output_tokens: Spread::of(outputs),
+            input_tokens: LengthStats::of(inputs),
+            output_tokens: LengthStats::of(outputs),
             estimated,
             prefix_hit_rate: totals.shared_tokens as f64 / totals.input_tokens.max(1) as f64,
             span_s: totals.span.map(Nanos::secs),
@@ -189,7 +189,7 @@ impl fmt::Display for Profile {
             writeln!(f, "Token counts     estimated; --tokenizer counts them")?;
         }
         for (title, stats) in [("Input", &self.input_tokens), ("Output", &self.output_tokens)] {
-            let Some(Spread { total, mean, min, p50, p90, p99, max, histogram, .. }) = stats else {
+            let Some(LengthStats { total, mean, min, p50, p90, p99, max, histogram, .. }) = stats else {
                 continue;
             };
             writeln!(f, "\n{title} tokens: {total} in all")?;

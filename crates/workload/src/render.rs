@@ -6,11 +6,11 @@ use crate::plan::{Plan, PlannedPrompt, PlannedSession, PlannedTurn, Segment, Sha
 use crate::random::{hash_bytes, hash_u64};
 use crate::row::UserPrompt;
 use crate::text::PassageSeed;
-use crate::{Settings, Workload, image};
+use crate::{StageSettings, Workload, image};
 
 impl Workload {
     /// This shard's sessions, in the order in which they are due. Each is generated when it is asked for.
-    pub fn stream(&self, settings: Settings) -> impl Iterator<Item = Session> + Send + use<> {
+    pub fn stream(&self, settings: StageSettings) -> impl Iterator<Item = Session> + Send + use<> {
         let (renderer, shard) = (Renderer::new(self, &settings), settings.shard);
         let owned = Plan::new(self, settings).filter(move |planned| shard.owns(planned.ordinal));
         owned.map(move |planned| renderer.session(&planned))
@@ -20,13 +20,13 @@ impl Workload {
 /// Generates the content of one stage.
 pub struct Renderer {
     workload: Workload,
-    settings: Settings,
+    settings: StageSettings,
     /// A hash of the seed, the salt and the stage, from which all content follows.
     key: u64,
 }
 
 impl Renderer {
-    pub fn new(workload: &Workload, settings: &Settings) -> Self {
+    pub fn new(workload: &Workload, settings: &StageSettings) -> Self {
         let stage = u64::from(settings.stage) << 1 | u64::from(settings.warmup);
         let key = hash_u64(hash_bytes(settings.seed, settings.salt.as_bytes()), stage);
         Self { workload: workload.clone(), settings: settings.clone(), key }
@@ -84,15 +84,15 @@ impl Renderer {
     fn is_counted(&self, prompt: &PlannedPrompt) -> bool {
         match prompt.user_prompt {
             Some(UserPrompt::Text(_)) => prompt.user_tokens_exact && prompt.segments.is_empty(),
-            _ => self.settings.sizing.is_exact(),
+            _ => self.settings.sizer.is_exact(),
         }
     }
 
     /// Whether the prompt has so few words that every text of its length has been used already.
     fn is_too_short_to_differ(&self, prompt: &PlannedPrompt) -> bool {
-        let sizing = &self.settings.sizing;
+        let sizer = &self.settings.sizer;
         matches!((&prompt.segments[..], &prompt.user_prompt), ([segment], None)
-            if segment.starts_request && segment.serial >= sizing.corpus().distinct_prompts(sizing.words(segment.tokens)))
+            if segment.starts_request && segment.serial >= sizer.corpus().distinct_prompts(sizer.words(segment.tokens)))
     }
 
     fn seed(&self, segment: &Segment) -> PassageSeed {
@@ -114,15 +114,15 @@ impl Renderer {
 
     /// The prompt as chat messages.
     pub fn messages(&self, prompt: &PlannedPrompt) -> Vec<Message> {
-        let sizing = &self.settings.sizing;
+        let sizer = &self.settings.sizer;
         let mut text = String::new();
         for segment in &prompt.segments {
             let ask_for_long_reply =
                 segment.sharing == Sharing::Unique && prompt.user_prompt.is_none() && self.settings.replies;
-            sizing.corpus().write(
+            sizer.corpus().write(
                 &mut text,
                 self.seed(segment),
-                sizing.words(segment.tokens),
+                sizer.words(segment.tokens),
                 ask_for_long_reply,
             );
         }
@@ -145,21 +145,21 @@ impl Renderer {
     /// The decoded text is used if it encodes back to as many tokens. Random ids do not, so they are hashed
     /// to words instead, which keeps both the length and any shared prefix.
     fn append_ids_as_text(&self, text: &mut String, ids: &[u32]) {
-        let Settings { sizing, tokenizer, .. } = &self.settings;
+        let StageSettings { sizer, tokenizer, .. } = &self.settings;
         if let Some(tokenizer) = tokenizer.as_ref().filter(|_| text.is_empty())
             && let Some(decoded) = tokenizer.decode(ids)
             && tokenizer.count(&decoded) == Some(ids.len() as u32)
         {
             return *text = decoded;
         }
-        let per_word = sizing.tokens_per_word().unwrap_or(1.0);
+        let per_word = sizer.tokens_per_word().unwrap_or(1.0);
         let (mut state, mut consumed) = (0, 0);
-        for word in 1..=sizing.words(ids.len() as u32) {
+        for word in 1..=sizer.words(ids.len() as u32) {
             let until = ((word as f64 * per_word).ceil() as usize).min(ids.len());
             state =
                 ids[consumed..until].iter().fold(hash_u64(state, 0), |state, &id| hash_u64(state, id.into()));
             consumed = until;
-            sizing.corpus().write_noun(text, (state >> 32) as usize);
+            sizer.corpus().write_noun(text, (state >> 32) as usize);
         }
     }
 }

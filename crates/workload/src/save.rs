@@ -6,9 +6,9 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::{Error, OutFormat, WriteError};
+use crate::{Error, OutputFormat, WriteError};
 
-impl OutFormat {
+impl OutputFormat {
     /// The format that a file's name suggests.
     pub fn for_name(path: &Path) -> Result<Self, Error> {
         match crate::read::extension(path).as_str() {
@@ -29,7 +29,7 @@ pub fn save<T>(
     replace: bool,
     write: impl FnOnce(&mut dyn Write) -> Result<T, WriteError>,
 ) -> Result<T, WriteError> {
-    let refuse = |why| Err(WriteError::Unfit(format!("{} {why}", path.display())));
+    let refuse = |why| Err(WriteError::Refused(format!("{} {why}", path.display())));
     match path.metadata() {
         Ok(metadata) if !metadata.is_file() => {
             return refuse("is not a plain file; --out - writes to standard output");

@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use record::{Load, Nanos, Shard};
 
-use crate::{Lengths, Sizing, Tokenizer};
+use crate::{Lengths, PromptSizer, Tokenizer};
 
 const DEFAULT_INPUT_TOKENS: u32 = 512;
 const DEFAULT_OUTPUT_TOKENS: u32 = 128;
 
 /// An input and an output length distribution, either of which may be unset.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Cell {
+pub struct LengthPair {
     pub input_tokens: Option<Lengths>,
     pub output_tokens: Option<Lengths>,
 }
 
 /// A model's context window, in tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Context {
+pub struct ContextLimits {
     /// The limit on prompt and reply together.
     pub tokens: u32,
     /// What the chat template adds to a prompt.
@@ -32,7 +32,7 @@ pub struct Context {
 /// Lengths, arrivals and shared prefixes depend on `seed` alone, so they are the same in every stage. The
 /// text also depends on `salt`, `stage` and `warmup`.
 #[derive(Clone)]
-pub struct Settings {
+pub struct StageSettings {
     pub seed: u64,
     pub salt: String,
     pub stage: u32,
@@ -48,8 +48,8 @@ pub struct Settings {
     pub duration: Option<Nanos>,
     pub shard: Shard,
     /// The lengths of this stage. They override the spec and the file.
-    pub cell: Cell,
-    /// The lengths to use where `cell`, the spec and the file give none.
+    pub lengths: LengthPair,
+    /// The lengths to use where `lengths`, the spec and the file give none.
     pub default_input: Lengths,
     pub default_output: Lengths,
     /// Whether requests have an output length. Embeddings and rerank requests have none.
@@ -58,14 +58,14 @@ pub struct Settings {
     pub documents: bool,
     /// The server cannot take token ids, so send text of the same length and sharing.
     pub ids_as_text: bool,
-    pub sizing: Sizing,
+    pub sizer: PromptSizer,
     /// Counts a file's text, and decodes its token ids. Needed only if the workload `has_text` or `has_ids`.
     pub tokenizer: Option<Arc<Tokenizer>>,
     /// The model's limits, if known. The spec's `too_long` applies to requests that exceed them.
-    pub context: Option<Context>,
+    pub context: Option<ContextLimits>,
 }
 
-impl Settings {
+impl StageSettings {
     /// An unsharded stage with no end, and 512 tokens in and 128 out by default.
     pub fn new(load: Load) -> Self {
         Self {
@@ -78,13 +78,13 @@ impl Settings {
             requests: None,
             duration: None,
             shard: Shard::WHOLE,
-            cell: Cell::default(),
+            lengths: LengthPair::default(),
             default_input: Lengths::exact(DEFAULT_INPUT_TOKENS),
             default_output: Lengths::exact(DEFAULT_OUTPUT_TOKENS),
             replies: true,
             documents: false,
             ids_as_text: false,
-            sizing: Sizing::default(),
+            sizer: PromptSizer::default(),
             tokenizer: None,
             context: None,
         }

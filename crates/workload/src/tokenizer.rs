@@ -51,7 +51,7 @@ impl Tokenizer {
         // Try BPE first: the general loader makes two more copies of the vocabulary while it finds the
         // model's type.
         let load_bpe = || Bpe::from_bytes(bytes).map(tokenizers::Tokenizer::from);
-        let parsed = record::guarded(|| load_bpe().or_else(|_| tokenizers::Tokenizer::from_bytes(bytes)));
+        let parsed = record::catch_panic(|| load_bpe().or_else(|_| tokenizers::Tokenizer::from_bytes(bytes)));
         let mut inner = parsed.unwrap_or_else(|| Err("it is damaged".into())).map_err(to_error)?;
         inner.with_padding(None).with_truncation(None).map_err(to_error)?;
         Ok(Self(inner))

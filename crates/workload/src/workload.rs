@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::class::LoadedClass;
 use crate::lengths::MAX_WEIGHT;
 use crate::row::{Adapter, CountedText, Input, Output, RowTurn, UserPrompt};
-use crate::{Cell, Class, Error, Lengths, Settings, Source};
+use crate::{Class, Error, LengthPair, Lengths, Source, StageSettings};
 
 /// One or more classes of traffic, ready to be planned. Cheap to clone.
 #[derive(Clone)]
@@ -100,27 +100,27 @@ impl Workload {
     }
 
     /// Every combination of the listed input and output lengths. There is always at least one.
-    pub fn grid(&self) -> Vec<Cell> {
-        let [class] = &self.classes[..] else { return vec![Cell::default()] };
+    pub fn grid(&self) -> Vec<LengthPair> {
+        let [class] = &self.classes[..] else { return vec![LengthPair::default()] };
         let choices = |list: &[Lengths]| match list {
             [] => vec![None],
             _ => list.iter().cloned().map(Some).collect(),
         };
         let pairs = choices(&class.spec.input_tokens).into_iter().flat_map(|input| {
             let outputs = choices(&class.spec.output_tokens).into_iter();
-            outputs.map(move |output_tokens| Cell { input_tokens: input.clone(), output_tokens })
+            outputs.map(move |output_tokens| LengthPair { input_tokens: input.clone(), output_tokens })
         });
         pairs.collect()
     }
 
     /// The distributions that a stage draws from; `None` where a file, a prompt or a mix gives the lengths.
-    pub fn lengths(&self, settings: &Settings) -> Cell {
-        let [class] = &self.classes[..] else { return settings.cell.clone() };
-        let input = settings.cell.input_tokens.as_ref().or(class.spec.input_tokens.first());
-        let output = settings.cell.output_tokens.as_ref().or(class.spec.output_tokens.first());
+    pub fn lengths(&self, settings: &StageSettings) -> LengthPair {
+        let [class] = &self.classes[..] else { return settings.lengths.clone() };
+        let input = settings.lengths.input_tokens.as_ref().or(class.spec.input_tokens.first());
+        let output = settings.lengths.output_tokens.as_ref().or(class.spec.output_tokens.first());
         let input = input.or((class.spec.source == Source::Synthetic).then_some(&settings.default_input));
         let unset = self.turns().all(|turn| matches!(turn.output, Output::Unset));
-        Cell {
+        LengthPair {
             input_tokens: input.filter(|_| !class.has_only_user_prompts()).cloned(),
             output_tokens: output
                 .or(unset.then_some(&settings.default_output))

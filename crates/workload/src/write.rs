@@ -7,14 +7,14 @@ use serde_json::{Map, Value, json};
 use session::{Image, Message, Payload, Role};
 
 use crate::plan::{Plan, PlannedPrompt, PlannedSession, PlannedTurn, Sharing};
-use crate::profile::Spread;
+use crate::profile::LengthStats;
 use crate::render::{Renderer, joined};
 use crate::row::UserPrompt;
-use crate::{Settings, Workload};
+use crate::{StageSettings, Workload};
 
 words! {
     /// A format that can be written.
-    OutFormat {
+    OutputFormat {
         Jsonl = "jsonl",
         TrtllmJson = "trtllm-json",
         TrtllmBench = "trtllm-bench",
@@ -23,7 +23,7 @@ words! {
 
 words! {
     /// The form in which prompts are saved.
-    Content {
+    PromptForm {
         Text = "text",
         /// Synthetic prompts become random ids of the tokenizer's vocabulary, and text is encoded.
         Ids = "ids",
@@ -37,37 +37,37 @@ words! {
 pub enum WriteError {
     /// The format or the destination cannot take this workload, for the reason given.
     #[error("{0}")]
-    Unfit(String),
+    Refused(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
 fn refuse<T>(why: impl Into<String>) -> Result<T, WriteError> {
-    Err(WriteError::Unfit(why.into()))
+    Err(WriteError::Refused(why.into()))
 }
 
 impl Workload {
-    /// Writes a stage that ends, and returns notices of what the format could not keep. Without `content`, a
+    /// Writes a stage that ends, and returns notices of what the format could not keep. Without `form`, a
     /// file's prompts keep their form, synthetic ones become text, and TensorRT-LLM's formats get ids.
     pub fn write(
         &self,
-        settings: &Settings,
-        format: OutFormat,
-        content: Option<Content>,
+        settings: &StageSettings,
+        format: OutputFormat,
+        form: Option<PromptForm>,
         out: &mut dyn Write,
     ) -> Result<Vec<String>, WriteError> {
-        let content = match (format, content) {
-            (OutFormat::Jsonl, None) if self.rows().is_none() => Some(Content::Text),
-            (OutFormat::Jsonl, _) | (OutFormat::TrtllmBench, Some(Content::Text)) => content,
-            (OutFormat::TrtllmBench, None) if settings.tokenizer.is_none() && !self.has_ids() => {
-                Some(Content::Text)
+        let form = match (format, form) {
+            (OutputFormat::Jsonl, None) if self.rows().is_none() => Some(PromptForm::Text),
+            (OutputFormat::Jsonl, _) | (OutputFormat::TrtllmBench, Some(PromptForm::Text)) => form,
+            (OutputFormat::TrtllmBench, None) if settings.tokenizer.is_none() && !self.has_ids() => {
+                Some(PromptForm::Text)
             }
-            (_, None | Some(Content::Ids)) => Some(Content::Ids),
-            (_, Some(content)) => return refuse(format!("{format} cannot hold prompts as {content}")),
+            (_, None | Some(PromptForm::Ids)) => Some(PromptForm::Ids),
+            (_, Some(form)) => return refuse(format!("{format} cannot hold prompts as {form}")),
         };
-        let settings = Settings { ids_as_text: content == Some(Content::Text), ..settings.clone() };
+        let settings = StageSettings { ids_as_text: form == Some(PromptForm::Text), ..settings.clone() };
         let plan = Plan::new(self, settings.clone());
-        let single_text_only = format != OutFormat::Jsonl || content == Some(Content::Ids);
+        let single_text_only = format != OutputFormat::Jsonl || form == Some(PromptForm::Ids);
         if !plan.is_finite() {
             return refuse("the workload has no end; pass --requests, or --rate with --duration");
         } else if self.has_batches() || self.has_documents() {
@@ -75,21 +75,21 @@ impl Workload {
         } else if single_text_only && (self.has_turns() || self.has_images()) {
             return refuse("turns and images can be saved only as text or lengths, with --format jsonl");
         }
-        let tokenizer = settings.tokenizer.as_ref().filter(|_| content == Some(Content::Ids));
+        let tokenizer = settings.tokenizer.as_ref().filter(|_| form == Some(PromptForm::Ids));
         let vocabulary = tokenizer.map(|tokenizer| tokenizer.ordinary_ids()).unwrap_or_default();
         let mut writer = Writer {
             workload: self,
             renderer: Renderer::new(self, &settings),
             settings,
-            content,
+            form,
             vocabulary,
             out: BufWriter::new(out),
             omitted: Vec::new(),
         };
         match format {
-            OutFormat::Jsonl => writer.jsonl(plan)?,
-            OutFormat::TrtllmJson => writer.trtllm_json(plan)?,
-            OutFormat::TrtllmBench => writer.trtllm_bench(plan)?,
+            OutputFormat::Jsonl => writer.jsonl(plan)?,
+            OutputFormat::TrtllmJson => writer.trtllm_json(plan)?,
+            OutputFormat::TrtllmBench => writer.trtllm_bench(plan)?,
         }
         writer.out.flush()?;
         Ok(writer
@@ -102,9 +102,9 @@ impl Workload {
 
 struct Writer<'a> {
     workload: &'a Workload,
-    settings: Settings,
+    settings: StageSettings,
     renderer: Renderer,
-    content: Option<Content>,
+    form: Option<PromptForm>,
     /// The token ids that synthetic prompts are drawn from.
     vocabulary: Vec<u32>,
     out: BufWriter<&'a mut dyn Write>,
@@ -146,9 +146,9 @@ impl Writer<'_> {
     ) -> Result<Map<String, Value>, WriteError> {
         let prompt = &turn.prompts[0];
         let tokens = Some(json!(turn.tokens()));
-        let mut row = match (self.content, &prompt.user_prompt) {
-            (Some(Content::Ids), _) => object([("input_ids", Some(json!(self.ids(planned)?)))]),
-            (Some(Content::Lengths), _) | (None, None) => {
+        let mut row = match (self.form, &prompt.user_prompt) {
+            (Some(PromptForm::Ids), _) => object([("input_ids", Some(json!(self.ids(planned)?)))]),
+            (Some(PromptForm::Lengths), _) | (None, None) => {
                 let shared = prompt.segments.iter().filter(|segment| segment.sharing != Sharing::Unique);
                 let (ids, sizes): (Vec<_>, Vec<_>) =
                     shared.map(|segment| (segment.serial, segment.tokens)).unzip();
@@ -212,8 +212,8 @@ impl Writer<'_> {
             self.omit(planned.due.is_some(), "times");
             self.omit(planned.adapter.is_some() || planned.adapter_index.is_some(), "adapters");
             self.omit(turn.cancel_after.is_some(), "cancels");
-            let (key, prompt) = match self.content {
-                Some(Content::Text) => ("prompt", json!(joined(self.renderer.messages(&turn.prompts[0])))),
+            let (key, prompt) = match self.form {
+                Some(PromptForm::Text) => ("prompt", json!(joined(self.renderer.messages(&turn.prompts[0])))),
                 _ => ("input_ids", json!(self.ids(&planned)?)),
             };
             writeln!(
@@ -246,7 +246,7 @@ impl Writer<'_> {
             outputs.push(output);
         }
         let count = inputs.len();
-        let (Some(input), Some(output)) = (Spread::of(inputs), Spread::of(outputs)) else {
+        let (Some(input), Some(output)) = (LengthStats::of(inputs), LengthStats::of(outputs)) else {
             return refuse("the workload holds no requests");
         };
         let rounded = |number: f64| Some(json!(number.round() as u32));

@@ -93,7 +93,7 @@ impl StageAccumulator {
             total_output_tokens,
             token_sources: tally.sources.clone(),
             prefix_hit_rate: tally.prefix_hit_rate(),
-            model_load_ms: info.trials.get(&plan.model).and_then(|trial| trial.model_load).map(Nanos::ms),
+            model_load_ms: info.preflight.get(&plan.model).and_then(|trial| trial.model_load).map(Nanos::ms),
             client: ClientSummary {
                 timestamps: tally.timestamps(),
                 workers: record.end.map(|end| end.client.workers).filter(|&workers| workers > 0),

@@ -9,7 +9,7 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, Exp1, LogNormal};
 use record::{
-    Api, Arrival, Chunk, ChunkKind, ClientHealth, Count, Exchange, Load, Nanos, Outcome, Planned,
+    Api, ArrivalProcess, Chunk, ChunkKind, ClientHealth, Count, Exchange, Load, Nanos, Outcome, Planned,
     RequestRecord, RunInfo, StageEnd, StagePlan, StageRecord, Stop, TokenSource,
 };
 
@@ -70,7 +70,11 @@ fn record() -> StageRecord {
         model: "queue".into(),
         api: Api::Chat,
         streamed: true,
-        load: Load::Rate { rate: 1e3 * UTILISATION / SERVICE_MS, arrival: Arrival::Poisson, ramp_to: None },
+        load: Load::Rate {
+            rate: 1e3 * UTILISATION / SERVICE_MS,
+            arrival: ArrivalProcess::Poisson,
+            ramp_to: None,
+        },
         max_in_flight: None,
         requests: None,
         duration: None,

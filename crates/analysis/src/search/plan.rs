@@ -1,13 +1,13 @@
 //! What a capacity search is allowed to do, and what it asks of each trial.
 
-use record::{Arrival, By, Load, Nanos};
+use record::{ArrivalProcess, By, Load, Nanos};
 
 /// The settings of a capacity search.
 #[derive(Debug, Clone, Copy)]
 pub struct SearchSettings {
     /// Whether it varies the rate or the concurrency.
     pub by: By,
-    pub arrival: Arrival,
+    pub arrival: ArrivalProcess,
     /// The time for the whole search.
     pub budget: Nanos,
     /// The highest load to send.

@@ -142,7 +142,7 @@ impl Server {
     fn search(self, slo: &str, by: By, budget_s: f64, seed: u64, save: &mut dyn FnMut(&Entry)) -> Findings {
         let budget = Nanos::from_secs_f64(budget_s);
         let mut search = CapacitySearch::new(
-            SearchSettings { by, arrival: Arrival::Poisson, budget, max_load: 1e6 },
+            SearchSettings { by, arrival: ArrivalProcess::Poisson, budget, max_load: 1e6 },
             &info(slo, by),
         );
         let (mut now, mut index) = (Nanos::ZERO, 0);
@@ -193,7 +193,7 @@ impl Server {
         let passing = (0..40).filter(|&index| {
             let rate = top - step * f64::from(index);
             let load = match by {
-                By::Rate => Load::Rate { rate, arrival: Arrival::Poisson, ramp_to: None },
+                By::Rate => Load::Rate { rate, arrival: ArrivalProcess::Poisson, ramp_to: None },
                 By::Concurrency => Load::Concurrency(rate as u32),
             };
             passes(&self.serve(load, 0.0, index as u64).take(2000).collect::<Vec<_>>())

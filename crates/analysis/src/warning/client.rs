@@ -195,7 +195,7 @@ pub(super) fn buffered_stream(Evidence { accumulator, .. }: &Evidence) -> Option
 }
 
 pub(super) fn delayed_ack_stall(info: &RunInfo) -> Option<Warning> {
-    let stall = info.trials.values().filter_map(|preflight| preflight.delayed_ack_stall).max()?;
+    let stall = info.preflight.values().filter_map(|preflight| preflight.delayed_ack_stall).max()?;
     Some(Warning::note(
         WarningCode::DelayedAckStall,
         format!(

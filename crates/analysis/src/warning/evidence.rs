@@ -1,6 +1,6 @@
 //! The input of the checks that raise warnings.
 
-use record::{RunInfo, StageRecord, TrialFindings};
+use record::{PreflightFindings, RunInfo, StageRecord};
 
 use crate::analyzer::accumulator::StageAccumulator;
 use crate::{Figure, Metric, Slo, StageSummary};
@@ -16,8 +16,8 @@ pub(crate) struct Evidence<'a> {
 
 impl Evidence<'_> {
     /// What the preflight requests found out about this stage's model.
-    pub(super) fn preflight(&self) -> Option<&TrialFindings> {
-        self.info.trials.get(&self.stage.model)
+    pub(super) fn preflight(&self) -> Option<&PreflightFindings> {
+        self.info.preflight.get(&self.stage.model)
     }
 
     /// Whether `--slo` has a target for one of `metrics`.

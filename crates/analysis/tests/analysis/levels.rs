@@ -1,6 +1,6 @@
 //! A cause is a warning where it can spoil a figure, and a note where it cannot.
 
-use record::{ErrorKind, Exchange, TrialFindings};
+use record::{ErrorKind, Exchange, PreflightFindings};
 use tokometer_analysis::Level::{self, Note, Warning};
 use tokometer_analysis::WarningCode::{self, *};
 
@@ -20,8 +20,8 @@ fn with_some(count: u32, change: impl Fn(&mut Exchange)) -> TestRun {
     TestRun::of(ONE_STREAM, back_to_back(100, change_first))
 }
 
-fn after_preflight(run: TestRun, findings: TrialFindings) -> TestRun {
-    run.set(|info| drop(info.trials.insert("m".into(), findings)))
+fn after_preflight(run: TestRun, findings: PreflightFindings) -> TestRun {
+    run.set(|info| drop(info.preflight.insert("m".into(), findings)))
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_thinking_switch_without_effect_is_named() {
     let unchanged = |wanted, reasoning_tokens| {
         let run = with_some(if reasoning_tokens > 0 { 100 } else { 0 }, |it| think(it, reasoning_tokens));
         level(
-            &after_preflight(run, TrialFindings { thinking: wanted, ..TrialFindings::default() }),
+            &after_preflight(run, PreflightFindings { thinking: wanted, ..PreflightFindings::default() }),
             ThinkingUnchanged,
         )
     };
@@ -89,7 +89,7 @@ fn failures_in_mid_stream_point_to_ignore_eos_only_if_it_was_sent() {
         |it: &mut Exchange| it.request.outcome = failure(0.0, ErrorKind::StreamError, "x").request.outcome;
     let sent = |fields: &[&str]| {
         let findings =
-            TrialFindings { fields: fields.iter().map(|&it| it.into()).collect(), ..Default::default() };
+            PreflightFindings { fields: fields.iter().map(|&it| it.into()).collect(), ..Default::default() };
         level(&after_preflight(with_some(5, broken), findings), FailedPastEos)
     };
     assert_eq!([sent(&["ignore_eos"]), sent(&[])], [Some(Note), None]);
@@ -112,7 +112,7 @@ fn tokens_that_outrun_the_idle_server_are_a_gateways_backlog_and_have_no_pace() 
 
 #[test]
 fn the_stall_of_ordinary_clients_is_noted_once_for_the_run() {
-    let findings = TrialFindings { delayed_ack_stall: Some(ms(25.0)), ..TrialFindings::default() };
+    let findings = PreflightFindings { delayed_ack_stall: Some(ms(25.0)), ..PreflightFindings::default() };
     let run = with_some(0, |_| ()).then("m", ONE_STREAM, back_to_back(100, |_, _| ()));
     let summary = after_preflight(run, findings).analyse().summary;
     let found: Vec<_> = summary.warnings.iter().map(|warning| (warning.code, warning.level)).collect();

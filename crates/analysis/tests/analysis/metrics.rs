@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use record::{ErrorKind, Load, Outcome, Phase, Prices, ServerTiming, TokenSource, TrialFindings};
+use record::{ErrorKind, Load, Outcome, Phase, PreflightFindings, Prices, ServerTiming, TokenSource};
 use tokometer_analysis::summary::{Requests, Timestamps};
 use tokometer_analysis::{Analyzer, WarningCode};
 
@@ -100,8 +100,8 @@ fn loading_the_model_is_in_no_latency() {
     let loading = |load_ms| {
         let timing = ServerTiming { phases_ms: [(Phase::Load, load_ms)].into(), ..ServerTiming::default() };
         let exchange = with(reply(0.0, 3100.0, 21, 10.0), |it| it.request.server = Some(Box::new(timing)));
-        let preflight = TrialFindings { model_load: Some(ms(1234.0)), ..TrialFindings::default() };
-        TestRun::of(ONE_STREAM, [exchange]).set(|info| info.trials = [("m".into(), preflight)].into())
+        let preflight = PreflightFindings { model_load: Some(ms(1234.0)), ..PreflightFindings::default() };
+        TestRun::of(ONE_STREAM, [exchange]).set(|info| info.preflight = [("m".into(), preflight)].into())
     };
     let stage = loading(3000.0).stage();
     near(mean(stage.ttft_ms), 100.0);

@@ -1,8 +1,8 @@
 //! Builds records with times in milliseconds.
 
 use record::{
-    Api, Arrival, Chunk, ChunkKind, ClientHealth, Count, Entry, ErrorKind, Exchange, Failure, Load, Nanos,
-    Outcome, Planned, RequestRecord, RunInfo, StageEnd, StagePlan, StageRecord, Stop, TokenSource,
+    Api, ArrivalProcess, Chunk, ChunkKind, ClientHealth, Count, Entry, ErrorKind, Exchange, Failure, Load,
+    Nanos, Outcome, Planned, RequestRecord, RunInfo, StageEnd, StagePlan, StageRecord, Stop, TokenSource,
 };
 use tokometer_analysis::compare::{self, Options, Run};
 use tokometer_analysis::{Analysis, Analyzer, Comparison, StageSummary, Stat, WarningCode};
@@ -10,7 +10,7 @@ use tokometer_analysis::{Analysis, Analyzer, Comparison, StageSummary, Stat, War
 pub const ONE_STREAM: Load = Load::Concurrency(1);
 
 pub fn rate(rate: f64) -> Load {
-    Load::Rate { rate, arrival: Arrival::Poisson, ramp_to: None }
+    Load::Rate { rate, arrival: ArrivalProcess::Poisson, ramp_to: None }
 }
 
 pub fn ms(ms: f64) -> Nanos {

@@ -6,7 +6,7 @@ use inspect::engines::{Support, profile};
 use protocol::Feature;
 use record::{Engine, Nanos};
 use session::Payload;
-use workload::Sizing;
+use workload::PromptSizer;
 
 use super::preflight::Preflight;
 use crate::context::RunContext;
@@ -21,7 +21,7 @@ const TOKENIZED_WORDS: u32 = 2000;
 
 /// What the preflight requests showed of a model's tokens and speed.
 pub(crate) struct Calibration {
-    pub sizing: Sizing,
+    pub sizer: PromptSizer,
     /// What the chat template adds to a prompt.
     pub template_tokens: Option<u32>,
     pub takes_token_ids: bool,
@@ -49,7 +49,7 @@ pub(super) fn calibrate_lengths(
     let second = preflight.send(&preflight.payload(&text(words)), 0).ok();
 
     let counted = [Some(first), second.as_ref()].map(|reply| reply?.reply.usage.input);
-    let by_replies = Sizing::learn(&[(FIRST_PROMPT_WORDS, counted[0]), (words, counted[1])]);
+    let by_replies = PromptSizer::calibrate(&[(FIRST_PROMPT_WORDS, counted[0]), (words, counted[1])]);
     let by_route = || {
         let count =
             |words| count_tokens(run.checked.access.first(), engine, &preflight.stage.model, &text(words));
@@ -57,13 +57,13 @@ pub(super) fn calibrate_lengths(
             (FIRST_PROMPT_WORDS, Some(count(FIRST_PROMPT_WORDS)?)),
             (TOKENIZED_WORDS, count(TOKENIZED_WORDS)),
         ];
-        Some(Sizing::learn(&counts)).filter(|sizing| sizing.tokens_per_word().is_some())
+        Some(PromptSizer::calibrate(&counts)).filter(|sizer| sizer.tokens_per_word().is_some())
     };
     let (prefill_per_word, decode_per_token) =
         second.as_ref().map_or_else(|| speed(first, FIRST_PROMPT_WORDS), |second| speed(second, words));
     Calibration {
         template_tokens: by_replies.template_tokens(),
-        sizing: run.tokenizer.sizing.clone().or_else(by_route).unwrap_or(by_replies),
+        sizer: run.tokenizer.sizer.clone().or_else(by_route).unwrap_or(by_replies),
         takes_token_ids: takes_token_ids(run, preflight, engine),
         prefill_per_word,
         decode_per_token,

@@ -12,9 +12,9 @@ use driver::StageConfig;
 use inspect::discovery::{input_limit, refresh_context};
 use inspect::engines::profile;
 use protocol::{Encoder, Think};
-use record::{Model, Nanos, Phase, RunInfo, TrialFindings};
+use record::{Model, Nanos, Phase, PreflightFindings, RunInfo};
 use session::Session;
-use workload::{Context, Lengths, Sizing};
+use workload::{ContextLimits, Lengths, PromptSizer};
 
 use self::calibrate::{Calibration, FIRST_PROMPT_WORDS, calibrate_lengths};
 use self::negotiate::negotiate_fields;
@@ -35,9 +35,9 @@ pub(crate) struct Arm {
     /// What all of its stages have in common.
     pub stage: StageConfig,
     pub calibration: Calibration,
-    context: Option<Context>,
+    context: Option<ContextLimits>,
     /// What `run.json` saves of the preflight requests.
-    pub findings: TrialFindings,
+    pub findings: PreflightFindings,
 }
 
 impl Arm {
@@ -46,7 +46,7 @@ impl Arm {
         let (checked, engine) = (run.checked, server.target.engine);
         let mut hasher = DefaultHasher::new();
         checked.salt.hash(&mut hasher);
-        let text = |words| Sizing::sample(words, hasher.finish());
+        let text = |words| PromptSizer::sample(words, hasher.finish());
 
         let (mut preflight, first) = negotiate_fields(run, &server.target, model, &text(FIRST_PROMPT_WORDS))?;
         // Ollama states a model's context only once it is loaded.
@@ -73,10 +73,10 @@ impl Arm {
         }
         let timing = reply.timings.as_deref().and_then(inspect::timings::from_reply);
         let load_ms = timing.and_then(|timing| timing.phases_ms.get(&Phase::Load).copied());
-        let findings = TrialFindings {
+        let findings = PreflightFindings {
             fields: stage.encoder.options.fields.iter().map(|field| field.name().into()).collect(),
             refused_fields: first.refused.iter().map(|field| field.name().into()).collect(),
-            tokens_per_word: calibration.sizing.tokens_per_word(),
+            tokens_per_word: calibration.sizer.tokens_per_word(),
             template_tokens: calibration.template_tokens,
             model_load: load_ms.map(|ms| Nanos::from_secs_f64(ms / 1e3)),
             http: if preflight.http2 { "HTTP/2" } else { "HTTP/1.1" }.into(),
@@ -84,7 +84,7 @@ impl Arm {
             thinking: stage.encoder.options.think.map(|think| think != Think::Off),
         };
         let template_tokens = calibration.template_tokens.unwrap_or(0);
-        let context = context.map(|context| Context { template_tokens, ..context });
+        let context = context.map(|context| ContextLimits { template_tokens, ..context });
         Ok(Self { server, stage, calibration, context, findings })
     }
 
@@ -94,14 +94,14 @@ impl Arm {
         run: &RunContext<'_>,
         info: &RunInfo,
         level: &Level,
-    ) -> workload::Settings {
+    ) -> workload::StageSettings {
         let (checked, saved_name) = (run.checked, run.checked.redactor.redacted(&self.stage.model));
         let needs_tokenizer = checked.workload.has_text() || checked.workload.has_ids();
-        let mut settings = workload::Settings {
+        let mut settings = workload::StageSettings {
             stage: info.stages.len() as u32,
             sent_before: info.stages.iter().any(|stage| stage.plan.model == saved_name),
             ids_as_text: !self.calibration.takes_token_ids,
-            sizing: self.calibration.sizing.clone(),
+            sizer: self.calibration.sizer.clone(),
             tokenizer: if needs_tokenizer { run.tokenizer.get().cloned() } else { None },
             context: self.context,
             ..checked.workload_settings(level, Some(self.stage.encoder.descriptor()))
@@ -132,7 +132,11 @@ impl Arm {
                 "with --think, this API needs --output-tokens above {budget}, not {lengths}"
             );
         }
-        workload.fit(&settings).map_err(Error::input)?.iter().for_each(|notice| run.recorder.note(notice));
+        workload
+            .check_context(&settings)
+            .map_err(Error::input)?
+            .iter()
+            .for_each(|notice| run.recorder.note(notice));
         Ok(())
     }
 
@@ -150,12 +154,12 @@ impl Arm {
 
 /// The context that requests are served with, before the chat template is known. Some APIs take it from each request,
 /// up to what the model was trained on.
-fn find_context(listed: Option<&Model>, encoder: &Encoder) -> Option<Context> {
+fn find_context(listed: Option<&Model>, encoder: &Encoder) -> Option<ContextLimits> {
     let extra = serde_json::Value::Object(encoder.options.extra.clone());
     let asked = encoder.descriptor().context_field.and_then(|field| extra.pointer(field)?.as_u64());
     let trained = listed.and_then(|model| model.meta.get("trained_context_tokens")?.as_u64());
     let asked = asked.filter(|&tokens| tokens > 0).map(|asked| asked.min(trained.unwrap_or(asked)));
-    Some(Context {
+    Some(ContextLimits {
         tokens: asked.or_else(|| listed?.context_tokens)?.try_into().unwrap_or(u32::MAX),
         template_tokens: 0,
         prompt_tokens: listed.and_then(input_limit).and_then(|limit| limit.try_into().ok()),

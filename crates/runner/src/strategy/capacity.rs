@@ -5,7 +5,7 @@ use std::time::Duration;
 use analysis::search::{CapacitySearch, SearchSettings, TrialControl, TrialMonitor};
 use driver::StopMode;
 use humantime::format_duration;
-use record::{Arrival, By, Entry, Nanos, RunInfo};
+use record::{ArrivalProcess, By, Entry, Nanos, RunInfo};
 
 use super::interface::Strategy;
 use crate::checked::CheckedSpec;
@@ -50,7 +50,7 @@ pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<Searc
     require!(max_load >= min_load, "--max-load is at least {min_load}");
     Ok(SearchSettings {
         by,
-        arrival: spec.arrival.unwrap_or(Arrival::Poisson),
+        arrival: spec.arrival.unwrap_or(ArrivalProcess::Poisson),
         budget: budget.into(),
         max_load,
     })

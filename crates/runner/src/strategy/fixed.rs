@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use record::{Arrival, Load, Nanos, RunInfo};
+use record::{ArrivalProcess, Load, Nanos, RunInfo};
 
 use super::interface::Strategy;
 use crate::checked::CheckedSpec;
@@ -93,7 +93,7 @@ fn check_load(checked: &CheckedSpec, load: Load, max_in_flight: Option<u32>) -> 
     if let Load::Rate { rate, ramp_to, arrival } = load {
         let is_in_range = RATES.contains(&rate) && RATES.contains(&ramp_to.unwrap_or(rate));
         require!(is_in_range, "a rate is from {} to {} requests a second", RATES.start(), RATES.end());
-        arrival.to_string().parse::<Arrival>().map_err(Error::Input)?;
+        arrival.to_string().parse::<ArrivalProcess>().map_err(Error::Input)?;
     }
     require!(
         load != Load::Replay || checked.workload.has_times(),

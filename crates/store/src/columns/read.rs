@@ -134,7 +134,7 @@ impl Reader {
     pub fn peek(&mut self) -> Result<Option<Row<'_>>> {
         while self.row >= self.batch_rows {
             // The decoder panics on some kinds of damage. One bad file must not abort a search through many.
-            let next = record::guarded(|| self.batches.next()).ok_or_else(|| self.error(DAMAGED))?;
+            let next = record::catch_panic(|| self.batches.next()).ok_or_else(|| self.error(DAMAGED))?;
             let Some(batch) = next.transpose().context(&self.location, DAMAGED)? else {
                 return Ok(None);
             };

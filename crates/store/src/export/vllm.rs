@@ -1,7 +1,7 @@
 //! Writes a stage as the result file of `vllm bench serve`.
 
 use analysis::definitions::RestatedStage;
-use record::{Api, Arrival, Load, Nanos, RunInfo};
+use record::{Api, ArrivalProcess, Load, Nanos, RunInfo};
 use serde_json::{Value, json};
 
 use super::metadata::{tags, wall_clock};
@@ -16,9 +16,9 @@ pub fn document(run: &Collected, info: &RunInfo, stage: &RestatedStage) -> Value
         other => other.as_str(),
     });
     let burstiness = match record.map(|record| record.plan.load) {
-        Some(Load::Rate { arrival: Arrival::Gamma(shape), .. }) => Some(shape),
+        Some(Load::Rate { arrival: ArrivalProcess::Gamma(shape), .. }) => Some(shape),
         // vLLM's value for constant gaps is infinity, which JSON lacks.
-        Some(Load::Rate { arrival: Arrival::Constant, .. } | Load::Replay) => None,
+        Some(Load::Rate { arrival: ArrivalProcess::Constant, .. } | Load::Replay) => None,
         _ => Some(1.0),
     };
     let started = wall_clock(info, record.map_or(Nanos::ZERO, |record| record.started));

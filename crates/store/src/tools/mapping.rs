@@ -34,7 +34,8 @@ pub fn load(rate: Option<f64>, concurrency: Option<u64>) -> LoadSummary {
     let concurrency = concurrency.and_then(|streams| u32::try_from(streams).ok());
     match (rate, concurrency) {
         (Some(rate), max_in_flight) => {
-            let label = Load::Rate { rate, arrival: record::Arrival::Constant, ramp_to: None }.to_string();
+            let label =
+                Load::Rate { rate, arrival: record::ArrivalProcess::Constant, ramp_to: None }.to_string();
             LoadSummary { rate: Some(rate), max_in_flight, label, ..LoadSummary::default() }
         }
         (None, Some(streams)) => LoadSummary {

@@ -16,7 +16,7 @@ pub fn stage(ended: bool) -> StageRecord {
         model: "m".into(),
         api: Api::Chat,
         streamed: true,
-        load: Load::Rate { rate: 0.1 + 0.2, arrival: Arrival::Gamma(0.5), ramp_to: None },
+        load: Load::Rate { rate: 0.1 + 0.2, arrival: ArrivalProcess::Gamma(0.5), ramp_to: None },
         max_in_flight: None,
         requests: Some(3),
         duration: None,

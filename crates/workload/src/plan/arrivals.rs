@@ -1,6 +1,6 @@
 //! The due times of an open loop, computed from a seeded random stream.
 
-use record::{Arrival, Nanos};
+use record::{ArrivalProcess, Nanos};
 
 use crate::random::{Purpose, Random};
 
@@ -8,7 +8,7 @@ use crate::random::{Purpose, Random};
 /// process's time through the inverse of the cumulative rate. A ramp thus keeps the distribution of the gaps.
 pub struct Arrivals {
     random: Random,
-    arrival: Arrival,
+    arrival: ArrivalProcess,
     start_rate: f64,
     end_rate: f64,
     ramp_seconds: f64,
@@ -20,7 +20,7 @@ impl Arrivals {
     /// The rate moves from `start_rate` to `end_rate` over `duration` or over `count` arrivals, whichever ends first.
     pub fn new(
         seed: u64,
-        arrival: Arrival,
+        arrival: ArrivalProcess,
         (start_rate, end_rate): (f64, f64),
         duration: Option<Nanos>,
         count: Option<f64>,
@@ -58,9 +58,9 @@ impl Arrivals {
             ramp_seconds + (unit_time - arrivals_in_ramp) / end_rate
         };
         self.unit_time += match self.arrival {
-            Arrival::Constant => 1.0,
-            Arrival::Poisson => self.random.exponential(),
-            Arrival::Gamma(shape) => self.random.gamma(shape) / shape,
+            ArrivalProcess::Constant => 1.0,
+            ArrivalProcess::Poisson => self.random.exponential(),
+            ArrivalProcess::Gamma(shape) => self.random.gamma(shape) / shape,
         };
         if seconds.is_finite() { Nanos::from_secs_f64(seconds) } else { Nanos::MAX }
     }

@@ -9,7 +9,7 @@ use crate::class::LoadedClass;
 use crate::random::{Purpose, Random};
 use crate::row::{Adapter, CountedText, Input, Output, Row, RowTurn, UserPrompt};
 use crate::text::OPENING_WORDS;
-use crate::{Lengths, MAX_TURNS, Settings, Source, Turns};
+use crate::{Lengths, MAX_TURNS, Source, StageSettings, Turns};
 
 /// The length of a rerank request's query, which is always synthetic.
 const QUERY_TOKENS: u32 = 16;
@@ -18,7 +18,7 @@ const QUERY_TOKENS: u32 = 16;
 pub struct ClassPlanner {
     pub class: Arc<LoadedClass>,
     class_index: usize,
-    settings: Arc<Settings>,
+    settings: Arc<StageSettings>,
     /// Only texts of more bytes than this are tokenized. Shorter ones keep their estimated length.
     pub tokenize_above_bytes: usize,
     /// Rows taken so far, over all passes.
@@ -36,7 +36,7 @@ pub struct ClassPlanner {
 }
 
 impl ClassPlanner {
-    pub fn new(class: Arc<LoadedClass>, class_index: usize, settings: Arc<Settings>) -> Self {
+    pub fn new(class: Arc<LoadedClass>, class_index: usize, settings: Arc<StageSettings>) -> Self {
         let random = |purpose| Random::new(settings.seed, purpose, class_index);
         Self {
             inputs: random(Purpose::Input),
@@ -131,13 +131,13 @@ impl ClassPlanner {
     fn plan_turn(&mut self, row: &RowTurn, first: bool) -> PlannedTurn {
         let prompts = vec![self.plan_prompt(&row.input, first)];
         let (spec, settings) = (&self.class.spec, &self.settings);
-        let output = match (settings.cell.output_tokens.as_ref().or(spec.output_tokens.first()), &row.output)
-        {
-            (Some(lengths), _) => lengths.draw(&mut self.outputs),
-            (None, Output::Tokens(tokens)) => *tokens,
-            (None, Output::LikeAnswer(answer)) => self.count_tokens(answer).0.max(1),
-            (None, Output::Unset) => settings.default_output.draw(&mut self.outputs),
-        };
+        let output =
+            match (settings.lengths.output_tokens.as_ref().or(spec.output_tokens.first()), &row.output) {
+                (Some(lengths), _) => lengths.draw(&mut self.outputs),
+                (None, Output::Tokens(tokens)) => *tokens,
+                (None, Output::LikeAnswer(answer)) => self.count_tokens(answer).0.max(1),
+                (None, Output::Unset) => settings.default_output.draw(&mut self.outputs),
+            };
         let think_time = match (spec.think_time, row.think_time) {
             _ if first => Nanos::ZERO,
             (Some((low, high)), _) => low + Nanos(self.pauses.below((high - low).0.max(0) as u64 + 1) as i64),
@@ -171,7 +171,7 @@ impl ClassPlanner {
             };
             prompt.segments.push(Segment::new(Sharing::Group(group), spec.prefix_tokens));
         }
-        let lengths: Option<&Lengths> = settings.cell.input_tokens.as_ref().or(spec.input_tokens.first());
+        let lengths: Option<&Lengths> = settings.lengths.input_tokens.as_ref().or(spec.input_tokens.first());
         let unique_tokens = match (input, lengths) {
             (Input::User(user_prompt), _) => {
                 self.set_user_prompt(&mut prompt, user_prompt, first && spec.cold)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::planned::{PlannedPrompt, PlannedSession, PlannedTurn};
 use crate::row::{CountedText, UserPrompt};
-use crate::{Context, Tokenizer};
+use crate::{ContextLimits, Tokenizer};
 
 /// The most tokens that a chat template is assumed to add for each further turn. The rest of the template, such
 /// as a default system prompt, is added only once.
@@ -13,7 +13,7 @@ const MAX_TEMPLATE_TOKENS_PER_TURN: u32 = 12;
 const ESTIMATE_MARGIN_DIVISOR: u32 = 5;
 
 /// The context that each turn needs: template, history, prompt and reply.
-pub fn tokens_needed(planned: &PlannedSession, context: Context) -> impl Iterator<Item = u64> {
+pub fn tokens_needed(planned: &PlannedSession, context: ContextLimits) -> impl Iterator<Item = u64> {
     planned.turns.iter().scan(u64::from(context.template_tokens), move |before, turn| {
         let longest = turn
             .prompts
@@ -29,17 +29,17 @@ pub fn tokens_needed(planned: &PlannedSession, context: Context) -> impl Iterato
 }
 
 /// The part of the context that no prompt may use.
-pub fn reserved_for_reply(context: Context) -> u32 {
+pub fn reserved_for_reply(context: ContextLimits) -> u32 {
     context.prompt_tokens.map_or(0, |limit| context.tokens.saturating_sub(limit))
 }
 
 /// Whether every turn fits the context.
-pub fn fits(planned: &PlannedSession, context: Context) -> bool {
+pub fn fits(planned: &PlannedSession, context: ContextLimits) -> bool {
     tokens_needed(planned, context).all(|need| need <= context.tokens.into())
 }
 
 /// Shortens the first turn, and ends the conversation before the first later turn that does not fit.
-pub fn clip(planned: &mut PlannedSession, context: Context, tokenizer: Option<&Tokenizer>) {
+pub fn clip(planned: &mut PlannedSession, context: ContextLimits, tokenizer: Option<&Tokenizer>) {
     let room =
         context.tokens.saturating_sub(context.template_tokens + planned.turns[0].query_tokens()).max(2);
     let first: &mut PlannedTurn = &mut planned.turns[0];

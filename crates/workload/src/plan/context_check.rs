@@ -2,7 +2,7 @@
 
 use super::context::{reserved_for_reply, tokens_needed};
 use super::{Plan, SAMPLE_SESSIONS};
-use crate::{Error, Settings, Source, TooLong, Workload};
+use crate::{Error, Source, StageSettings, TooLong, Workload};
 
 /// The lengths of one class's sessions, before any is skipped or clipped.
 #[derive(Default, Clone)]
@@ -20,9 +20,9 @@ struct ClassLengths {
 impl Workload {
     /// Checks a stage against `settings.context`. Requests that are too long are an error, unless the spec says
     /// what to do with them. Then they get a notice, and [`stream`](Self::stream) skips, clips or sends them.
-    pub fn fit(&self, settings: &Settings) -> Result<Vec<String>, Error> {
+    pub fn check_context(&self, settings: &StageSettings) -> Result<Vec<String>, Error> {
         let Some(context) = settings.context else { return Ok(Vec::new()) };
-        let mut plan = Plan::new(self, Settings { context: None, warmup: false, ..settings.clone() });
+        let mut plan = Plan::new(self, StageSettings { context: None, warmup: false, ..settings.clone() });
         // A token is at least one byte, so a text this short cannot come near the limit.
         plan.planners
             .iter_mut()

@@ -18,14 +18,14 @@ pub(crate) use self::planned::{PlannedPrompt, PlannedSession, PlannedTurn, Segme
 use self::prefixes::PrefixTracker;
 pub use self::totals::Totals;
 use crate::random::{Purpose, Random};
-use crate::{Settings, TooLong, Workload};
+use crate::{StageSettings, TooLong, Workload};
 
 /// How many synthetic sessions are taken as representative of a stage that may never end.
 const SAMPLE_SESSIONS: usize = 10_000;
 
 /// An iterator over a stage's planned sessions, for all shards.
 pub(crate) struct Plan {
-    settings: Arc<Settings>,
+    settings: Arc<StageSettings>,
     planners: Vec<ClassPlanner>,
     /// Picks each session's class.
     class_choices: Random,
@@ -42,7 +42,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(workload: &Workload, settings: Settings) -> Self {
+    pub fn new(workload: &Workload, settings: StageSettings) -> Self {
         let settings = Arc::new(settings);
         let arrivals = match settings.load {
             Load::Rate { rate, arrival, ramp_to } => {

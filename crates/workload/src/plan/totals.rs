@@ -3,7 +3,7 @@
 use record::Nanos;
 
 use super::{Plan, PlannedSession};
-use crate::{Settings, Workload};
+use crate::{StageSettings, Workload};
 
 /// The totals of a longer stage are extrapolated from this many sessions, or from one pass over a longer file.
 const MAX_SUMMED_SESSIONS: u64 = 1_000_000;
@@ -49,7 +49,7 @@ impl Totals {
 
 impl Workload {
     /// The totals of a stage; `None` for a closed loop that only a deadline ends, or a stage with no end.
-    pub fn totals(&self, settings: &Settings) -> Option<Totals> {
+    pub fn totals(&self, settings: &StageSettings) -> Option<Totals> {
         Some(Plan::new(self, settings.clone())).filter(Plan::is_finite).map(Plan::totals)
     }
 }

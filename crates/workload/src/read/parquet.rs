@@ -22,7 +22,7 @@ const BATCH_ROWS: usize = 32;
 /// Adds the file's rows to `table`. Some kinds of damage make the decoder panic, which is reported as an
 /// error.
 pub fn read(bytes: Vec<u8>, table: &mut TableBuilder) -> Result<(), ReadError> {
-    record::guarded(|| decode(bytes, table)).unwrap_or_else(|| Err(unreadable("it is damaged")))
+    record::catch_panic(|| decode(bytes, table)).unwrap_or_else(|| Err(unreadable("it is damaged")))
 }
 
 fn unreadable(cause: impl ToString) -> ReadError {

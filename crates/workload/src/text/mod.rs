@@ -1,8 +1,8 @@
 //! Synthetic text of a given length.
 
 mod corpus;
-mod sizing;
+mod sizer;
 mod words;
 
 pub(crate) use corpus::{OPENING_WORDS, PassageSeed};
-pub use sizing::Sizing;
+pub use sizer::PromptSizer;

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use tokometer_workload::{Context, Settings, Spec, TooLong};
+use tokometer_workload::{ContextLimits, Spec, StageSettings, TooLong};
 
 use crate::support::*;
 
@@ -117,8 +117,8 @@ proptest! {
         match try_file("w", bytes, Spec { too_long: Some(TooLong::Clip), ..Spec::default() }) {
             Err(error) => prop_assert!(error.starts_with("w:"), "{error}"),
             Ok(workload) => {
-                let context = Some(Context { tokens: 20, template_tokens: 3, prompt_tokens: None });
-                let turns = requests(&workload, Settings { context, ..closed_loop(5) });
+                let context = Some(ContextLimits { tokens: 20, template_tokens: 3, prompt_tokens: None });
+                let turns = requests(&workload, StageSettings { context, ..closed_loop(5) });
                 prop_assert!(turns.len() == 5 && turns.iter().all(|turn| turn.input_tokens <= Some(17)));
             }
         }

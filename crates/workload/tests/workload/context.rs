@@ -1,15 +1,15 @@
 //! Requests that do not fit the model.
 
 use session::Payload;
-use tokometer_workload::{Context, Settings, Spec, TooLong, Workload};
+use tokometer_workload::{ContextLimits, Spec, StageSettings, TooLong, Workload};
 
 use crate::support::*;
 
 const ROWS: &str = "input_tokens,output_tokens\n70,20\n71,20\n500,30\n10,400\n";
 
-fn within(workload: &Workload, requests: Option<u64>) -> Settings {
-    Settings {
-        context: Some(Context { tokens: 100, template_tokens: 10, prompt_tokens: None }),
+fn within(workload: &Workload, requests: Option<u64>) -> StageSettings {
+    StageSettings {
+        context: Some(ContextLimits { tokens: 100, template_tokens: 10, prompt_tokens: None }),
         requests,
         ..one_pass(workload)
     }
@@ -22,9 +22,13 @@ fn choosing(too_long: TooLong) -> Spec {
 #[test]
 fn rows_that_are_too_long_are_counted_and_the_longest_is_named() {
     let workload = file("t.csv", ROWS);
-    let error = workload.fit(&within(&workload, None)).unwrap_err().to_string();
+    let error = workload.check_context(&within(&workload, None)).unwrap_err().to_string();
     assert_contains(&error, &["3 of 4 rows", "context of 100", "t.csv:4", "needs 540", "--too-long"]);
-    assert_eq!(workload.fit(&within(&workload, Some(1))), Ok(vec![]), "rows that are not sent do not matter");
+    assert_eq!(
+        workload.check_context(&within(&workload, Some(1))),
+        Ok(vec![]),
+        "rows that are not sent do not matter"
+    );
 }
 
 #[test]
@@ -35,7 +39,7 @@ fn the_choice_is_to_skip_clip_or_send_them() {
         (TooLong::Send, "sent", vec![(70, 20), (71, 20), (500, 30), (10, 400)]),
     ] {
         let workload = try_file("t.csv", ROWS, choosing(choice)).unwrap();
-        assert_contains(&workload.fit(&within(&workload, None)).unwrap()[0], &["3 of 4", said]);
+        assert_contains(&workload.check_context(&within(&workload, None)).unwrap()[0], &["3 of 4", said]);
         let turns = requests(&workload, within(&workload, None));
         let found: Vec<_> =
             turns.iter().map(|turn| (pieces(text(turn)).len(), turn.output_tokens.unwrap())).collect();
@@ -47,7 +51,7 @@ fn the_choice_is_to_skip_clip_or_send_them() {
 fn skipping_everything_is_an_error_and_not_an_endless_search() {
     let workload = open(Spec { too_long: Some(TooLong::Skip), ..sized("200", "1") });
     assert_contains(
-        &workload.fit(&within(&workload, Some(5))).unwrap_err().to_string(),
+        &workload.check_context(&within(&workload, Some(5))).unwrap_err().to_string(),
         &["leaves nothing", "--input-tokens"],
     );
     assert_eq!(workload.stream(within(&workload, Some(5))).count(), 0);
@@ -75,8 +79,9 @@ fn the_users_text_and_ids_are_clipped_at_their_end() {
 
 #[test]
 fn a_lower_limit_on_the_prompt_alone_counts_too() {
-    let context = Some(Context { tokens: 100, template_tokens: 10, prompt_tokens: Some(60) });
+    let context = Some(ContextLimits { tokens: 100, template_tokens: 10, prompt_tokens: Some(60) });
     let workload = file("t.csv", "input_tokens,output_tokens\n50,5\n51,5\n");
-    let error = workload.fit(&Settings { context, ..one_pass(&workload) }).unwrap_err().to_string();
+    let error =
+        workload.check_context(&StageSettings { context, ..one_pass(&workload) }).unwrap_err().to_string();
     assert_contains(&error, &["1 of 2 rows", "t.csv:3", "limits a prompt to 60"]);
 }

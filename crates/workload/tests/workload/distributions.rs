@@ -1,7 +1,7 @@
 //! Lengths and arrivals against their formulas.
 
-use record::{Arrival, Load, Nanos};
-use tokometer_workload::{Lengths, Settings};
+use record::{ArrivalProcess, Load, Nanos};
+use tokometer_workload::{Lengths, StageSettings};
 
 use crate::support::*;
 
@@ -13,7 +13,7 @@ fn draw_lengths(distribution: &str, count: u64) -> Vec<f64> {
     turns.iter().map(|turn| turn.output_tokens.unwrap().into()).collect()
 }
 
-fn times(settings: Settings) -> Vec<f64> {
+fn times(settings: StageSettings) -> Vec<f64> {
     open(sized("1", "1")).stream(settings).map(|it| it.due.unwrap().secs()).collect()
 }
 
@@ -88,7 +88,7 @@ fn a_bad_distribution_is_explained() {
 #[test]
 fn input_output_and_arrivals_are_drawn_independently() {
     let plan = |input: &str| {
-        let stream = open(sized(input, "1..40")).stream(at_rate(5.0, Arrival::Poisson, 4000));
+        let stream = open(sized(input, "1..40")).stream(at_rate(5.0, ArrivalProcess::Poisson, 4000));
         stream
             .map(|it| (it.due, it.steps[0].output_tokens.unwrap(), it.steps[0].input_tokens.unwrap()))
             .collect::<Vec<_>>()
@@ -102,10 +102,10 @@ fn input_output_and_arrivals_are_drawn_independently() {
 #[test]
 fn gaps_have_the_mean_and_spread_of_their_kind() {
     for (arrival, variation) in [
-        (Arrival::Constant, 0.0),
-        (Arrival::Poisson, 1.0),
-        (Arrival::Gamma(0.25), 2.0),
-        (Arrival::Gamma(4.0), 0.5),
+        (ArrivalProcess::Constant, 0.0),
+        (ArrivalProcess::Poisson, 1.0),
+        (ArrivalProcess::Gamma(0.25), 2.0),
+        (ArrivalProcess::Gamma(4.0), 0.5),
     ] {
         let times = times(at_rate(50.0, arrival, DRAWS));
         let (mean, deviation) = mean_and_deviation(times.windows(2).map(|pair| pair[1] - pair[0]));
@@ -117,13 +117,14 @@ fn gaps_have_the_mean_and_spread_of_their_kind() {
 
 #[test]
 fn a_ramp_runs_over_the_duration_or_the_count() {
-    let ramp = |rate, to| Load::Rate { rate, arrival: Arrival::Constant, ramp_to: Some(to) };
-    let timed = |load| Settings { duration: Some(Nanos::from_millis(10_000)), ..Settings::new(load) };
+    let ramp = |rate, to| Load::Rate { rate, arrival: ArrivalProcess::Constant, ramp_to: Some(to) };
+    let timed =
+        |load| StageSettings { duration: Some(Nanos::from_millis(10_000)), ..StageSettings::new(load) };
     // From 10 to 30 a second over 10 s: 75 in the first half, and 125 in the second.
     for (settings, first_half) in [
         (timed(ramp(10.0, 30.0)), 75),
         (timed(ramp(30.0, 10.0)), 125),
-        (Settings { load: ramp(10.0, 30.0), ..closed_loop(200) }, 75),
+        (StageSettings { load: ramp(10.0, 30.0), ..closed_loop(200) }, 75),
     ] {
         let times = times(settings);
         assert_eq!((times.iter().filter(|&&time| time < 5.0).count(), times.len()), (first_half, 200));
@@ -134,7 +135,7 @@ fn a_ramp_runs_over_the_duration_or_the_count() {
 /// fails.
 #[test]
 fn one_seed_gives_one_workload_everywhere() {
-    let settings = Settings { seed: 7, salt: "s".into(), ..at_rate(3.0, Arrival::Gamma(0.5), 3) };
+    let settings = StageSettings { seed: 7, salt: "s".into(), ..at_rate(3.0, ArrivalProcess::Gamma(0.5), 3) };
     let stream = open(sized("lognormal:9:3", "normal:100:30")).stream(settings);
     let lines: Vec<_> = stream
         .map(|it| {

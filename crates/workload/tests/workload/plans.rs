@@ -1,7 +1,7 @@
 //! Counts, shards, turns, mixes and the ways to trim or repeat a file.
 
-use record::{Arrival, Load, Nanos, Shard};
-use tokometer_workload::{Cell, Class, Settings, Spec, Totals, Workload};
+use record::{ArrivalProcess, Load, Nanos, Shard};
+use tokometer_workload::{Class, LengthPair, Spec, StageSettings, Totals, Workload};
 
 use crate::support::*;
 
@@ -20,8 +20,9 @@ fn shards_together_send_exactly_the_unsharded_plan() {
         cancel_share: 0.3,
         ..sized("5..50", "2..9")
     };
-    let (workload, settings) = (open(spec), at_rate(10.0, Arrival::Poisson, 101));
-    let shard = |index| workload.stream(Settings { shard: Shard { index, count: 3 }, ..settings.clone() });
+    let (workload, settings) = (open(spec), at_rate(10.0, ArrivalProcess::Poisson, 101));
+    let shard =
+        |index| workload.stream(StageSettings { shard: Shard { index, count: 3 }, ..settings.clone() });
     let mut merged: Vec<_> = (0..3).flat_map(shard).collect();
     merged.sort_by_key(|conversation| conversation.ordinal);
     assert_eq!(merged, workload.stream(settings.clone()).collect::<Vec<_>>());
@@ -53,7 +54,7 @@ fn the_count_is_of_turns_and_cuts_the_last_conversation() {
 fn a_stage_that_only_the_clock_ends_has_no_totals_and_no_end() {
     let (workload, settings) = (
         file("t.csv", TRACE),
-        Settings { duration: Some(seconds(1)), ..Settings::new(Load::Concurrency(2)) },
+        StageSettings { duration: Some(seconds(1)), ..StageSettings::new(Load::Concurrency(2)) },
     );
     assert_eq!(workload.totals(&settings), None);
     assert_eq!(workload.stream(settings).take(50).count(), 50);
@@ -61,7 +62,10 @@ fn a_stage_that_only_the_clock_ends_has_no_totals_and_no_end() {
 
 #[test]
 fn a_huge_plan_starts_at_once() {
-    assert_eq!(open(sized("128", "1")).stream(at_rate(1e6, Arrival::Poisson, u64::MAX)).take(3).count(), 3);
+    assert_eq!(
+        open(sized("128", "1")).stream(at_rate(1e6, ArrivalProcess::Poisson, u64::MAX)).take(3).count(),
+        3
+    );
 }
 
 #[test]
@@ -88,7 +92,8 @@ fn a_mix_follows_its_weights_and_each_class_its_lengths() {
 #[test]
 fn lists_of_lengths_form_a_grid() {
     let workload = open(sized("10,20", "1,2"));
-    let first = |cell: Cell| requests(&workload, Settings { cell, ..closed_loop(1) }).remove(0);
+    let first =
+        |lengths: LengthPair| requests(&workload, StageSettings { lengths, ..closed_loop(1) }).remove(0);
     let found: Vec<_> = workload
         .grid()
         .into_iter()
@@ -103,13 +108,16 @@ fn a_file_is_sent_once_unless_more_is_asked_and_then_repeats_at_its_pace() {
     let workload = file("t.csv", TRACE);
     let times = |settings| workload.stream(settings).map(|it| it.due.unwrap().secs()).collect::<Vec<_>>();
     assert_eq!(times(one_pass(&workload)), [0.0, 1.0, 4.0, 6.0]);
-    assert_eq!(times(Settings { requests: Some(6), ..one_pass(&workload) }), [0.0, 1.0, 4.0, 6.0, 8.0, 9.0]);
-    assert_eq!(times(Settings { duration: Some(seconds(4)), ..one_pass(&workload) }), [0.0, 1.0]);
     assert_eq!(
-        times(Settings { requests: None, ..at_rate(2.0, Arrival::Constant, 0) }),
+        times(StageSettings { requests: Some(6), ..one_pass(&workload) }),
+        [0.0, 1.0, 4.0, 6.0, 8.0, 9.0]
+    );
+    assert_eq!(times(StageSettings { duration: Some(seconds(4)), ..one_pass(&workload) }), [0.0, 1.0]);
+    assert_eq!(
+        times(StageSettings { requests: None, ..at_rate(2.0, ArrivalProcess::Constant, 0) }),
         [0.0, 0.5, 1.0, 1.5]
     );
-    assert_eq!(workload.lengths(&one_pass(&workload)), Cell::default());
+    assert_eq!(workload.lengths(&one_pass(&workload)), LengthPair::default());
 }
 
 #[test]

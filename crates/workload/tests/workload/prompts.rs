@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use base64::Engine;
 use session::{Image, Payload};
-use tokometer_workload::{Settings, Sizing, Source, Spec};
+use tokometer_workload::{PromptSizer, Source, Spec, StageSettings};
 
 use crate::support::*;
 
@@ -21,10 +21,11 @@ fn two_samples_size_prompts_within_five_percent_however_the_server_counts() {
     let servers: [fn(&str) -> usize; 4] =
         [|text| text.split(' ').count(), |text| text.len().div_ceil(4), str::len, |text| pieces(text).len()];
     for (count, nonce) in servers.into_iter().flat_map(|count| (0..40).map(move |nonce| (count, nonce))) {
-        let sizing = Sizing::learn(
-            &[16, 150].map(|words| (words, Some(30 + count(&Sizing::sample(words, nonce)) as u32))),
+        let sizer = PromptSizer::calibrate(
+            &[16, 150].map(|words| (words, Some(30 + count(&PromptSizer::sample(words, nonce)) as u32))),
         );
-        for prompt in texts(&open(sized("500", "1")), Settings { sizing, seed: nonce, ..closed_loop(10) }) {
+        for prompt in texts(&open(sized("500", "1")), StageSettings { sizer, seed: nonce, ..closed_loop(10) })
+        {
             assert_near(count(&prompt) as f64, 500.0, 0.05);
         }
     }
@@ -33,18 +34,20 @@ fn two_samples_size_prompts_within_five_percent_however_the_server_counts() {
 #[test]
 fn a_server_that_splits_at_spaces_gets_exact_prompts() {
     let count = |text: &str| text.split_whitespace().count() as u32;
-    let sizing = Sizing::learn(&[16, 150].map(|words| (words, Some(5 + count(&Sizing::sample(words, 9))))));
-    assert_eq!(sizing.template_tokens(), Some(5));
+    let sizer = PromptSizer::calibrate(
+        &[16, 150].map(|words| (words, Some(5 + count(&PromptSizer::sample(words, 9))))),
+    );
+    assert_eq!(sizer.template_tokens(), Some(5));
     let workload = open(Spec { prefix_tokens: 13, ..sized("1..50+51..5000", "1") });
-    for turn in requests(&workload, Settings { sizing, ..closed_loop(500) }) {
+    for turn in requests(&workload, StageSettings { sizer, ..closed_loop(500) }) {
         assert_eq!(Some(count(text(&turn))), turn.input_tokens);
     }
 }
 
 #[test]
 fn template_tokens_are_separated_from_tokens_per_word() {
-    let sizing = Sizing::learn(&[(16, Some(62)), (150, Some(330))]);
-    assert_eq!((sizing.tokens_per_word(), sizing.template_tokens()), (Some(2.0), Some(30)));
+    let sizer = PromptSizer::calibrate(&[(16, Some(62)), (150, Some(330))]);
+    assert_eq!((sizer.tokens_per_word(), sizer.template_tokens()), (Some(2.0), Some(30)));
 }
 
 #[test]
@@ -57,8 +60,8 @@ fn absent_constant_or_absurd_counts_give_no_calibration() {
         [Some(90), Some(9)],
         [Some(1), Some(u32::MAX)],
     ] {
-        let sizing = Sizing::learn(&[(16, counts[0]), (150, counts[1])]);
-        assert_eq!((sizing.tokens_per_word(), sizing.template_tokens()), (None, None), "{counts:?}");
+        let sizer = PromptSizer::calibrate(&[(16, counts[0]), (150, counts[1])]);
+        assert_eq!((sizer.tokens_per_word(), sizer.template_tokens()), (None, None), "{counts:?}");
     }
 }
 
@@ -82,9 +85,9 @@ fn another_salt_stage_or_warm_up_keeps_the_lengths_and_shares_no_opening() {
     let workload = open(Spec { prefix_tokens: 20, ..sized("20..60", "1") });
     let base = texts(&workload, closed_loop(20));
     for other in [
-        Settings { salt: "b".into(), ..closed_loop(20) },
-        Settings { stage: 1, ..closed_loop(20) },
-        Settings { warmup: true, ..closed_loop(20) },
+        StageSettings { salt: "b".into(), ..closed_loop(20) },
+        StageSettings { stage: 1, ..closed_loop(20) },
+        StageSettings { warmup: true, ..closed_loop(20) },
     ] {
         for (one, other) in base.iter().zip(texts(&workload, other)) {
             assert_eq!(pieces(one).len(), pieces(&other).len());
@@ -133,8 +136,10 @@ fn a_fixed_prompt_repeats_unless_it_is_cold() {
         warm.iter().map(|turn| (text(turn), turn.repeated, turn.shared_tokens)).collect::<Vec<_>>(),
         [("Hello", false, None), ("Hello", true, None)]
     );
-    assert!(requests(&open(spec.clone()), Settings { sent_before: true, ..closed_loop(1) })[0].repeated);
-    assert!(!texts(&open(spec.clone()), Settings { warmup: true, ..closed_loop(1) })[0].contains("Hello"));
+    assert!(requests(&open(spec.clone()), StageSettings { sent_before: true, ..closed_loop(1) })[0].repeated);
+    assert!(
+        !texts(&open(spec.clone()), StageSettings { warmup: true, ..closed_loop(1) })[0].contains("Hello")
+    );
 
     let cold = requests(&open(Spec { cold: true, ..spec }), closed_loop(2));
     assert!(
@@ -148,7 +153,7 @@ const IDS: &str = "{\"input_ids\":[1,2,3,4,5,6,7,8,9]}\n{\"input_ids\":[1,2,3,4,
 
 #[test]
 fn ids_as_text_keep_their_length_and_sharing() {
-    let prompts = texts(&file("w", IDS), Settings { ids_as_text: true, ..closed_loop(2) });
+    let prompts = texts(&file("w", IDS), StageSettings { ids_as_text: true, ..closed_loop(2) });
     assert_eq!(
         [pieces(&prompts[0]).len(), pieces(&prompts[1]).len(), common_pieces(&prompts[0], &prompts[1])],
         [9, 10, 7]
@@ -188,7 +193,7 @@ fn images_have_their_size_and_all_differ() {
 #[test]
 fn a_batch_holds_different_inputs_or_the_files_next_rows() {
     let batched = Spec { batch_size: Some(2), ..sized("8", "1") };
-    let turn = &requests(&open(batched.clone()), Settings { replies: false, ..closed_loop(1) })[0];
+    let turn = &requests(&open(batched.clone()), StageSettings { replies: false, ..closed_loop(1) })[0];
     assert!(matches!(&turn.payload, Payload::Batch(inputs) if inputs.len() == 2 && inputs[0] != inputs[1]));
     assert_eq!((turn.input_tokens, turn.output_tokens), (Some(16), None));
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int16Array, LargeStringArray, RecordBatch, TimestampMicrosecondArray};
 use net::{HttpClient, Proxies, Tls};
-use record::{Arrival, Load};
+use record::{ArrivalProcess, Load};
 use serde_json::{Map, json};
 use session::{Message, Payload, Session, Step};
 use tokometer_workload::{
-    Content, Lengths, OutFormat, Settings, Sizing, Source, Spec, Tokenizer, Turns, Workload,
+    Lengths, OutputFormat, PromptForm, PromptSizer, Source, Spec, StageSettings, Tokenizer, Turns, Workload,
 };
 
 pub fn lengths(text: &str) -> Vec<Lengths> {
@@ -43,17 +43,17 @@ pub fn file(name: &str, bytes: impl AsRef<[u8]>) -> Workload {
 }
 
 /// A closed-loop stage of this many requests.
-pub fn closed_loop(requests: u64) -> Settings {
-    Settings { requests: Some(requests), ..Settings::new(Load::Concurrency(1)) }
+pub fn closed_loop(requests: u64) -> StageSettings {
+    StageSettings { requests: Some(requests), ..StageSettings::new(Load::Concurrency(1)) }
 }
 
-pub fn at_rate(rate: f64, arrival: Arrival, requests: u64) -> Settings {
-    Settings { load: Load::Rate { rate, arrival, ramp_to: None }, ..closed_loop(requests) }
+pub fn at_rate(rate: f64, arrival: ArrivalProcess, requests: u64) -> StageSettings {
+    StageSettings { load: Load::Rate { rate, arrival, ramp_to: None }, ..closed_loop(requests) }
 }
 
 /// One pass of a file, at its own times if it has any.
-pub fn one_pass(workload: &Workload) -> Settings {
-    Settings::new(if workload.has_times() { Load::Replay } else { Load::Concurrency(1) })
+pub fn one_pass(workload: &Workload) -> StageSettings {
+    StageSettings::new(if workload.has_times() { Load::Replay } else { Load::Concurrency(1) })
 }
 
 /// The sessions of one pass over a file.
@@ -61,7 +61,7 @@ pub fn sessions(workload: &Workload) -> Vec<Session> {
     workload.stream(one_pass(workload)).collect()
 }
 
-pub fn requests(workload: &Workload, settings: Settings) -> Vec<Step> {
+pub fn requests(workload: &Workload, settings: StageSettings) -> Vec<Step> {
     workload.stream(settings).flat_map(|conversation| conversation.steps.into_steps()).collect()
 }
 
@@ -76,7 +76,7 @@ pub fn text(turn: &Step) -> &str {
     &messages(turn)[0].text
 }
 
-pub fn texts(workload: &Workload, settings: Settings) -> Vec<String> {
+pub fn texts(workload: &Workload, settings: StageSettings) -> Vec<String> {
     requests(workload, settings).iter().map(|turn| text(turn).to_owned()).collect()
 }
 
@@ -154,8 +154,8 @@ pub fn load_tokenizer(name: &str) -> Result<Tokenizer, String> {
 pub fn test_tokenizer(whole: fn(&str) -> bool) -> Tokenizer {
     let letters =
         ('a'..='z').chain('A'..='Z').chain(".,".chars()).flat_map(|c| [c.to_string(), format!("##{c}")]);
-    let openers = (0..3000).map(|nonce| Sizing::sample(1, nonce));
-    let words = pieces(&Sizing::sample(20_000, 0)).into_iter().chain(openers).filter(|word| whole(word));
+    let openers = (0..3000).map(|nonce| PromptSizer::sample(1, nonce));
+    let words = pieces(&PromptSizer::sample(20_000, 0)).into_iter().chain(openers).filter(|word| whole(word));
     let tokens = ["[UNK]", "eos", "<|undeclared|>"]
         .map(String::from)
         .into_iter()
@@ -176,16 +176,16 @@ pub fn test_tokenizer(whole: fn(&str) -> bool) -> Tokenizer {
     load_tokenizer(folder.path().to_str().unwrap()).unwrap()
 }
 
-pub fn with_tokenizer(tokenizer: Tokenizer, settings: Settings) -> Settings {
-    Settings { sizing: Sizing::exact(&tokenizer), tokenizer: Some(Arc::new(tokenizer)), ..settings }
+pub fn with_tokenizer(tokenizer: Tokenizer, settings: StageSettings) -> StageSettings {
+    StageSettings { sizer: PromptSizer::exact(&tokenizer), tokenizer: Some(Arc::new(tokenizer)), ..settings }
 }
 
 /// The file that `workload` writes.
 pub fn written(
     workload: &Workload,
-    settings: &Settings,
-    format: OutFormat,
-    content: Option<Content>,
+    settings: &StageSettings,
+    format: OutputFormat,
+    content: Option<PromptForm>,
 ) -> String {
     let mut bytes = Vec::new();
     workload.write(settings, format, content, &mut bytes).unwrap();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tokometer_workload::{Content, OutFormat, Settings, Spec, Tokenizer};
+use tokometer_workload::{OutputFormat, PromptForm, Spec, StageSettings, Tokenizer};
 
 use crate::support::*;
 
@@ -27,8 +27,8 @@ fn random_ids(tokenizer: Tokenizer, count: u64) -> BTreeSet<u64> {
     let file = written(
         &open(sized("1000", "1")),
         &with_tokenizer(tokenizer, closed_loop(count)),
-        OutFormat::TrtllmBench,
-        Some(Content::Ids),
+        OutputFormat::TrtllmBench,
+        Some(PromptForm::Ids),
     );
     let rows = file.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     rows.flat_map(|row| serde_json::from_value::<Vec<u64>>(row["input_ids"].clone()).unwrap()).collect()
@@ -65,7 +65,7 @@ fn ids_of_real_text_are_decoded_for_a_server_that_takes_none() {
     let tokenizer = test_tokenizer(|_| true);
     let workload = file("w", json!({ "input_ids": tokenizer.encode("The qq river.") }).to_string());
     assert_eq!(
-        texts(&workload, with_tokenizer(tokenizer, Settings { ids_as_text: true, ..closed_loop(1) })),
+        texts(&workload, with_tokenizer(tokenizer, StageSettings { ids_as_text: true, ..closed_loop(1) })),
         ["The qq river."]
     );
 }

@@ -1,9 +1,9 @@
 //! Written files read back as the workload that they were made from, and descriptions match arithmetic.
 
-use record::{Arrival, Nanos};
+use record::{ArrivalProcess, Nanos};
 use serde_json::{Value, json};
 use session::{Graph, Session, Step};
-use tokometer_workload::{Class, Content, OutFormat, Spec, Workload};
+use tokometer_workload::{Class, OutputFormat, PromptForm, Spec, Workload};
 
 use crate::support::*;
 
@@ -28,11 +28,11 @@ fn full_mix() -> Workload {
 
 #[test]
 fn lengths_round_trip_to_the_same_requests() {
-    let settings = at_rate(3.0, Arrival::Poisson, 60);
-    let text = written(&full_mix(), &settings, OutFormat::Jsonl, Some(Content::Lengths));
+    let settings = at_rate(3.0, ArrivalProcess::Poisson, 60);
+    let text = written(&full_mix(), &settings, OutputFormat::Jsonl, Some(PromptForm::Lengths));
     let again = file("w", &text);
     assert_eq!(sessions(&again), full_mix().stream(settings).collect::<Vec<_>>());
-    assert_eq!(written(&again, &one_pass(&again), OutFormat::Jsonl, None), text);
+    assert_eq!(written(&again, &one_pass(&again), OutputFormat::Jsonl, None), text);
 }
 
 #[test]
@@ -44,9 +44,9 @@ fn text_and_images_round_trip_to_the_same_requests() {
         Session { steps: Graph::chain(steps), ..session }
     };
     for workload in [full_mix(), with_images] {
-        let settings = at_rate(3.0, Arrival::Poisson, 30);
+        let settings = at_rate(3.0, ArrivalProcess::Poisson, 30);
         let again =
-            sessions(&file("w", written(&workload, &settings, OutFormat::Jsonl, Some(Content::Text))));
+            sessions(&file("w", written(&workload, &settings, OutputFormat::Jsonl, Some(PromptForm::Text))));
         assert_eq!(
             again.into_iter().map(sent).collect::<Vec<_>>(),
             workload.stream(settings).map(sent).collect::<Vec<_>>()
@@ -61,7 +61,7 @@ fn a_traces_blocks_survive_conversion_also_behind_a_prefix() {
     for prefix_tokens in [0, 30] {
         let workload = try_file("t", trace, Spec { prefix_tokens, ..Spec::default() }).unwrap();
         assert_eq!(
-            sessions(&file("w", written(&workload, &one_pass(&workload), OutFormat::Jsonl, None))),
+            sessions(&file("w", written(&workload, &one_pass(&workload), OutputFormat::Jsonl, None))),
             sessions(&workload)
         );
     }
@@ -70,8 +70,8 @@ fn a_traces_blocks_survive_conversion_also_behind_a_prefix() {
 #[test]
 fn tensorrts_json_has_its_keys_and_round_trips() {
     let workload = open(Spec { adapters: adapters().adapters, ..sized("4..9", "2..6") });
-    let settings = with_tokenizer(test_tokenizer(|_| false), at_rate(4.0, Arrival::Poisson, 20));
-    let text = written(&workload, &settings, OutFormat::TrtllmJson, None);
+    let settings = with_tokenizer(test_tokenizer(|_| false), at_rate(4.0, ArrivalProcess::Poisson, 20));
+    let text = written(&workload, &settings, OutputFormat::TrtllmJson, None);
     let document: Value = serde_json::from_str(&text).unwrap();
     assert!(document["samples"][1].as_object().unwrap().keys().eq([
         "input_ids",
@@ -88,17 +88,17 @@ fn tensorrts_json_has_its_keys_and_round_trips() {
     let plan = |it: Session| (it.due, it.adapter, it.steps[0].input_tokens, it.steps[0].output_tokens);
     assert!(sessions(&again).into_iter().map(plan).eq(workload.stream(settings).map(plan)));
     let twice: Value =
-        serde_json::from_str(&written(&again, &one_pass(&again), OutFormat::TrtllmJson, None)).unwrap();
+        serde_json::from_str(&written(&again, &one_pass(&again), OutputFormat::TrtllmJson, None)).unwrap();
     assert_eq!(twice["samples"], document["samples"]);
 }
 
 #[test]
 fn tensorrts_delays_are_constant_or_none_as_asked() {
-    for (settings, delay) in [(at_rate(4.0, Arrival::Constant, 3), 0.25), (closed_loop(3), 0.0)] {
+    for (settings, delay) in [(at_rate(4.0, ArrivalProcess::Constant, 3), 0.25), (closed_loop(3), 0.0)] {
         let text = written(
             &open(sized("2", "2")),
             &with_tokenizer(test_tokenizer(|_| false), settings),
-            OutFormat::TrtllmJson,
+            OutputFormat::TrtllmJson,
             None,
         );
         let document: Value = serde_json::from_str(&text).unwrap();
@@ -116,7 +116,7 @@ fn tensorrts_delays_are_constant_or_none_as_asked() {
 fn trtllm_bench_numbers_its_rows_round_trips_and_names_what_it_drops() {
     let source = file("w", TENSORRT);
     let mut bytes = Vec::new();
-    let notices = source.write(&one_pass(&source), OutFormat::TrtllmBench, None, &mut bytes).unwrap();
+    let notices = source.write(&one_pass(&source), OutputFormat::TrtllmBench, None, &mut bytes).unwrap();
     assert_contains(&notices.concat(), &["times", "adapters"]);
     let text = String::from_utf8(bytes).unwrap();
     assert_eq!(
@@ -124,13 +124,13 @@ fn trtllm_bench_numbers_its_rows_round_trips_and_names_what_it_drops() {
         json!({"task_id": 2, "input_ids": [8], "output_tokens": 5}).to_string()
     );
     let again = file("w", &text);
-    assert_eq!(written(&again, &one_pass(&again), OutFormat::TrtllmBench, None), text);
+    assert_eq!(written(&again, &one_pass(&again), OutputFormat::TrtllmBench, None), text);
 }
 
 #[test]
 fn what_a_format_cannot_hold_is_refused() {
     let refusal = |workload: Workload| {
-        workload.write(&closed_loop(2), OutFormat::TrtllmJson, None, &mut Vec::new()).unwrap_err()
+        workload.write(&closed_loop(2), OutputFormat::TrtllmJson, None, &mut Vec::new()).unwrap_err()
     };
     assert_contains(&refusal(open(sized("5", "5"))).to_string(), &["--tokenizer"]);
     assert_contains(&refusal(full_mix()).to_string(), &["turns"]);

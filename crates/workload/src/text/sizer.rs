@@ -26,7 +26,7 @@ static DEFAULT_CORPUS: LazyLock<Arc<Corpus>> =
 /// A full stop or a comma counts as a word. The default assumes one token a word, which holds for most
 /// models. It is cheap to clone and holds no tokenizer.
 #[derive(Clone, Default)]
-pub struct Sizing {
+pub struct PromptSizer {
     /// A corpus for this tokenizer or server; `None` uses the default one.
     corpus: Option<Arc<Corpus>>,
     exact: bool,
@@ -34,7 +34,7 @@ pub struct Sizing {
     template_tokens: Option<u32>,
 }
 
-impl Sizing {
+impl PromptSizer {
     /// Makes prompts that `tokenizer` encodes to exactly the asked length. A vocabulary with too few English
     /// words gets close instead, and [`is_exact`](Self::is_exact) says so.
     pub fn exact(tokenizer: &Tokenizer) -> Self {
@@ -54,7 +54,7 @@ impl Sizing {
             },
             None => Self {
                 template_tokens: None,
-                ..Self::learn(
+                ..Self::calibrate(
                     &[SHORT_SAMPLE_WORDS, LONG_SAMPLE_WORDS]
                         .map(|words| (words, count(&Self::sample(words, 0)))),
                 )
@@ -72,11 +72,11 @@ impl Sizing {
     ///
     /// The slope of a line through them is the tokens per word, and its intercept is the chat template.
     /// Missing, constant or implausible counts give the default.
-    pub fn learn(samples: &[(u32, Option<u32>)]) -> Self {
+    pub fn calibrate(samples: &[(u32, Option<u32>)]) -> Self {
         let counted = samples.iter().filter_map(|&(words, tokens)| Some((words, tokens.filter(|&n| n > 0)?)));
-        let sizing = Self::fit_line(counted.clone());
-        if sizing.tokens_per_word.is_none_or(|slope| slope == 1.0) {
-            return sizing;
+        let sizer = Self::fit_line(counted.clone());
+        if sizer.tokens_per_word.is_none_or(|slope| slope == 1.0) {
+            return sizer;
         }
         // Simulated servers often count by splitting at spaces. A corpus that ignores punctuation matches
         // that exactly.
@@ -88,7 +88,7 @@ impl Sizing {
                 corpus: Some(Arc::new(DEFAULT_CORPUS.with_uncounted_punctuation())),
                 ..Self::fit_line(spaced)
             },
-            false => sizing,
+            false => sizer,
         }
     }
 
@@ -120,7 +120,7 @@ impl Sizing {
         self.tokens_per_word
     }
 
-    /// The tokens that the server added to each sample; known only after [`learn`](Self::learn).
+    /// The tokens that the server added to each sample; known only after [`calibrate`](Self::calibrate).
     pub fn template_tokens(&self) -> Option<u32> {
         self.template_tokens
     }

@@ -6,7 +6,7 @@ use std::sync::Once;
 
 /// Runs `decode`, and returns `None` if it panics. The panic's message is not printed, because the caller
 /// reports a bad file instead.
-pub fn guarded<T>(decode: impl FnOnce() -> T) -> Option<T> {
+pub fn catch_panic<T>(decode: impl FnOnce() -> T) -> Option<T> {
     thread_local!(static DECODING: Cell<bool> = const { Cell::new(false) });
     static INSTALL_HOOK: Once = Once::new();
     INSTALL_HOOK.call_once(|| {
