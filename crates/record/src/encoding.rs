@@ -17,9 +17,9 @@ pub fn utf8_reader<R: BufRead>(mut source: R) -> io::Result<(&'static Encoding, 
     // page: `chardetng` reads "£5" as "Ł5".
     let encoding = match head {
         _ if let Some((marked, _)) = Encoding::for_bom(head) => marked,
-        // Two Latin characters, or the start of a comment or a section, which may go on in any script.
-        [1..=255, 0, 1..=255, 0, ..] | [b'#' | b';' | b'[', 0, _, 1..=255, ..] => UTF_16LE,
-        [0, 1..=255, 0, 1..=255, ..] | [0, b'#' | b';' | b'[', 1..=255, ..] => UTF_16BE,
+        // Two Latin characters, or the start of a comment, a section or a quoted name, which may go on in any script.
+        [1..=255, 0, 1..=255, 0, ..] | [b'#' | b';' | b'[' | b'"', 0, _, 1..=255, ..] => UTF_16LE,
+        [0, 1..=255, 0, 1..=255, ..] | [0, b'#' | b';' | b'[' | b'"', 1..=255, ..] => UTF_16BE,
         // The first character beyond ASCII is not UTF-8.
         _ if !rest.is_empty() && valid_utf8.is_ascii() => WINDOWS_1252,
         _ => UTF_8,

@@ -31,10 +31,6 @@ pub enum ArrivalProcess {
     Gamma(f64),
 }
 
-/// The name by which the frozen reader of format-1 journals refers to [`ArrivalProcess`].
-#[doc(hidden)]
-pub type Arrival = ArrivalProcess;
-
 impl FromStr for ArrivalProcess {
     type Err = String;
 

@@ -193,8 +193,8 @@ impl CheckedSpec {
             duration: level.duration,
             shard: self.shard(),
             lengths: LengthPair {
-                output_tokens: capped.or(level.cell.output_tokens.clone()),
-                ..level.cell.clone()
+                output_tokens: capped.or(level.lengths.output_tokens.clone()),
+                ..level.lengths.clone()
             },
             replies: api.is_none_or(|api| api.unit == Unit::Tokens),
             documents: api.is_some_and(|api| api.has(Feature::Documents)),

@@ -11,7 +11,7 @@ pub(crate) struct Level {
     pub requests: Option<u64>,
     pub duration: Option<Nanos>,
     /// The lengths that override the workload's.
-    pub cell: LengthPair,
+    pub lengths: LengthPair,
     /// The input and output length for what the user left open, if they are not the usual ones.
     pub default_lengths: Option<(u32, u32)>,
     /// Which repeat of the same level this is, from 0.
@@ -27,9 +27,20 @@ pub(crate) struct Level {
 impl Level {
     /// A level that nothing ends yet.
     pub fn new(load: Load) -> Self {
-        let (max_in_flight, requests, duration, cell, default_lengths, repeat, pause, offset, trial) =
+        let (max_in_flight, requests, duration, lengths, default_lengths, repeat, pause, offset, trial) =
             Default::default();
-        Self { load, max_in_flight, requests, duration, cell, default_lengths, repeat, pause, offset, trial }
+        Self {
+            load,
+            max_in_flight,
+            requests,
+            duration,
+            lengths,
+            default_lengths,
+            repeat,
+            pause,
+            offset,
+            trial,
+        }
     }
 
     pub fn one_stream() -> Self {

@@ -86,8 +86,8 @@ impl<'a> StageRunner<'a> {
             max_in_flight: level.max_in_flight,
             requests: level.requests,
             duration: level.duration,
-            input_tokens: level.cell.input_tokens.as_ref().map(ToString::to_string),
-            output_tokens: level.cell.output_tokens.as_ref().map(ToString::to_string),
+            input_tokens: level.lengths.input_tokens.as_ref().map(ToString::to_string),
+            output_tokens: level.lengths.output_tokens.as_ref().map(ToString::to_string),
             repeat: level.repeat,
         };
         let mut record = StageRecord { plan, started: self.run.now(), end: None, error };
@@ -99,7 +99,7 @@ impl<'a> StageRunner<'a> {
     fn run_stage(&mut self, arm: &Arm, level: &Level, strategy: &mut dyn Strategy) -> Result<()> {
         let (run, checked) = (self.run, self.run.checked);
         let (settings, encoder) = (arm.workload_settings(run, &self.info, level), &arm.stage.encoder);
-        let with_lengths = Level { cell: checked.workload.lengths(&settings), ..level.clone() };
+        let with_lengths = Level { lengths: checked.workload.lengths(&settings), ..level.clone() };
         let mut record =
             self.add_stage(&arm.stage.model, encoder.api, encoder.options.stream, &with_lengths, None);
         self.folder.write_info(&self.info).map_err(Error::storage)?;

@@ -67,8 +67,8 @@ pub(super) fn description(checked: &CheckedSpec, bounds: &SearchSettings) -> Str
 
 impl Capacity {
     pub fn new(checked: &CheckedSpec, bounds: SearchSettings) -> Self {
-        let cell = checked.workload.grid().into_iter().next().unwrap_or_default();
-        Self { bounds, level: Level { cell, ..Level::one_stream() }, search: None, running: None }
+        let lengths = checked.workload.grid().into_iter().next().unwrap_or_default();
+        Self { bounds, level: Level { lengths, ..Level::one_stream() }, search: None, running: None }
     }
 }
 

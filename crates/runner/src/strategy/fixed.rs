@@ -77,9 +77,10 @@ pub(super) fn levels(checked: &mut CheckedSpec, spec: &FixedSpec) -> Result<Opti
     // Repeats are the outer loop, so that a slow drift of the server falls on every level alike.
     let mut levels = Vec::new();
     for repeat in 0..repeats {
-        for (cell, &load) in grid.iter().flat_map(|cell| loads.iter().map(move |load| (cell, load))) {
-            let (cell, max_in_flight) = (cell.clone(), spec.max_in_flight);
-            levels.push(Level { max_in_flight, requests, duration, cell, repeat, ..Level::new(load) });
+        for (lengths, &load) in grid.iter().flat_map(|lengths| loads.iter().map(move |load| (lengths, load)))
+        {
+            let (lengths, max_in_flight) = (lengths.clone(), spec.max_in_flight);
+            levels.push(Level { max_in_flight, requests, duration, lengths, repeat, ..Level::new(load) });
         }
     }
     if shard.is_some() {

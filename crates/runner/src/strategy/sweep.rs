@@ -58,8 +58,12 @@ impl Sweep {
         let by_requests = length.requests.map_or(u64::MAX, |requests| requests / 2);
         let max_streams =
             by_requests.min(checked.max_connections() as u64 / 3 * 2).min(MAX_STREAMS.into()) as u32;
-        let curves =
-            checked.workload.grid().into_iter().map(|cell| Level { cell, ..Level::one_stream() }).collect();
+        let curves = checked
+            .workload
+            .grid()
+            .into_iter()
+            .map(|lengths| Level { lengths, ..Level::one_stream() })
+            .collect();
         Self { length, max_streams, curves, stages: Vec::new(), running: None }
     }
 

@@ -368,7 +368,7 @@ mod tests {
         assert_eq!(converted::<Entry, record::Entry>(), 5);
         assert_eq!(converted::<Api, record::Api>(), 7);
         assert_eq!(converted::<Load, record::Load>(), 3);
-        assert_eq!(converted::<Arrival, record::Arrival>(), 3);
+        assert_eq!(converted::<Arrival, record::ArrivalProcess>(), 3);
         assert_eq!(converted::<Stop, record::Stop>(), 5);
         assert_eq!(converted::<Outcome, record::Outcome>(), 3);
         assert_eq!(converted::<ErrorKind, record::ErrorKind>(), 8);
