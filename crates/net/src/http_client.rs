@@ -157,29 +157,9 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-    use std::net::TcpListener;
-    use std::thread::{JoinHandle, sleep, spawn};
+    use stub::{Server, write};
 
     use super::*;
-
-    /// Answers one request with `reply` and then `drips` slow bytes, and returns what it was sent.
-    fn serve(reply: String, drips: usize) -> (String, JoinHandle<String>) {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let server = spawn(move || {
-            let (mut socket, _) = listener.accept().unwrap();
-            let mut request = [0; 4096];
-            let len = socket.read(&mut request).unwrap();
-            socket.write_all(reply.as_bytes()).unwrap();
-            for _ in 0..drips {
-                sleep(Duration::from_millis(50));
-                socket.write_all(b"x").ok();
-            }
-            String::from_utf8_lossy(&request[..len]).into_owned()
-        });
-        (url, server)
-    }
 
     fn client() -> HttpClient {
         HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap()
@@ -187,30 +167,40 @@ mod tests {
 
     #[test]
     fn no_header_follows_a_redirect_to_another_origin() {
-        let (second_url, second) = serve("HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nhi".into(), 0);
-        let (url, first) =
-            serve(format!("HTTP/1.1 307 x\r\nlocation: {second_url}\r\ncontent-length: 0\r\n\r\n"), 0);
-        let mut call = Call { timeout: Duration::from_secs(60), ..Call::get(url) };
+        let second = Server::start(|_| stub::Reply::ok("hi"));
+        let location = second.url.clone();
+        let first = Server::start(move |_| stub::Reply::new(307, "").header("location", &location));
+        let mut call = Call { timeout: Duration::from_secs(60), ..Call::get(&first.url) };
         call.headers.insert("x-api-key", "secret".parse().unwrap());
 
         assert_eq!(client().send(call).unwrap().body, b"hi");
-        assert!(first.join().unwrap().contains("secret"));
-        assert!(!second.join().unwrap().contains("secret"));
+        assert_eq!(first.requests()[0].header("x-api-key"), Some("secret"));
+        assert!(!format!("{:?}", second.requests()[0]).contains("secret"));
     }
 
     #[test]
     fn a_huge_reply_is_cut_off() {
-        let (url, _) = serve(format!("HTTP/1.1 200 OK\r\n\r\n{}", "x".repeat(100)), 0);
+        // No length is stated, so the client can only count.
+        let url =
+            Server::raw(|_, socket| write(socket, &format!("HTTP/1.1 200 OK\r\n\r\n{}", "x".repeat(100))))
+                .url;
         let call = Call { max_bytes: 10, timeout: Duration::from_secs(60), ..Call::get(url) };
         assert_eq!(client().send(call).unwrap_err(), HttpError::TooLarge(10));
     }
 
     #[test]
-    fn a_dripping_reply_times_out_as_a_whole() {
-        let (url, _) = serve("HTTP/1.1 200 OK\r\n\r\n".into(), 200);
+    fn the_timeout_covers_a_body_that_keeps_arriving_slowly() {
+        let server = Server::raw(|_, socket| {
+            write(socket, "HTTP/1.1 200 OK\r\n\r\n");
+            for _ in 0..200 {
+                std::thread::sleep(Duration::from_millis(50));
+                write(socket, "x");
+            }
+            false
+        });
         let timeout = Duration::from_millis(300);
         assert_eq!(
-            client().send(Call { timeout, ..Call::get(url) }).unwrap_err(),
+            client().send(Call { timeout, ..Call::get(server.url) }).unwrap_err(),
             HttpError::Timeout(timeout)
         );
     }

@@ -8,29 +8,33 @@ use net::{Call, HttpClient};
 
 use crate::Error;
 
+/// The file that holds a tokenizer, in a repository and in a cache.
 pub const FILE: &str = "tokenizer.json";
+/// The largest tokenizer file that is read.
 pub const MAX_BYTES: u64 = 256 << 20;
-const TIMEOUT: Duration = Duration::from_secs(120);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// A model's repository on the hub, at one revision.
 pub struct Repo<'a> {
     name: &'a str,
     revision: &'a str,
 }
 
 impl<'a> Repo<'a> {
-    /// Reads `[OWNER/]NAME[@REVISION]`. Both become parts of paths, so only plain words pass.
+    /// Reads `[OWNER/]NAME[@REVISION]`. Each part goes into a file path, so none may be able to leave its folder.
     pub fn parse(text: &'a str) -> Option<Self> {
         let (name, revision) = text.split_once('@').unwrap_or((text, "main"));
-        let plain = name.split('/').count() <= 2 && name.split('/').chain([revision]).all(is_plain);
-        (plain && !name.ends_with(".json")).then_some(Self { name, revision })
+        let is_safe = name.split('/').count() <= 2 && name.split('/').chain([revision]).all(is_safe_in_path);
+        (is_safe && !name.ends_with(".json")).then_some(Self { name, revision })
     }
 }
 
-fn is_plain(word: &str) -> bool {
+fn is_safe_in_path(word: &str) -> bool {
     word.starts_with(|c: char| c.is_ascii_alphanumeric())
         && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
+/// Where the hub and its caches are, and how to sign in.
 pub struct Hub {
     endpoint: String,
     home: PathBuf,
@@ -40,6 +44,7 @@ pub struct Hub {
 }
 
 impl Hub {
+    /// Reads the environment variables that Hugging Face's own tools use. `variable` looks one up.
     pub fn from_env(variable: impl Fn(&str) -> Option<String>) -> Self {
         let variable = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
         let path = |name: &str| variable(name).map(PathBuf::from);
@@ -60,7 +65,8 @@ impl Hub {
         }
     }
 
-    /// Gives the first copy that `parse` accepts, so a damaged cache heals and a bad download is never kept.
+    /// Returns the first cached copy that `parse` accepts, or else downloads one. A download is cached only if
+    /// `parse` accepts it.
     pub fn fetch<T>(
         &self,
         repo: &Repo,
@@ -68,51 +74,52 @@ impl Hub {
         parse: impl Fn(&[u8]) -> Result<T, String>,
     ) -> Result<T, Error> {
         let folder = format!("models--{}", repo.name.replace('/', "--"));
-        let theirs = self.cache.join(&folder);
-        let commit = std::fs::read_to_string(theirs.join("refs").join(repo.revision)).ok();
-        let commit = commit.as_deref().map(str::trim).filter(|commit| is_plain(commit));
-        // The hub's layout needs a commit and a blob id, which mirrors leave out, so downloads go beside it.
-        let ours = self.home.join("tokometer").join(folder).join(repo.revision).join(FILE);
-        let copies = [&theirs.join("snapshots").join(commit.unwrap_or(repo.revision)).join(FILE), &ours];
+        let hub_folder = self.cache.join(&folder);
+        let commit = std::fs::read_to_string(hub_folder.join("refs").join(repo.revision)).ok();
+        let commit = commit.as_deref().map(str::trim).filter(|commit| is_safe_in_path(commit));
+        // The hub's cache is keyed by commit and blob id, which mirrors do not send, so we keep a cache of our own.
+        let own_copy = self.home.join("tokometer").join(folder).join(repo.revision).join(FILE);
+        let copies =
+            [&hub_folder.join("snapshots").join(commit.unwrap_or(repo.revision)).join(FILE), &own_copy];
         if let Some(found) = copies.iter().find_map(|path| parse(&std::fs::read(path).ok()?).ok()) {
             return Ok(found);
         }
-        let fault = |what| Error(format!("tokenizer {}: {what}", repo.name));
-        let bytes = self.download(repo, client).map_err(fault)?;
-        let found = parse(&bytes).map_err(fault)?;
+        let to_error = |what| Error(format!("tokenizer {}: {what}", repo.name));
+        let bytes = self.download(repo, client).map_err(to_error)?;
+        let found = parse(&bytes).map_err(to_error)?;
         // A read-only home only costs another download.
-        save(&ours, &bytes).ok();
+        save(&own_copy, &bytes).ok();
         Ok(found)
     }
 
     fn download(&self, repo: &Repo, client: &HttpClient) -> Result<Vec<u8>, String> {
-        let instead = format!("give the path of a {FILE}, or leave --tokenizer out");
+        let advice = format!("give the path of a {FILE}, or leave --tokenizer out");
         if self.offline {
             let cache = self.cache.display();
-            return Err(format!("it is neither a file nor in {cache}, and HF_HUB_OFFLINE is set; {instead}"));
+            return Err(format!("it is neither a file nor in {cache}, and HF_HUB_OFFLINE is set; {advice}"));
         }
         let url =
             format!("{}/{}/resolve/{}/{FILE}", self.endpoint.trim_end_matches('/'), repo.name, repo.revision);
-        let mut call = Call { timeout: TIMEOUT, max_bytes: MAX_BYTES, ..Call::get(url) };
+        let mut call = Call { timeout: DOWNLOAD_TIMEOUT, max_bytes: MAX_BYTES, ..Call::get(url) };
         if let Some(token) = &self.token {
             let value = format!("Bearer {}", token.trim()).parse();
             call.headers.insert("authorization", value.map_err(|_| "the hub token holds a bad character")?);
         }
         let reply =
-            client.send(call).map_err(|error| format!("the hub cannot be reached ({error}); {instead}"))?;
+            client.send(call).map_err(|error| format!("the hub cannot be reached ({error}); {advice}"))?;
         match reply.status {
             200 => Ok(reply.body),
             status @ (401 | 403) => Err(format!(
                 "the hub answered {status}. Check the name, and set HF_TOKEN if the model is gated or private; \
-                 or {instead}"
+                 or {advice}"
             )),
-            404 => Err(format!("it is not a file, and the hub has no {FILE} under that name; {instead}")),
-            status => Err(format!("the hub answered {status}; {instead}")),
+            404 => Err(format!("it is not a file, and the hub has no {FILE} under that name; {advice}")),
+            status => Err(format!("the hub answered {status}; {advice}")),
         }
     }
 }
 
-/// Shards that start together share the cache, so the file appears whole or not at all.
+/// Writes the file atomically, because shards that start together share the cache.
 fn save(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     std::fs::create_dir_all(folder)?;
@@ -124,26 +131,10 @@ fn save(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
-    use std::net::TcpListener;
-    use std::thread::JoinHandle;
-
     use net::{Proxies, Tls};
+    use stub::{Reply, Server};
 
     use super::*;
-
-    /// Answers one request, and returns it.
-    fn serve(status: u16, body: &'static str) -> (String, JoinHandle<String>) {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/", listener.local_addr().unwrap());
-        let answer = move || {
-            let (mut socket, mut request) = (listener.accept().unwrap().0, vec![0; 4096]);
-            let read = socket.read(&mut request).unwrap();
-            write!(socket, "HTTP/1.1 {status} x\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
-            String::from_utf8_lossy(&request[..read]).into_owned()
-        };
-        (url, std::thread::spawn(answer))
-    }
 
     fn fetch(home: &Path, name: &str, variables: &[(&str, &str)]) -> Result<String, String> {
         let hub = Hub::from_env(|wanted| match wanted {
@@ -162,15 +153,17 @@ mod tests {
 
     #[test]
     fn a_download_carries_the_token_and_serves_later_runs_offline() {
-        let (home, (url, server)) = (tempfile::tempdir().unwrap(), serve(200, "good"));
+        let (home, server) = (tempfile::tempdir().unwrap(), Server::start(|_| Reply::ok("good")));
+        let url = format!("{}/", server.url);
         assert!(fetch(home.path(), "a/b@v2", &[OFFLINE]).unwrap_err().contains("HF_HUB_OFFLINE"));
         assert_eq!(
             fetch(home.path(), "a/b@v2", &[("HF_ENDPOINT", &url), ("HF_TOKEN", "hf_x")]).unwrap(),
             "good"
         );
 
-        let request = server.join().unwrap();
-        assert!(request.starts_with("GET /a/b/resolve/v2/tokenizer.json") && request.contains("Bearer hf_x"));
+        let request = &server.requests()[0];
+        assert_eq!(request.line(), "GET /a/b/resolve/v2/tokenizer.json");
+        assert_eq!(request.header("authorization"), Some("Bearer hf_x"));
         assert_eq!(fetch(home.path(), "a/b@v2", &[OFFLINE]).unwrap(), "good");
         assert!(fetch(home.path(), "a/b", &[OFFLINE]).is_err(), "another revision is another file");
     }
@@ -188,9 +181,9 @@ mod tests {
     #[test]
     fn a_refusal_or_a_damaged_download_is_explained_and_not_kept() {
         let home = tempfile::tempdir().unwrap();
-        for (status, said) in [(401, "HF_TOKEN"), (404, "has no tokenizer.json"), (200, "damaged")] {
-            let (url, _) = serve(status, "<html>");
-            assert!(fetch(home.path(), "a/b", &[("HF_ENDPOINT", &url)]).unwrap_err().contains(said));
+        for (status, message) in [(401, "HF_TOKEN"), (404, "has no tokenizer.json"), (200, "damaged")] {
+            let url = Server::start(move |_| Reply::new(status, "<html>")).url;
+            assert!(fetch(home.path(), "a/b", &[("HF_ENDPOINT", &url)]).unwrap_err().contains(message));
         }
         assert_eq!(home.path().read_dir().unwrap().count(), 0);
     }

@@ -1,47 +1,28 @@
 //! The watcher against a scripted server on loopback.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread::{sleep, spawn};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use net::{HttpClient, Proxies, Tls};
 use record::{Engine, Entry, Model, Scrape};
+use stub::Reply;
 
 use super::lock::lock;
 use super::*;
 
+/// An entry of TensorRT-LLM's `/perf_metrics`.
 const RECORD: &str =
     r#"{"request_id": 1, "perf_metrics": {"timing_metrics": {"arrival_time": 1, "first_token_time": 2}}}"#;
 
-struct Server {
-    url: String,
-    paths: Arc<Mutex<Vec<String>>>,
-}
+struct Server(stub::Server);
 
-/// `answer` gets a path and how often it was asked for before.
-fn serve(answer: impl Fn(&str, usize) -> (u16, String) + Send + Sync + 'static) -> Server {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let server = Server { url: format!("http://{}", listener.local_addr().unwrap()), paths: Arc::default() };
-    let (paths, answer) = (server.paths.clone(), Arc::new(answer));
-    spawn(move || {
-        for mut socket in listener.incoming().flatten() {
-            let lines = BufReader::new(&socket).lines().map_while(Result::ok);
-            let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-            let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)).map(str::to_owned) else {
-                continue;
-            };
-            let earlier = lock(&paths).iter().filter(|known| **known == path).count();
-            lock(&paths).push(path.clone());
-            let answer = answer.clone();
-            spawn(move || {
-                let (status, body) = answer(&path, earlier);
-                write!(socket, "HTTP/1.1 {status} x\r\ncontent-length: {}\r\n\r\n{body}", body.len()).ok();
-            });
-        }
-    });
-    server
+/// `script` gets a path and how often it was requested before, and returns a status and a body.
+fn serve(script: impl Fn(&str, usize) -> (u16, String) + Send + Sync + 'static) -> Server {
+    Server(stub::Server::start(move |request| {
+        let (status, body) = script(&request.target, request.repeat);
+        Reply::new(status, body)
+    }))
 }
 
 impl Server {
@@ -50,14 +31,14 @@ impl Server {
     }
 
     fn watcher_of(&self, target: &Target, extra: &[&str], interval: Duration) -> Watcher {
-        let at = |path: &&str| Endpoint::parse(&format!("{}{path}", self.url)).unwrap();
+        let at = |path: &&str| Endpoint::parse(&format!("{}{path}", self.0.url)).unwrap();
         let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
         let remote = ServerClient { endpoint: at(&"/v1"), headers: net::HeaderMap::new(), client };
         let options = Options { interval, ..Options::default() };
         Watcher::new(remote, None, target, extra.iter().map(at).collect(), Clock::start(), options)
     }
 
-    /// The entries of `stages` stages that are too short for a reading in the middle.
+    /// Watches `stages` stages, each scraped only before and after. `extra` holds the paths of `--metrics-url`.
     fn watch(&self, engine: Engine, extra: &[&str], stages: u32) -> Vec<Entry> {
         let watcher = self.watcher(engine, extra, Duration::from_secs(3600));
         let (entries, sink) = collector();
@@ -66,10 +47,11 @@ impl Server {
     }
 
     fn paths(&self) -> Vec<String> {
-        lock(&self.paths).clone()
+        self.0.requests().into_iter().map(|request| request.target).collect()
     }
 }
 
+/// A sink, and the entries that it has received.
 fn collector() -> (Arc<Mutex<Vec<Entry>>>, Sink) {
     let entries = Arc::<Mutex<Vec<Entry>>>::default();
     (entries.clone(), Arc::new(move |entry| lock(&entries).push(entry)))
@@ -87,7 +69,7 @@ fn failures(entries: &[Entry]) -> Vec<&str> {
 }
 
 #[test]
-fn a_server_without_metrics_is_asked_once_and_in_silence() {
+fn a_server_without_metrics_is_asked_once_and_nothing_is_recorded() {
     for (status, body) in [(404, "no"), (401, ""), (501, ""), (200, "<html>"), (200, "[{}]"), (200, "OK")] {
         let server = serve(move |_, _| (status, body.into()));
         assert_eq!(server.watch(Engine::Unknown, &[], 2), [], "{status} {body}");
@@ -103,8 +85,8 @@ fn a_route_that_was_named_or_found_and_then_fails_is_reported() {
     assert_eq!(failures(&missing), ["the server answered HTTP 404"; 2]);
     assert!(scrapes(&missing)[0].source.ends_with("/gpu"));
 
-    let spoiled = serve(|_, earlier| (200, if earlier == 0 { "a 1" } else { "a 1\nb{" }.into()));
-    assert!(failures(&spoiled.watch(Engine::Unknown, &[], 1))[0].starts_with("line 2"));
+    let malformed = serve(|_, earlier| (200, if earlier == 0 { "a 1" } else { "a 1\nb{" }.into()));
+    assert!(failures(&malformed.watch(Engine::Unknown, &[], 1))[0].starts_with("line 2"));
 }
 
 #[test]
@@ -124,7 +106,7 @@ fn the_last_scrape_waits_for_a_counter_that_lags() {
 }
 
 #[test]
-fn tensorrts_old_timings_are_dropped_its_late_ones_kept_and_its_metrics_route_spared() {
+fn tensorrts_old_timings_are_dropped_its_late_ones_kept_and_its_metrics_route_never_read() {
     let server = serve(|path, earlier| match (path, earlier) {
         ("/perf_metrics", 0) => (200, format!("[{RECORD},{RECORD}]")),
         ("/perf_metrics", 2) => (200, format!("[{RECORD}]")),
@@ -160,7 +142,7 @@ fn scrapes_go_on_until_the_watch_is_dropped() {
         sleep(Duration::from_millis(5));
     }
     drop(watch);
-    assert_eq!(Arc::strong_count(&entries), 1, "the sink is let go");
+    assert_eq!(Arc::strong_count(&entries), 1, "the sink is dropped");
     let entries = lock(&entries);
     assert!(
         scrapes(&entries)[1..4].iter().all(|scrape| (scrape.stage, scrape.moment) == (7, Moment::During))
@@ -182,7 +164,7 @@ fn a_scrape_that_still_hangs_at_the_end_is_given_up_and_reported() {
     assert_eq!(failures(&lock(&entries)), ["no answer within 4s of the stage's end"]);
 }
 
-fn paths_asked_of(target: &Target) -> Vec<String> {
+fn paths_requested_from(target: &Target) -> Vec<String> {
     let server = serve(|_, _| (200, "a 1".into()));
     server.watcher_of(target, &[], Duration::from_secs(3600)).begin(0, "org/a b", collector().1).finish();
     server.paths()
@@ -192,7 +174,7 @@ fn paths_asked_of(target: &Target) -> Vec<String> {
 fn llama_cpps_router_is_asked_for_the_stages_model_without_loading_it() {
     let meta = [("role".to_owned(), "router".into())].into_iter().collect();
     let models = vec![Model { meta, ..Model::default() }];
-    let paths = paths_asked_of(&Target { engine: Engine::LlamaCpp, models, ..Target::default() });
+    let paths = paths_requested_from(&Target { engine: Engine::LlamaCpp, models, ..Target::default() });
     assert_eq!(paths[0], "/metrics?model=org%2Fa+b&autoload=false");
 }
 
@@ -203,5 +185,5 @@ fn a_router_is_scraped_only_if_it_has_one_worker() {
         workers: vec!["w".into(); workers],
         ..Target::default()
     };
-    assert_eq!([1, 2].map(|workers| paths_asked_of(&router(workers)).is_empty()), [false, true]);
+    assert_eq!([1, 2].map(|workers| paths_requested_from(&router(workers)).is_empty()), [false, true]);
 }

@@ -4,38 +4,40 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use record::Engine;
 use serde_json::{Value, json};
+use stub::Reply;
 use tokometer_inspect::discovery::{is_embedding, refresh_context, thinks};
 
-use crate::engines::gist;
-use crate::stub::{Answer, Stub, not_found, ok};
+use crate::support::{Stub, key_facts};
 
-/// An Ollama that has `names`, none of them loaded, and shows each with `show`.
-fn library(names: Vec<String>, show: impl Fn(&str) -> Answer + Send + Sync + 'static) -> Stub {
+/// An Ollama with the models `names`, none of them loaded. `show` answers `/api/show` for a model.
+fn ollama_with(names: Vec<String>, show: impl Fn(&str) -> Reply + Send + Sync + 'static) -> Stub {
     let tags: Vec<Value> = names.iter().map(|name| json!({"name": name})).collect();
-    Stub::new(move |request| match request.line.as_str() {
-        "GET /api/version" => ok(json!({"version": "0.24.0"})),
-        "GET /api/tags" => ok(json!({"models": tags})),
+    Stub::new(move |request| match request.line().as_str() {
+        "GET /api/version" => Reply::ok(json!({"version": "0.24.0"})),
+        "GET /api/tags" => Reply::ok(json!({"models": tags})),
         "POST /api/show" => show(request.body["model"].as_str().unwrap()),
-        _ => not_found(),
+        _ => Reply::not_found(),
     })
 }
 
 #[test]
 fn the_served_context_is_known_once_the_weights_are_loaded() {
     static LOADED: AtomicBool = AtomicBool::new(false);
-    let stub = Stub::new(|request| match request.line.as_str() {
-        "GET /api/version" => ok(json!({"version": "0.24.0"})),
-        "GET /v1/models" => ok(include_str!("captures/ollama-v1-models.json")),
-        "GET /api/tags" => ok(include_str!("captures/ollama-api-tags.json")),
-        "POST /api/show" => ok(include_str!("captures/ollama-api-show.json")),
-        "GET /api/ps" if LOADED.load(Ordering::Relaxed) => ok(include_str!("captures/ollama-api-ps.json")),
-        _ => not_found(),
+    let stub = Stub::new(|request| match request.line().as_str() {
+        "GET /api/version" => Reply::ok(json!({"version": "0.24.0"})),
+        "GET /v1/models" => Reply::ok(include_str!("captures/ollama-v1-models.json")),
+        "GET /api/tags" => Reply::ok(include_str!("captures/ollama-api-tags.json")),
+        "POST /api/show" => Reply::ok(include_str!("captures/ollama-api-show.json")),
+        "GET /api/ps" if LOADED.load(Ordering::Relaxed) => {
+            Reply::ok(include_str!("captures/ollama-api-ps.json"))
+        }
+        _ => Reply::not_found(),
     });
     let expected = |think: Option<u32>, plain: Option<u32>| {
         json!(["ollama", "0.24.0", [["smollm2-think:latest", think, null], ["smollm2:latest", plain, null]]])
     };
     let mut target = stub.discover();
-    assert_eq!(gist(&target), expected(None, None));
+    assert_eq!(key_facts(&target), expected(None, None));
     let meta = &target.models[1].meta;
     assert_eq!(
         (&meta["trained_context_tokens"], &meta["quantization_level"]),
@@ -43,17 +45,17 @@ fn the_served_context_is_known_once_the_weights_are_loaded() {
     );
 
     LOADED.store(true, Ordering::Relaxed);
-    assert_eq!(gist(&stub.discover()), expected(None, Some(1024)));
+    assert_eq!(key_facts(&stub.discover()), expected(None, Some(1024)));
     refresh_context(&stub.remote, &mut target, "smollm2:latest");
-    assert_eq!(gist(&target), expected(None, Some(1024)));
+    assert_eq!(key_facts(&target), expected(None, Some(1024)));
     // Only `smollm2` is listed as loaded, but the two have the same weights.
     refresh_context(&stub.remote, &mut target, "smollm2-think:latest");
-    assert_eq!(gist(&target), expected(Some(1024), Some(1024)));
+    assert_eq!(key_facts(&target), expected(Some(1024), Some(1024)));
 }
 
 #[test]
 fn a_modelfile_or_the_cloud_sets_the_context_and_capabilities_name_the_kind() {
-    let stub = library(["set", "over", "big:cloud", "embed"].map(String::from).to_vec(), |name| {
+    let stub = ollama_with(["set", "over", "big:cloud", "embed"].map(String::from).to_vec(), |name| {
         let (parameters, capabilities) = match name {
             "set" => ("stop   \"x\"\nnum_ctx                        2048", json!(["completion"])),
             "over" => ("num_ctx 99999", json!(["completion"])),
@@ -61,7 +63,7 @@ fn a_modelfile_or_the_cloud_sets_the_context_and_capabilities_name_the_kind() {
             _ => ("", json!(["embedding"])),
         };
         let info = json!({"x.rope.scaling.original_context_length": 7, "x.context_length": 8192});
-        ok(json!({"parameters": parameters, "capabilities": capabilities, "model_info": info}))
+        Reply::ok(json!({"parameters": parameters, "capabilities": capabilities, "model_info": info}))
     });
     let models = stub.discover().models;
     let facts: Vec<_> =
@@ -73,26 +75,26 @@ fn a_modelfile_or_the_cloud_sets_the_context_and_capabilities_name_the_kind() {
 #[test]
 fn a_large_library_is_listed_whole_and_a_chosen_model_is_shown_later() {
     let names = (0..500).map(|index| format!("m{index}")).collect();
-    let stub = library(names, |_| ok(json!({"capabilities": ["thinking"]})));
+    let stub = ollama_with(names, |_| Reply::ok(json!({"capabilities": ["thinking"]})));
     let mut target = stub.discover();
     assert_eq!((target.models.len(), thinks(&target.models[499])), (500, None));
-    assert!(stub.seen().len() < 100);
+    assert!(stub.requests().len() < 100);
     refresh_context(&stub.remote, &mut target, "m499");
     assert_eq!(thinks(&target.models[499]), Some(true));
 }
 
 #[test]
 fn hanging_descriptions_share_one_timeout() {
-    let stub = library((0..500).map(|index| format!("m{index}")).collect(), |_| Answer::Hang);
+    let stub = ollama_with((0..500).map(|index| format!("m{index}")).collect(), |_| Reply::Hang);
     assert_eq!(stub.discover().models.len(), 500);
-    assert!(stub.seen().iter().filter(|request| request.line == "POST /api/show").count() <= 8);
+    assert!(stub.requests().iter().filter(|request| request.line() == "POST /api/show").count() <= 8);
 }
 
 #[test]
 fn a_web_front_end_with_the_same_version_route_is_not_ollama() {
-    let stub = Stub::new(|request| match request.line.as_str() {
-        "GET /api/version" => ok(json!({"version": "0.6.5"})),
-        _ => Answer::Http(200, "content-type: text/html\r\n", "<!doctype html>".into()),
+    let stub = Stub::new(|request| match request.line().as_str() {
+        "GET /api/version" => Reply::ok(json!({"version": "0.6.5"})),
+        _ => Reply::ok("<!doctype html>").header("content-type", "text/html"),
     });
     assert_eq!(stub.discover().engine, Engine::Unknown);
 }
