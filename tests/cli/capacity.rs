@@ -4,30 +4,42 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::Value;
 
-use crate::support::{Output, Scratch};
+use crate::support::{Output, Scratch, number};
 
 const SMALL: &str = "--input-tokens 8 --output-tokens 2 --out run";
-/// It serves 20 requests a second.
+/// Four slots that each take 200 ms serve 20 requests a second.
 const QUEUE: &str = "--service-time 200ms --service constant --slots 4";
 
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+/// The concurrency of each stage.
+fn concurrencies(summary: &Value) -> Vec<u64> {
+    summary["stages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|stage| stage["load"]["concurrency"].as_u64().unwrap())
+        .collect()
 }
 
 #[test]
 fn capacity_answers_within_its_budget_and_report_gives_the_same_answer() {
     let scratch = Scratch::new();
     let sim = scratch.sim(QUEUE);
-    let line = format!("capacity {} --slo 'ttft.p90<700ms' --budget 15s --demand 100 {SMALL}", sim.url);
+    // With evenly spaced requests there is no queue below 20 a second, so that is the true capacity.
+    let flags = "--slo 'ttft.p90<700ms' --arrival constant --budget 15s --demand 100";
+    let line = format!("capacity {} {flags} {SMALL}", sim.url);
     let output = scratch.call(&line).exits(0).says("Capacity: ").says("replicas");
     assert!(output.stderr.lines().next().unwrap().contains("at most 15s"), "{}", output.stderr);
 
     let summary = scratch.json("run/summary.json");
     let [low, value, high] = ["low", "value", "high"].map(|key| number(&summary["capacity"][key]));
-    assert!(low <= value && value <= high && (8.0..26.0).contains(&value), "{}", summary["capacity"]);
+    // So short a search nears the limit from below, and gives about 18. It must not promise more than there is.
+    assert!((16.0..=20.5).contains(&value), "{}", summary["capacity"]);
+    assert!(low < value && low < 20.0 && value < high, "{}", summary["capacity"]);
     assert_eq!(number(&summary["capacity"]["replicas"]), (100.0 / low).ceil());
     let stages = summary["stages"].as_array().unwrap();
-    assert!(stages.iter().any(|stage| stage["slo"]["met"] == false));
+    let overloaded = stages.iter().filter(|stage| stage["load"]["rate"].as_f64() > Some(30.0));
+    let verdicts: Vec<_> = overloaded.map(|stage| &stage["slo"]["met"]).collect();
+    assert!(!verdicts.is_empty() && verdicts.iter().all(|&met| met == false), "{verdicts:?}");
     assert!(number(&stages.last().unwrap()["started_s"]) - number(&stages[0]["started_s"]) < 15.0);
 
     std::fs::remove_file(scratch.path("run/summary.json")).unwrap();
@@ -67,13 +79,7 @@ fn no_load_above_max_load_is_sent() {
     );
     scratch.call(&line).exits(0).says("at least concurrency 6");
     let summary = scratch.json("run/summary.json");
-    assert!(
-        summary["stages"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|stage| number(&stage["load"]["concurrency"]) <= 6.0)
-    );
+    assert_eq!(concurrencies(&summary).into_iter().max(), Some(6));
 }
 
 #[test]
@@ -110,6 +116,7 @@ fn a_search_that_makes_no_sense_is_refused_and_a_dry_run_sends_nothing() {
         .says("10m")
         .says("1.0000");
     scratch.call(&format!("run {} --sweep --dry-run", sim.url)).exits(0).says("saturation");
+    sim.stop();
     assert_eq!(scratch.read("requests.jsonl"), "");
 }
 
@@ -122,7 +129,10 @@ fn a_sweep_marks_the_knee_of_each_curve_and_stops_past_saturation() {
     scratch.call(&line).exits(0).says("2 (knee)");
     let summary = scratch.json("run/summary.json");
     assert_eq!([&summary["knee"]["value"], &summary["further_knees"][0]["value"]], [2.0, 2.0]);
-    let levels =
-        summary["stages"].as_array().unwrap().iter().map(|stage| number(&stage["load"]["concurrency"]));
-    assert!((8.0..=32.0).contains(&levels.fold(0.0, f64::max)));
+    // For each input length: two doublings past the knee, one more if a pause on this machine made a level look like
+    // a gain, and then the level beside the knee.
+    let levels = concurrencies(&summary);
+    let curves: Vec<_> = levels.split_inclusive(|&level| level == 3).collect();
+    assert_eq!(curves.len(), 2, "{levels:?}");
+    assert!(curves.iter().all(|curve| matches!(curve, [1, 2, 4, 8, 3] | [1, 2, 4, 8, 16, 3])), "{levels:?}");
 }

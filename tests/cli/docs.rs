@@ -5,62 +5,71 @@ use std::process::{Command, Stdio};
 
 use crate::support::{BINARY, Output, Scratch};
 
-/// Runs a page's `sh` blocks in order, in one folder, with its servers replaced by simulators.
-///
-/// A block in another language whose first line is a comment with a file name becomes that file. Lines that
-/// build or install are left out. To keep the test short, every duration of a stage or a search is cut.
+/// Lines that start with these build, install or test the project, and are not run.
+const SKIPPED: [&str; 4] = ["cargo ", "pip ", ".ci/", "scripts/"];
+
+/// Flags whose values are replaced to keep the test short.
+const SHORTENED: [(&str, &str); 3] = [("--duration", "1s"), ("--warmup", "100ms"), ("--budget", "20s")];
+
+/// Flags that are added to a command. The search ends at a load that any machine can send, and the verdict of a
+/// comparison does not depend on timing noise.
+const ADDED: [(&str, &str); 2] = [("capacity", "--max-load 20"), ("compare", "--gate error_rate")];
+
+/// Rewrites a code block so that it is quick, and so that its gates hold however busy the machine is.
+fn adapt(block: &str) -> String {
+    let adapt_line = |line: &str| {
+        let mut words: Vec<_> = line.split(' ').map(str::to_owned).collect();
+        for index in 1..words.len() {
+            let before = words[index - 1].as_str();
+            if let Some((_, value)) = SHORTENED.iter().find(|(flag, _)| *flag == before) {
+                words[index] = (*value).into();
+            } else if before == "--slo" || words[0] == "slo" {
+                // A 9 before each limit makes it at least ten times as long: `<500ms` becomes `<9500ms`.
+                words[index] = words[index].replace('<', "<9");
+            } else if before == "tokometer"
+                && let Some((command, flags)) = ADDED.iter().find(|(command, _)| *command == words[index])
+            {
+                words[index] = format!("{command} {flags}");
+            }
+        }
+        words.join(" ") + "\n"
+    };
+    block.replace("\\\n", " ").lines().map(adapt_line).collect()
+}
+
+/// The file's name and contents, if the block's first line is a comment that holds only a file name.
+fn named_file(block: &str) -> Option<(&str, &str)> {
+    block.strip_prefix("# ")?.split_once('\n').filter(|(name, _)| name.contains('.') && !name.contains(' '))
+}
+
+/// Runs a page's `sh` blocks in order, in one folder, with its servers replaced by simulators. Every command must exit
+/// with 0. A block in another language that names a file becomes that file.
 fn follow(page: &str) {
     let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(page)).unwrap();
     let scratch = Scratch::new();
-    let server = scratch.sim("--instant --ttft 20ms --stop-after 20");
+    // The limit on slots ends a sweep early.
+    let server = scratch.sim("--instant --ttft 20ms --slots 16 --stop-after 20");
+    // Tokens that all come at once have no TPOT, so a command with a target for it gets this slower server.
+    let paced = scratch.sim("--instant --ttft 20ms --itl 2ms");
     let ollama = scratch.sim("--instant --ollama --stop-after 20 --reasoning-tokens 5 --model qwen3,gemma3");
-    let local = |block: &str| {
-        let block = block.replace("localhost:8000", &server.url).replace("localhost:11434", &ollama.url);
-        let mut words: Vec<_> = block.split(' ').map(str::to_owned).collect();
-        for at in 1..words.len() {
-            let short = match words[at - 1].as_str() {
-                "--duration" => "1s",
-                "--warmup" => "100ms",
-                "--budget" => "8s",
-                _ => continue,
-            };
-            let rest = words[at].find('\n').map_or("", |end| &words[at][end..]);
-            words[at] = format!("{short}{rest}");
-        }
-        words.join(" ")
-    };
+    let text = text.replace("localhost:8000", &server.url).replace("localhost:11434", &ollama.url);
 
     let mut commands = 0;
     for (language, block) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
-        match (language, block.split_once('\n')) {
-            ("sh", _) => {
-                let block = local(block).replace("\\\n", " ");
-                for line in block.lines().filter(|line| {
-                    !["cargo ", "pip ", ".ci/", "scripts/"].iter().any(|tool| line.starts_with(tool))
-                }) {
-                    let mut shell = Command::new("sh");
-                    shell
-                        .args(["-c", &format!("tokometer() {{ '{BINARY}' \"$@\"; }}\n{line}")])
-                        .current_dir(scratch.path(""));
-                    let output =
-                        Output::of(shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
-                    // A gate may fail on a busy machine; a command that is wrong gives 2 or 3.
-                    let gated =
-                        line.contains("--slo") || line.contains(" compare ") || line.contains(" capacity ");
-                    assert!(
-                        output.code == Some(0) || (gated && output.code == Some(1)),
-                        "{line}\n{}",
-                        output.stderr
-                    );
-                    commands += usize::from(line.starts_with("tokometer"));
-                }
+        let block = adapt(block);
+        if language == "sh" {
+            for line in block.lines().filter(|line| !SKIPPED.iter().any(|tool| line.starts_with(tool))) {
+                let line =
+                    if line.contains("tpot") { line.replace(&server.url, &paced.url) } else { line.into() };
+                let script = format!("tokometer() {{ '{BINARY}' \"$@\"; }}\n{line}");
+                let mut shell = Command::new("sh");
+                shell.args(["-c", &script]).current_dir(scratch.path(""));
+                let output = Output::of(shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+                assert_eq!(output.code, Some(0), "{line}\n{}\n{}", output.stdout, output.stderr);
+                commands += usize::from(line.starts_with("tokometer"));
             }
-            (_, Some((first, rest)))
-                if first.starts_with("# ") && first.contains('.') && !first[2..].contains(' ') =>
-            {
-                scratch.write(&first[2..], local(rest));
-            }
-            _ => {}
+        } else if let Some((name, contents)) = named_file(&block) {
+            scratch.write(name, contents);
         }
     }
     assert!(commands > 0, "{page} has no command");

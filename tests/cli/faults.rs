@@ -1,17 +1,18 @@
 //! Servers that misbehave, and machines that run out of something.
 
-use std::net::{Shutdown, TcpListener};
-use std::process::{Child, Command};
+use std::net::Shutdown;
+use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
+use stub::{ClosedPort, Reply, write};
 
-use crate::scripted::{STREAM_HEAD, Scripted, chunk, ending, good, reply, word, write};
-use crate::support::{BINARY, Output, Scratch, warnings};
+use crate::scripted::{STREAM_HEAD, Scripted, chunk, final_events, reply, succeed, token_event};
+use crate::support::{BINARY, Output, Scratch, signal, wait_for, warnings};
 
+/// Runs tiny requests against `server`, and returns the output and the stage.
 fn run(server: &Scripted, flags: &str) -> (Output, Value) {
     let scratch = Scratch::new();
     let output = scratch
@@ -19,21 +20,10 @@ fn run(server: &Scripted, flags: &str) -> (Output, Value) {
     (output, scratch.stage("r"))
 }
 
-fn signal(child: &Child, signal: Signal) {
-    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
-}
-
-fn wait_for(condition: impl Fn() -> bool) {
-    assert!((0..3000).any(|_| {
-        sleep(Duration::from_millis(10));
-        condition()
-    }));
-}
-
 #[test]
 fn a_connection_closed_between_requests_is_replaced_and_nothing_is_sent_twice() {
-    let server = Scripted::measuring(|_, socket| {
-        good(socket);
+    let server = Scripted::after_preflight(|_, socket| {
+        succeed(socket);
         // The close lags the reply, so that the next request is already on its way.
         sleep(Duration::from_millis(30));
         socket.shutdown(Shutdown::Write).ok();
@@ -50,23 +40,23 @@ fn a_connection_closed_between_requests_is_replaced_and_nothing_is_sent_twice() 
 
 #[test]
 fn a_request_that_was_read_and_dropped_fails_and_is_not_retried() {
-    let server = Scripted::measuring(|number, socket| number % 2 == 0 && good(socket));
+    let server = Scripted::after_preflight(|number, socket| number % 2 == 0 && succeed(socket));
     let (_, stage) = run(&server, "--concurrency 1 --requests 6");
     assert_eq!((&stage["errors"], server.measured().len()), (&json!({"incomplete": 3}), 6));
 }
 
 #[test]
 fn each_bad_reply_fails_only_its_own_request() {
-    let server = Scripted::measuring(|number, socket| match number {
+    let server = Scripted::after_preflight(|number, socket| match number {
         0 => write(socket, "\x00\x01 not http\r\n\r\n"),
         1 => write(socket, &format!("{STREAM_HEAD}xyz\r\n")),
         2 => {
             write(socket, &format!("{STREAM_HEAD}ffffffff\r\ndata: "))
                 && (0..64).all(|_| write(socket, &"x".repeat(1 << 20)))
         }
-        3 => write(socket, "HTTP/1.1 307 X\r\nlocation: /elsewhere\r\ncontent-length: 0\r\n\r\n"),
+        3 => Reply::new(307, "").header("location", "/elsewhere").send(socket),
         4 => reply(socket, 500, &"endless \x1b[2J ".repeat(100_000)),
-        _ => good(socket),
+        _ => succeed(socket),
     });
     let (output, stage) = run(&server, "--concurrency 1 --requests 6");
     assert_eq!(stage["errors"], json!({"malformed": 3, "http_307": 1, "http_500": 1}));
@@ -76,7 +66,7 @@ fn each_bad_reply_fails_only_its_own_request() {
 
 #[test]
 fn keep_alive_comments_do_not_hold_off_the_idle_timeout() {
-    let server = Scripted::measuring(|_, socket| {
+    let server = Scripted::after_preflight(|_, socket| {
         write(socket, STREAM_HEAD);
         (0..600).all(|_| {
             sleep(Duration::from_millis(50));
@@ -90,8 +80,8 @@ fn keep_alive_comments_do_not_hold_off_the_idle_timeout() {
 
 #[test]
 fn a_body_left_open_after_done_is_a_success() {
-    let server = Scripted::measuring(|_, socket| {
-        write(socket, &format!("{STREAM_HEAD}{}", chunk(&(word() + &ending()))))
+    let server = Scripted::after_preflight(|_, socket| {
+        write(socket, &format!("{STREAM_HEAD}{}", chunk(&(token_event() + &final_events()))))
     });
     assert_eq!(run(&server, "--requests 1").1["requests"]["ok"], 1);
 }
@@ -99,32 +89,27 @@ fn a_body_left_open_after_done_is_a_success() {
 #[test]
 fn timings_survive_a_proxys_header_and_a_late_end() {
     const TIMINGS: &str = "server_queue;dur=5, server_ttft;dur=20, server_e2e;dur=100";
-    let headers = Scripted::measuring(|_, socket| {
-        let body = word() + &ending();
-        let lines = format!(
-            "server-timing: {TIMINGS}\r\nserver-timing: proxy;dur=3\r\ncontent-length: {}",
-            body.len()
-        );
-        write(socket, &format!("HTTP/1.1 200 OK\r\n{lines}\r\n\r\n{body}"))
+    let in_headers = Scripted::after_preflight(|_, socket| {
+        let reply = Reply::ok(token_event() + &final_events());
+        reply.header("server-timing", TIMINGS).header("server-timing", "proxy;dur=3").send(socket)
     });
-    let afterword = Scripted::measuring(|_, socket| {
-        write(socket, &format!("{STREAM_HEAD}{}", chunk(&word())));
+    let in_trailing_event = Scripted::after_preflight(|_, socket| {
+        write(socket, &format!("{STREAM_HEAD}{}", chunk(&token_event())));
         sleep(Duration::from_millis(1300));
-        write(socket, &chunk(&ending()));
+        write(socket, &chunk(&final_events()));
         sleep(Duration::from_millis(120));
         let event = format!("event: trtllm.perf_metrics\ndata: {}\n\n", json!({"Server-Timing": TIMINGS}));
         write(socket, &(chunk(&event) + &chunk("")))
     });
-    for server in [headers, afterword] {
+    for server in [in_headers, in_trailing_event] {
         assert_eq!(run(&server, "--requests 1").1["server"]["phases_ms"]["queue"]["mean"], 5.0);
     }
 }
 
 #[test]
 fn a_compressed_reply_is_named() {
-    let server = Scripted::measuring(|_, socket| {
-        write(socket, "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: 1\r\n\r\nx")
-    });
+    let server =
+        Scripted::after_preflight(|_, socket| Reply::ok("x").header("content-encoding", "gzip").send(socket));
     run(&server, "--requests 1").0.exits(1).says("compressed");
 }
 
@@ -138,20 +123,19 @@ fn plain_json_in_place_of_a_stream_has_no_ttft_and_says_why() {
 
 #[test]
 fn each_replica_gets_its_own_credentials() {
-    let servers = [(); 2].map(|()| Scripted::start(|_, socket| good(socket)));
-    let [first, second] =
-        [(0, "a:b"), (1, "c:d")].map(|(at, user)| servers[at].url.replace("://", &format!("://{user}@")));
+    let servers = [(); 2].map(|()| Scripted::healthy());
+    let [first, second] = [(0, "a:b"), (1, "c:d")]
+        .map(|(index, user)| servers[index].url.replace("://", &format!("://{user}@")));
     Scratch::new().call(&format!("run {first} {second} --model m --requests 2")).exits(0);
-    // Base64 of each pair, in the lower case that the head is kept in.
-    for (server, basic) in servers.iter().zip(["ytpi", "yzpk"]) {
-        let head = &server.measured()[0].head;
-        assert!(head.contains(&format!("authorization: basic {basic}")), "{head}");
+    // Base64 of `a:b` and `c:d`.
+    for (server, basic) in servers.iter().zip(["Basic YTpi", "Basic Yzpk"]) {
+        assert_eq!(server.measured()[0].header("authorization"), Some(basic));
     }
 }
 
 #[test]
 fn what_is_unsent_or_unfinished_after_the_drain_is_a_timeout() {
-    let server = Scripted::measuring(|_, socket| write(socket, STREAM_HEAD));
+    let server = Scripted::after_preflight(|_, socket| write(socket, STREAM_HEAD));
     let (_, stage) = run(&server, "--rate 50 --requests 5 --max-in-flight 2 --drain 300ms");
     assert_eq!((&stage["errors"], server.measured().len()), (&json!({"timeout": 5}), 2));
 }
@@ -175,10 +159,13 @@ fn a_server_that_dies_gives_connect_errors() {
 }
 
 #[test]
-fn a_dead_port_or_a_refused_trial_is_exit_3_and_leaves_no_folder() {
+fn a_closed_port_or_a_refused_preflight_request_is_exit_3_and_leaves_no_folder() {
     let scratch = Scratch::new();
-    let dead = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    scratch.call(&format!("run {dead} --out r")).exits(3).says("Check that the server is running");
+    let closed = ClosedPort::reserve();
+    scratch
+        .call(&format!("run {} --out r", closed.address))
+        .exits(3)
+        .says("Check that the server is running");
     let server = Scripted::start(|_, socket| reply(socket, 401, r#"{"error":"bad key sk-0123456789"}"#));
     let output = scratch.call(&format!("run {} --model m --api-key sk-0123456789 --out r", server.url));
     output.exits(3).says("bad key [hidden]").says("Check the key in --api-key");
@@ -206,9 +193,9 @@ fn a_stalled_client_says_so_and_does_not_blame_the_server() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_token_that_is_read_late_keeps_its_time_of_arrival() {
-    let server = Scripted::measuring(|_, socket| {
+    let server = Scripted::after_preflight(|_, socket| {
         sleep(Duration::from_secs(1));
-        good(socket)
+        succeed(socket)
     });
     let scratch = Scratch::new();
     let child = scratch
@@ -227,9 +214,10 @@ fn a_token_that_is_read_late_keeps_its_time_of_arrival() {
 
 #[test]
 fn an_interrupt_cancels_what_is_in_flight_and_saves_the_rest() {
-    let server = Scripted::measuring(
-        |number, socket| if number < 3 { good(socket) } else { write(socket, STREAM_HEAD) },
-    );
+    let server =
+        Scripted::after_preflight(
+            |number, socket| if number < 3 { succeed(socket) } else { write(socket, STREAM_HEAD) },
+        );
     let scratch = Scratch::new();
     let child =
         scratch.command(&format!("run {} --model m -c 2,4 -n 100 --out r", server.url)).spawn().unwrap();
@@ -241,7 +229,7 @@ fn an_interrupt_cancels_what_is_in_flight_and_saves_the_rest() {
 }
 
 #[test]
-fn a_killed_run_is_recovered_and_says_that_it_is_not_whole() {
+fn a_killed_run_is_recovered_and_says_that_it_is_incomplete() {
     let scratch = Scratch::new();
     let sim = scratch.sim("--instant --ttft 100ms --log truth.jsonl");
     let child =
@@ -254,7 +242,7 @@ fn a_killed_run_is_recovered_and_says_that_it_is_not_whole() {
 }
 
 /// Runs the binary under a shell's `ulimit`.
-fn limited(scratch: &Scratch, limit: &str, line: &str) -> Output {
+fn with_ulimit(scratch: &Scratch, limit: &str, line: &str) -> Output {
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("ulimit {limit} && exec '{BINARY}' {line}")]).current_dir(scratch.path(""));
     Output::of(
@@ -268,10 +256,10 @@ fn the_open_file_limit_is_raised_or_named() {
     let sim = scratch.sim("--instant --ttft 500ms");
     let line =
         |load, out| format!("run {} {load} -n 150 --input-tokens 8 --output-tokens 1 --out {out}", sim.url);
-    limited(&scratch, "-Sn 64", &line("-c 150", "raised")).exits(0);
+    with_ulimit(&scratch, "-Sn 64", &line("-c 150", "raised")).exits(0);
     assert_eq!(scratch.stage("raised")["requests"]["ok"], 150);
-    limited(&scratch, "-n 64", &line("-c 150", "closed")).exits(2).says("hard limit of 64");
-    limited(&scratch, "-n 64", &line("--rate 1000", "open")).exits(0).says("open files");
+    with_ulimit(&scratch, "-n 64", &line("-c 150", "closed")).exits(2).says("hard limit of 64");
+    with_ulimit(&scratch, "-n 64", &line("--rate 1000", "open")).exits(0).says("open files");
     assert!(scratch.stage("open")["errors"]["client"].as_u64().unwrap() > 0);
 }
 
@@ -279,7 +267,7 @@ fn the_open_file_limit_is_raised_or_named() {
 fn a_full_disk_stops_the_load_and_report_recovers_what_was_saved() {
     let scratch = Scratch::new();
     let sim = scratch.sim("--instant --itl 1ms");
-    limited(&scratch, "-f 200", &format!("run {} -c 8 --duration 60s --out r", sim.url)).exits(1);
+    with_ulimit(&scratch, "-f 200", &format!("run {} -c 8 --duration 60s --out r", sim.url)).exits(1);
     scratch.call("report r").exits(0);
     assert!(scratch.stage("r")["requests"]["ok"].as_u64().unwrap() > 0);
 }

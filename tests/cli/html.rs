@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use crate::support::Scratch;
 
+/// Text that would run as a script if the page did not escape it.
 const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
 const QUICK: &str = "--input-tokens 32 --output-tokens 8 --requests 24";
 
-/// What `crates/report/web/test/browser.js` saw of a report, which must have loaded offline and without a fault.
+/// What `crates/report/web/test/browser.js` saw of a report, which must have loaded offline and without an error.
 fn browse(report: &Path, filter: Option<&str>) -> Value {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/report/web/test/browser.js");
     let output = Command::new("node").arg(script).arg(report).args(filter).output().unwrap();
@@ -27,7 +28,7 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
 }
 
-fn holds(value: &Value, text: &str) -> bool {
+fn contains(value: &Value, text: &str) -> bool {
     value.as_str().unwrap().contains(text)
 }
 
@@ -59,7 +60,7 @@ fn overlaid_runs_are_charted_and_can_be_filtered() {
         let seen = browse(&scratch.path("both.html"), Some(filter));
         assert_eq!(list(&seen["opened"]["stages"]).len(), 4);
         let stages = list(&seen["filtered"]["stages"]);
-        assert!(stages.len() == 2 && stages.iter().all(|row| holds(row, kept)), "{stages:?}");
+        assert!(stages.len() == 2 && stages.iter().all(|row| contains(row, kept)), "{stages:?}");
 
         for view in ["opened", "filtered", "darkPhone"] {
             let charts = list(&seen[view]["charts"]);
@@ -67,17 +68,17 @@ fn overlaid_runs_are_charted_and_can_be_filtered() {
             for title in
                 ["First token, p50", "by percentile", "Output tokens/s", "KV cache use", "each request"]
             {
-                assert!(charts.iter().any(|chart| holds(&chart["title"], title)), "{title}: {charts:?}");
+                assert!(charts.iter().any(|chart| contains(&chart["title"], title)), "{title}: {charts:?}");
             }
         }
         let has_figure = |tip: &Value| tip.as_str().unwrap().contains(|c: char| c.is_ascii_digit());
         assert!(
-            list(&seen["tips"]).iter().all(|tip| has_figure(tip) && !holds(tip, "NaN")),
+            list(&seen["tips"]).iter().all(|tip| has_figure(tip) && !contains(tip, "NaN")),
             "{}",
             seen["tips"]
         );
         for words in ["SIMULATED", "Thinking and answer", "Time in the server", "tokometer run"] {
-            assert!(holds(&seen["opened"]["text"], words), "{words}");
+            assert!(contains(&seen["opened"]["text"], words), "{words}");
         }
     }
 }
@@ -93,9 +94,9 @@ fn a_failed_run_shows_names_tags_and_errors_as_text() {
     );
     scratch.call(&line).exits(1);
     let seen = browse(&scratch.path("run/report.html"), None);
-    assert!(holds(&seen["opened"]["title"], &format!("m{HOSTILE}")));
+    assert!(contains(&seen["opened"]["title"], &format!("m{HOSTILE}")));
     for words in [&format!("note = {HOSTILE}"), "http_503", "FAILED"] {
-        assert!(holds(&seen["opened"]["text"], words), "{words}: {}", seen["opened"]["text"]);
+        assert!(contains(&seen["opened"]["text"], words), "{words}: {}", seen["opened"]["text"]);
     }
 
     // The simulator's errors are harmless, so a server's hostile words go in by way of the summary.
@@ -104,5 +105,5 @@ fn a_failed_run_shows_names_tags_and_errors_as_text() {
     scratch.write("summary.json", summary.to_string());
     scratch.call("report summary.json --out words.html").exits(0);
     let seen = browse(&scratch.path("words.html"), None);
-    assert!(holds(&seen["opened"]["text"], &format!("oops {HOSTILE}")));
+    assert!(contains(&seen["opened"]["text"], &format!("oops {HOSTILE}")));
 }

@@ -65,12 +65,12 @@ fn a_scenario_that_shards_cannot_run_prints_no_job() {
 #[test]
 fn keys_stay_out_of_the_manifest_and_are_asked_of_the_secret() {
     let scratch = scenario(
-        "url = ['http://me:hush-1@a:8000', 'http://b:8000/v1?api-key=hush-22']\napi-key = 'hush-33'\n\
-         header = { X-Auth = 'hush-44', X-Team = 'blue' }\nextra-body = { user = { api_key = 'hush-55' } }\n\
-         tag = { copy = 'hush-33' }\nrate = 5",
+        "url = ['http://me:secret-1@a:8000', 'http://b:8000/v1?api-key=secret-22']\napi-key = 'secret-33'\n\
+         header = { X-Auth = 'secret-44', X-Team = 'blue' }\nextra-body = { user = { api_key = 'secret-55' } }\n\
+         tag = { copy = 'secret-33' }\nrate = 5",
     );
     let output = scratch.call(&format!("{KUBERNETES} --out s3://b/p --secret keys")).exits(0);
-    assert!(!format!("{output:?}").contains("hush-"), "{output:?}");
+    assert!(!format!("{output:?}").contains("secret-"), "{output:?}");
     let given = arguments(&output.stdout);
     for argument in ["$(SCENARIO_URL_1)", "$(SCENARIO_URL_2)", "$(SCENARIO_HEADER_1)", "X-Team=blue"] {
         assert!(given.iter().any(|given| given == argument), "{argument} is not in {given:?}");

@@ -1,15 +1,15 @@
 //! What reaches the server: the waits after a refusal, the budget, and the names in each request.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Read};
-use std::net::TcpListener;
+use std::io::BufReader;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
+use stub::{Reply, Request, listen};
 
-use crate::scripted::{Scripted, good, reply, write};
+use crate::scripted::{Scripted, reply, succeed};
 use crate::support::{Scratch, warnings};
 
 fn models_sent(server: &Scripted) -> BTreeSet<String> {
@@ -18,14 +18,15 @@ fn models_sent(server: &Scripted) -> BTreeSet<String> {
 
 #[test]
 fn a_refused_stream_waits_as_long_as_it_is_told_or_backs_off() {
-    for (refusal, least_ms) in [("429 X\r\nretry-after: 1", [1000, 1000]), ("503 X", [250, 500])] {
+    let told_to_wait = Reply::new(429, "").header("retry-after", 1);
+    for (refusal, min_waits_ms) in [(told_to_wait, [1000, 1000]), (Reply::new(503, ""), [250, 500])] {
         let arrivals = Arc::new(Mutex::new(Vec::new()));
         let log = arrivals.clone();
-        let server = Scripted::measuring(move |number, socket| {
+        let server = Scripted::after_preflight(move |number, socket| {
             log.lock().unwrap().push(Instant::now());
             match number {
-                0 | 1 => write(socket, &format!("HTTP/1.1 {refusal}\r\ncontent-length: 0\r\n\r\n")),
-                _ => good(socket),
+                0 | 1 => refusal.send(socket),
+                _ => succeed(socket),
             }
         });
         let scratch = Scratch::new();
@@ -33,18 +34,19 @@ fn a_refused_stream_waits_as_long_as_it_is_told_or_backs_off() {
         let (stage, arrivals) = (scratch.stage("r"), arrivals.lock().unwrap());
         assert_eq!(stage["requests"]["failed"], 2);
         assert!(warnings(&stage).contains(&"rate_limited"), "{}", stage["warnings"]);
-        for (pair, least) in arrivals.windows(2).zip(least_ms) {
-            assert!(pair[1] - pair[0] >= Duration::from_millis(least), "{refusal}: {:?}", pair[1] - pair[0]);
+        for (pair, min_ms) in arrivals.windows(2).zip(min_waits_ms) {
+            let wait = pair[1] - pair[0];
+            assert!(wait >= Duration::from_millis(min_ms), "{wait:?} is less than {min_ms} ms");
         }
-        // The wait is the server's wish, and no lateness of the client.
-        assert!(stage["send_lag_ms"]["min"].as_f64().unwrap() < 200.0, "{}", stage["send_lag_ms"]);
+        // A wait is not send lag. If it were, two of the three requests, and so the median, would have 250 ms or more.
+        assert!(stage["send_lag_ms"]["p50"].as_f64().unwrap() < 250.0, "{}", stage["send_lag_ms"]);
     }
 }
 
 #[test]
 fn the_token_budget_goes_by_the_cap_that_is_sent() {
     let run = |body: &str| {
-        let server = Scripted::start(|_, socket| good(socket));
+        let server = Scripted::healthy();
         let flags =
             format!("--model m -c 8 -n 8 --input-tokens 10 --token-budget 1000 --extra-body '{body}'");
         (Scratch::new().call(&format!("run {} {flags}", server.url)), server.measured().len())
@@ -61,7 +63,7 @@ fn the_token_budget_goes_by_the_cap_that_is_sent() {
 
 #[test]
 fn each_replica_gets_each_adapter() {
-    let servers = [(); 2].map(|()| Scripted::start(|_, socket| good(socket)));
+    let servers = [(); 2].map(|()| Scripted::healthy());
     let urls = format!("{} {}", servers[0].url, servers[1].url);
     Scratch::new()
         .call(&format!("run {urls} --model m --adapters a,b -c 4 -n 40 --output-tokens 1"))
@@ -84,32 +86,20 @@ fn a_key_that_is_part_of_the_models_name_is_hidden_only_in_what_is_saved() {
 #[test]
 fn a_body_that_is_refused_before_it_is_read_fails_with_the_servers_status_and_goes_once() {
     const MAX_BODY: usize = 100_000;
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, refused) = (listener.local_addr().unwrap(), Arc::new(AtomicUsize::new(0)));
+    let refused = Arc::new(AtomicUsize::new(0));
     let count = refused.clone();
-    let serve = move |mut socket: std::net::TcpStream| -> Option<()> {
-        let mut reader = BufReader::new(socket.try_clone().ok()?);
-        loop {
-            let lines = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            let head: Vec<String> = lines.map(|line| line.to_lowercase()).collect();
-            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            match length.unwrap_or(0) {
-                0 => head.first().map(|_| reply(&mut socket, 404, ""))?,
-                length @ ..MAX_BODY => {
-                    reader.read_exact(&mut vec![0; length]).map(|()| good(&mut socket)).ok()?
-                }
-                _ => {
-                    count.fetch_add(1, Ordering::SeqCst);
-                    reply(&mut socket, 413, "too large");
-                    return None;
-                }
+    let address = listen(move |socket| {
+        let mut reader = BufReader::new(socket);
+        while let Some(head) = Request::read_head(&mut reader) {
+            if head.content_length() >= MAX_BODY {
+                count.fetch_add(1, Ordering::SeqCst);
+                reply(reader.get_mut(), 413, "too large");
+                return;
+            }
+            match head.read_body(&mut reader) {
+                Some(request) if request.method == "POST" => succeed(reader.get_mut()),
+                _ => reply(reader.get_mut(), 404, ""),
             };
-        }
-    };
-    std::thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            let serve = serve.clone();
-            std::thread::spawn(move || serve(socket));
         }
     });
     let scratch = Scratch::new();

@@ -1,30 +1,18 @@
 //! `probe` as a user sees it. Each engine's replies are tested in the `inspect` crate.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
+use stub::{Reply, Server};
 
 use crate::support::{Output, Scratch};
 
-/// Answers every request with the status and body that `reply` makes of its count and method, and returns the URL.
-fn serve(reply: impl Fn(usize, &str) -> (u16, Value) + Send + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for (count, mut socket) in listener.incoming().flatten().enumerate() {
-            let (mut reader, mut head) = (BufReader::new(&socket), String::new());
-            while reader.read_line(&mut head).is_ok_and(|length| length > 2) {}
-            let lower = head.to_lowercase();
-            let length = lower.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            reader.read_exact(&mut vec![0; length.unwrap_or(0)]).ok();
-            let (status, body) = reply(count, head.split(' ').next().unwrap());
-            write!(socket, "HTTP/1.1 {status} x\r\nconnection: close\r\n\r\n{body}").ok();
-        }
-    });
-    url
+/// The URL of a server that gives `reply` to every request.
+fn always(reply: Reply) -> String {
+    Server::start(move |_| reply.clone()).url
 }
 
+/// What `probe --json` printed.
 fn target(output: Output) -> Value {
     serde_json::from_str(&output.exits(0).stdout).unwrap()
 }
@@ -43,12 +31,12 @@ fn the_simulator_is_named_as_such_with_its_models_and_context() {
 }
 
 #[test]
-fn the_table_lines_up_and_obeys_no_escape_sequence() {
+fn the_table_lines_up_and_shows_escape_sequences_as_text() {
     let models = json!({"data": [
         {"id": "世界", "max_model_len": 131_072, "meta": {"n_params": 8_030_000_000_u64}},
         {"id": "a\x1b[2J", "voices": ["x", "y"]},
     ]});
-    let url = serve(move |_, _| (200, models.clone()));
+    let url = always(Reply::ok(models));
     let table = "\
 Model       Context  Concurrency  Details
 世界         131072            -  8.0B
@@ -58,8 +46,8 @@ a\\u{1b}[2J        -            -  2 voices
 }
 
 #[test]
-fn a_server_without_metadata_is_a_plain_answer() {
-    let (scratch, url) = (Scratch::new(), serve(|_, _| (404, json!({}))));
+fn a_server_without_metadata_is_no_error() {
+    let (scratch, url) = (Scratch::new(), always(Reply::new(404, "{}")));
     scratch.call(&format!("probe {url}")).exits(0).says("lists no models").says("HTTP 404");
     let found = target(scratch.call(&format!("probe {url} --json")));
     assert_eq!(found, json!({"engine": "unknown", "version": null, "simulated": false, "models": []}));
@@ -86,10 +74,11 @@ fn a_missing_key_exits_3_and_the_right_one_works() {
 #[test]
 fn a_key_that_may_not_list_models_does_not_block_a_run_that_names_one() {
     let answer = json!({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]});
-    let url = serve(move |_, method| match method {
-        "GET" => (403, json!({"error": "Missing scopes"})),
-        _ => (200, answer.clone()),
+    let server = Server::start(move |request| match request.method.as_str() {
+        "GET" => Reply::new(403, json!({"error": "Missing scopes"})),
+        _ => Reply::ok(&answer),
     });
+    let url = server.url;
     let (scratch, run) = (Scratch::new(), format!("run {url} --no-stream --concurrency 1 --requests 1"));
     scratch.call(&run).exits(3).says("Missing scopes");
     scratch.call(&format!("{run} --model m")).exits(0).says("Missing scopes");
@@ -100,8 +89,8 @@ fn a_key_that_the_server_repeats_is_hidden() {
     const KEY: &str = "sk-0123456789";
     let long = format!("{} {KEY}", "x".repeat(50));
     let models = json!({"data": [{"id": KEY, "display_name": long, "meta": {KEY: [KEY]}}]});
-    let refusing = serve(|_, _| (401, json!({"error": format!("{KEY} is wrong")})));
-    let listing = serve(move |_, _| (200, models.clone()));
+    let refusing = always(Reply::new(401, json!({"error": format!("{KEY} is wrong")})));
+    let listing = always(Reply::ok(models));
     for (url, flag, code) in [(&refusing, "", 3), (&listing, "", 0), (&listing, "--json", 0)] {
         let output =
             Scratch::new().call(&format!("probe {url} --api-key {KEY} {flag}")).exits(code).says("[hidden]");
@@ -112,11 +101,12 @@ fn a_key_that_the_server_repeats_is_hidden() {
 #[test]
 fn a_loading_server_exits_3_unless_it_is_waited_for() {
     let scratch = Scratch::new();
-    let reply = |count, _: &str| match count {
-        ..25 => (503, json!({"error": "Loading model"})),
-        _ => (200, json!({"data": [{"id": "ready"}]})),
-    };
-    let url = serve(reply);
+    let count = AtomicUsize::new(0);
+    let server = Server::start(move |_| match count.fetch_add(1, Ordering::SeqCst) {
+        ..25 => Reply::new(503, json!({"error": "Loading model"})),
+        _ => Reply::ok(json!({"data": [{"id": "ready"}]})),
+    });
+    let url = server.url;
     scratch.call(&format!("probe {url}")).exits(3).says("Loading model").says("--wait");
     scratch.call(&format!("probe {url} --wait 5m")).exits(0).says("ready");
 }
@@ -124,9 +114,9 @@ fn a_loading_server_exits_3_unless_it_is_waited_for() {
 #[test]
 fn a_self_signed_certificate_needs_ca_file_or_insecure() {
     let scratch = Scratch::new();
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    scratch.write("cert.pem", made.cert.pem());
-    scratch.write("key.pem", made.signing_key.serialize_pem());
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    scratch.write("cert.pem", identity.cert.pem());
+    scratch.write("key.pem", identity.signing_key.serialize_pem());
     let sim = scratch.sim("--tls-cert cert.pem --tls-key key.pem");
     scratch.call(&format!("probe {}", sim.url)).exits(3).says("certificate").says("--ca-file");
     for flag in ["--ca-file cert.pem", "--insecure"] {
@@ -140,7 +130,7 @@ fn a_self_signed_certificate_needs_ca_file_or_insecure() {
 #[test]
 fn a_host_that_drops_packets_is_unreachable_and_not_merely_silent() {
     use nix::sys::socket::{Backlog, listen};
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listen(&listener, Backlog::new(0).unwrap()).unwrap();
     let address = listener.local_addr().unwrap();
     let _filler = std::net::TcpStream::connect(address).unwrap();

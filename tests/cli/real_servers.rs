@@ -16,7 +16,8 @@ use crate::support::{Output, Scratch, warnings};
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/real-servers.sh");
 /// The model's answer to this is longer than every cap here, and Ollama's thinking template suits it.
 const PROMPT: &str = "Why is the sky blue?";
-const PATIENCE: Duration = Duration::from_secs(120);
+/// The longest wait for a server to start or to answer.
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A server from the script. Only one runs at a time, as two would spoil each other's timings.
 struct Server {
@@ -24,24 +25,24 @@ struct Server {
     child: Child,
     scratch: Scratch,
     runs: u32,
-    _turn: MutexGuard<'static, ()>,
+    _lock: MutexGuard<'static, ()>,
 }
 
 impl Server {
     fn start(kind: &str) -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _lock = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let scratch = Scratch::new();
         let mut command = Command::new(SCRIPT);
         command.args(["serve", kind, &port.to_string()]).env_remove("OLLAMA_CONTEXT_LENGTH");
         let log = File::create(scratch.path("server.log")).unwrap();
         let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn().unwrap();
-        let mut server = Self { url: format!("127.0.0.1:{port}"), child, scratch, runs: 0, _turn };
+        let mut server = Self { url: format!("127.0.0.1:{port}"), child, scratch, runs: 0, _lock };
 
         let started = Instant::now();
         while server.scratch.call(&format!("probe {} --wait 1s", server.url)).code != Some(0) {
-            let alive = server.child.try_wait().unwrap().is_none() && started.elapsed() < PATIENCE;
+            let alive = server.child.try_wait().unwrap().is_none() && started.elapsed() < TIMEOUT;
             assert!(alive, "{kind} did not start:\n{}", server.scratch.read("server.log"));
         }
         server
@@ -68,32 +69,32 @@ impl Server {
     /// The server's whole reply to a request that bypasses Tokometer.
     fn ask(&self, route: &str, body: Value) -> Value {
         let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
-        let call = Call { timeout: PATIENCE, ..Call::post(format!("http://{}{route}", self.url), &body) };
+        let call = Call { timeout: TIMEOUT, ..Call::post(format!("http://{}{route}", self.url), &body) };
         serde_json::from_slice(&client.send(call).unwrap().body).unwrap()
     }
 
     /// The input and output tokens that the server counts for [`PROMPT`], asked directly and not streamed.
-    fn own_counts(&self, model: &str, route: &str, cap: u32) -> [f64; 2] {
+    fn server_counts(&self, model: &str, route: &str, cap: u32) -> [f64; 2] {
         let mut body = json!({"model": model, "max_tokens": cap, "temperature": 0, "ignore_eos": true});
         match route {
             "/v1/completions" => body["prompt"] = PROMPT.into(),
             _ => body["messages"] = json!([{"role": "user", "content": PROMPT}]),
         }
         let reply = self.ask(route, body);
-        ["/usage/prompt_tokens", "/usage/completion_tokens"].map(|at| number(&reply, at))
+        ["/usage/prompt_tokens", "/usage/completion_tokens"].map(|pointer| number(&reply, pointer))
     }
 
     /// Drives each of `apis` with [`PROMPT`], checks the counts against the server's, and returns the stages.
     fn drive(&mut self, model: &str, apis: &[&str], cap: u32) -> Vec<Value> {
-        let chat_counts = self.own_counts(model, "/v1/chat/completions", cap);
+        let chat_counts = self.server_counts(model, "/v1/chat/completions", cap);
         let drive = |api: &&str| {
             let wanted = match *api {
-                "completions" => self.own_counts(model, "/v1/completions", cap),
+                "completions" => self.server_counts(model, "/v1/completions", cap),
                 _ => chat_counts,
             };
             let stage = self
                 .run(1, &format!("--model {model} --api {api} --prompt '{PROMPT}' --output-tokens {cap}"));
-            let counts = ["/input_tokens/mean", "/output_tokens/mean"].map(|at| number(&stage, at));
+            let counts = ["/input_tokens/mean", "/output_tokens/mean"].map(|pointer| number(&stage, pointer));
             assert_eq!(counts, wanted, "{api}");
             assert_eq!(stage["token_sources"]["output"], json!({"usage": 1}), "{api}");
             assert!(number(&stage, "/ttft_ms/mean") < number(&stage, "/e2e_ms/mean"), "{api}");
@@ -196,12 +197,12 @@ fn llama_cpp_confirms_the_lengths_of_prompts_made_with_a_tokenizer() {
 fn llama_cpp_caches_a_shared_prefix_and_otherwise_only_its_template() {
     let mut server = Server::start("llama");
     let templated = server.ask("/apply-template", json!({"messages": [{"role": "user", "content": PROMPT}]}));
-    let opening = templated["prompt"].as_str().unwrap().split(PROMPT).next();
+    let before_prompt = templated["prompt"].as_str().unwrap().split(PROMPT).next();
     let template =
-        server.ask("/tokenize", json!({"content": opening}))["tokens"].as_array().unwrap().len() as f64;
+        server.ask("/tokenize", json!({"content": before_prompt}))["tokens"].as_array().unwrap().len() as f64;
 
     let flags = format!("--input-tokens 16 --output-tokens 2 {}", tokenizer());
-    // Under a random salt, a prompt would now and then share its first word with a trial request.
+    // Under a random salt, a prompt would now and then share its first word with a preflight request.
     let cold = server.run(4, &format!("{flags} --salt cold"));
     assert!(number(&cold, "/cached_tokens/max") <= template, "{} of {template}", cold["cached_tokens"]);
     assert!(!warnings(&cold).contains(&"unplanned_cache_hits"));
@@ -245,7 +246,7 @@ fn ollamas_thinking_has_both_phases_in_every_api() {
 
 #[test]
 #[ignore = "needs scripts/real-servers.sh install"]
-fn ollamas_durations_explain_our_time_and_its_loading_is_apart() {
+fn ollamas_durations_explain_our_time_and_its_load_time_is_kept_apart() {
     let stage =
         Server::start("ollama").run(5, &format!("--model smollm2 --prompt '{PROMPT}' --output-tokens 24"));
     assert!(number(&stage, "/model_load_ms") > number(&stage, "/server/phases_ms/load/p50"));

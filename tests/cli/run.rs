@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::scripted::{Scripted, good, reply};
-use crate::support::{Scratch, warnings};
+use crate::scripted::{Scripted, is_preflight_id, reply, succeed};
+use crate::support::{Output, Scratch, warnings};
 
 fn stages(scratch: &Scratch, run: &str) -> Vec<Value> {
     scratch.json(&format!("{run}/summary.json"))["stages"].as_array().unwrap().clone()
@@ -61,9 +61,10 @@ fn an_open_loop_sends_what_its_rate_and_duration_plan_on_any_number_of_threads()
 
 #[test]
 fn the_gates_set_the_exit_code_and_results_are_saved() {
-    let server = Scripted::measuring(
-        |number, socket| if number % 4 == 0 { reply(socket, 429, "") } else { good(socket) },
-    );
+    let server =
+        Scripted::after_preflight(
+            |number, socket| if number % 4 == 0 { reply(socket, 429, "") } else { succeed(socket) },
+        );
     let scratch = Scratch::new();
     let run = |flags: &str| scratch.call(&format!("run {} --model m -n 4 {flags}", server.url));
     run("--max-error-rate 25% --out held").exits(0);
@@ -75,7 +76,7 @@ fn the_gates_set_the_exit_code_and_results_are_saved() {
 
 #[test]
 fn an_existing_run_is_never_overwritten() {
-    let (scratch, server) = (Scratch::new(), Scripted::measuring(|_, socket| good(socket)));
+    let (scratch, server) = (Scratch::new(), Scripted::healthy());
     let line = format!("run {} --model m -n 1 --out r", server.url);
     scratch.call(&line).exits(0);
     let before = scratch.read("r/summary.json");
@@ -84,10 +85,10 @@ fn an_existing_run_is_never_overwritten() {
 }
 
 #[test]
-fn a_refusal_that_names_no_field_costs_only_the_refused_one() {
+fn only_the_refused_field_is_dropped_even_if_the_refusal_does_not_name_it() {
     let server = Scripted::start(|request, socket| match request.body.get("ignore_eos") {
         Some(_) => reply(socket, 400, "bad request"),
-        None => good(socket),
+        None => succeed(socket),
     });
     let scratch = Scratch::new();
     scratch.call(&format!("run {} --model m -n 1 --out r", server.url)).exits(0);
@@ -102,7 +103,7 @@ fn fields_that_a_refusal_lists_as_known_are_kept() {
         Some(_) => {
             reply(socket, 422, "unknown field `max_tokens`, expected `stream_options` or `temperature`")
         }
-        None => good(socket),
+        None => succeed(socket),
     });
     Scratch::new().call(&format!("run {} --model m -n 1", server.url)).exits(0);
     let body = &server.measured()[0].body;
@@ -113,7 +114,7 @@ fn fields_that_a_refusal_lists_as_known_are_kept() {
 fn a_mistyped_adapter_is_refused_before_the_load() {
     let server = Scripted::start(|request, socket| match request.body["model"].as_str() {
         Some("typo") => reply(socket, 404, "no such model"),
-        _ => good(socket),
+        _ => succeed(socket),
     });
     let line = format!("run {} --model m --adapters a,typo -n 4", server.url);
     Scratch::new().call(&line).exits(3).says("adapter typo");
@@ -122,7 +123,7 @@ fn a_mistyped_adapter_is_refused_before_the_load() {
 
 #[test]
 fn headers_fields_and_keys_are_sent_and_no_secret_is_saved() {
-    let server = Scripted::measuring(|_, socket| {
+    let server = Scripted::after_preflight(|_, socket| {
         reply(socket, 403, "denied: envkey-1234 q-secret-99 0123456789abcdef0")
     });
     let scratch = Scratch::new();
@@ -130,15 +131,12 @@ fn headers_fields_and_keys_are_sent_and_no_secret_is_saved() {
     let flags =
         r#"-H 'X-Team: perf' -H X-Pass=0123456789abcdef0 --extra-body '{"top_k":3,"api_key":"body-secret"}'"#;
     let mut command = scratch.command(&format!("run '{url}' --model m -n 1 --out r {flags}"));
-    let output =
-        crate::support::Output::of(command.env("OPENAI_API_KEY", "envkey-1234").spawn().unwrap()).exits(1);
+    let output = Output::of(command.env("OPENAI_API_KEY", "envkey-1234").spawn().unwrap()).exits(1);
 
     let request = &server.measured()[0];
-    assert!(request.head.starts_with("post /gateway/v1/chat/completions?api-key=q-secret-99 "));
-    assert!(
-        request.head.contains("x-team: perf\r\n")
-            && request.head.contains("authorization: bearer envkey-1234\r\n")
-    );
+    assert_eq!(request.line(), "POST /gateway/v1/chat/completions?api-key=q-secret-99");
+    assert_eq!(request.header("x-team"), Some("perf"));
+    assert_eq!(request.header("authorization"), Some("Bearer envkey-1234"));
     assert_eq!(request.body["top_k"], 3);
     let files = std::fs::read_dir(scratch.path("r"))
         .unwrap()
@@ -156,7 +154,10 @@ fn a_workload_that_cannot_fit_is_refused_with_the_numbers() {
     let scratch = Scratch::new();
     let sim = scratch.sim("--instant --context 1000 --log truth.jsonl");
     scratch.call(&format!("run {} -n 1 --input-tokens 100,2000 --out r", sim.url)).exits(2).says("1000");
-    assert!(scratch.read("truth.jsonl").lines().all(|line| line.contains("-trial-")));
+    sim.stop();
+    for request in scratch.json_lines("truth.jsonl") {
+        assert!(is_preflight_id(request["request_id"].as_str().unwrap()), "{request}");
+    }
 }
 
 #[test]
@@ -183,7 +184,7 @@ fn several_models_share_one_table_and_a_missing_one_gets_its_row() {
 }
 
 #[test]
-fn a_token_budget_is_not_passed() {
+fn a_token_budget_is_not_exceeded() {
     let scratch = Scratch::new();
     let sim = scratch.sim("--instant");
     let flags = "-c 4,8 --duration 1m --input-tokens 80 --output-tokens 20 --token-budget 2k --out r";
@@ -236,7 +237,7 @@ fn completions_and_the_manual_cover_the_flags() {
 }
 
 #[test]
-fn a_slip_on_the_command_line_is_named_and_never_taken_for_something_else() {
+fn a_mistake_on_the_command_line_is_named_and_never_taken_for_something_else() {
     let scratch = Scratch::new();
     scratch.write("p.csv", "prompt\nhi\n");
     for (flags, advice) in [
@@ -252,7 +253,7 @@ fn a_slip_on_the_command_line_is_named_and_never_taken_for_something_else() {
 }
 
 #[test]
-fn the_plan_for_free_answers_counts_their_cap() {
+fn the_plan_for_answers_of_any_length_counts_their_cap() {
     Scratch::new()
         .call("run localhost:1 --prompt hi --dry-run")
         .exits(0)
@@ -271,8 +272,9 @@ fn a_context_asked_of_ollama_is_the_one_that_counts() {
     scratch.call(&format!(r#"{beyond_training} --extra-body '{{"options":{{"num_ctx":999999}}}}'"#)).exits(2);
     scratch.call(&format!(r#"{run} --extra-body '{{"options":{{"num_ctx":8192}}}}'"#)).exits(0);
     let stage = scratch.stage("r");
-    assert!(stage["input_tokens"]["min"].as_f64().unwrap() > 5000.0, "{stage:#}");
-    assert!(!crate::support::warnings(&stage).contains(&"prompt_truncated"), "{stage:#}");
+    // The simulator's chat template adds five tokens.
+    assert_eq!(stage["total_input_tokens"], 6000 + 5);
+    assert!(!warnings(&stage).contains(&"prompt_truncated"), "{stage:#}");
 }
 
 #[test]
@@ -287,7 +289,7 @@ fn an_export_of_a_simulated_run_stays_labelled() {
 }
 
 #[test]
-fn lengths_that_were_left_open_are_shown() {
+fn default_lengths_are_shown() {
     let scratch = Scratch::new();
     let sim = scratch.sim("--instant");
     scratch

@@ -1,12 +1,13 @@
 //! Tests of `s3://` locations. Every call names its own keys and an endpoint on loopback.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use stub::{IdlePort, Reply, Server, listen};
+
 use crate::collect::samples;
-use crate::report::made::Made;
+use crate::report::fake_run::FakeRun;
 use crate::support::{Output, Scratch};
 
 fn command(scratch: &Scratch, endpoint: &str, line: &str) -> Command {
@@ -22,42 +23,31 @@ fn call(scratch: &Scratch, endpoint: &str, line: &str) -> Output {
     Output::of(command(scratch, endpoint, line).spawn().unwrap())
 }
 
-/// An endpoint that is empty, and refuses each request whose first line holds `refused`.
+/// The URL of an empty store that refuses each request whose method or path holds `refused`.
 fn refusing(refused: &'static str) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut socket in listener.incoming().flatten() {
-            let mut reader = BufReader::new(socket.try_clone().unwrap());
-            let head: Vec<_> =
-                (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let (status, body) = match head.first().is_some_and(|line| line.contains(refused)) {
-                true => ("403 Forbidden", "<Error><Code>AccessDenied</Code><Key>testkey</Key></Error>"),
-                false => ("200 OK", "<ListBucketResult></ListBucketResult>"),
-            };
-            let headers = format!("etag: 1\r\nconnection: close\r\ncontent-length: {}", body.len());
-            write!(socket, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").ok();
-            std::io::copy(&mut reader, &mut std::io::sink()).ok();
-        }
+    let server = Server::start(move |request| {
+        let reply = match request.line().contains(refused) {
+            true => Reply::new(403, "<Error><Code>AccessDenied</Code><Key>testkey</Key></Error>"),
+            false => Reply::ok("<ListBucketResult></ListBucketResult>"),
+        };
+        reply.header("etag", 1).header("connection", "close")
     });
-    url
+    server.url
 }
 
 /// The path that follows "kept at" in an error.
-fn kept(output: &Output) -> std::path::PathBuf {
+fn kept_path(output: &Output) -> std::path::PathBuf {
     output.stderr.split_once("kept at ").unwrap().1.lines().next().unwrap().into()
 }
 
 #[test]
 fn missing_credentials_are_named_before_any_request() {
     let scratch = Scratch::new();
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut command =
-        command(&scratch, &format!("http://{}", listener.local_addr().unwrap()), "report s3://bench/run");
+    let port = IdlePort::open();
+    let mut command = command(&scratch, &format!("http://{}", port.address), "report s3://bench/run");
     command.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
     Output::of(command.spawn().unwrap()).exits(2).says("set AWS_ACCESS_KEY_ID");
-    listener.set_nonblocking(true).unwrap();
-    assert!(listener.accept().is_err());
+    assert!(!port.was_contacted());
 }
 
 #[test]
@@ -67,30 +57,22 @@ fn a_request_is_signed_with_the_chosen_profiles_key() {
         [prod] # production\naws_access_key_id = work\naws_secret_access_key = b\n";
     scratch.write("credentials", credentials);
     for (profile, key) in [("default", "home"), ("prod", "work")] {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let endpoint = format!("http://{}", listener.local_addr().unwrap());
-        let (heads, received) = std::sync::mpsc::channel::<String>();
-        std::thread::spawn(move || {
-            for mut socket in listener.incoming().flatten() {
-                let lines = BufReader::new(&socket).lines().map_while(Result::ok);
-                heads.send(lines.take_while(|line| !line.is_empty()).collect()).ok();
-                socket.write_all(b"HTTP/1.1 403 Forbidden\r\nconnection: close\r\n\r\n").ok();
-            }
-        });
-        let mut command = command(&scratch, &endpoint, "report s3://bench/run");
+        let server = Server::start(|_| Reply::new(403, "").header("connection", "close"));
+        let mut command = command(&scratch, &server.url, "report s3://bench/run");
         command.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
         command.env("AWS_PROFILE", profile).env("AWS_SHARED_CREDENTIALS_FILE", scratch.path("credentials"));
         Output::of(command.spawn().unwrap()).exits(2);
-        let head = received.try_recv().unwrap();
-        assert!(head.contains(&format!("Credential={key}/")), "{head}");
+        let request = &server.requests()[0];
+        assert!(
+            request.header("authorization").unwrap().contains(&format!("Credential={key}/")),
+            "{request:?}"
+        );
     }
 }
 
 #[test]
 fn an_endpoint_that_hangs_up_is_named() {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || listener.incoming().for_each(drop));
+    let endpoint = format!("http://{}", listen(drop));
     call(&Scratch::new(), &endpoint, "report s3://bench/run")
         .exits(2)
         .says(&endpoint)
@@ -104,7 +86,7 @@ fn a_table_that_cannot_be_uploaded_is_kept() {
     let output = call(&scratch, &refusing("PUT"), "collect v.json --out s3://bench/t.csv")
         .exits(1)
         .says("AccessDenied");
-    assert_eq!(std::fs::read_to_string(kept(&output)).unwrap().lines().count(), 2);
+    assert_eq!(std::fs::read_to_string(kept_path(&output)).unwrap().lines().count(), 2);
     assert!(!output.stderr.contains("testkey"));
 }
 
@@ -122,7 +104,7 @@ fn a_run_that_cannot_be_uploaded_is_shown_and_kept() {
     let sim = scratch.sim("");
     let line = format!("run {} --concurrency 1 --requests 2 --output-tokens 4 --out s3://bench/run", sim.url);
     let output = call(&scratch, &refusing("chunks.parquet"), &line).exits(1).says("TTFT");
-    let local = kept(&output).display().to_string();
+    let local = kept_path(&output).display().to_string();
     scratch.call(&format!("report {local}")).exits(0);
     assert_eq!(scratch.stage(&local)["requests"]["ok"], 2);
 }
@@ -198,17 +180,17 @@ fn results_are_written_to_and_read_from_a_real_s3_server() {
 
     // Shards that another client copied there, with their journals.
     for index in 0..2 {
-        let mut made = Made::small(&format!("shard{index}"));
-        made.info.shard = Some(record::Shard { index, count: 2 });
+        let mut run = FakeRun::small(&format!("shard{index}"));
+        run.info.shard = Some(record::Shard { index, count: 2 });
         let name = format!("shard-{index}-of-2");
-        made.crash(&scratch, &name);
+        run.crash(&scratch, &name);
         for file in ["run.json", "journal.bin"].map(|file| format!("{name}/{file}")) {
             assert!(s3.put(&format!("bench/all/sharded/{file}"), scratch.path(&file).to_str().unwrap()));
         }
         call("report s3://bench/all/sharded").exits(i32::from(index == 0));
     }
 
-    // Above the size of one part, in both directions.
+    // Files larger than one part of a multipart transfer, both read and written.
     let mut large = samples::vllm();
     large["generated_texts"] = "word ".repeat(2 << 20).into();
     scratch.write("large.json", large.to_string());

@@ -39,6 +39,8 @@ fn a_mix_is_reported_by_class_and_its_files_lie_beside_the_scenario() {
 
     let stage = scratch.stage("again");
     let [long, own] = [0, 1].map(|class| stage["by_class"][class]["requests"]["ok"].as_u64().unwrap());
+    assert_eq!(scratch.stage("r")["by_class"][0]["requests"]["ok"], long, "the seed fixes each class");
+    // Four standard deviations around three quarters of 200.
     assert!((125..=175).contains(&long) && long + own == 200, "{long}");
     assert_eq!(stage["total_output_tokens"], 20 * long + 10 * own);
 }

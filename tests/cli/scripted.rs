@@ -1,109 +1,79 @@
-//! A server whose every byte a test chooses, for faults that the simulator does not have.
+//! A stub that poses as a chat server, for faults that the simulator does not have.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use serde_json::{Value, json};
+use serde_json::json;
+use stub::{Reply, Request, Server};
 
-/// A request to a model.
-#[derive(Debug, Clone)]
-pub struct Request {
-    /// The request line and headers, in lower case.
-    pub head: String,
-    pub body: Value,
-    /// How many measured requests came before it; `None` for a trial.
-    pub measured: Option<usize>,
-}
+/// The head of a reply whose body follows in [`chunk`]s.
+pub const STREAM_HEAD: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
 
+/// A server that answers every GET with 404, so that discovery learns nothing from it.
 pub struct Scripted {
     pub url: String,
-    seen: Arc<Mutex<Vec<Request>>>,
+    server: Server,
 }
 
 impl Scripted {
-    /// `answer` writes the reply to each POST, and says whether the connection stays open. Every GET is a 404.
-    pub fn start(answer: impl Fn(&Request, &mut TcpStream) -> bool + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), seen: Arc::default() };
-        let (seen, answer) = (Arc::clone(&server.seen), Arc::new(answer));
-        thread::spawn(move || {
-            for socket in listener.incoming().flatten() {
-                let (seen, answer) = (Arc::clone(&seen), Arc::clone(&answer));
-                thread::spawn(move || serve(socket, &seen, &*answer));
-            }
+    /// `script` writes the reply to each POST, and says whether the connection stays open.
+    pub fn start(script: impl Fn(&Request, &mut TcpStream) -> bool + Send + Sync + 'static) -> Self {
+        let server = Server::raw(move |request, socket| match request.method.as_str() {
+            "GET" => reply(socket, 404, ""),
+            _ => script(request, socket),
         });
-        server
+        Self { url: server.url.clone(), server }
     }
 
-    /// Trials get a good reply, and measured requests go to `answer` with their number.
-    pub fn measuring(answer: impl Fn(usize, &mut TcpStream) -> bool + Send + Sync + 'static) -> Self {
-        Self::start(move |request, socket| match request.measured {
-            Some(number) => answer(number, socket),
-            None => good(socket),
+    /// Preflight requests succeed. The others go to `script`, numbered from 0.
+    pub fn after_preflight(script: impl Fn(usize, &mut TcpStream) -> bool + Send + Sync + 'static) -> Self {
+        let count = AtomicUsize::new(0);
+        Self::start(move |request, socket| match is_measured(request) {
+            true => script(count.fetch_add(1, Ordering::SeqCst), socket),
+            false => succeed(socket),
         })
     }
 
+    /// Every request to a model succeeds.
+    pub fn healthy() -> Self {
+        Self::start(|_, socket| succeed(socket))
+    }
+
+    /// The requests of the load itself, without discovery and preflight.
     pub fn measured(&self) -> Vec<Request> {
-        self.seen.lock().unwrap().iter().filter(|request| request.measured.is_some()).cloned().collect()
+        self.server.requests().into_iter().filter(is_measured).collect()
     }
 }
 
-fn serve(
-    mut socket: TcpStream,
-    seen: &Mutex<Vec<Request>>,
-    answer: &dyn Fn(&Request, &mut TcpStream) -> bool,
-) -> Option<()> {
-    socket.set_nodelay(true).ok()?;
-    let mut reader = BufReader::new(socket.try_clone().ok()?);
-    loop {
-        let mut head = String::new();
-        while !head.ends_with("\r\n\r\n") {
-            reader.read_line(&mut head).ok().filter(|&len| len > 0)?;
-        }
-        let head = head.to_lowercase();
-        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        let mut body = vec![0; length.unwrap_or(0)];
-        reader.read_exact(&mut body).ok()?;
-        if head.starts_with("get") {
-            reply(&mut socket, 404, "");
-            continue;
-        }
-        let request = {
-            let mut seen = seen.lock().unwrap();
-            let earlier = seen.iter().filter(|request| request.measured.is_some()).count();
-            let measured = (!head.contains("-trial-")).then_some(earlier);
-            seen.push(Request { head, body: serde_json::from_slice(&body).ok()?, measured });
-            seen.last()?.clone()
-        };
-        answer(&request, &mut socket).then_some(())?;
-    }
+fn is_measured(request: &Request) -> bool {
+    request.method == "POST" && !request.header("x-request-id").is_some_and(is_preflight_id)
 }
 
-pub const STREAM_HEAD: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
+/// Whether an `x-request-id` is that of a preflight request.
+pub fn is_preflight_id(id: &str) -> bool {
+    id.contains("-trial-")
+}
 
-pub fn word() -> String {
+/// A server-sent event with one token.
+pub fn token_event() -> String {
     format!("data: {}\n\n", json!({"choices": [{"delta": {"content": " word"}}]}))
 }
 
-pub fn ending() -> String {
+/// The events that end a stream: its finish reason, and `[DONE]`.
+pub fn final_events() -> String {
     format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [{"delta": {}, "finish_reason": "length"}]}))
 }
 
+/// `text` as a chunk of an HTTP body. An empty one ends the body.
 pub fn chunk(text: &str) -> String {
     format!("{:x}\r\n{text}\r\n", text.len())
 }
 
-pub fn write(socket: &mut TcpStream, text: &str) -> bool {
-    socket.write_all(text.as_bytes()).is_ok()
-}
-
 pub fn reply(socket: &mut TcpStream, status: u16, body: &str) -> bool {
-    write(socket, &format!("HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n{body}", body.len()))
+    Reply::new(status, body).send(socket)
 }
 
-/// A whole stream of one token.
-pub fn good(socket: &mut TcpStream) -> bool {
-    reply(socket, 200, &(word() + &ending()))
+/// Sends a complete stream of one token.
+pub fn succeed(socket: &mut TcpStream) -> bool {
+    reply(socket, 200, &(token_event() + &final_events()))
 }

@@ -1,11 +1,10 @@
-//! What a run learns from a server's metrics and timings, and how it bears with broken pages.
+//! What a run learns from a server's metrics and timings, and how it handles broken metrics pages.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
-use std::thread::{sleep, spawn};
+use std::thread::sleep;
 use std::time::Duration;
 
 use analysis::server::{ClientView, ServerAnalyzer};
@@ -13,6 +12,7 @@ use inspect::watch::{Options, Watcher};
 use net::{Call, Clock, Endpoint, HeaderMap, HttpClient, Proxies, ServerClient, Tls};
 use record::Target;
 use serde_json::{Value, json};
+use stub::{Reply, Server};
 
 use crate::support::{Scratch, warnings};
 
@@ -78,45 +78,27 @@ fn a_small_kv_cache_is_named_as_the_cause_of_the_queue() {
     assert_eq!(diagnosis(&stage), ["kv_cache_full", "queue_bound"]);
 }
 
-/// A server that gives `reply` to each request, after `delay`.
-fn page(delay: Duration, reply: impl Fn() -> String + Send + Copy + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/metrics", listener.local_addr().unwrap());
-    spawn(move || {
-        for mut socket in listener.incoming().flatten() {
-            spawn(move || {
-                let is_asked = socket.read(&mut [0; 4096]).is_ok();
-                sleep(delay);
-                is_asked && socket.write_all(reply().as_bytes()).is_ok()
-            });
-        }
-    });
-    url
+/// The URL of a metrics page that gives `reply` to each request.
+fn page(reply: Reply) -> String {
+    format!("{}/metrics", Server::start(move |_| reply.clone()).url)
 }
 
 #[test]
 fn a_missing_slow_huge_or_malformed_page_is_only_a_warning() {
-    const OK: &str = "HTTP/1.1 200 OK\r\n\r\n";
-    let urls = [
-        page(Duration::ZERO, || "HTTP/1.1 404 Not Found\r\n\r\n".into()),
-        page(Duration::from_secs(60), || OK.into()),
-        page(Duration::ZERO, || OK.to_owned() + &"#".repeat(33 << 20)),
-        page(Duration::ZERO, || format!("{OK}a 1\nb{{c=\"")),
-    ];
+    let (huge, malformed) = (Reply::ok("#".repeat(33 << 20)), Reply::ok("a 1\nb{c=\""));
+    let urls = [Reply::not_found(), Reply::Hang, huge, malformed].map(page);
     let flags: String = urls.iter().map(|url| format!(" --metrics-url {url}")).collect();
     let stage = stage("", &format!("--concurrency 1 --requests 4 --output-tokens 20 {flags}"));
     assert_eq!([&stage["requests"]["ok"], &stage["server"]["counters"]["requests"]], [4, 4]);
-    let place = warnings(&stage).iter().position(|code| *code == "metrics_unavailable").unwrap();
-    let message = stage["warnings"][place]["message"].as_str().unwrap();
+    let index = warnings(&stage).iter().position(|code| *code == "metrics_unavailable").unwrap();
+    let message = stage["warnings"][index]["message"].as_str().unwrap();
     assert!(urls.iter().all(|url| message.contains(url)), "{message}");
 }
 
 #[test]
 fn a_gpu_exporter_gives_watts_and_joules_for_each_token() {
-    let url = page(Duration::ZERO, || {
-        let gpu = |id| format!("DCGM_FI_DEV_POWER_USAGE{{gpu=\"{id}\",UUID=\"GPU-{id}\"}} 250\n");
-        format!("HTTP/1.1 200 OK\r\n\r\n{}{}", gpu(0), gpu(1))
-    });
+    let gpu = |id| format!("DCGM_FI_DEV_POWER_USAGE{{gpu=\"{id}\",UUID=\"GPU-{id}\"}} 250\n");
+    let url = page(Reply::ok(gpu(0) + &gpu(1)));
     let stage =
         stage("--itl 5ms", &format!("--concurrency 1 --requests 2 --output-tokens 20 --metrics-url {url}"));
     let energy = |key: &str| stage["server"]["energy"][key].as_f64().unwrap();
@@ -177,7 +159,7 @@ fn our_parser_and_percentiles_agree_with_prometheus() {
     let prometheus = Prometheus::scraping(&scratch, endpoint.authority());
     let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
 
-    // Watching from the simulator's start makes our changes equal to the totals that Prometheus sees.
+    // We report how much each counter grew. Watched from the simulator's start, that is the total that Prometheus sees.
     let remote =
         ServerClient { endpoint: endpoint.clone(), headers: HeaderMap::new(), client: client.clone() };
     let analyzer = Arc::new(Mutex::new(ServerAnalyzer::default()));
@@ -223,7 +205,7 @@ fn our_parser_and_percentiles_agree_with_prometheus() {
         }
     }
 
-    // Exit code 3 means that the page parsed and drew only advice, which vLLM's colons do.
+    // Exit code 3 means that the page is valid but has lint warnings, as the colons in vLLM's names cause.
     scratch.write("page", page);
     let page = std::fs::File::open(scratch.path("page")).unwrap();
     let checked = Command::new("promtool").args(["check", "metrics"]).stdin(page).output().unwrap();

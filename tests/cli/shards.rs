@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::Value;
+use stub::IdlePort;
 
-use crate::scripted::{Scripted, good};
+use crate::scripted::Scripted;
 use crate::support::{Output, Scratch};
 
 #[test]
 fn shards_together_send_exactly_the_requests_of_one_run() {
     let scratch = Scratch::new();
-    let [whole, sharded] = [(); 2].map(|()| Scripted::measuring(|_, socket| good(socket)));
+    let [whole, sharded] = [(); 2].map(|()| Scripted::healthy());
     let flags = "--model m --rate 100 -n 25 --input-tokens 10..90 --output-tokens 1..9 --turns 1..2 --salt s";
     scratch.call(&format!("run {} {flags} --out whole", whole.url)).exits(0);
     let start = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + 3;
@@ -38,7 +39,7 @@ fn shards_together_send_exactly_the_requests_of_one_run() {
 #[test]
 fn a_shard_that_sends_other_requests_is_left_out() {
     let scratch = Scratch::new();
-    let server = Scripted::measuring(|_, socket| good(socket));
+    let server = Scripted::healthy();
     for shard in ["0/3", "1/3", r#"2/3 --extra-body '{"top_k":1}'"#] {
         scratch
             .call(&format!("run {} --model m -n 6 --salt s --out parts --shard {shard}", server.url))
@@ -48,9 +49,17 @@ fn a_shard_that_sends_other_requests_is_left_out() {
 }
 
 #[test]
+fn a_shard_beyond_the_count_is_refused_with_the_valid_range() {
+    let (scratch, port) = (Scratch::new(), IdlePort::open());
+    let line = format!("run {} -c 4 -n 8 --salt s --out parts --shard 4/4", port.address);
+    scratch.call(&line).exits(2).says("from 0 to 3");
+    assert!(!port.was_contacted() && !scratch.path("parts").exists());
+}
+
+#[test]
 fn each_conversation_stays_on_one_replica() {
     let scratch = Scratch::new();
-    let replicas = [(); 2].map(|()| Scripted::measuring(|_, socket| good(socket)));
+    let replicas = [(); 2].map(|()| Scripted::healthy());
     scratch
         .call(&format!("run {} {} --model m -c 3 -n 18 --turns 3 --out r", replicas[0].url, replicas[1].url))
         .exits(0);

@@ -3,7 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use record::{Entry, Exchange};
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tokometer");
@@ -17,6 +21,7 @@ pub struct Output {
 }
 
 impl Output {
+    /// Waits for `child` to end, and asserts that it did not panic.
     pub fn of(child: Child) -> Self {
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -41,6 +46,7 @@ impl Output {
     }
 }
 
+/// A temporary folder, which is the working directory of each call.
 pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {
@@ -69,6 +75,24 @@ impl Scratch {
         self.json(&format!("{run}/summary.json"))["stages"][0].take()
     }
 
+    /// The saved requests of the run folder `run`, without warm-up, in the order of the plan.
+    pub fn requests(&self, run: &str) -> Vec<Exchange> {
+        let (mut records, mut requests) = (store::Records::open(&self.path(run)).unwrap(), Vec::new());
+        while let Some(entry) = records.next_entry().unwrap() {
+            match entry {
+                Entry::Request(exchange) if !exchange.request.plan.warmup => requests.push(exchange),
+                _ => {}
+            }
+        }
+        requests.sort_by_key(|exchange| (exchange.request.plan.stage, exchange.request.plan.index));
+        requests
+    }
+
+    /// The values in a JSON Lines file, such as the simulator's `--log`.
+    pub fn json_lines(&self, name: &str) -> Vec<Value> {
+        self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// The binary with `line` split as a shell would, in this folder, without the developer's own settings.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(BINARY);
@@ -84,6 +108,7 @@ impl Scratch {
         command
     }
 
+    /// Runs the binary with the arguments in `line`, to its end.
     pub fn call(&self, line: &str) -> Output {
         Output::of(self.command(line).spawn().unwrap())
     }
@@ -105,6 +130,14 @@ pub struct Sim {
     child: Child,
 }
 
+impl Sim {
+    /// Ends it in good order. Only then is its `--log` sure to be complete.
+    pub fn stop(mut self) {
+        signal(&self.child, Signal::SIGTERM);
+        assert!(self.child.wait().unwrap().success());
+    }
+}
+
 impl Drop for Sim {
     fn drop(&mut self) {
         self.child.kill().ok();
@@ -115,4 +148,23 @@ impl Drop for Sim {
 /// The codes of a stage's warnings.
 pub fn warnings(stage: &Value) -> Vec<&str> {
     stage["warnings"].as_array().unwrap().iter().map(|warning| warning["code"].as_str().unwrap()).collect()
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+pub fn signal(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
+}
+
+/// Polls until `condition` holds, and fails the test after a minute.
+#[track_caller]
+pub fn wait_for(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "the condition never held");
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::support::Scratch;
 
-/// A request with 50 ms of prefill and 40 MB moved in 20 ms, whose generation worker's clock is `behind_ms`.
-fn record(behind_ms: f64) -> Value {
-    let half = |stamps: Value, shift_ms: f64| {
+/// A request with 50 ms of prefill and 40 MB moved in 20 ms, whose generation worker's clock is `behind_ms` slow.
+pub fn record(behind_ms: f64) -> Value {
+    let worker_record = |stamps: Value, shift_ms: f64| {
         let at = |ms: &Value| 9000.0 + (ms.as_f64().unwrap() - shift_ms) / 1e3;
         let mut stamps: Value = stamps.as_object().unwrap().iter().map(|(key, ms)| (key, at(ms))).collect();
         stamps["kv_cache_size"] = json!(40_000_000);
@@ -17,15 +17,16 @@ fn record(behind_ms: f64) -> Value {
     let generation = json!({"server_arrival_time": 65, "arrival_time": 66, "kv_cache_transfer_start": 70,
         "kv_cache_transfer_end": 90, "first_scheduled_time": 92, "first_token_time": 97,
         "server_first_token_time": 98, "last_token_time": 290});
-    json!({"ctx_server": "ctx:8001", "gen_server": "gen\u{1b}[2J",
+    json!({"ctx_server": "ctx:8001", "gen_server": "gen:8002",
         "disagg_server_arrival_time": 9000.0, "disagg_server_first_token_time": 9000.1,
-        "ctx_perf_metrics": half(context, 0.0), "gen_perf_metrics": half(generation, behind_ms)})
+        "ctx_perf_metrics": worker_record(context, 0.0), "gen_perf_metrics": worker_record(generation, behind_ms)})
 }
 
 #[test]
-fn a_sound_dump_is_broken_down_by_phase_and_server() {
+fn a_consistent_dump_is_broken_down_by_phase_and_server() {
     let scratch = Scratch::new();
-    scratch.write("perf.json", format!("{:#}", json!([record(0.0), record(0.0)])));
+    let dump = format!("{:#}", json!([record(0.0), record(0.0)]));
+    scratch.write("perf.json", dump.replace("gen:8002", r"gen\u001b[2J"));
     let text = scratch.call("timings perf.json").exits(0).says("2.000 GB/s").says("ctx:8001").stdout;
     assert!(!text.contains('\u{1b}'));
 

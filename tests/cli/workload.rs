@@ -3,27 +3,27 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use stub::IdlePort;
 
-use crate::support::{Scratch, warnings};
+use crate::support::{Scratch, number, warnings};
 
+/// A Mooncake trace. Each hash id stands for 512 tokens, so half of the input repeats an earlier prefix.
 const TRACE: &str = r#"{"timestamp": 0, "input_length": 1024, "output_length": 5, "hash_ids": [0, 1]}
 {"timestamp": 2000, "input_length": 1200, "output_length": 6, "hash_ids": [0, 1, 2]}
 {"timestamp": 4000, "input_length": 848, "output_length": 7, "hash_ids": [0, 3]}
 "#;
 
+/// A TensorRT-LLM data set. `task_id` picks a LoRA adapter, and -1 is the base model.
 const TENSORRT: &str = r#"{"samples": [{"input_ids": [100, 7, 9], "output_len": 3, "task_id": 1},
     {"input_ids": [101, 7], "output_len": 4, "task_id": -1}]}"#;
 
-/// Runs `flags` against a simulator that answers at once, and returns the stage.
+/// Runs `flags` against a simulator that answers at once, and returns the stage. The run's folder is `runN`, where N
+/// counts the files that `scratch` held before.
 fn run(scratch: &Scratch, sim_flags: &str, flags: &str) -> Value {
     let sim = scratch.sim(&format!("--instant {sim_flags}"));
     let folder = format!("run{}", scratch.path("").read_dir().unwrap().count());
     scratch.call(&format!("run {} --out {folder} {flags}", sim.url)).exits(0);
     scratch.stage(&folder)
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_file_is_replaced_only_when_asked_and_never_by_a_failed_write() {
 #[test]
 fn flags_that_make_no_workload_are_explained() {
     let scratch = Scratch::new();
-    for (flags, said) in [
+    for (flags, message) in [
         ("", "--requests"),
         ("missing.csv", "missing.csv: the file cannot be read"),
         ("--requests 1 --input-tokens -5", "from 1 to"),
@@ -79,18 +79,17 @@ fn flags_that_make_no_workload_are_explained() {
         ("--requests 1 --out w.csv", ".jsonl"),
         ("--duration 1m", "--rate"),
     ] {
-        scratch.call(&format!("workload {flags}")).exits(2).says(said);
+        scratch.call(&format!("workload {flags}")).exits(2).says(message);
     }
 }
 
 #[test]
-fn a_bad_row_is_named_before_the_server_hears_anything() {
-    let (scratch, listener) = (Scratch::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+fn a_bad_row_is_named_before_the_server_is_contacted() {
+    let (scratch, port) = (Scratch::new(), IdlePort::open());
     scratch.write("t.jsonl", TRACE.replace("\"output_length\": 7", "\"output_length\": -7"));
-    let line = format!("run {} --workload t.jsonl", listener.local_addr().unwrap());
+    let line = format!("run {} --workload t.jsonl", port.address);
     scratch.call(&line).exits(2).says("t.jsonl:3: output_length");
-    listener.set_nonblocking(true).unwrap();
-    assert!(listener.accept().is_err());
+    assert!(!port.was_contacted());
 }
 
 #[test]
@@ -104,12 +103,9 @@ fn a_trace_replays_with_its_totals_and_its_planned_hits() {
         [3, 3072 + 3 * 5, 18]
     );
     assert_eq!(stage["prefix_hit_rate"]["planned"], 0.5);
-    assert!(
-        (number(&stage["prefix_hit_rate"]["reported"]) - 0.5).abs() < 0.02,
-        "{}",
-        stage["prefix_hit_rate"]
-    );
-    assert!(number(&stage["duration_s"]) > 0.25, "the last row is due after half a second");
+    assert_eq!(stage["prefix_hit_rate"]["reported"], 1536.0 / (3072.0 + 15.0));
+    let due: Vec<_> = scratch.requests("run1").iter().map(|exchange| exchange.request.due).collect();
+    assert_eq!([due[1] - due[0], due[2] - due[0]].map(|after| after.ms()), [2000.0 / 8.0, 4000.0 / 8.0]);
 
     assert_eq!(run(&scratch, "", "--workload t.jsonl --concurrency 1 --cold")["cached_tokens"]["max"], 0.0);
 }
@@ -135,10 +131,9 @@ fn each_turn_carries_the_prompts_and_answers_before_it() {
         .iter()
         .map(|turn| number(&turn["input_tokens"]["mean"]))
         .collect();
-    assert!(
-        inputs.len() == 3 && inputs.windows(2).all(|pair| (50.0..60.0).contains(&(pair[1] - pair[0]))),
-        "{inputs:?}"
-    );
+    // The simulator's template adds three tokens for each message, and two for the reply.
+    let (first, each_further) = (40.0 + 3.0 + 2.0, (10.0 + 3.0) + (40.0 + 3.0));
+    assert_eq!(inputs, [first, first + each_further, first + 2.0 * each_further]);
 }
 
 #[test]
@@ -172,15 +167,10 @@ fn ids_go_as_ids_to_their_adapter_or_as_text_with_a_notice() {
     );
     scratch.call(&format!("{line} --api chat --out text")).exits(0).says("sent as text");
 
-    let models = || -> BTreeSet<String> {
-        let rows = scratch.read("log").lines().flat_map(serde_json::from_str).collect::<Vec<Value>>();
-        rows.iter().map(|row| row["model"].as_str().unwrap().to_owned()).collect()
-    };
-    // The simulator writes its log a little late.
-    for _ in (0..100).take_while(|_| models().len() < 2) {
-        std::thread::sleep(std::time::Duration::from_millis(50));
-    }
-    assert!(models().into_iter().eq(["b", "base"]));
+    sim.stop();
+    let log = scratch.json_lines("log");
+    let models: BTreeSet<_> = log.iter().map(|request| request["model"].as_str().unwrap()).collect();
+    assert_eq!(models, ["b", "base"].into());
 }
 
 #[test]
@@ -197,7 +187,11 @@ fn planned_cancels_are_counted_as_such() {
 fn images_and_batches_reach_the_server() {
     let (scratch, flags) = (Scratch::new(), "--concurrency 1 --requests 2 --input-tokens 10");
     let plain = run(&scratch, "", &format!("{flags} --output-tokens 2"));
-    let pictured = run(&scratch, "", &format!("{flags} --output-tokens 2 --image-size 32x32"));
-    assert!(number(&pictured["total_input_tokens"]) > number(&plain["total_input_tokens"]));
+    let with_images = run(&scratch, "", &format!("{flags} --output-tokens 2 --image-size 32x32"));
+    // The simulator counts 576 tokens for an image.
+    assert_eq!(
+        number(&with_images["total_input_tokens"]) - number(&plain["total_input_tokens"]),
+        2.0 * 576.0
+    );
     assert_eq!(run(&scratch, "", &format!("{flags} --batch-size 3"))["total_input_tokens"], 2 * 3 * 10);
 }

@@ -8,19 +8,17 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::report::made::Made;
+use crate::report::fake_run::FakeRun;
 use crate::support::Scratch;
 
 type Row = BTreeMap<String, String>;
 
-/// The rows of a CSV file in which no cell is quoted.
-fn rows(scratch: &Scratch, name: &str) -> Vec<Row> {
-    let text = scratch.read(name);
-    let mut lines = text.lines().map(|line| line.split(',').map(String::from));
-    let header = lines.next().unwrap();
-    lines.map(|cells| header.clone().zip(cells).collect()).collect()
+/// The rows of a CSV file.
+pub fn rows(scratch: &Scratch, name: &str) -> Vec<Row> {
+    csv::Reader::from_path(scratch.path(name)).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
+/// `expected` lists cells as `column=value`, with spaces between them.
 #[track_caller]
 fn assert_cells(row: &Row, expected: &str) {
     let names = expected.split_whitespace().map(|pair| pair.split_once('=').unwrap().0);
@@ -65,12 +63,12 @@ fn every_tool_maps_onto_our_columns_by_meaning() {
 #[test]
 fn our_run_gives_its_figures_and_keeps_its_own_tags() {
     let scratch = Scratch::new();
-    let mut made = Made::small("a");
-    made.info.tags = [("device".into(), "A100".into()), ("team".into(), "=cmd()".into())].into();
-    made.info.target.engine = record::Engine::Sglang;
-    made.save(&scratch, "saved");
-    made.info.id = "b".into();
-    made.crash(&scratch, "crashed");
+    let mut run = FakeRun::small("a");
+    run.info.tags = [("device".into(), "A100".into()), ("team".into(), "=cmd()".into())].into();
+    run.info.target.engine = record::Engine::Sglang;
+    run.save(&scratch, "saved");
+    run.info.id = "b".into();
+    run.crash(&scratch, "crashed");
     scratch.call("collect . --device H100 --out t.csv").exits(0).says("2 rows");
     for row in rows(&scratch, "t.csv") {
         assert_cells(
@@ -84,7 +82,7 @@ fn our_run_gives_its_figures_and_keeps_its_own_tags() {
 }
 
 #[test]
-fn the_other_table_keeps_warm_ups_and_is_null_where_nothing_succeeded() {
+fn inference_benchmarkers_table_keeps_warm_ups_and_is_null_where_nothing_succeeded() {
     let scratch = Scratch::new();
     let mut result = samples::benchmarker();
     let mut failed = result["results"][0].clone();
@@ -153,10 +151,10 @@ fn appended_results_survive_a_damaged_line_and_pythons_nan() {
 }
 
 #[test]
-fn a_run_counts_once_however_often_it_is_met() {
+fn a_run_counts_once_however_often_it_is_found() {
     let scratch = four_tools();
-    Made::small("a").save(&scratch, "in/run");
-    Made::small("a").crash(&scratch, "in/run-copy");
+    FakeRun::small("a").save(&scratch, "in/run");
+    FakeRun::small("a").crash(&scratch, "in/run-copy");
     scratch.write("in/summary-copy.json", scratch.read("in/run/summary.json"));
     scratch.write("in/reformatted.json", format!("\u{feff}{:#}", samples::vllm()));
     std::os::unix::fs::symlink("..", scratch.path("in/deep/loop")).unwrap();
@@ -174,9 +172,9 @@ fn a_run_counts_once_however_often_it_is_met() {
 #[test]
 fn a_table_reads_back_whole_also_as_a_spreadsheet_saves_it() {
     let scratch = four_tools();
-    let mut made = Made::small("a");
-    made.stage.plan.model = "-café".into();
-    made.save(&scratch, "in/run");
+    let mut run = FakeRun::small("a");
+    run.stage.plan.model = "-café".into();
+    run.save(&scratch, "in/run");
     scratch.call("collect in --out t.csv").exits(0);
     scratch.call("collect in --out t.parquet").exits(0);
     let table = scratch.read("t.csv");
@@ -202,7 +200,7 @@ fn a_table_reads_back_whole_also_as_a_spreadsheet_saves_it() {
 #[ignore = "needs pandas, pyarrow and duckdb in the Python that TOKOMETER_PYTHON names"]
 fn pandas_and_duckdb_read_every_parquet_file() {
     let scratch = four_tools();
-    Made::small("a").save(&scratch, "in/run");
+    FakeRun::small("a").save(&scratch, "in/run");
     scratch.call("collect in --out all.parquet").exits(0);
     scratch.call("collect in --columns inference-benchmarker --out theirs.parquet").exits(0);
     let root = env!("CARGO_MANIFEST_DIR");

@@ -1,6 +1,6 @@
 //! Tests of `report`: rebuilding, recovery, overlays and exports.
 
-pub mod made;
+pub mod fake_run;
 mod shards;
 
 use std::fs;
@@ -8,7 +8,7 @@ use std::fs;
 use record::Entry;
 use serde_json::{Value, json};
 
-use self::made::{Made, assert_near, ms};
+use self::fake_run::{FakeRun, assert_near, ms};
 use crate::support::Scratch;
 
 fn printed(scratch: &Scratch, line: &str) -> Value {
@@ -18,7 +18,7 @@ fn printed(scratch: &Scratch, line: &str) -> Value {
 #[test]
 fn parquet_files_give_the_same_summary_and_report_as_the_journal_did() {
     let scratch = Scratch::new();
-    Made::small("a").save(&scratch, "run");
+    FakeRun::small("a").save(&scratch, "run");
     assert!(!scratch.path("run/journal.bin").exists());
     let files = ["run/summary.json", "run/report.html"];
     let first = files.map(|file| scratch.read(file));
@@ -32,10 +32,10 @@ fn parquet_files_give_the_same_summary_and_report_as_the_journal_did() {
 #[test]
 fn a_crash_loses_only_the_entry_that_was_cut() {
     let scratch = Scratch::new();
-    let mut made = Made::new("a").reply(0, 0, 100);
-    made.stage.end = None;
-    made.entries.push(Entry::Sent { plan: made::plan(1), due: ms(300), at: ms(300) });
-    made.reply(1, 300, 100).crash(&scratch, "run");
+    let mut run = FakeRun::new("a").reply(0, 0, 100);
+    run.stage.end = None;
+    run.entries.push(Entry::Sent { plan: fake_run::plan(1), due: ms(300), at: ms(300) });
+    run.reply(1, 300, 100).crash(&scratch, "run");
     let journal = fs::read(scratch.path("run/journal.bin")).unwrap();
     scratch.write("run/journal.bin", &journal[..journal.len() - 5]);
     scratch.call("report run").exits(0).says("cut short");
@@ -45,12 +45,12 @@ fn a_crash_loses_only_the_entry_that_was_cut() {
 #[test]
 fn a_damaged_entry_is_reported_and_those_after_it_count() {
     let scratch = Scratch::new();
-    let mut made = Made::new("a");
-    made.entries.push(Entry::Sent { plan: made::plan(0), due: ms(0), at: ms(0) });
-    made.stage.end = None;
-    made.crash(&scratch, "start");
+    let mut run = FakeRun::new("a");
+    run.entries.push(Entry::Sent { plan: fake_run::plan(0), due: ms(0), at: ms(0) });
+    run.stage.end = None;
+    run.crash(&scratch, "start");
     let before = fs::read(scratch.path("start/journal.bin")).unwrap().len();
-    made.reply(0, 0, 100).reply(1, 300, 100).crash(&scratch, "run");
+    run.reply(0, 0, 100).reply(1, 300, 100).crash(&scratch, "run");
     let mut journal = fs::read(scratch.path("run/journal.bin")).unwrap();
     journal[before + 20] ^= 1;
     scratch.write("run/journal.bin", &journal);
@@ -63,7 +63,7 @@ fn a_damaged_entry_is_reported_and_those_after_it_count() {
 fn a_run_that_is_being_written_is_left_alone() {
     let scratch = Scratch::new();
     let folder = store::RunFolder::create(scratch.path("run")).unwrap();
-    folder.write_info(&Made::new("a").info).unwrap();
+    folder.write_info(&FakeRun::new("a").info).unwrap();
     scratch.call("report run").exits(2).says("still being written");
     assert!(scratch.path("run/journal.bin").exists() && !scratch.path("run/summary.json").exists());
 }
@@ -71,7 +71,7 @@ fn a_run_that_is_being_written_is_left_alone() {
 #[test]
 fn figures_are_shown_and_the_journal_kept_when_results_cannot_be_saved() {
     let scratch = Scratch::new();
-    Made::small("a").crash(&scratch, "run");
+    FakeRun::small("a").crash(&scratch, "run");
     fs::create_dir(scratch.path("run/summary.json")).unwrap();
     scratch.call("report run").exits(1).says("summary.json: cannot be written").says("200 ms");
     fs::remove_dir(scratch.path("run/summary.json")).unwrap();
@@ -86,7 +86,7 @@ fn what_is_no_run_is_named() {
     fs::create_dir(scratch.path("empty")).unwrap();
     scratch.call("report empty").exits(2).says("empty: holds no run");
     scratch.call("report absent").exits(2).says("absent: cannot be read");
-    Made::small("a").save(&scratch, "run");
+    FakeRun::small("a").save(&scratch, "run");
     scratch.write("run/run.json", r#"{"format": 7}"#);
     scratch.call("report run").exits(2).says("run.json: has format 7");
 }
@@ -94,7 +94,7 @@ fn what_is_no_run_is_named() {
 #[test]
 fn an_output_replaces_neither_records_nor_an_input() {
     let scratch = Scratch::new();
-    Made::small("a").save(&scratch, "run");
+    FakeRun::small("a").save(&scratch, "run");
     scratch.call("report run --out run/run.json").exits(2).says("never overwritten");
     scratch.call("collect run --out run/chunks.parquet").exits(2).says("never overwritten");
     scratch.call("report run --out t.csv").exits(0);
@@ -104,8 +104,8 @@ fn an_output_replaces_neither_records_nor_an_input() {
 #[test]
 fn runs_tables_and_other_tools_overlay_in_one_report() {
     let scratch = Scratch::new();
-    Made::small("a").save(&scratch, "before");
-    let mut other = Made::small("b");
+    FakeRun::small("a").save(&scratch, "before");
+    let mut other = FakeRun::small("b");
     other.stage.plan.model = "only-in-the-table".into();
     other.save(&scratch, "after");
     scratch.call("collect before after --out all.parquet").exits(0);
@@ -120,7 +120,7 @@ fn runs_tables_and_other_tools_overlay_in_one_report() {
 #[test]
 fn other_formats_go_to_standard_output_and_change_nothing() {
     let scratch = Scratch::new();
-    Made::small("a").crash(&scratch, "run");
+    FakeRun::small("a").crash(&scratch, "run");
     assert_near(&printed(&scratch, "report run --format json")["stages"][0]["e2e_ms"]["max"], 400.0);
     assert!(scratch.call("report run --format markdown").exits(0).stdout.starts_with("## m"));
     assert_eq!(scratch.call("report run --format csv").exits(0).stdout.lines().count(), 2);
@@ -130,7 +130,7 @@ fn other_formats_go_to_standard_output_and_change_nothing() {
 #[test]
 fn definitions_restate_a_run_under_the_tools_own_names() {
     let scratch = Scratch::new();
-    Made::small("a").save(&scratch, "run");
+    FakeRun::small("a").save(&scratch, "run");
     // GuideLLM's TPOT takes in the TTFT: (200 + 400) ms over 22 tokens.
     let stage = &printed(&scratch, "report run --definitions guidellm --format json")["stages"][0];
     let tpot = stage["measures"].as_array().unwrap().iter().find(|it| it["name"] == "time_per_output_token");
@@ -145,9 +145,9 @@ fn definitions_restate_a_run_under_the_tools_own_names() {
 #[test]
 fn an_export_has_the_other_tools_keys_and_formulas() {
     let scratch = Scratch::new();
-    let mut made = Made::small("a");
-    made.info.tags = [("tp".into(), "2".into()), ("completed".into(), "tag".into())].into();
-    made.save(&scratch, "run");
+    let mut run = FakeRun::small("a");
+    run.info.tags = [("tp".into(), "2".into()), ("completed".into(), "tag".into())].into();
+    run.save(&scratch, "run");
     let vllm = printed(&scratch, "report run --format vllm");
     let keys = ["date", "completed", "failed", "request_rate", "max_concurrency", "tp"];
     assert_eq!(json!(keys.map(|key| &vllm[key])), json!(["20250301-120030", 2, 1, "inf", 2, "2"]));
@@ -164,7 +164,7 @@ fn an_export_has_the_other_tools_keys_and_formulas() {
 #[test]
 fn an_export_reads_back_and_is_not_counted_beside_its_run() {
     let scratch = Scratch::new();
-    Made::small("a").save(&scratch, "run");
+    FakeRun::small("a").save(&scratch, "run");
     scratch.call("report run --format vllm --out exported").exits(0);
     scratch.call("report run --format inference-benchmarker --out exported").exits(0);
     scratch.call("collect exported --strict --out t.csv").exits(0).says("2 rows");

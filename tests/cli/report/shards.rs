@@ -3,26 +3,28 @@
 use record::{Entry, Moment, Quantity, Sample, Scrape, Shard};
 use serde_json::Value;
 
-use super::made::{Made, ORIGIN, assert_near, ms};
+use super::fake_run::{FakeRun, ORIGIN, assert_near, ms};
 use crate::support::{Scratch, warnings};
 
 /// Shard `index` of 3. Its process began `index` seconds after the first, and all start 5 s after that one.
-fn shard(index: u32, ttfts: &[i64]) -> Made {
+fn shard(index: u32, ttfts: &[i64]) -> FakeRun {
     let start = 5000 - 1000 * i64::from(index);
-    let mut made = Made::new(&format!("id{index}"));
-    made.info.shard = Some(Shard { index, count: 3 });
-    made.info.origin_unix_ns = ORIGIN + ms(5000 - start).0;
-    (made.info.start_at, made.stage.started) = (Some(ms(start)), ms(start));
-    (0..).zip(ttfts).fold(made, |made, (at, &ttft)| made.reply(u64::from(index) + 3 * at, start, ttft))
+    let mut run = FakeRun::new(&format!("id{index}"));
+    run.info.shard = Some(Shard { index, count: 3 });
+    run.info.origin_unix_ns = ORIGIN + ms(5000 - start).0;
+    (run.info.start_at, run.stage.started) = (Some(ms(start)), ms(start));
+    (0..)
+        .zip(ttfts)
+        .fold(run, |run, (position, &ttft)| run.reply(u64::from(index) + 3 * position, start, ttft))
 }
 
-fn three() -> [Made; 3] {
+fn three_shards() -> [FakeRun; 3] {
     [shard(0, &[100, 200, 300]), shard(1, &[400]), shard(2, &[900])]
 }
 
-fn write(scratch: &Scratch, shards: &[Made]) {
-    for made in shards {
-        made.crash(scratch, &format!("out/{}", store::shard_folder(made.info.shard.unwrap())));
+fn write(scratch: &Scratch, shards: &[FakeRun]) {
+    for run in shards {
+        run.crash(scratch, &format!("out/{}", store::shard_folder(run.info.shard.unwrap())));
     }
 }
 
@@ -33,7 +35,7 @@ fn summary(scratch: &Scratch) -> Value {
 #[test]
 fn shards_merge_by_raw_records_on_one_clock() {
     let scratch = Scratch::new();
-    write(&scratch, &three());
+    write(&scratch, &three_shards());
     scratch.call("report out/shard-1-of-3").exits(0);
     scratch.call("report out").exits(0);
     let stage = scratch.stage("out");
@@ -50,12 +52,12 @@ fn shards_merge_by_raw_records_on_one_clock() {
 #[test]
 fn the_servers_counters_come_from_one_shard() {
     let scratch = Scratch::new();
-    let mut shards = three();
-    for (made, ahead) in shards.iter_mut().zip([0.0, 1.0, 2.0]) {
+    let mut shards = three_shards();
+    for (run, ahead) in shards.iter_mut().zip([0.0, 1.0, 2.0]) {
         let scrape = |moment, after_ms, value: f64| {
             let quantity = Some(Quantity::OutputTokens);
             let sample = Sample { name: "tokens".into(), labels: "{}".into(), le: None, value, quantity };
-            let at = made.stage.started + ms(after_ms);
+            let at = run.stage.started + ms(after_ms);
             Entry::Scrape(Scrape {
                 stage: 0,
                 moment,
@@ -66,8 +68,8 @@ fn the_servers_counters_come_from_one_shard() {
         };
         let (before, after) =
             (scrape(Moment::Before, 0, 100.0 + ahead), scrape(Moment::After, 2000, 155.0 - ahead));
-        made.entries.insert(0, before);
-        made.entries.push(after);
+        run.entries.insert(0, before);
+        run.entries.push(after);
     }
     write(&scratch, &shards);
     scratch.call("report out").exits(0);
@@ -86,7 +88,7 @@ fn a_missing_shard_is_named_and_fails_the_report() {
 #[test]
 fn a_late_shard_is_named_and_still_counts() {
     let scratch = Scratch::new();
-    let mut shards = three();
+    let mut shards = three_shards();
     shards[2].stage.started = shards[2].stage.started + ms(1500);
     write(&scratch, &shards);
     scratch.call("report out").exits(0).says("shard-2-of-3 began stage 0 1.50 s after");
@@ -96,16 +98,16 @@ fn a_late_shard_is_named_and_still_counts() {
 
 #[test]
 fn a_shard_of_another_plan_is_named_and_left_out() {
-    type Change = fn(&mut Made);
+    type Change = fn(&mut FakeRun);
     let changes: [(&str, Change); 4] = [
-        ("seed", |made| made.info.seed = 9),
-        ("salt", |made| made.info.salt = "other".into()),
-        ("workload", |made| made.info.workload = "other".into()),
-        ("plan of stages", |made| made.stage.plan.requests = Some(9)),
+        ("seed", |run| run.info.seed = 9),
+        ("salt", |run| run.info.salt = "other".into()),
+        ("workload", |run| run.info.workload = "other".into()),
+        ("plan of stages", |run| run.stage.plan.requests = Some(9)),
     ];
     for (what, change) in changes {
         let scratch = Scratch::new();
-        let mut shards = three();
+        let mut shards = three_shards();
         change(&mut shards[0]);
         write(&scratch, &shards);
         scratch.call("report out").exits(1).says(&format!("shard-0-of-3 has another {what}"));
@@ -117,7 +119,7 @@ fn a_shard_of_another_plan_is_named_and_left_out() {
 #[test]
 fn a_shard_that_died_is_named() {
     let scratch = Scratch::new();
-    let mut shards = three();
+    let mut shards = three_shards();
     shards[1].stage.end = None;
     write(&scratch, &shards);
     scratch.call("report out").exits(0).says("shard-1-of-3 did not finish stage 0");

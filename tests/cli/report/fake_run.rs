@@ -13,13 +13,13 @@ pub fn ms(ms: i64) -> Nanos {
 }
 
 /// A run of one stage at concurrency 2.
-pub struct Made {
+pub struct FakeRun {
     pub info: RunInfo,
     pub stage: StageRecord,
     pub entries: Vec<Entry>,
 }
 
-impl Made {
+impl FakeRun {
     pub fn new(id: &str) -> Self {
         let plan = StagePlan {
             index: 0,
@@ -44,17 +44,17 @@ impl Made {
 
     /// Two requests, sent at 0 and 1 s with a TTFT of 100 and 300 ms, and one that failed.
     pub fn small(id: &str) -> Self {
-        let mut made = Self::new(id).reply(0, 0, 100).reply(1, 1000, 300);
+        let mut run = Self::new(id).reply(0, 0, 100).reply(1, 1000, 300);
         let failure = Outcome::Failed(Failure::new(ErrorKind::Http(500), "overloaded"));
         let request = RequestRecord { sent: Some(ms(500)), ..RequestRecord::new(plan(2), ms(500), failure) };
-        made.entries.push(Entry::Request(Exchange { request, chunks: vec![] }));
-        made
+        run.entries.push(Entry::Request(Exchange { request, chunks: vec![] }));
+        run
     }
 
     /// Adds a request of 64 prompt tokens, with 11 output tokens that come 10 ms apart.
     pub fn reply(mut self, index: u64, sent_ms: i64, ttft_ms: i64) -> Self {
-        let chunk = |place: i64| Chunk {
-            at: ms(sent_ms + ttft_ms + 10 * place),
+        let chunk = |position: i64| Chunk {
+            at: ms(sent_ms + ttft_ms + 10 * position),
             read_lag_us: Some(20),
             tokens: None,
             kind: ChunkKind::Answer,
@@ -82,12 +82,14 @@ impl Made {
         entries.try_for_each(|entry| folder.journal().append(entry)).unwrap();
     }
 
+    /// Leaves a finished run folder.
     pub fn save(&self, scratch: &Scratch, name: &str) {
         self.crash(scratch, name);
         scratch.call(&format!("report {name}")).exits(0);
     }
 }
 
+/// The plan of a request that is a conversation of its own.
 pub fn plan(index: u64) -> Planned {
     Planned { index, conversation: index, turns: 1, ..Planned::default() }
 }
