@@ -4,7 +4,7 @@
 
 #![no_main]
 
-use protocol::{ReadTime, Decoder, Ending, Expectations, Reply};
+use protocol::{Decoder, Ending, Expectations, ReadTime, Reply};
 use record::{Api, ErrorKind, Failure};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -15,6 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         stream: !flag(0),
         finish_reason: !flag(1),
         keep_text: !flag(2),
+        results: flag(4).then_some(2),
     };
     let ending = || match flag(3) {
         true => Ending::Cut(Failure::new(ErrorKind::Incomplete, "reset")),

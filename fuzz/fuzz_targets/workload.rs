@@ -1,16 +1,16 @@
-//! A workload file is refused by name, or gives conversations in the order in which they are due.
+//! A workload file is refused by name, or gives sessions in the order in which they are due.
 //!
 //! The first byte picks the file's extension and the options, and the rest is the file.
 
 #![no_main]
 
 use record::Load;
-use workload::{StageSettings, Source, Spec, Turns, Workload};
+use workload::{Source, Spec, StageSettings, Turns, Workload};
 
 const NAMES: [&str; 8] = ["w", "w.json", "w.jsonl", "w.csv", "w.tsv", "w.txt", "w.parquet", "w.csv.gz"];
 const REQUESTS: u64 = 8;
-/// A row may rightly ask for millions of tokens, and making their text would only slow the search.
-const MOST_TOKENS: u64 = 20_000;
+/// A row may validly ask for millions of tokens, and making their text would only slow the fuzzer.
+const MAX_TOKENS: u64 = 20_000;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [options, content @ ..] = input else { return };
@@ -37,9 +37,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let load = if workload.has_times() { Load::Replay } else { Load::Concurrency(1) };
     let settings = StageSettings { requests: Some(REQUESTS), ..StageSettings::new(load) };
     let totals = workload.totals(&settings).expect("a count ends the stage");
-    if totals.input_tokens <= MOST_TOKENS {
-        let conversations: Vec<_> = workload.stream(settings).collect();
-        assert_eq!(conversations.iter().map(|it| it.turns.len() as u64).sum::<u64>(), totals.requests);
-        assert!(conversations.is_sorted_by_key(|it| it.due));
+    if totals.input_tokens <= MAX_TOKENS {
+        let sessions: Vec<_> = workload.stream(settings).collect();
+        assert_eq!(sessions.iter().map(|session| session.steps.len() as u64).sum::<u64>(), totals.requests);
+        assert!(sessions.is_sorted_by_key(|session| session.due));
     }
 });
