@@ -14,6 +14,7 @@ mod load_control;
 mod probe;
 mod real_engines;
 mod real_servers;
+mod released;
 mod report;
 mod run;
 mod s3;
