@@ -219,7 +219,8 @@ fn find<'a>(command: &'a Command, name: &str) -> Result<&'a Arg, String> {
 
 /// A flag with its parser, and without its ties to other flags.
 fn bare(arg: &Arg) -> Arg {
-    let bare = Arg::new(arg.get_id()).action(arg.get_action().clone()).ignore_case(true);
+    let bare =
+        Arg::new(arg.get_id()).action(arg.get_action().clone()).ignore_case(arg.get_action().takes_values());
     let bare = if key(arg) == "url" { bare } else { bare.long(key(arg).to_owned()) };
     bare.value_parser(arg.get_value_parser().clone()).value_delimiter(arg.get_value_delimiter())
 }

@@ -1,4 +1,4 @@
-//! Whole benchmarks through the library, against the simulator in this process. There are no flags.
+//! What a front end gets from a specification: figures, files, entries and errors.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,52 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use record::{Api, ArrivalProcess, Entry, Load, Stop};
 use serde_json::json;
-use tokometer_runner::{
-    Benchmark, Error, FixedSpec, Outcome, RunSpec, Sink, StageLength, Status, StrategySpec, Tokens, Verdict,
-    saved,
-};
-use workload::{Lengths, Preset, Spec, Turns};
+use tokometer_runner::{Benchmark, Error, RunSpec, Sink, Status, Tokens, Verdict, saved};
+use workload::{Lengths, Preset, Turns};
 
-/// Requests of 20 tokens in and 5 out.
-fn spec(url: &str, folder: &Path, loads: &[Load], requests: u64) -> RunSpec {
-    let mut spec = RunSpec::default();
-    spec.arms.server.urls.push(url.into());
-    let lengths = Spec {
-        input_tokens: vec![Lengths::exact(20)],
-        output_tokens: vec![Lengths::exact(5)],
-        ..Spec::default()
-    };
-    spec.workload.classes.push(lengths.into());
-    let length = StageLength { requests: Some(requests), duration: None };
-    spec.load.strategy =
-        StrategySpec::Fixed(FixedSpec { loads: loads.into(), length, ..FixedSpec::default() });
-    spec.output.folder = Some(folder.join("run"));
-    spec
-}
-
-fn simulator() -> (sim::Server, tempfile::TempDir) {
-    (sim::start(sim::Config::instant()).expect("a simulator"), tempfile::tempdir().expect("a folder"))
-}
-
-fn run(spec: RunSpec, sink: &mut dyn Sink) -> Result<Outcome, Error> {
-    Benchmark::new(spec)?.run(Arc::default(), &mut [sink])
-}
-
-#[derive(Default)]
-struct Log {
-    entries: Vec<Entry>,
-    statuses: Vec<Status>,
-}
-
-impl Sink for Log {
-    fn entry(&mut self, entry: &Entry) {
-        self.entries.push(entry.clone());
-    }
-
-    fn status(&mut self, status: &Status) {
-        self.statuses.push(status.clone());
-    }
-}
+use crate::support::{Log, run, simulator, spec};
 
 #[test]
 fn a_specification_gives_figures_a_saved_folder_and_a_stream_of_entries() {
