@@ -3,7 +3,8 @@
 
     timing.py tokometer=target/release/tokometer [vllm-bench=PATH aiperf=PATH guidellm=PATH]
 
-Each client gets one core and the server gets another. The floor client always runs too.
+Each client gets one core and the server gets another. The floor client always runs too. To set two builds of one
+client side by side, label them, as in tokometer@old=PATH tokometer@new=PATH.
 Errors are reported TTFT minus true TTFT. CPU is the whole process tree's, start-up included.
 """
 
@@ -201,7 +202,7 @@ def measure(name: str, binary: str, work: Path, tokenizer: str, **load: int) -> 
     assert server.stdout
     job = Job(binary, int(server.stdout.readline()), Path(tempfile.mkdtemp(dir=work)), tokenizer, **load)
     try:
-        steps = CLIENTS[name](job)
+        steps = CLIENTS[name.partition("@")[0]](job)
         cpu, peak_mb = execute(next(steps), job.out, client_core)
         mean, p50, p99 = next(steps)
         connection = HTTPConnection("127.0.0.1", job.port)
@@ -227,7 +228,7 @@ def measure(name: str, binary: str, work: Path, tokenizer: str, **load: int) -> 
         "cpu_us_per_chunk": cpu * 1e6 / chunks,
         "peak_mb": peak_mb,
     }
-    if name == "tokometer":
+    if name.startswith("tokometer"):
         warnings = json.loads((job.out / "run/summary.json").read_text())["stages"][0]["warnings"]
         result["client_overloaded"] = any(warning["code"] == "client_overloaded" for warning in warnings)
     if job.rate:

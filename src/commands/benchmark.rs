@@ -12,10 +12,11 @@ use crate::{output, signals};
 /// `spec` was made from `flags`. `settings` is the same as it was typed after `command`, to be saved with the run.
 pub fn run(command: &str, spec: RunSpec, flags: &BenchFlags, settings: &Settings) -> Result {
     let is_capacity = matches!(spec.load.strategy, StrategySpec::Capacity(_));
+    let note = |notice| output::note(format_args!("note: {notice}"));
+    // The preset may be the cause of an error below.
+    flags.workload.preset_notice().into_iter().for_each(note);
     let mut benchmark = Benchmark::new(spec)?;
-    for notice in flags.workload.preset_notice().into_iter().chain(benchmark.notices()) {
-        output::note(format_args!("note: {notice}"));
-    }
+    benchmark.notices().for_each(note);
     if flags.dry_run {
         return output::result(dry_run::text(&benchmark.estimate())).map(|()| Exit::Success);
     }

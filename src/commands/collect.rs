@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result {
     let out = args.out.display();
     let format =
         Format::of(&args.out).ok_or_else(|| anyhow!("--out {out}: the name must end in .parquet or .csv"))?;
-    collect::refuse_as_output(&args.out).or_exit(Exit::BadInput)?;
+    collect::check_not_raw_records(&args.out).or_exit(Exit::BadInput)?;
     let for_benchmarker = matches!(args.columns, Columns::InferenceBenchmarker);
     let Collection { mut runs, unreadable } =
         saved::collect(&args.paths, for_benchmarker, args.strict, |notice| output::note(notice))?;

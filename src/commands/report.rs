@@ -118,7 +118,7 @@ impl Args {
     }
 
     fn write(&self, file: &Path, text: &str) -> Result<()> {
-        collect::refuse_as_output(file).or_exit(Exit::BadInput)?;
+        collect::check_not_raw_records(file).or_exit(Exit::BadInput)?;
         if self.runs.iter().any(|input| files::canonical(input) == files::canonical(file)) {
             return Err(
                 anyhow!("--out {}: that is also an input; choose another name", file.display()).into()

@@ -58,7 +58,7 @@ pub struct RequestFlags {
     #[arg(long, short, value_name = "NAME", value_delimiter = ',', aliases = ["served-model-name", "model-name"])]
     pub model: Vec<String>,
 
-    /// [default: the URL's route, else what suits the server]
+    /// Which API to call [default: the URL's route, else what suits the server]
     #[arg(long, value_name = "API", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(Api::WORDS).try_map(|word| word.parse::<Api>()))]
     pub api: Option<Api>,
@@ -71,11 +71,11 @@ pub struct RequestFlags {
     #[arg(long, value_name = "EFFORT", num_args = 0..=1, default_missing_value = "on")]
     pub think: Option<Think>,
 
-    /// Left out where the server refuses it [default: 0]
+    /// Sampling temperature; left out if the server refuses it [default: 0]
     #[arg(long, value_name = "T", value_parser = temperature)]
     pub temperature: Option<f64>,
 
-    /// Let replies end before their length, in place of asking for all of it
+    /// Do not send ignore_eos, so that replies may end before their length
     #[arg(long, alias = "disable-ignore-eos")]
     pub no_ignore_eos: bool,
 
@@ -83,7 +83,7 @@ pub struct RequestFlags {
     #[arg(long, value_name = "JSON", value_parser = extra_body, alias = "extra-request-body")]
     pub extra_body: Option<Map<String, Value>>,
 
-    /// Other tools need these for what is the default here.
+    /// Accepted and ignored: other tools' flags for what is the default here.
     #[arg(long, aliases = ["streaming", "save-result"], hide = true, overrides_with = "ignore_eos")]
     pub ignore_eos: bool,
 }
@@ -108,11 +108,12 @@ pub struct PacingFlags {
     #[arg(long, value_name = "DURATION", value_parser = values::positive_duration)]
     pub idle_timeout: Option<Duration>,
 
-    /// How long a stage waits for its requests after the last one came due [default: --timeout]
+    /// How long a stage waits for its requests after the last one came due [default: --timeout and 1s; 30s
+    /// between the stages of a sharded run]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     pub drain: Option<Duration>,
 
-    /// Timing threads [default: one for each core]
+    /// Client threads that send and time requests; fewer if open files are scarce [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub workers: Option<u16>,
 }
@@ -188,7 +189,7 @@ pub struct ServerFlags {
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     pub wait: Option<Duration>,
 
-    /// A further Prometheus page to read, such as a worker's or DCGM's; may be repeated
+    /// A further Prometheus page to read, such as an inference worker's or DCGM's; may be repeated
     #[arg(long, value_name = "URL", help_heading = "Server metrics")]
     pub metrics_url: Vec<String>,
 

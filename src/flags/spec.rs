@@ -21,17 +21,21 @@ pub fn run_spec(
     shards: &ShardFlags,
     settings: &Settings,
 ) -> anyhow::Result<RunSpec> {
-    let (pacing, gates, prompts) = (&flags.pacing, &flags.gates, &flags.prompts);
+    let (pacing, gates, prompts, workload) = (&flags.pacing, &flags.gates, &flags.prompts, &flags.workload);
     Ok(RunSpec {
         arms: arms_spec(flags)?,
         workload: WorkloadSpec {
             classes: match scenario::mix(settings)? {
                 Some(classes) => classes,
-                None => vec![flags.workload.spec()?.into()],
+                None => vec![workload.spec()?.into()],
             },
             tokenizer: prompts.tokenizer.clone(),
             seed: prompts.seed.unwrap_or(0),
             salt: prompts.salt.clone(),
+            is_own_prompt: workload.prompt.is_some(),
+            answers_freely: workload.prompt.is_some()
+                && workload.output_tokens.is_empty()
+                && workload.preset.is_none(),
         },
         load: LoadSpec {
             strategy,

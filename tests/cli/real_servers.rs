@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use net::{Call, HttpClient, Proxies, Tls};
+use net::{HttpClient, HttpRequest, Proxies, Tls};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -69,7 +69,10 @@ impl Server {
     /// The server's whole reply to a request that bypasses Tokometer.
     fn ask(&self, route: &str, body: Value) -> Value {
         let client = HttpClient::new(&Tls::new(None, false).unwrap(), Proxies::none()).unwrap();
-        let call = Call { timeout: TIMEOUT, ..Call::post(format!("http://{}{route}", self.url), &body) };
+        let call = HttpRequest {
+            timeout: TIMEOUT,
+            ..HttpRequest::post(format!("http://{}{route}", self.url), &body)
+        };
         serde_json::from_slice(&client.send(call).unwrap().body).unwrap()
     }
 

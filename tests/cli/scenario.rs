@@ -60,3 +60,16 @@ fn a_bad_line_is_named_with_what_to_try() {
         scratch.call("run localhost:1 s.toml").exits(2).says(words);
     }
 }
+
+#[test]
+fn only_a_prompt_outside_a_mix_is_tried_out_a_few_times() {
+    let scratch = Scratch::new();
+    scratch.write("outside.toml", "prompt = 'Hi'\n[[mix]]\nname = 'a'\n[[mix]]\nname = 'b'");
+    scratch.write("inside.toml", "[[mix]]\nprompt = 'Hi'");
+    scratch
+        .call("run 127.0.0.1:1 outside.toml --dry-run")
+        .exits(0)
+        .says(": 3 requests")
+        .says("end by themselves");
+    scratch.call("run 127.0.0.1:1 inside.toml --dry-run").exits(0).says("concurrency 16");
+}

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use analysis::server::{ClientView, ServerAnalyzer};
 use inspect::watch::{Options, Watcher};
-use net::{Call, Clock, Endpoint, HeaderMap, HttpClient, Proxies, ServerClient, Tls};
+use net::{Clock, Endpoint, HeaderMap, HttpClient, HttpRequest, Proxies, ServerClient, Tls};
 use record::Target;
 use serde_json::{Value, json};
 use stub::{Reply, Server};
@@ -132,7 +132,8 @@ impl Prometheus {
         let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
         let ask = || {
             sleep(Duration::from_millis(100));
-            let reply = client.send(Call::get(format!("{}/api/v1/query?query={encoded}", self.url))).ok()?;
+            let reply =
+                client.send(HttpRequest::get(format!("{}/api/v1/query?query={encoded}", self.url))).ok()?;
             let reply: Value = serde_json::from_slice(&reply.body).ok()?;
             reply["data"]["result"].as_array().filter(|rows| !rows.is_empty()).cloned()
         };
@@ -173,7 +174,7 @@ fn our_parser_and_percentiles_agree_with_prometheus() {
     prometheus
         .query(&client, &format!("sum(vllm:request_success_total) == {}", ours.counters.requests.unwrap()));
 
-    let page = client.send(Call::get(endpoint.root_url("/metrics"))).unwrap().body;
+    let page = client.send(HttpRequest::get(endpoint.root_url("/metrics"))).unwrap().body;
     let series = |mut labels: Value, le: Option<f64>| {
         labels.sort_all_objects();
         format!("{labels} {le:?}")

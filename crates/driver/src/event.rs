@@ -9,7 +9,7 @@ pub struct Finished {
     pub record: RequestRecord,
     pub reply: Reply,
     /// The planned prompt size is a tokenizer's count.
-    pub input_counted: bool,
+    pub input_tokens_exact: bool,
     /// When the first bytes of the reply arrived.
     pub first_byte: Option<Nanos>,
     /// How long a server that refused the request asked us to wait.

@@ -63,7 +63,7 @@ impl InFlightRequest {
             api: stage.encoder.api,
             stream: stage.encoder.options.stream,
             finish_reason: stage.expect_finish_reason,
-            keep_text: stage.keep_text || prepared.is_extended(),
+            keep_text: stage.keep_text || prepared.has_continuation(),
             results: prepared.expected_results,
         };
         Box::new(Self {
@@ -92,7 +92,7 @@ impl InFlightRequest {
             self.last_token,
             self.answered,
             self.refusal.is_some(),
-            self.prepared.cancel_after,
+            self.prepared.cancel_after_chunks,
         ));
         self.decoder.prefetch_fields();
     }
@@ -111,7 +111,7 @@ impl InFlightRequest {
     }
 
     pub fn wants_to_hang_up(&self) -> bool {
-        self.prepared.cancel_after.is_some_and(|after| self.chunks() >= after as usize)
+        self.prepared.cancel_after_chunks.is_some_and(|after| self.chunks() >= after as usize)
             && !self.decoder.closed()
     }
 
@@ -158,7 +158,13 @@ impl InFlightRequest {
         };
         let (first_byte, retry_after) = (self.first_byte, self.retry_after);
         (
-            Finished { record, reply, input_counted: prepared.input_counted, first_byte, retry_after },
+            Finished {
+                record,
+                reply,
+                input_tokens_exact: prepared.input_tokens_exact,
+                first_byte,
+                retry_after,
+            },
             follow_up,
         )
     }

@@ -16,11 +16,12 @@ pub(crate) struct PreparedRequest {
     pub plan: Planned,
     /// From the session's start until the scheduler starts the session, and then from the run's origin.
     pub due: Nanos,
+    /// How long it waited for a `--max-in-flight` slot.
     pub slot_wait: Nanos,
-    /// The state of the closed loop's stream that sends it.
+    /// Decides how long its stream of a closed loop waits after a failure.
     pub backoff: Backoff,
-    pub input_counted: bool,
-    pub cancel_after: Option<u32>,
+    pub input_tokens_exact: bool,
+    pub cancel_after_chunks: Option<u32>,
     /// How many vectors or scores the reply must hold.
     pub expected_results: Option<u32>,
     pub id: String,
@@ -30,14 +31,14 @@ pub(crate) struct PreparedRequest {
     /// Kept if a later step extends this one.
     pub prompt: Option<EncodedPrompt>,
     /// `None` for a session of one step. Steps that run side by side share it.
-    pub session: Option<Arc<Mutex<Progress<History>>>>,
+    pub progress: Option<Arc<Mutex<Progress<History>>>>,
 }
 
 /// A step's prompt and reply, for the steps that extend it.
 #[derive(Clone)]
 pub(crate) struct History {
     prompt: EncodedPrompt,
-    /// Its planned size, with the real size of each answer.
+    /// The planned tokens of its prompts, plus the measured tokens of each answer.
     tokens: Option<u32>,
 }
 
@@ -65,6 +66,7 @@ impl PreparedSession {
             stage: stage.index,
             index: first_index,
             warmup: stage.warmup,
+            // Stored records call a session a conversation, and a step a turn.
             conversation: ordinal,
             turns: steps.len() as u32,
             class,
@@ -73,8 +75,8 @@ impl PreparedSession {
             ..Planned::default()
         };
         let (progress, ready) = Progress::start(steps);
-        let session = (plan.turns > 1).then(|| Arc::new(Mutex::new(progress)));
-        let prepare = |step| PreparedRequest::new(stage, &plan, step, session.clone());
+        let progress = (plan.turns > 1).then(|| Arc::new(Mutex::new(progress)));
+        let prepare = |step| PreparedRequest::new(stage, &plan, step, progress.clone());
         let requests: Vec<_> = ready.into_iter().map(prepare).collect();
         (!requests.is_empty()).then(|| Self { due: due.unwrap_or_default(), requests })
     }
@@ -90,9 +92,9 @@ impl PreparedRequest {
         stage: &StageConfig,
         sibling: &Planned,
         ready: ReadyStep<History>,
-        session: Option<Arc<Mutex<Progress<History>>>>,
+        progress: Option<Arc<Mutex<Progress<History>>>>,
     ) -> Self {
-        let ReadyStep { index, step, due, history, is_extended } = ready;
+        let ReadyStep { index, step, due, history, has_continuation } = ready;
         // Only messages can be joined into a conversation. Any other payload is sent alone.
         let is_messages = matches!(step.payload, Payload::Messages(_));
         let history = history.filter(|_| is_messages);
@@ -113,7 +115,7 @@ impl PreparedRequest {
             ..sibling.clone()
         };
 
-        let input_counted = step.input_counted && history.is_none();
+        let input_tokens_exact = step.input_tokens_exact && history.is_none();
         let mut prompt = history.map(|history| history.prompt).unwrap_or_default();
         stage.encoder.append(&mut prompt, &step.payload);
         let model = plan.adapter.as_deref().unwrap_or(&stage.model);
@@ -128,22 +130,22 @@ impl PreparedRequest {
             due,
             slot_wait: Nanos::ZERO,
             backoff: Backoff::default(),
-            input_counted,
-            cancel_after: step.cancel_after,
+            input_tokens_exact,
+            cancel_after_chunks: step.cancel_after_chunks,
             expected_results: stage.encoder.expected_results(&step.payload, &prompt),
-            prompt: (is_extended && is_messages).then_some(prompt),
-            session,
+            prompt: (has_continuation && is_messages).then_some(prompt),
+            progress,
         }
     }
 
     /// Whether a later step needs the text of its reply.
-    pub fn is_extended(&self) -> bool {
+    pub fn has_continuation(&self) -> bool {
         self.prompt.is_some()
     }
 
     /// Tells its session that it ended at `ended`. `reply` is `None` unless it succeeded.
     pub fn follow_up(&mut self, stage: &StageConfig, reply: Option<&Reply>, ended: Nanos) -> FollowUp {
-        let Some(session) = self.session.take() else {
+        let Some(shared) = self.progress.take() else {
             return FollowUp { requests: Vec::new(), session_is_over: true };
         };
         let history = self.prompt.take().zip(reply).map(|(mut prompt, reply)| {
@@ -154,7 +156,7 @@ impl PreparedRequest {
                 tokens: self.plan.input_tokens.map(|input| input.saturating_add(answer_tokens(reply))),
             }
         });
-        let mut progress = session.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut progress = shared.lock().unwrap_or_else(PoisonError::into_inner);
         let ready = if reply.is_some() {
             progress.succeed(self.plan.turn as usize, ended, history)
         } else {
@@ -163,7 +165,7 @@ impl PreparedRequest {
         };
         let session_is_over = progress.is_over();
         drop(progress);
-        let prepare = |step| Self::new(stage, &self.plan, step, Some(Arc::clone(&session)));
+        let prepare = |step| Self::new(stage, &self.plan, step, Some(Arc::clone(&shared)));
         FollowUp { requests: ready.into_iter().map(prepare).collect(), session_is_over }
     }
 }
@@ -220,7 +222,7 @@ mod tests {
         let FollowUp { mut requests, session_is_over } =
             first.follow_up(&stage, Some(&reply("A")), Nanos(100));
         let second = &mut requests[0];
-        assert!(!session_is_over && !second.is_extended());
+        assert!(!session_is_over && !second.has_continuation());
         assert_eq!(contents(second), ["a", "A", "b"]);
         assert_eq!(
             (second.due, second.plan.index, second.plan.turn, &*second.id),

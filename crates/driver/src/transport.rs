@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::time::Duration;
 
 use mio::net::TcpStream;
-use net::{Clock, Receiver};
+use net::{Clock, TimestampedReader};
 use protocol::ReadTime;
 use record::Nanos;
 use rustls::ClientConnection;
@@ -15,7 +15,7 @@ const READ_BYTES: usize = 64 << 10;
 
 /// A worker's one set of read buffers, and its view of the clock.
 pub(crate) struct Reader {
-    receiver: Receiver,
+    receiver: TimestampedReader,
     raw: Vec<u8>,
     plain: Vec<u8>,
     clock: Clock,
@@ -24,7 +24,7 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub fn new(clock: Clock) -> Self {
-        let (receiver, raw, plain) = (Receiver::default(), vec![0; READ_BYTES], Vec::new());
+        let (receiver, raw, plain) = (TimestampedReader::default(), vec![0; READ_BYTES], Vec::new());
         Self { receiver, raw, plain, clock, wall_offset: clock.wall_offset() }
     }
 

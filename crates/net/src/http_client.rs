@@ -29,7 +29,7 @@ pub enum HttpError {
 
 /// One HTTP request, with limits on its duration and on the size of its reply.
 #[derive(Clone)]
-pub struct Call {
+pub struct HttpRequest {
     pub method: Method,
     pub url: String,
     /// Sent to the URL's own origin only, never after a redirect to another.
@@ -41,7 +41,7 @@ pub struct Call {
     pub max_bytes: u64,
 }
 
-impl Call {
+impl HttpRequest {
     /// A GET with limits of 3 seconds and 16 MiB.
     pub fn get(url: impl Into<String>) -> Self {
         Self {
@@ -110,8 +110,8 @@ impl HttpClient {
     }
 
     /// Sends `call`, follows redirects, and reads the whole reply.
-    pub fn send(&self, call: Call) -> Result<Reply, HttpError> {
-        let Call { mut method, url, mut headers, mut body, timeout, max_bytes } = call;
+    pub fn send(&self, call: HttpRequest) -> Result<Reply, HttpError> {
+        let HttpRequest { mut method, url, mut headers, mut body, timeout, max_bytes } = call;
         let started = std::time::Instant::now();
         let mut url = Url::parse(&url).map_err(|error| HttpError::Other(format!("bad URL: {error}")))?;
         let timeout_or =
@@ -170,7 +170,7 @@ mod tests {
         let second = Server::start(|_| stub::Reply::ok("hi"));
         let location = second.url.clone();
         let first = Server::start(move |_| stub::Reply::new(307, "").header("location", &location));
-        let mut call = Call { timeout: Duration::from_secs(60), ..Call::get(&first.url) };
+        let mut call = HttpRequest { timeout: Duration::from_secs(60), ..HttpRequest::get(&first.url) };
         call.headers.insert("x-api-key", "secret".parse().unwrap());
 
         assert_eq!(client().send(call).unwrap().body, b"hi");
@@ -184,7 +184,7 @@ mod tests {
         let url =
             Server::raw(|_, socket| write(socket, &format!("HTTP/1.1 200 OK\r\n\r\n{}", "x".repeat(100))))
                 .url;
-        let call = Call { max_bytes: 10, timeout: Duration::from_secs(60), ..Call::get(url) };
+        let call = HttpRequest { max_bytes: 10, timeout: Duration::from_secs(60), ..HttpRequest::get(url) };
         assert_eq!(client().send(call).unwrap_err(), HttpError::TooLarge(10));
     }
 
@@ -200,7 +200,7 @@ mod tests {
         });
         let timeout = Duration::from_millis(300);
         assert_eq!(
-            client().send(Call { timeout, ..Call::get(server.url) }).unwrap_err(),
+            client().send(HttpRequest { timeout, ..HttpRequest::get(server.url) }).unwrap_err(),
             HttpError::Timeout(timeout)
         );
     }

@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 
-use crate::{Call, Endpoint, HttpClient, HttpError, Reply};
+use crate::{Endpoint, HttpClient, HttpError, HttpRequest, Reply};
 
 /// An HTTP client together with one server's address and credentials.
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub struct ServerClient {
 impl ServerClient {
     /// Sends `call`. The server's headers are added only for the server's own host, on any port, and never over HTTP
     /// if the server uses HTTPS. The call's own headers override them.
-    pub fn send(&self, mut call: Call) -> Result<Reply, HttpError> {
+    pub fn send(&self, mut call: HttpRequest) -> Result<Reply, HttpError> {
         if Endpoint::parse(&call.url).is_ok_and(|to| may_receive_credentials(&self.endpoint, &to)) {
             let call_headers = std::mem::replace(&mut call.headers, self.headers.clone());
             call.headers.extend(call_headers);

@@ -11,12 +11,12 @@ use nix::sys::socket::{self, MsgFlags, sockopt};
 /// Starts a connection; the socket turns writable once it is made or has failed.
 pub fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     let stream = TcpStream::connect(address)?;
-    prepare(&stream);
+    configure_socket(&stream);
     Ok(stream)
 }
 
 /// Turns off Nagle's delay and asks for receive timestamps. A kernel may refuse either.
-pub fn prepare(socket: &impl AsFd) {
+pub fn configure_socket(socket: &impl AsFd) {
     socket::setsockopt(socket, sockopt::TcpNoDelay, &true).ok();
     #[cfg(target_os = "linux")]
     socket::setsockopt(socket, sockopt::ReceiveTimestampns, &true).ok();
@@ -43,18 +43,18 @@ pub struct Received {
 }
 
 /// Reads sockets without allocating. A thread needs only one, for all its sockets.
-pub struct Receiver {
+pub struct TimestampedReader {
     /// The buffer for the control message that carries the timestamp.
     control: Vec<u8>,
 }
 
-impl Default for Receiver {
+impl Default for TimestampedReader {
     fn default() -> Self {
         Self { control: nix::cmsg_space!(nix::sys::time::TimeSpec) }
     }
 }
 
-impl Receiver {
+impl TimestampedReader {
     /// Reads once into `buffer`, without blocking.
     pub fn read(&mut self, socket: &impl AsRawFd, buffer: &mut [u8]) -> io::Result<Received> {
         let mut slices = [IoSliceMut::new(buffer)];
@@ -97,7 +97,7 @@ mod tests {
         let written = clock.now();
         sleep(Duration::from_millis(400));
 
-        let received = Receiver::default().read(&client, &mut [0; 16]).unwrap();
+        let received = TimestampedReader::default().read(&client, &mut [0; 16]).unwrap();
         assert_eq!(received.len, 5);
         assert!(received.stamp.unwrap() - clock.wall_offset() < written + Duration::from_millis(200));
     }

@@ -1,4 +1,4 @@
-//! All that differs between APIs. No other crate needs to know which API it is dealing with.
+//! All that differs between APIs.
 
 use record::{Api, Failure};
 use session::Payload;
@@ -74,8 +74,8 @@ pub struct Descriptor {
     pub min_thinking_budget: Option<u32>,
     /// A JSON pointer to the body field by which a request chooses its context length.
     pub context_field: Option<&'static str>,
-    /// A body field that asks for fewer results than there are inputs.
-    pub(crate) result_limit_field: Option<&'static str>,
+    /// The body fields that ask for fewer results than there are inputs.
+    pub(crate) result_limit_fields: &'static [&'static str],
     /// Encodes one step's payload as parts of body fields.
     pub(crate) write_payload: fn(&Payload, &mut EncodedPayload),
     /// Builds the whole body from the options and the encoded prompt.
@@ -109,7 +109,7 @@ impl Descriptor {
             cap_fields: &[],
             min_thinking_budget: None,
             context_field: None,
-            result_limit_field: None,
+            result_limit_fields: &[],
             write_payload,
             write_body,
             framing: Framing::Whole,

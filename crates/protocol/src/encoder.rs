@@ -50,11 +50,12 @@ impl Encoder {
     /// How many vectors or scores a whole reply to `payload` holds, where that is known. `prompt` is its encoding.
     pub fn expected_results(&self, payload: &Payload, prompt: &EncodedPrompt) -> Option<u32> {
         let (api, extra) = (self.descriptor(), &self.options.extra);
-        let is_limited = api.result_limit_field.is_some_and(|field| extra.contains_key(field));
-        match payload {
-            _ if api.unit == Unit::Tokens || is_limited || prompt.is_overridden_by(extra) => None,
-            Payload::Batch(inputs) => Some(inputs.len() as u32),
-            other => other.documents(),
-        }
+        let inputs = match payload {
+            _ if api.unit == Unit::Tokens || prompt.is_overridden_by(extra) => return None,
+            Payload::Batch(inputs) => inputs.len() as u32,
+            other => other.documents()?,
+        };
+        let limits = api.result_limit_fields.iter().filter_map(|field| extra.get(*field)?.as_u64());
+        Some(limits.filter(|&limit| limit > 0).fold(inputs.into(), u64::min) as u32)
     }
 }

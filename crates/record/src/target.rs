@@ -30,6 +30,13 @@ words! {
     }
 }
 
+impl Engine {
+    /// Whether it passes requests on to other servers, which adds a delay of its own.
+    pub fn is_gateway(self) -> bool {
+        matches!(self, Self::Litellm | Self::VllmRouter | Self::SglangRouter | Self::Gpustack)
+    }
+}
+
 /// A server as discovery found it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Target {

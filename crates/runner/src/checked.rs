@@ -8,7 +8,7 @@ use driver::Timeouts;
 use net::Endpoint;
 use protocol::{Descriptor, ExtraCap, ExtraLimits, Feature, Unit, api_at, descriptor};
 use record::{Api, Shard};
-use workload::{Class, LengthPair, Lengths, Source, Spec, Workload};
+use workload::{Class, LengthPair, Lengths, Spec, Workload};
 
 use crate::access::{Access, server_endpoint};
 use crate::error::{Error, Result, require};
@@ -101,6 +101,9 @@ impl CheckedSpec {
             !workload.has_images() || has(Feature::Images),
             "the {api} API takes no images; use --api chat"
         );
+        self.classes()
+            .try_for_each(|class| class.check_size(has(Feature::Documents)))
+            .map_err(Error::input)?;
         let thinks = self.spec.arms.request.think.is_some();
         require!(!thinks || has(Feature::Thinking), "the {api} API has no setting for --think");
         Ok(())
@@ -135,7 +138,7 @@ impl CheckedSpec {
         Ok(())
     }
 
-    pub fn classes(&self) -> impl Iterator<Item = &Spec> {
+    fn classes(&self) -> impl Iterator<Item = &Spec> {
         self.spec.workload.classes.iter().map(|class| &class.spec)
     }
 
@@ -164,17 +167,14 @@ impl CheckedSpec {
         self.shard().share(total.into()) as usize
     }
 
-    /// Every request is the user's one prompt.
-    pub fn is_single_prompt(&self) -> bool {
-        matches!(
-            &self.spec.workload.classes[..],
-            [Class { spec: Spec { source: Source::Prompt(_), .. }, .. }]
-        )
+    pub fn answers_freely(&self) -> bool {
+        self.spec.workload.answers_freely
     }
 
-    /// The user's own prompt with no length: the model answers as it would in use.
-    pub fn answers_freely(&self) -> bool {
-        self.is_single_prompt() && self.classes().all(|class| class.output_tokens.is_empty())
+    /// Whether a file's times are to be replayed at another speed. In a mix, which is never replayed, a speed only
+    /// scales the pauses between turns.
+    pub fn has_replay_speed(&self) -> bool {
+        matches!(&self.spec.workload.classes[..], [Class { name: None, spec, .. }] if spec.speed.is_some())
     }
 
     /// The cap that the extra body fields put in place of ours.
@@ -196,7 +196,7 @@ impl CheckedSpec {
                 output_tokens: capped.or(level.lengths.output_tokens.clone()),
                 ..level.lengths.clone()
             },
-            replies: api.is_none_or(|api| api.unit == Unit::Tokens),
+            has_output_length: api.is_none_or(|api| api.unit == Unit::Tokens),
             documents: api.is_some_and(|api| api.has(Feature::Documents)),
             ..workload::StageSettings::new(level.load)
         }

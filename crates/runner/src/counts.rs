@@ -7,8 +7,8 @@ use record::{ChunkKind, Count, Exchange, Outcome, RequestRecord, TokenSource};
 
 /// `tokenize` is called only where the server's own count is missing.
 pub(crate) fn complete(finished: Finished, tokenize: impl Fn(&str) -> Option<u32>) -> Exchange {
-    let Finished { mut record, reply, input_counted, .. } = finished;
-    fill(&mut record, &reply, input_counted, tokenize);
+    let Finished { mut record, reply, input_tokens_exact, .. } = finished;
+    fill(&mut record, &reply, input_tokens_exact, tokenize);
     record.server = reply.timings.as_deref().and_then(inspect::timings::from_reply).map(Box::new);
     (record.reasoning_chars, record.answer_chars) = (reply.reasoning_chars, reply.answer_chars);
     (record.finish_reason, record.reply_id) = (reply.finish_reason, reply.id);
@@ -26,13 +26,14 @@ pub(crate) fn billed_tokens(record: &RequestRecord) -> u64 {
 fn fill(
     record: &mut RequestRecord,
     reply: &Reply,
-    input_counted: bool,
+    input_tokens_exact: bool,
     tokenize: impl Fn(&str) -> Option<u32>,
 ) {
     let from = |source| move |tokens| Count { tokens, source };
     let (usage, texts) = (reply.usage, &reply.texts);
     (record.choices, record.unstreamed_tokens) = (reply.choices, reply.unstreamed_tokens);
-    let counted_input = record.plan.input_tokens.filter(|_| input_counted).map(from(TokenSource::Tokenizer));
+    let counted_input =
+        record.plan.input_tokens.filter(|_| input_tokens_exact).map(from(TokenSource::Tokenizer));
     record.input_tokens = usage.input.map(from(TokenSource::Usage)).or(counted_input);
     record.cached_tokens = usage.cached;
 

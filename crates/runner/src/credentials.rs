@@ -119,8 +119,12 @@ fn likely_apis(endpoint: &Endpoint, api: Option<Api>) -> impl Iterator<Item = &'
 fn key_variables(endpoint: &Endpoint, api: Option<Api>) -> Vec<&'static str> {
     let is_ollama = endpoint.port() == OLLAMA_PORT
         || ollama_endpoint().is_ok_and(|ollama| ollama.origin() == endpoint.origin());
-    let of_api =
-        likely_apis(endpoint, api).find_map(|api| api.key_variable).or(is_ollama.then_some(OLLAMA_KEY));
+    // A route alone counts only for an API whose key header it also gets.
+    let with_key_header = likely_apis(endpoint, api).find(|api| api.key_header.is_some());
+    let of_api = with_key_header
+        .or(api.map(descriptor))
+        .and_then(|api| api.key_variable)
+        .or(is_ollama.then_some(OLLAMA_KEY));
     let mut variables = vec!["TOKOMETER_API_KEY"];
     match (provider(endpoint), of_api) {
         (Some(provider), _) => variables.push(provider.key_variable),

@@ -67,7 +67,9 @@ impl Estimate {
         let seconds = match plan {
             LoadPlan::Capacity { bounds, .. } => Some(bounds.budget.secs()),
             LoadPlan::Sweep(_) => None,
-            _ => stages.iter().map(|stage| Some(stage.duration?.secs())).sum(),
+            LoadPlan::Fixed(_) | LoadPlan::QuickLook => {
+                stages.iter().map(|stage| Some(stage.duration?.secs())).sum()
+            }
         };
         let token_cost = tokens.and_then(|Tokens { input, output }| {
             let priced = [

@@ -76,7 +76,7 @@ impl Redactor {
         }
     }
 
-    fn redact_shared(&self, text: &mut Arc<str>) {
+    fn redact_arc(&self, text: &mut Arc<str>) {
         if self.0.iter().any(|secret| text.contains(secret)) {
             *text = self.redacted(&*text).into();
         }
@@ -136,11 +136,11 @@ impl Redactor {
                 request.server.iter_mut().for_each(|timing| self.redact_timing(timing));
             }
             Entry::Scrape(scrape) => {
-                self.redact_shared(&mut scrape.source);
+                self.redact_arc(&mut scrape.source);
                 match &mut scrape.samples {
                     Ok(samples) => samples.iter_mut().for_each(|sample| {
-                        self.redact_shared(&mut sample.name);
-                        self.redact_shared(&mut sample.labels);
+                        self.redact_arc(&mut sample.name);
+                        self.redact_arc(&mut sample.labels);
                     }),
                     Err(message) => self.redact(message),
                 }
@@ -154,7 +154,7 @@ impl Redactor {
     }
 
     fn redact_plan(&self, plan: &mut Planned) {
-        plan.class.iter_mut().chain(&mut plan.adapter).for_each(|text| self.redact_shared(text));
+        plan.class.iter_mut().chain(&mut plan.adapter).for_each(|text| self.redact_arc(text));
     }
 
     fn redact_timing(&self, timing: &mut ServerTiming) {

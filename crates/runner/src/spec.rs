@@ -99,6 +99,10 @@ pub struct WorkloadSpec {
     pub seed: u64,
     /// Fixes the text too. `None` gives new text, so that the server's cache is cold.
     pub salt: Option<String>,
+    /// The user is trying out one prompt. If nothing is said of the load, it is sent a few times, one after another.
+    pub is_own_prompt: bool,
+    /// No length is planned for the replies: the model answers as it would in use.
+    pub answers_freely: bool,
 }
 
 /// How hard to push, and for how long.

@@ -52,14 +52,14 @@ pub struct Step {
     /// The planned size of its payload, without the chat template or the history.
     pub input_tokens: Option<u32>,
     /// Whether `input_tokens` is a tokenizer's count rather than an estimate.
-    pub input_counted: bool,
+    pub input_tokens_exact: bool,
     /// How many leading tokens an earlier request of the stage is meant to have sent; `None` where the text is the
     /// user's and its sharing is unknown.
     pub shared_tokens: Option<u32>,
     /// The same prompt was sent earlier in the run.
     pub repeated: bool,
     /// Close the connection after this many token chunks.
-    pub cancel_after: Option<u32>,
+    pub cancel_after_chunks: Option<u32>,
 }
 
 impl Step {
@@ -72,10 +72,10 @@ impl Step {
             payload,
             output_tokens,
             input_tokens: None,
-            input_counted: false,
+            input_tokens_exact: false,
             shared_tokens: None,
             repeated: false,
-            cancel_after: None,
+            cancel_after_chunks: None,
         }
     }
 

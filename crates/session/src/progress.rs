@@ -14,7 +14,7 @@ pub struct ReadyStep<History> {
     /// What the step that it extends left behind.
     pub history: Option<History>,
     /// A later step extends this one, so its reply must be kept.
-    pub is_extended: bool,
+    pub has_continuation: bool,
 }
 
 /// The state of one session. `History` is whatever the caller keeps of a step's prompt and reply.
@@ -34,7 +34,7 @@ struct Node<History> {
     dependencies_ended: Nanos,
     dependents: Vec<usize>,
     history: Option<History>,
-    is_extended: bool,
+    has_continuation: bool,
 }
 
 impl<History: Clone> Progress<History> {
@@ -44,7 +44,7 @@ impl<History: Clone> Progress<History> {
         for (index, step) in graph.into_steps().into_iter().enumerate() {
             step.dependencies().for_each(|other| nodes[other].dependents.push(index));
             if let Some(other) = step.extends {
-                nodes[other].is_extended = true;
+                nodes[other].has_continuation = true;
             }
             nodes.push(Node {
                 unmet_dependencies: step.dependencies().count(),
@@ -52,7 +52,7 @@ impl<History: Clone> Progress<History> {
                 dependencies_ended: Nanos::ZERO,
                 dependents: Vec::new(),
                 history: None,
-                is_extended: false,
+                has_continuation: false,
             });
         }
         let mut progress = Self { nodes, active: 0 };
@@ -96,7 +96,13 @@ impl<History: Clone> Progress<History> {
         let step = node.step.take_if(|_| node.unmet_dependencies == 0)?;
         self.active += 1;
         let due = node.dependencies_ended + step.pause;
-        Some(ReadyStep { index, step, due, history: node.history.take(), is_extended: node.is_extended })
+        Some(ReadyStep {
+            index,
+            step,
+            due,
+            history: node.history.take(),
+            has_continuation: node.has_continuation,
+        })
     }
 }
 
@@ -123,7 +129,7 @@ mod tests {
     #[test]
     fn a_join_is_due_one_pause_after_its_last_dependency_ends() {
         let (mut progress, first) = agent();
-        assert!(first[0].is_extended);
+        assert!(first[0].has_continuation);
         assert_eq!(brief(first), [(0, 0, None)]);
         assert_eq!(
             brief(progress.succeed(0, Nanos(100), Some("main"))),

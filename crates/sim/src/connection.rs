@@ -4,11 +4,11 @@ use std::io;
 use std::time::Duration;
 
 use mio::net::TcpStream;
-use net::{Clock, Receiver};
+use net::{Clock, TimestampedReader};
 use nix::sys::socket::{setsockopt, sockopt};
 
 use crate::engine::EngineOutput;
-use crate::exchange::{Exchange, State};
+use crate::exchange::{ActiveRequest, State};
 use crate::request::{Progress, Reader};
 use crate::response::ResponseBuffer;
 use crate::service::{Service, write_error_response};
@@ -20,14 +20,18 @@ pub struct ConnectionClosed;
 
 /// Buffers that all connections reuse, to avoid allocating for each read and each token.
 pub struct Scratch {
-    receiver: Receiver,
+    receiver: TimestampedReader,
     bytes: Vec<u8>,
     text: String,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self { receiver: Receiver::default(), bytes: vec![0; READ_BUFFER_BYTES], text: String::new() }
+        Self {
+            receiver: TimestampedReader::default(),
+            bytes: vec![0; READ_BUFFER_BYTES],
+            text: String::new(),
+        }
     }
 }
 
@@ -39,7 +43,7 @@ pub struct Connection {
     /// When the newest bytes arrived.
     arrival: Duration,
     response: ResponseBuffer,
-    exchange: Option<Exchange>,
+    exchange: Option<ActiveRequest>,
 }
 
 impl Connection {
@@ -62,7 +66,7 @@ impl Connection {
                     self.reader.push(&scratch.bytes[..received.len]);
                     self.arrival = arrival_time(&service.clock, received.stamp);
                     // Before the next read, so that a request is logged even if its sender has already left.
-                    self.send(service)?;
+                    self.flush_and_serve(service)?;
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -71,10 +75,10 @@ impl Connection {
         }
     }
 
-    /// Formats the engine's output into the response buffer, for `send` to write.
-    pub fn advance(&mut self, output: &EngineOutput, service: &mut Service, scratch: &mut Scratch) {
+    /// Formats the engine's output into the response buffer, for `flush_and_serve` to write.
+    pub fn write_output(&mut self, output: &EngineOutput, service: &mut Service, scratch: &mut Scratch) {
         let Some(exchange) = &mut self.exchange else { return };
-        exchange.advance(output, &mut self.response, &mut scratch.text);
+        exchange.write_output(output, &mut self.response, &mut scratch.text);
         if output.done {
             service.record_finished(&exchange.reply);
         } else if exchange.state != State::Running {
@@ -83,7 +87,7 @@ impl Connection {
     }
 
     /// Writes what is waiting, and goes on to the next request once a reply has left in full.
-    pub fn send(&mut self, service: &mut Service) -> Result<(), ConnectionClosed> {
+    pub fn flush_and_serve(&mut self, service: &mut Service) -> Result<(), ConnectionClosed> {
         let clock = service.clock;
         while self.response.flush(&mut self.socket, || clock.now()).map_err(|_| ConnectionClosed)? {
             match self.exchange.as_ref().map(|exchange| exchange.state) {
@@ -99,7 +103,7 @@ impl Connection {
             if self.response.closing {
                 return Err(ConnectionClosed);
             }
-            match self.reader.advance() {
+            match self.reader.parse_next() {
                 Ok(Progress::NeedMore) => break,
                 Ok(Progress::ExpectsContinue) => self.response.write_raw(b"HTTP/1.1 100 Continue\r\n\r\n"),
                 Ok(Progress::Complete(request)) => {
@@ -115,10 +119,11 @@ impl Connection {
         Ok(())
     }
 
-    /// Frees the slot of the current request, if there is one, and logs it. `close_reason` is set if the connection
-    /// is closing.
+    /// Frees the slot of the current request, if there is one, and logs it. `close_reason` is `None` if the reply
+    /// was sent in full.
     pub fn end_exchange(&mut self, service: &mut Service, close_reason: Option<&str>) {
         if let Some(exchange) = self.exchange.take() {
+            // This does nothing for a request that has finished.
             service.engine.cancel(exchange.reply.id, service.clock.now());
             service.log.push(exchange.into_truth(&self.response, close_reason));
         }

@@ -55,7 +55,7 @@ impl EventLoop {
                     TIMER => {}
                     Token(index) => self.with_connection(index, |connection, service, scratch| {
                         connection.receive(service, scratch)?;
-                        connection.send(service)
+                        connection.flush_and_serve(service)
                     }),
                 }
             }
@@ -72,7 +72,7 @@ impl EventLoop {
                 Ok((socket, _)) => socket,
                 Err(error) => return error,
             };
-            net::prepare(&socket);
+            net::configure_socket(&socket);
             let index = self.free_indexes.last().copied().unwrap_or(self.connections.len());
             let interest = Interest::READABLE | Interest::WRITABLE;
             if let Err(error) = self.poll.registry().register(&mut socket, Token(index), interest) {
@@ -99,7 +99,7 @@ impl EventLoop {
                 self.send(index);
             }
             self.with_connection(output.connection_index, |connection, service, scratch| {
-                connection.advance(&output, service, scratch);
+                connection.write_output(&output, service, scratch);
                 Ok(())
             });
         }
@@ -109,7 +109,7 @@ impl EventLoop {
     }
 
     fn send(&mut self, index: usize) {
-        self.with_connection(index, |connection, service, _| connection.send(service));
+        self.with_connection(index, |connection, service, _| connection.flush_and_serve(service));
     }
 
     /// Runs `action` on the connection at `index`, if it is still open, and closes the connection if that fails.

@@ -25,7 +25,7 @@ pub enum State {
 }
 
 /// A request that the engine accepted, and the state of its reply.
-pub struct Exchange {
+pub struct ActiveRequest {
     pub api: &'static dyn Api,
     pub writer: Box<dyn ReplyWriter>,
     pub reply: Reply,
@@ -37,7 +37,7 @@ pub struct Exchange {
     pub truth: GroundTruth,
 }
 
-impl Exchange {
+impl ActiveRequest {
     /// Starts the reply. A stream's HTTP head is sent at once, long before its first token, as vLLM does.
     pub fn begin(&self, response: &mut ResponseBuffer) {
         (response.first_token, response.last_token) = Default::default();
@@ -52,7 +52,12 @@ impl Exchange {
     }
 
     /// Writes the engine's `output` to `response`. `scratch` is reused to avoid an allocation for each token.
-    pub fn advance(&mut self, output: &EngineOutput, response: &mut ResponseBuffer, scratch: &mut String) {
+    pub fn write_output(
+        &mut self,
+        output: &EngineOutput,
+        response: &mut ResponseBuffer,
+        scratch: &mut String,
+    ) {
         self.reply.timeline = output.timeline;
         self.truth.cached_tokens = Some(output.timeline.cached_tokens);
         let is_past_halfway = output.done || output.tokens.end > self.reply.output_tokens / 2;

@@ -51,7 +51,7 @@ impl Reader {
     }
 
     /// Parses as much of the next request as has arrived.
-    pub fn advance(&mut self) -> Result<Progress, ApiError> {
+    pub fn parse_next(&mut self) -> Result<Progress, ApiError> {
         let expects_continue = self.pending.is_none() && self.read_head()?;
         let is_complete = match &mut self.pending {
             Some((request, Some(length))) if self.bytes.len() >= *length => {
@@ -139,7 +139,7 @@ mod tests {
             let (mut reader, mut seen) = (Reader::default(), Vec::new());
             for part in [&bytes[..cut], &bytes[cut..]] {
                 reader.push(part);
-                while let Progress::Complete(request) = reader.advance().unwrap() {
+                while let Progress::Complete(request) = reader.parse_next().unwrap() {
                     seen.push(format!("{} {:?} {}", request.path, request.id, request.body.escape_ascii()));
                 }
             }
@@ -154,7 +154,7 @@ mod tests {
         {
             let mut reader = Reader::default();
             reader.push(format!("POST / HTTP/1.1\r\n{rest}").as_bytes());
-            assert_eq!(reader.advance().unwrap_err().status, 413);
+            assert_eq!(reader.parse_next().unwrap_err().status, 413);
         }
     }
 }

@@ -95,7 +95,7 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
         .map_err(|error| with_context(format!("cannot listen on {address}"), error))?;
     listen(&listener, Backlog::MAXALLOWABLE)?;
     // A request may arrive before its connection is accepted. It gets a timestamp only if the listener asks for them.
-    net::prepare(&listener);
+    net::configure_socket(&listener);
     Ok(listener)
 }
 

@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::api::{self, Api, ApiError, ModelRequest, Reply};
 use crate::body::parse_body;
 use crate::engine::{Engine, EngineRequest, Timeline, block_hashes};
-use crate::exchange::{Exchange, State};
+use crate::exchange::{ActiveRequest, State};
 use crate::perf_metrics::PerfMetrics;
 use crate::request::Request;
 use crate::response::{JSON, ResponseBuffer};
@@ -56,7 +56,7 @@ impl Service {
         arrival: Duration,
         connection_index: usize,
         response: &mut ResponseBuffer,
-    ) -> Option<Exchange> {
+    ) -> Option<ActiveRequest> {
         let Some(api) = api::at(&request.path).filter(|_| request.method == "POST") else {
             if let Err(error) = self.check_key(&request).and_then(|()| self.serve_page(&request, response)) {
                 write_error_response(&request.path, &error, response);
@@ -129,7 +129,7 @@ impl Service {
         arrival: Duration,
         connection_index: usize,
         truth: &mut GroundTruth,
-    ) -> Result<Exchange, ApiError> {
+    ) -> Result<ActiveRequest, ApiError> {
         let config = &self.config;
         let (mut body, model) = parse_body(request, config)?;
         let name = body["model"].as_str().unwrap_or(&config.models[model]).to_owned();
@@ -188,7 +188,7 @@ impl Service {
         };
         let truth = std::mem::take(truth);
         let ModelRequest { writer, stream, .. } = model_request;
-        Ok(Exchange { api, writer, reply, stream, fault, state: State::Running, arrival, truth })
+        Ok(ActiveRequest { api, writer, reply, stream, fault, state: State::Running, arrival, truth })
     }
 }
 

@@ -65,7 +65,7 @@ impl InFlight {
 }
 
 /// Updates `info` with a stage's record from the journal, unless `info` already has that stage's end. Either
-/// file may be ahead of the other, as a write to either may have failed.
+/// `run.json` or the journal may be ahead of the other, as a write to either may have failed.
 pub fn update_stage(info: &mut RunInfo, stage: &StageRecord) {
     match info.stages.iter_mut().find(|known| known.plan.index == stage.plan.index) {
         Some(known) if known.end.is_some() || known.error.is_some() => {}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use record::Nanos;
 
 use crate::read::{self, Format};
-use crate::row::{CountedText, Input, Row, RowTurn, UserPrompt};
+use crate::row::{CountedText, Input, Row, RowTurn, SuppliedPrompt};
 use crate::{Class, Error, Source, Spec, Turns};
 
 /// Collecting a file's distinct token ids stops once there are this many.
@@ -38,7 +38,7 @@ impl LoadedClass {
         let (rows, format, notices) = match &spec.source {
             Source::Synthetic => (repeating(Input::Drawn), None, Vec::new()),
             Source::Prompt(text) => {
-                (repeating(Input::User(UserPrompt::Text(CountedText::plain(text)))), None, Vec::new())
+                (repeating(Input::User(SuppliedPrompt::Text(CountedText::plain(text)))), None, Vec::new())
             }
             Source::File(path) => {
                 let table = read::file(path, &spec)?;
@@ -96,7 +96,9 @@ impl LoadedClass {
     fn collect_known_ids(&self) -> Vec<u32> {
         let mut found = BTreeSet::new();
         for turn in self.turns() {
-            if let (Input::User(UserPrompt::Ids(ids)), true) = (&turn.input, found.len() < ENOUGH_KNOWN_IDS) {
+            if let (Input::User(SuppliedPrompt::Ids(ids)), true) =
+                (&turn.input, found.len() < ENOUGH_KNOWN_IDS)
+            {
                 found.extend(ids.iter().copied());
             }
         }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use net::{Call, HttpClient};
+use net::{HttpClient, HttpRequest};
 
 use crate::Error;
 
@@ -100,7 +100,8 @@ impl Hub {
         }
         let url =
             format!("{}/{}/resolve/{}/{FILE}", self.endpoint.trim_end_matches('/'), repo.name, repo.revision);
-        let mut call = Call { timeout: DOWNLOAD_TIMEOUT, max_bytes: MAX_BYTES, ..Call::get(url) };
+        let mut call =
+            HttpRequest { timeout: DOWNLOAD_TIMEOUT, max_bytes: MAX_BYTES, ..HttpRequest::get(url) };
         if let Some(token) = &self.token {
             let value = format!("Bearer {}", token.trim()).parse();
             call.headers.insert("authorization", value.map_err(|_| "the hub token holds a bad character")?);

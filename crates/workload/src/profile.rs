@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::plan::{Plan, PlannedSession};
 use crate::random::{hash_bytes, hash_u64};
-use crate::row::UserPrompt;
+use crate::row::SuppliedPrompt;
 use crate::{StageSettings, Totals, Workload};
 
 /// The most intervals in [`Profile::rate_over_time`].
@@ -108,7 +108,7 @@ impl Workload {
                 estimated |= turn
                     .prompts
                     .iter()
-                    .any(|prompt| prompt.user_prompt.is_some() && !prompt.user_tokens_exact);
+                    .any(|prompt| prompt.supplied_prompt.is_some() && !prompt.supplied_tokens_exact);
             }
         }
         Some(Profile {
@@ -138,13 +138,13 @@ fn cached_user_tokens(planned: &PlannedSession, seen: &mut HashSet<u64>) -> u64 
         hit += if seen.insert(prefix_hash) { 0 } else { size as u64 };
         all += size as u64;
     };
-    match &prompt.user_prompt {
-        Some(UserPrompt::Ids(ids)) => {
+    match &prompt.supplied_prompt {
+        Some(SuppliedPrompt::Ids(ids)) => {
             for block in ids.chunks(BLOCK_IDS) {
                 add_block(block.iter().fold(0, |hash, &id| hash_u64(hash, id.into())), block.len());
             }
         }
-        Some(UserPrompt::Text(text)) => {
+        Some(SuppliedPrompt::Text(text)) => {
             for block in text.messages.iter().flat_map(|message| message.text.as_bytes().chunks(BLOCK_BYTES))
             {
                 add_block(hash_bytes(0, block), block.len());
@@ -152,7 +152,7 @@ fn cached_user_tokens(planned: &PlannedSession, seen: &mut HashSet<u64>) -> u64 
         }
         None => {}
     }
-    hit * u64::from(prompt.user_tokens) / all.max(1)
+    hit * u64::from(prompt.supplied_tokens) / all.max(1)
 }
 
 /// Starts per second, in equal intervals up to the last of `times`.

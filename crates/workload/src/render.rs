@@ -4,7 +4,7 @@ use session::{Graph, Message, Payload, Role, Session, Step};
 
 use crate::plan::{Plan, PlannedPrompt, PlannedSession, PlannedTurn, Segment, Sharing};
 use crate::random::{hash_bytes, hash_u64};
-use crate::row::UserPrompt;
+use crate::row::SuppliedPrompt;
 use crate::text::PassageSeed;
 use crate::{StageSettings, Workload, image};
 
@@ -52,7 +52,7 @@ impl Renderer {
             documents if let Some(query) = &turn.query => {
                 Payload::Rerank { query: text(query), documents: documents.iter().map(text).collect() }
             }
-            [prompt @ PlannedPrompt { user_prompt: Some(UserPrompt::Ids(_)), .. }]
+            [prompt @ PlannedPrompt { supplied_prompt: Some(SuppliedPrompt::Ids(_)), .. }]
                 if !self.settings.ids_as_text =>
             {
                 Payload::TokenIds(self.ids(prompt, &class.known_ids))
@@ -70,20 +70,20 @@ impl Renderer {
         }
         Step {
             input_tokens: Some(turn.tokens()),
-            input_counted: matches!(payload, Payload::TokenIds(_))
-                || turn.prompts.iter().all(|prompt| self.is_counted(prompt)),
+            input_tokens_exact: matches!(payload, Payload::TokenIds(_))
+                || turn.prompts.iter().all(|prompt| self.has_exact_tokens(prompt)),
             shared_tokens: turn.shared,
             repeated: turn.repeated || turn.prompts.iter().all(|prompt| self.is_too_short_to_differ(prompt)),
             pause: turn.think_time,
-            cancel_after: turn.cancel_after,
+            cancel_after_chunks: turn.cancel_after,
             ..Step::new(payload, turn.output)
         }
     }
 
     /// Whether the prompt's length is exact and not an estimate.
-    fn is_counted(&self, prompt: &PlannedPrompt) -> bool {
-        match prompt.user_prompt {
-            Some(UserPrompt::Text(_)) => prompt.user_tokens_exact && prompt.segments.is_empty(),
+    fn has_exact_tokens(&self, prompt: &PlannedPrompt) -> bool {
+        match prompt.supplied_prompt {
+            Some(SuppliedPrompt::Text(_)) => prompt.supplied_tokens_exact && prompt.segments.is_empty(),
             _ => self.settings.sizer.is_exact(),
         }
     }
@@ -91,10 +91,11 @@ impl Renderer {
     /// Whether the prompt has so few words that every text of its length has been used already.
     fn is_too_short_to_differ(&self, prompt: &PlannedPrompt) -> bool {
         let sizer = &self.settings.sizer;
-        matches!((&prompt.segments[..], &prompt.user_prompt), ([segment], None)
+        matches!((&prompt.segments[..], &prompt.supplied_prompt), ([segment], None)
             if segment.starts_request && segment.serial >= sizer.corpus().distinct_prompts(sizer.words(segment.tokens)))
     }
 
+    /// Segments that open a request are numbered apart from the others, so they need their own key.
     fn seed(&self, segment: &Segment) -> PassageSeed {
         PassageSeed { key: hash_u64(self.key, segment.starts_request.into()), serial: segment.serial }
     }
@@ -106,8 +107,8 @@ impl Renderer {
             let picks = self.seed(segment).picks(vocabulary.len()).take(segment.tokens as usize);
             ids.extend(picks.filter_map(|pick| vocabulary.get(pick)));
         }
-        if let Some(UserPrompt::Ids(user_prompt)) = &prompt.user_prompt {
-            ids.extend_from_slice(user_prompt);
+        if let Some(SuppliedPrompt::Ids(supplied_prompt)) = &prompt.supplied_prompt {
+            ids.extend_from_slice(supplied_prompt);
         }
         ids
     }
@@ -117,8 +118,9 @@ impl Renderer {
         let sizer = &self.settings.sizer;
         let mut text = String::new();
         for segment in &prompt.segments {
-            let ask_for_long_reply =
-                segment.sharing == Sharing::Unique && prompt.user_prompt.is_none() && self.settings.replies;
+            let ask_for_long_reply = segment.sharing == Sharing::Unique
+                && prompt.supplied_prompt.is_none()
+                && self.settings.has_output_length;
             sizer.corpus().write(
                 &mut text,
                 self.seed(segment),
@@ -126,15 +128,15 @@ impl Renderer {
                 ask_for_long_reply,
             );
         }
-        match &prompt.user_prompt {
-            Some(UserPrompt::Text(user_prompt)) => {
-                let mut messages = user_prompt.messages.clone();
+        match &prompt.supplied_prompt {
+            Some(SuppliedPrompt::Text(supplied_prompt)) => {
+                let mut messages = supplied_prompt.messages.clone();
                 if let Some(first) = messages.first_mut().filter(|_| !text.is_empty()) {
                     first.text = format!("{text}\n{}", first.text);
                 }
                 return messages;
             }
-            Some(UserPrompt::Ids(ids)) if !ids.is_empty() => self.append_ids_as_text(&mut text, ids),
+            Some(SuppliedPrompt::Ids(ids)) if !ids.is_empty() => self.append_ids_as_text(&mut text, ids),
             _ => {}
         }
         vec![Message::new(Role::User, text)]

@@ -56,7 +56,7 @@ pub enum Input {
     Drawn,
     /// Synthetic text of this length, which opens with these blocks.
     Length(u32, Box<[Block]>),
-    User(UserPrompt),
+    User(SuppliedPrompt),
 }
 
 /// A prefix block of a trace, named by its hash id. Prompts that start with the same ids get the same leading
@@ -69,12 +69,12 @@ pub struct Block {
 
 /// A prompt that the user supplied, in a file or with `--prompt`.
 #[derive(Debug, Clone)]
-pub enum UserPrompt {
+pub enum SuppliedPrompt {
     Text(Arc<CountedText>),
     Ids(Arc<[u32]>),
 }
 
-impl UserPrompt {
+impl SuppliedPrompt {
     /// A hash of the content, to recognise a prompt that is sent twice.
     pub fn fingerprint(&self) -> u64 {
         match self {

@@ -53,7 +53,7 @@ pub struct StageSettings {
     pub default_input: Lengths,
     pub default_output: Lengths,
     /// Whether requests have an output length. Embeddings and rerank requests have none.
-    pub replies: bool,
+    pub has_output_length: bool,
     /// Each request is a query with documents to rerank.
     pub documents: bool,
     /// The server cannot take token ids, so send text of the same length and sharing.
@@ -81,7 +81,7 @@ impl StageSettings {
             lengths: LengthPair::default(),
             default_input: Lengths::exact(DEFAULT_INPUT_TOKENS),
             default_output: Lengths::exact(DEFAULT_OUTPUT_TOKENS),
-            replies: true,
+            has_output_length: true,
             documents: false,
             ids_as_text: false,
             sizer: PromptSizer::default(),

@@ -14,6 +14,7 @@ pub const MAX_TURNS: u32 = 10_000;
 
 /// The documents in a rerank request without `--documents`.
 const DEFAULT_DOCUMENTS: u32 = 10;
+const MAX_INPUTS: u32 = 65_536;
 
 /// A conversation is generated all at once, so this limit bounds its memory.
 pub(crate) const MAX_CONVERSATION_TOKENS: u64 = 1 << 26;
@@ -138,35 +139,39 @@ impl Spec {
         ];
         match problems.into_iter().find(|(is_wrong, _)| *is_wrong) {
             Some((_, message)) => Err(Error(message.into())),
-            None => self.check_size().map_err(Error),
+            None => self.check_size(false),
         }
     }
 
     /// How many inputs each request holds.
-    pub(crate) fn inputs_per_request(&self, is_rerank: bool) -> u32 {
+    pub fn inputs_per_request(&self, is_rerank: bool) -> u32 {
         self.documents.or(is_rerank.then_some(DEFAULT_DOCUMENTS)).or(self.batch_size).unwrap_or(1)
     }
 
-    /// Refuses sizes that are each in range, and absurd together.
-    fn check_size(&self) -> Result<(), String> {
+    /// Refuses sizes that are each in range, and absurd together. A rerank request has documents even if none are set.
+    pub fn check_size(&self, is_rerank: bool) -> Result<(), Error> {
         let turns = match (&self.turns, &self.source) {
             (Some(Turns::Drawn(turns)), Source::Synthetic | Source::Prompt(_)) => turns.mean(),
             _ => 1.0,
         };
-        let input = self.input_tokens.iter().map(Lengths::mean).fold(0.0, f64::max);
-        let tokens =
-            (input * turns + f64::from(self.prefix_tokens)) * f64::from(self.inputs_per_request(false));
-        if turns > MAX_TURNS.into() {
-            Err(format!("--turns is at most {MAX_TURNS}"))
+        let (input, inputs) = (
+            self.input_tokens.iter().map(Lengths::mean).fold(0.0, f64::max),
+            self.inputs_per_request(is_rerank),
+        );
+        let tokens = (input * turns + f64::from(self.prefix_tokens)) * f64::from(inputs);
+        Err(Error(if turns > MAX_TURNS.into() {
+            format!("--turns is at most {MAX_TURNS}")
+        } else if !(1..=MAX_INPUTS).contains(&inputs) {
+            format!("a request holds from 1 to {MAX_INPUTS} inputs or documents, not {inputs}")
         } else if tokens > MAX_CONVERSATION_TOKENS as f64 {
-            Err(format!(
+            format!(
                 "a conversation or a batch may hold at most {MAX_CONVERSATION_TOKENS} tokens, not {tokens:.0}"
-            ))
+            )
         } else if u64::from(self.images) * self.image_size.unwrap_or_default().pixels() > MAX_PROMPT_PIXELS {
-            Err(format!("the images of one prompt may hold at most {MAX_PROMPT_PIXELS} pixels"))
+            format!("the images of one prompt may hold at most {MAX_PROMPT_PIXELS} pixels")
         } else {
-            Ok(())
-        }
+            return Ok(());
+        }))
     }
 }
 

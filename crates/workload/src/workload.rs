@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::class::LoadedClass;
 use crate::lengths::MAX_WEIGHT;
-use crate::row::{Adapter, CountedText, Input, Output, RowTurn, UserPrompt};
+use crate::row::{Adapter, CountedText, Input, Output, RowTurn, SuppliedPrompt};
 use crate::{Class, Error, LengthPair, Lengths, Source, StageSettings};
 
 /// One or more classes of traffic, ready to be planned. Cheap to clone.
@@ -47,7 +47,7 @@ impl Workload {
 
     /// Whether any prompt is the user's own text, which a tokenizer would count.
     pub fn has_text(&self) -> bool {
-        self.turns().any(|turn| matches!(turn.input, Input::User(UserPrompt::Text(_))))
+        self.turns().any(|turn| matches!(turn.input, Input::User(SuppliedPrompt::Text(_))))
     }
 
     /// Whether any prompt has an image.
@@ -56,7 +56,7 @@ impl Workload {
         self.classes.iter().any(|class| class.spec.images > 0)
             || self.turns().any(|turn| {
                 turn.images > 0
-                    || matches!(&turn.input, Input::User(UserPrompt::Text(text)) if has_image(text))
+                    || matches!(&turn.input, Input::User(SuppliedPrompt::Text(text)) if has_image(text))
             })
     }
 
@@ -124,7 +124,7 @@ impl Workload {
             input_tokens: input.filter(|_| !class.has_only_user_prompts()).cloned(),
             output_tokens: output
                 .or(unset.then_some(&settings.default_output))
-                .filter(|_| settings.replies)
+                .filter(|_| settings.has_output_length)
                 .cloned(),
         }
     }

@@ -9,7 +9,7 @@ use session::{Image, Message, Payload, Role};
 use crate::plan::{Plan, PlannedPrompt, PlannedSession, PlannedTurn, Sharing};
 use crate::profile::LengthStats;
 use crate::render::{Renderer, joined};
-use crate::row::UserPrompt;
+use crate::row::SuppliedPrompt;
 use crate::{StageSettings, Workload};
 
 words! {
@@ -146,7 +146,7 @@ impl Writer<'_> {
     ) -> Result<Map<String, Value>, WriteError> {
         let prompt = &turn.prompts[0];
         let tokens = Some(json!(turn.tokens()));
-        let mut row = match (self.form, &prompt.user_prompt) {
+        let mut row = match (self.form, &prompt.supplied_prompt) {
             (Some(PromptForm::Ids), _) => object([("input_ids", Some(json!(self.ids(planned)?)))]),
             (Some(PromptForm::Lengths), _) | (None, None) => {
                 let shared = prompt.segments.iter().filter(|segment| segment.sharing != Sharing::Unique);
@@ -169,7 +169,8 @@ impl Writer<'_> {
                 ])
             }
             _ => {
-                let tokens = tokens.filter(|_| prompt.user_prompt.is_none() || prompt.user_tokens_exact);
+                let tokens =
+                    tokens.filter(|_| prompt.supplied_prompt.is_none() || prompt.supplied_tokens_exact);
                 match self.renderer.step(turn, planned.class_index, index).payload {
                     Payload::TokenIds(ids) => object([("input_ids", Some(json!(ids)))]),
                     Payload::Messages(messages) => {
@@ -189,13 +190,13 @@ impl Writer<'_> {
 
     fn ids(&self, planned: &PlannedSession) -> Result<Vec<u32>, WriteError> {
         let prompt: &PlannedPrompt = &planned.turns[0].prompts[0];
-        let ids = match (&prompt.user_prompt, &self.settings.tokenizer) {
-            (Some(UserPrompt::Ids(_)), _) => {
+        let ids = match (&prompt.supplied_prompt, &self.settings.tokenizer) {
+            (Some(SuppliedPrompt::Ids(_)), _) => {
                 Some(self.renderer.ids(prompt, &self.workload.classes[planned.class_index].known_ids))
             }
             (_, None) => return refuse("token ids come from a model's vocabulary; pass --tokenizer"),
             (None, _) => Some(self.renderer.ids(prompt, &self.vocabulary)),
-            (Some(UserPrompt::Text(_)), Some(tokenizer)) => {
+            (Some(SuppliedPrompt::Text(_)), Some(tokenizer)) => {
                 tokenizer.encode(&joined(self.renderer.messages(prompt)))
             }
         };

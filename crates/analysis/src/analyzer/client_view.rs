@@ -1,6 +1,6 @@
 //! Gathers what the analysis of the server's side needs to know of the client's.
 
-use record::{Engine, RunInfo};
+use record::RunInfo;
 
 use super::accumulator::StageAccumulator;
 use super::tally::MAX_BUFFERED_SHARE;
@@ -40,11 +40,7 @@ pub(super) fn client_view(
         expected_cache_share: accumulator.token_checks.expected_cache_share(),
         urls: info.urls.clone(),
         workers: info.target.workers.clone(),
-        through_gateway: info.client.proxy.is_some()
-            || matches!(
-                info.target.engine,
-                Engine::Litellm | Engine::VllmRouter | Engine::SglangRouter | Engine::Gpustack
-            ),
+        through_gateway: info.client.proxy.is_some() || info.target.engine.is_gateway(),
         slots: of_all_replicas(model.and_then(|model| model.max_concurrency)),
         kv_tokens: of_all_replicas(model.and_then(|model| model.meta.get("kv_cache_tokens")?.as_u64())),
     }

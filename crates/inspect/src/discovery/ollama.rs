@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use net::{Call, ServerClient};
+use net::{HttpRequest, ServerClient};
 use record::{Engine, Model, Target};
 use serde_json::{Value, json};
 
@@ -94,8 +94,10 @@ fn mark_loaded(model: &mut Model, running: &Value) {
 
 /// Adds what `/api/show` says about `model`.
 fn read_show_page(server: &ServerClient, model: &mut Model, timeout: Duration) {
-    let call = Call::post(server.endpoint.root_url("/api/show"), &json!({"model": model.id}));
-    let Some(page) = server.send(Call { timeout, ..call }).ok().as_ref().and_then(json_body) else { return };
+    let call = HttpRequest::post(server.endpoint.root_url("/api/show"), &json!({"model": model.id}));
+    let Some(page) = server.send(HttpRequest { timeout, ..call }).ok().as_ref().and_then(json_body) else {
+        return;
+    };
     copy_fields(&mut model.meta, &page, &["capabilities", "remote_host"]);
     let trained = trained_context(&page["model_info"]);
     model.meta.extend(trained.map(|tokens| (TRAINED_CONTEXT_KEY.to_owned(), tokens.into())));

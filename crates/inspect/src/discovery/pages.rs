@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use net::{Call, Endpoint, HttpError, Reply, ServerClient};
+use net::{Endpoint, HttpError, HttpRequest, Reply, ServerClient};
 use record::Target;
 use serde_json::Value;
 
@@ -63,7 +63,7 @@ impl<'a> Pages<'a> {
             Page::OllamaTags => (endpoint.root_url(page.route()), MAX_MODEL_LIST_BYTES),
             _ => (endpoint.root_url(page.route()), MAX_PAGE_BYTES),
         };
-        let reply = self.server.send(Call { timeout, max_bytes, ..Call::get(url) });
+        let reply = self.server.send(HttpRequest { timeout, max_bytes, ..HttpRequest::get(url) });
         FetchedPage { json: reply.as_ref().ok().and_then(json_body), reply }
     }
 

@@ -3,7 +3,7 @@
 use std::net::TcpStream;
 use std::time::Duration;
 
-use net::{Call, Endpoint, HttpError, Proxies, Reply, ServerClient};
+use net::{Endpoint, HttpError, HttpRequest, Proxies, Reply, ServerClient};
 use record::Target;
 
 use super::error::{DiscoveryError, DiscoveryErrorKind};
@@ -115,7 +115,7 @@ fn speaks_https(server: &ServerClient) -> bool {
     let endpoint = &server.endpoint;
     let authority = endpoint.authority().trim_end_matches(&format!(":{}", endpoint.port()));
     let url = format!("https://{authority}:{}{}", endpoint.port(), endpoint.api_path("/models"));
-    match server.client.send(Call { timeout: DIAGNOSIS_TIMEOUT, ..Call::get(url) }) {
+    match server.client.send(HttpRequest { timeout: DIAGNOSIS_TIMEOUT, ..HttpRequest::get(url) }) {
         Ok(_) => true,
         Err(error) => classify_connect_error(&error.to_string()) == DiscoveryErrorKind::Certificate,
     }

@@ -1,6 +1,6 @@
 //! Counts tokens with the server's own tokenizer.
 
-use net::{Call, ServerClient};
+use net::{HttpRequest, ServerClient};
 use record::Engine;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ pub fn count_tokens(server: &ServerClient, engine: Engine, model: &str, text: &s
     if let Some(field) = tokenize.special_tokens_field {
         body[field] = false.into();
     }
-    let reply = server.send(Call::post(server.endpoint.root_url(tokenize.route), &body)).ok()?;
+    let reply = server.send(HttpRequest::post(server.endpoint.root_url(tokenize.route), &body)).ok()?;
     let count = match json_body(&reply)?.pointer(tokenize.count_pointer)? {
         Value::Array(tokens) => tokens.len() as u64,
         count => count.as_u64()?,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use net::{Call, Endpoint, HeaderValue, ServerClient};
+use net::{Endpoint, HeaderValue, HttpRequest, ServerClient};
 use record::{Engine, Target};
 
 use super::lock::lock;
@@ -138,7 +138,7 @@ impl Source {
     /// The body of a successful reply.
     pub fn fetch(&self, server: &ServerClient, model: &str, timeout: Duration) -> Result<Vec<u8>, ReadError> {
         let max_bytes = if self.kind == SourceKind::Prometheus { MAX_PAGE_BYTES } else { MAX_TIMINGS_BYTES };
-        let mut call = Call { timeout, max_bytes, ..Call::get(&self.url) };
+        let mut call = HttpRequest { timeout, max_bytes, ..HttpRequest::get(&self.url) };
         if self.needs_model {
             call.add_query(&[("model", model), ("autoload", "false")]);
         }

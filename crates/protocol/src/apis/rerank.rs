@@ -15,8 +15,8 @@ use crate::reply::{ReplyBuilder, Usage};
 pub(super) const RERANK: Descriptor = Descriptor {
     features: &[Feature::Documents],
     unit: Unit::Scores,
-    preflight_payload: |text| Payload::Rerank { query: "What is this about?".into(), documents: vec![text] },
-    result_limit_field: Some("top_n"),
+    preflight_payload,
+    result_limit_fields: &["top_n", "top_k"],
     ..Descriptor::new(
         Route::Versioned("/rerank"),
         write_payload,
@@ -24,6 +24,12 @@ pub(super) const RERANK: Descriptor = Descriptor {
         read,
     )
 };
+
+/// The query is a part of `text`, so that all that the server counts beyond `text` is what it adds to a pair.
+fn preflight_payload(text: String) -> Payload {
+    let (query, document) = text.trim().split_once(' ').unwrap_or((&text, &text));
+    Payload::Rerank { query: query.into(), documents: vec![document.into()] }
+}
 
 fn write_payload(payload: &Payload, out: &mut EncodedPayload) {
     if let Payload::Rerank { query, documents } = payload {

@@ -47,13 +47,17 @@ fn a_rerank_reply_needs_a_score_for_each_document() {
 }
 
 #[test]
-fn top_n_allows_fewer_scores() {
-    let mut encoder = Encoder::new(Api::Rerank);
-    encoder.options.extra.insert("top_n".into(), 1.into());
-    assert_eq!(
-        exchange(&encoder, &two_documents(), json!({"results": [{"relevance_score": 1}]})).1,
-        Ok(None)
-    );
+fn a_limit_in_the_body_allows_that_few_scores() {
+    for (field, limit, wanted) in
+        [("top_n", 1, Ok(None)), ("top_k", 1, Ok(None)), ("top_n", 5, Err(ErrorKind::Incomplete))]
+    {
+        let mut encoder = Encoder::new(Api::Rerank);
+        encoder.options.extra.insert(field.into(), limit.into());
+        assert_eq!(
+            exchange(&encoder, &two_documents(), json!({"results": [{"relevance_score": 1}]})).1,
+            wanted
+        );
+    }
 }
 
 #[test]

@@ -106,7 +106,7 @@ impl Arm {
             context: self.context,
             ..checked.workload_settings(level, Some(self.stage.encoder.descriptor()))
         };
-        settings.replies &= !checked.answers_freely();
+        settings.has_output_length &= !checked.answers_freely();
         // Lengths that the user left open are ours to fit into a small context.
         let small =
             self.context.map(|context| context.tokens).filter(|&tokens| tokens < SMALL_CONTEXT_TOKENS);
@@ -145,8 +145,10 @@ impl Arm {
         session.steps.total_tokens(|step| {
             let input = step.input_tokens.map_or_else(|| step.payload.estimate_tokens(), u64::from);
             let output = step.output_tokens.or(self.stage.encoder.options.default_cap).unwrap_or(0);
+            // A reranker wraps each pair of the query and a document.
+            let templates = u64::from(step.payload.documents().unwrap_or(1));
             input
-                + u64::from(self.calibration.template_tokens.unwrap_or(0))
+                + templates * u64::from(self.calibration.template_tokens.unwrap_or(0))
                 + u64::from(output) * u64::from(choices)
         })
     }

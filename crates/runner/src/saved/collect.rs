@@ -48,13 +48,13 @@ fn read(input: Input, for_benchmarker: bool, notify: impl Fn(&str)) -> store::Re
         Input::Records(location) => location,
     };
     // That tool's columns hold its formulas and percentiles, which only raw records give.
-    if !for_benchmarker && let Some(run) = Collected::from_summary(&location)? {
+    if !for_benchmarker && let Some(run) = Collected::from_summary_file(&location)? {
         return Ok(run);
     }
     let mut saved = SavedRun::open(&location)?;
     let (_, analysis, restated) = saved.restate(for_benchmarker.then_some(Tool::InferenceBenchmarker))?;
     saved.notices().iter().for_each(|notice| notify(notice));
-    let mut run = Collected::ours(&location, &saved, analysis.summary);
+    let mut run = Collected::from_records(&location, &saved, analysis.summary);
     run.benchmarker = restated.map(|restated| export::benchmarker_results(&run, &restated));
     for fault in run.shard_faults() {
         notify(&format!("warning: {}: {fault}", run.source.display()));

@@ -90,7 +90,7 @@ impl Gathered {
             notify(&format!("error: {error}\nThe records are unharmed. --out writes a report elsewhere."));
             self.any_unsaved = true;
         }
-        let figures = Collected::ours(location, &saved, analysis.summary);
+        let figures = Collected::from_records(location, &saved, analysis.summary);
         for fault in figures.shard_faults() {
             notify(&format!("error: {}: {fault}", location.folder.display()));
             self.any_shard_faults = true;

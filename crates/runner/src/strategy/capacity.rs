@@ -38,10 +38,7 @@ pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<Searc
         checked.workload.grid().len() == 1,
         "`capacity` takes one input and one output length; `run --sweep` takes lists"
     );
-    require!(
-        checked.classes().all(|class| class.speed.is_none()),
-        "--speed replays the file's own times, which a search replaces"
-    );
+    require!(!checked.has_replay_speed(), "--speed replays the file's own times, which a search replaces");
     require!(spec.arrival.is_none() || by == By::Rate, "--arrival needs --by rate");
     let (min_load, max_load) = match by {
         By::Rate => (*RATES.start(), spec.max_load.unwrap_or(f64::MAX).min(*RATES.end())),

@@ -52,14 +52,14 @@ pub(super) fn levels(checked: &mut CheckedSpec, spec: &FixedSpec) -> Result<Opti
     let is_endless = spec.length == StageLength::default() && workload.rows().is_none();
     if !loads.is_empty() {
         require!(
-            checked.classes().all(|class| class.speed.is_none()) || loads.contains(&Load::Replay),
+            !checked.has_replay_speed() || loads.contains(&Load::Replay),
             "--speed replays the file's own times, which a load flag replaces"
         );
     } else if workload.has_times() {
         loads.push(Load::Replay);
     } else if spec.max_in_flight.is_some() {
         return Err(Error::input("--max-in-flight needs --rate, or a workload with times"));
-    } else if is_endless && checked.is_single_prompt() {
+    } else if is_endless && checked.spec.workload.is_own_prompt {
         requests = Some(DEFAULT_PROMPT_REQUESTS);
     } else if is_endless && grid.len() == 1 && repeats == 1 && shard.is_none() {
         return Ok(None);

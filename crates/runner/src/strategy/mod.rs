@@ -45,7 +45,7 @@ impl LoadPlan {
     pub fn strategy(&self, checked: &CheckedSpec, arm: &Arm) -> Box<dyn Strategy> {
         match self {
             Self::Fixed(levels) => Box::new(fixed::Fixed::new(levels.clone())),
-            Self::QuickLook => Box::new(quick::QuickLook::new(arm)),
+            Self::QuickLook => Box::new(quick::QuickLook::new(checked, arm)),
             Self::Sweep(length) => Box::new(sweep::Sweep::new(checked, *length)),
             Self::Capacity { bounds, .. } => Box::new(capacity::Capacity::new(checked, *bounds)),
         }

@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 
 use inspect::engines::profile;
+use protocol::Feature;
 use record::{Entry, Load, Nanos, Outcome, RunInfo};
 
 use super::interface::Strategy;
 use crate::arm::Arm;
+use crate::checked::CheckedSpec;
 use crate::context::RunContext;
 use crate::level::Level;
 
@@ -36,11 +38,15 @@ pub(super) fn levels() -> impl Iterator<Item = Level> {
 }
 
 impl QuickLook {
-    pub fn new(arm: &Arm) -> Self {
+    pub fn new(checked: &CheckedSpec, arm: &Arm) -> Self {
+        let is_rerank = arm.stage.encoder.descriptor().has(Feature::Documents);
+        let inputs =
+            checked.spec.workload.classes.iter().map(|class| class.spec.inputs_per_request(is_rerank)).max();
         let (prefill, decode) =
             (arm.calibration.prefill_per_word.secs(), arm.calibration.decode_per_token.secs());
         let is_quick = |&(input, output): &(u32, u32)| {
-            prefill * f64::from(input) + decode * f64::from(output) <= MAX_REQUEST_TIME.secs()
+            prefill * f64::from(input) * f64::from(inputs.unwrap_or(1)) + decode * f64::from(output)
+                <= MAX_REQUEST_TIME.secs()
         };
         let default_lengths =
             (!is_quick(&LENGTHS[0])).then(|| LENGTHS.into_iter().find(is_quick).unwrap_or(LENGTHS[2]));

@@ -37,10 +37,7 @@ pub(super) fn check(checked: &CheckedSpec) -> Result<()> {
         checked.spec.load.shard.is_none(),
         "shards cannot agree on the levels of a sweep; list them with --concurrency"
     );
-    require!(
-        checked.classes().all(|class| class.speed.is_none()),
-        "--speed replays the file's own times, which --sweep replaces"
-    );
+    require!(!checked.has_replay_speed(), "--speed replays the file's own times, which --sweep replaces");
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use record::{Api, ArrivalProcess, Entry, Load, Stop};
 use serde_json::json;
-use tokometer_runner::{Benchmark, Error, RunSpec, Sink, Status, Tokens, Verdict, saved};
+use tokometer_runner::{Benchmark, Error, Outcome, RunSpec, Sink, Status, Tokens, Verdict, saved};
 use workload::{Lengths, Preset, Turns};
 
 use crate::support::{Log, run, simulator, spec};
@@ -122,4 +122,25 @@ fn a_specification_reads_back_from_json_and_needs_only_what_differs() {
     let estimate = Benchmark::new(serde_json::from_value(brief).unwrap()).unwrap().estimate();
     assert_eq!(estimate.tokens, Some(Tokens { input: 10 * 512, output: 10 * 128 }));
     assert!(serde_json::from_value::<RunSpec>(json!({"laod": {}})).is_err());
+}
+
+#[test]
+fn the_token_budget_allows_for_what_a_reranker_adds_to_each_pair() {
+    const ADDED: usize = 70;
+    let server = stub::Server::start(|request| {
+        let Some(documents) = request.body["documents"].as_array() else { return stub::Reply::not_found() };
+        let words = |text: &serde_json::Value| text.as_str().unwrap().split_whitespace().count();
+        let tokens: usize =
+            documents.iter().map(|text| ADDED + words(&request.body["query"]) + words(text)).sum();
+        let results = vec![json!({"relevance_score": 1}); documents.len()];
+        stub::Reply::ok(json!({"results": results, "usage": {"total_tokens": tokens}}))
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let mut spec = spec(&server.url, folder.path(), &[Load::Concurrency(8)], 40);
+    (spec.arms.models, spec.workload.classes[0].spec.documents) = (vec!["m".into()], Some(10));
+    spec.gates.token_budget = Some(6000);
+    let Outcome { info, analysis, .. } = run(spec, &mut Log::default()).unwrap();
+    assert_eq!(info.preflight["m"].template_tokens, Some(ADDED as u32));
+    // Five requests of ten pairs fit, and a sixth does not.
+    assert_eq!(analysis.summary.stages[0].total_input_tokens, Some(5 * 10 * (70 + 16 + 20)));
 }

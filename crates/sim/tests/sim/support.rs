@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use net::{Call, HttpClient, Proxies, Reply, Tls};
+use net::{HttpClient, HttpRequest, Proxies, Reply, Tls};
 use serde_json::{Value, json};
 use tokometer_sim::{Config, GroundTruth, Server};
 
@@ -24,9 +24,12 @@ impl Sim {
         Self { server: tokometer_sim::start(Config { keep_truth: true, ..config }).unwrap(), client }
     }
 
-    pub fn call(&self, path: &str, body: Option<&Value>) -> Call {
+    pub fn call(&self, path: &str, body: Option<&Value>) -> HttpRequest {
         let url = format!("{}{path}", self.server.url());
-        Call { timeout: TIMEOUT, ..body.map_or_else(|| Call::get(&url), |body| Call::post(&url, body)) }
+        HttpRequest {
+            timeout: TIMEOUT,
+            ..body.map_or_else(|| HttpRequest::get(&url), |body| HttpRequest::post(&url, body))
+        }
     }
 
     pub fn get(&self, path: &str) -> Reply {

@@ -7,7 +7,7 @@ mod ours;
 mod walk;
 
 pub use duplicates::Deduplicator;
-pub use ours::refuse_as_output;
+pub use ours::check_not_raw_records;
 pub use walk::{Found, Input, find, find_named};
 
 pub use crate::collected::{Collected, Tool};

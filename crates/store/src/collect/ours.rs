@@ -9,13 +9,13 @@ use super::json;
 use crate::collected::{Collected, Tool};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::layout::{JOURNAL, REPORT, SUMMARY, is_run_file};
+use crate::layout::{DAMAGED_JOURNAL, JOURNAL, REPORT, SUMMARY, is_run_file};
 use crate::run_location::RunLocation;
 use crate::saved::SavedRun;
 
 impl Collected {
     /// One of our runs, from the summary of its records.
-    pub fn ours(run: &RunLocation, saved: &SavedRun, summary: Summary) -> Self {
+    pub fn from_records(run: &RunLocation, saved: &SavedRun, summary: Summary) -> Self {
         Self { folder_run_ids: saved.folder_run_ids(), ..Self::from_info(run, &saved.info(), summary) }
     }
 
@@ -27,7 +27,7 @@ impl Collected {
 
     /// One of our runs from its `summary.json`, without reading its records. `None` if that file is missing or
     /// may be out of date.
-    pub fn from_summary(run: &RunLocation) -> Result<Option<Self>> {
+    pub fn from_summary_file(run: &RunLocation) -> Result<Option<Self>> {
         let listing = files::list(&run.folder)?.unwrap_or_default();
         if !run.shards.is_empty() || listing.has(JOURNAL) || !listing.has(SUMMARY) {
             return Ok(None);
@@ -48,9 +48,9 @@ impl Collected {
 
 /// Fails if writing to `location` would replace a run's raw records. Its summary and report can be made again, so
 /// they may be replaced.
-pub fn refuse_as_output(location: &Path) -> Result<()> {
+pub fn check_not_raw_records(location: &Path) -> Result<()> {
     let name = location.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let raw = is_run_file(name) && ![SUMMARY, REPORT].contains(&name);
+    let raw = (is_run_file(name) || name == DAMAGED_JOURNAL) && ![SUMMARY, REPORT].contains(&name);
     if raw && RunLocation::find(location).is_ok_and(|run| run.is_some()) {
         return Err(Error::new(
             location,

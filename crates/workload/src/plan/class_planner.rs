@@ -7,7 +7,7 @@ use record::Nanos;
 use super::planned::{PlannedPrompt, PlannedSession, PlannedTurn, Segment, Sharing};
 use crate::class::LoadedClass;
 use crate::random::{Purpose, Random};
-use crate::row::{Adapter, CountedText, Input, Output, Row, RowTurn, UserPrompt};
+use crate::row::{Adapter, CountedText, Input, Output, Row, RowTurn, SuppliedPrompt};
 use crate::text::OPENING_WORDS;
 use crate::{Lengths, MAX_TURNS, Source, StageSettings, Turns};
 
@@ -150,7 +150,7 @@ impl ClassPlanner {
         });
         PlannedTurn {
             prompts,
-            output: settings.replies.then_some(output),
+            output: settings.has_output_length.then_some(output),
             think_time,
             cancel_after: cancel_after.or(row.cancel_after),
             images: if first { row.images.max(spec.images) } else { row.images },
@@ -173,8 +173,8 @@ impl ClassPlanner {
         }
         let lengths: Option<&Lengths> = settings.lengths.input_tokens.as_ref().or(spec.input_tokens.first());
         let unique_tokens = match (input, lengths) {
-            (Input::User(user_prompt), _) => {
-                self.set_user_prompt(&mut prompt, user_prompt, first && spec.cold)
+            (Input::User(supplied_prompt), _) => {
+                self.set_user_prompt(&mut prompt, supplied_prompt, first && spec.cold)
             }
             (Input::Length(tokens, blocks), None) => {
                 let mut remaining = *tokens;
@@ -195,24 +195,29 @@ impl ClassPlanner {
 
     /// Puts the user's prompt into `prompt`, and returns how many unique synthetic tokens go before it. A
     /// warm-up request gets only synthetic tokens, and a `cold` one gets a few to defeat the prefix cache.
-    fn set_user_prompt(&self, prompt: &mut PlannedPrompt, user_prompt: &UserPrompt, cold: bool) -> u32 {
-        let (tokens, counted) = match user_prompt {
-            UserPrompt::Text(text) => self.count_tokens(text),
-            UserPrompt::Ids(ids) => (ids.len() as u32, true),
+    fn set_user_prompt(
+        &self,
+        prompt: &mut PlannedPrompt,
+        supplied_prompt: &SuppliedPrompt,
+        cold: bool,
+    ) -> u32 {
+        let (tokens, counted) = match supplied_prompt {
+            SuppliedPrompt::Text(text) => self.count_tokens(text),
+            SuppliedPrompt::Ids(ids) => (ids.len() as u32, true),
         };
         if self.settings.warmup {
             return tokens.max(1);
         }
-        let (user_prompt, tokens, unique) = match user_prompt {
+        let (supplied_prompt, tokens, unique) = match supplied_prompt {
             // Users supply token ids to get an exact length, so the unique tokens replace the first ids.
-            UserPrompt::Ids(ids) if cold => {
+            SuppliedPrompt::Ids(ids) if cold => {
                 let unique = tokens.min(OPENING_WORDS);
-                (UserPrompt::Ids(ids[unique as usize..].into()), tokens - unique, unique)
+                (SuppliedPrompt::Ids(ids[unique as usize..].into()), tokens - unique, unique)
             }
-            _ => (user_prompt.clone(), tokens, if cold { OPENING_WORDS } else { 0 }),
+            _ => (supplied_prompt.clone(), tokens, if cold { OPENING_WORDS } else { 0 }),
         };
-        (prompt.user_prompt, prompt.user_tokens, prompt.user_tokens_exact) =
-            (Some(user_prompt), tokens, counted);
+        (prompt.supplied_prompt, prompt.supplied_tokens, prompt.supplied_tokens_exact) =
+            (Some(supplied_prompt), tokens, counted);
         unique
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::planned::{PlannedPrompt, PlannedSession, PlannedTurn};
-use crate::row::{CountedText, UserPrompt};
+use crate::row::{CountedText, SuppliedPrompt};
 use crate::{ContextLimits, Tokenizer};
 
 /// The most tokens that a chat template is assumed to add for each further turn. The rest of the template, such
@@ -64,15 +64,16 @@ fn clip_prompt(prompt: &mut PlannedPrompt, mut room: u32, tokenizer: Option<&Tok
         room -= segment.tokens;
         segment.tokens > 0
     });
-    if prompt.user_tokens <= room {
+    if prompt.supplied_tokens <= room {
         return;
     }
-    (prompt.user_prompt, prompt.user_tokens) = match &prompt.user_prompt {
-        Some(UserPrompt::Ids(ids)) => (Some(UserPrompt::Ids(ids[..room as usize].into())), room),
-        Some(UserPrompt::Text(text)) => {
-            let room = if prompt.user_tokens_exact { room } else { room - room / ESTIMATE_MARGIN_DIVISOR };
+    (prompt.supplied_prompt, prompt.supplied_tokens) = match &prompt.supplied_prompt {
+        Some(SuppliedPrompt::Ids(ids)) => (Some(SuppliedPrompt::Ids(ids[..room as usize].into())), room),
+        Some(SuppliedPrompt::Text(text)) => {
+            let room =
+                if prompt.supplied_tokens_exact { room } else { room - room / ESTIMATE_MARGIN_DIVISOR };
             let text = clip_text(text.clone(), room, tokenizer);
-            (Some(UserPrompt::Text(text.clone())), text.tokens(tokenizer).0)
+            (Some(SuppliedPrompt::Text(text.clone())), text.tokens(tokenizer).0)
         }
         None => (None, 0),
     };

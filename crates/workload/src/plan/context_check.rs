@@ -39,7 +39,7 @@ impl Workload {
             if need > lengths.longest {
                 let mut prompts = planned.turns.iter().flat_map(|turn| &turn.prompts);
                 lengths.estimated =
-                    prompts.any(|prompt| prompt.user_prompt.is_some() && !prompt.user_tokens_exact);
+                    prompts.any(|prompt| prompt.supplied_prompt.is_some() && !prompt.supplied_tokens_exact);
                 (lengths.longest, lengths.line) = (need, planned.line);
             }
         }
@@ -60,10 +60,11 @@ impl Workload {
             };
             let facts = format!(
                 "{}{too_long} of {checked} {noun} are too long for the model's context of {} tokens. \
-                 The longest{location} needs {}{longest} with its reply{reserved}",
+                 The longest{location} needs {}{longest}{}{reserved}",
                 class.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default(),
                 context.tokens,
                 if estimated { "about " } else { "" },
+                if settings.has_output_length { " with its reply" } else { "" },
             );
             let none_fits = too_long == checked && (!class.is_file() || checked >= class.rows.len() as u64);
             notices.push(match class.spec.too_long {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use record::Nanos;
 
-use crate::row::UserPrompt;
+use crate::row::SuppliedPrompt;
 
 /// One conversation of a plan.
 #[derive(Debug, Clone, Default)]
@@ -73,15 +73,15 @@ impl PlannedTurn {
 #[derive(Debug, Clone, Default)]
 pub struct PlannedPrompt {
     pub segments: Vec<Segment>,
-    pub user_prompt: Option<UserPrompt>,
-    pub user_tokens: u32,
-    /// Whether `user_tokens` is exact and not an estimate.
-    pub user_tokens_exact: bool,
+    pub supplied_prompt: Option<SuppliedPrompt>,
+    pub supplied_tokens: u32,
+    /// Whether `supplied_tokens` is exact and not an estimate.
+    pub supplied_tokens_exact: bool,
 }
 
 impl PlannedPrompt {
     pub fn tokens(&self) -> u32 {
-        self.segments.iter().map(|segment| segment.tokens).fold(self.user_tokens, u32::saturating_add)
+        self.segments.iter().map(|segment| segment.tokens).fold(self.supplied_tokens, u32::saturating_add)
     }
 }
 

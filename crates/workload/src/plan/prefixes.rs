@@ -105,11 +105,11 @@ impl PrefixTracker {
             *sent = segment.tokens.max(*sent);
         }
         let has_unique_segment = prompt.segments.iter().any(|segment| segment.sharing == Sharing::Unique);
-        match prompt.user_prompt.as_ref().filter(|_| first && !has_unique_segment) {
+        match prompt.supplied_prompt.as_ref().filter(|_| first && !has_unique_segment) {
             None => (Some(shared), false),
-            Some(user_prompt) => {
+            Some(supplied_prompt) => {
                 let is_repeat =
-                    !prefixes.user_prompts.insert(hash_u64(prefix_hash, user_prompt.fingerprint()));
+                    !prefixes.user_prompts.insert(hash_u64(prefix_hash, supplied_prompt.fingerprint()));
                 let has_no_prefix = prompt.segments.is_empty();
                 ((!has_no_prefix).then_some(shared), is_repeat || (has_no_prefix && self.sent_before))
             }

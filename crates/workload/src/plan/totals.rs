@@ -56,6 +56,7 @@ impl Workload {
 
 impl Plan {
     fn totals(mut self) -> Totals {
+        // `max_skips` is above the files' row count, so one whole pass over them is always summed.
         let limit = MAX_SUMMED_SESSIONS.max(self.max_skips as u64);
         let mut totals = Totals::default();
         self.by_ref().take(limit as usize).for_each(|planned| totals.add(&planned));

@@ -52,18 +52,20 @@ pub fn header(text: &str, extension: &str) -> Result<Option<Header>, ReadError> 
             let cells = reader(line, delimiter).records().next()?.ok()?;
             Some((cells.iter().filter_map(FieldName::of).collect::<Vec<_>>(), cells.len(), delimiter))
         });
-        if let Some((keys, cells, delimiter)) = splits.max_by_key(|(keys, cells, _)| (keys.len(), *cells)) {
+        if let Some((keys, cell_count, delimiter)) =
+            splits.max_by_key(|(keys, cell_count, _)| (keys.len(), *cell_count))
+        {
             // Further down, a lone word such as "question" is more likely a prompt or a title than a header.
             let likely =
-                keys.len() > 1 || has_table_extension || (lines_seen == 0 && (cells == 1 || !is_txt));
+                keys.len() > 1 || has_table_extension || (lines_seen == 0 && (cell_count == 1 || !is_txt));
             if likely && keys.iter().any(|key| key.field.gives_prompt()) {
                 return Ok(Some(Header {
                     offset,
-                    delimiter: if cells > 1 { delimiter } else { NO_DELIMITER },
+                    delimiter: if cell_count > 1 { delimiter } else { NO_DELIMITER },
                 }));
             }
-            looks_tabular |=
-                keys.len() > 1 || (cells > 1 && !is_txt && keys.iter().any(|key| key.field == Field::Time));
+            looks_tabular |= keys.len() > 1
+                || (cell_count > 1 && !is_txt && keys.iter().any(|key| key.field == Field::Time));
         }
         offset += line.len();
         lines_seen += usize::from(!line.trim().is_empty());
@@ -89,7 +91,7 @@ pub fn read(
     Header { offset, delimiter }: Header,
     table: &mut TableBuilder,
 ) -> Result<(), ReadError> {
-    table.container = Format::Csv;
+    table.fallback_format = Format::Csv;
     let (mut reader, mut lines) = (reader(&text[offset..], delimiter), LineCounter::new(text));
     let mut next = |cells: &mut StringRecord| {
         let start = offset + reader.position().byte() as usize;
@@ -112,20 +114,21 @@ pub fn read(
         .enumerate()
         .filter_map(|(index, name)| Some(Column { index, key: FieldName::of(name)?, name: name.trim() }))
         .collect();
-    for (count, Column { key, name, .. }) in columns.iter().enumerate() {
-        if columns[..count].iter().any(|earlier| earlier.key == *key) {
+    for (position, Column { key, name, .. }) in columns.iter().enumerate() {
+        if columns[..position].iter().any(|earlier| earlier.key == *key) {
             return Err(ReadError::at_line(header_line, format!("two columns are named {name:?}")));
         }
     }
     let unknown: Vec<_> =
         names.iter().enumerate().filter(|(_, name)| FieldName::of(name).is_none()).collect();
     if delimiter != b',' {
-        let counts =
+        let token_columns =
             columns.iter().filter(|it| matches!(it.key.field, Field::InputTokens | Field::OutputTokens));
-        let counts =
-            |cells: StringRecord| counts.clone().filter_map(move |it| cells.get(it.index).map(String::from));
+        let token_cells = |cells: StringRecord| {
+            token_columns.clone().filter_map(move |it| cells.get(it.index).map(String::from))
+        };
         let sample = self::reader(&text[offset..], delimiter).into_records().take(SAMPLED_ROWS);
-        table.numbers = NumberParser::infer(sample.flatten().flat_map(counts));
+        table.number_parser = NumberParser::infer(sample.flatten().flat_map(token_cells));
     }
     while let Some((line, raw)) = next(&mut cells)? {
         let is_blank = |cell: &str| cell.trim().is_empty() || cell == CODE_FENCE;

@@ -7,7 +7,7 @@ use serde_json::Value;
 pub enum Field {
     Turns,
     Messages,
-    Ids,
+    TokenIds,
     Prompt,
     InputTokens,
     System,
@@ -16,15 +16,19 @@ pub enum Field {
     HashIds,
     BlockTokens,
     Time,
+    /// Milliseconds before a turn; in TensorRT-LLM's files, seconds after the request.
     Delay,
+    /// Our own name for the pause before a turn.
     ThinkTime,
     Session,
     /// Used only to tell Bailian's traces from Mooncake's.
-    Chat,
+    ChatId,
+    /// The number of a LoRA adapter, or in some formats only the number of the row.
     TaskId,
     Adapter,
     Class,
     Images,
+    /// A number of token chunks.
     CancelAfter,
 }
 
@@ -33,7 +37,8 @@ pub enum Field {
 const NAMES: [(Field, &[&str]); 20] = [
     (Field::Turns, &["turns"]),
     (Field::Messages, &["messages", "conversations", "conversation"]),
-    (Field::Ids, &["inputids", "prompttokenids", "tokenids", "logits"]),
+    // `logits` is trtllm-bench's name for token ids.
+    (Field::TokenIds, &["inputids", "prompttokenids", "tokenids", "logits"]),
     (
         Field::Prompt,
         &[
@@ -96,6 +101,7 @@ const NAMES: [(Field, &[&str]); 20] = [
     (
         Field::Time,
         &[
+            // `ats`, `timestamps` and `times` are also `at_s`, `timestamp_s` and `time_s`.
             "atms",
             "ats",
             "timestampms",
@@ -119,7 +125,7 @@ const NAMES: [(Field, &[&str]); 20] = [
     (Field::Delay, &["delay"]),
     (Field::ThinkTime, &["thinktimems"]),
     (Field::Session, &["sessionid"]),
-    (Field::Chat, &["parentchatid", "chatid"]),
+    (Field::ChatId, &["parentchatid", "chatid"]),
     (Field::TaskId, &["taskid"]),
     (Field::Adapter, &["adapter"]),
     (Field::Class, &["mixclass"]),
@@ -136,7 +142,7 @@ pub const PROMPT_NAMES: &str = "prompt, messages, conversations, input_ids or in
 impl Field {
     /// Whether a row with only this field is enough to make a request.
     pub fn gives_prompt(self) -> bool {
-        matches!(self, Self::Turns | Self::Messages | Self::Ids | Self::Prompt | Self::InputTokens)
+        matches!(self, Self::Turns | Self::Messages | Self::TokenIds | Self::Prompt | Self::InputTokens)
     }
 }
 

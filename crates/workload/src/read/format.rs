@@ -28,8 +28,8 @@ words! {
 }
 
 impl Format {
-    /// The format of a file with this first row, or `container` if no tool's format matches.
-    pub(super) fn of(first: &RawRow, container: Self) -> Self {
+    /// The format of a file with this first row, or `fallback_format` if no tool's format matches.
+    pub(super) fn of(first: &RawRow, fallback_format: Self) -> Self {
         let has = |word| first.named(word).is_some();
         let speaker = first.get(Field::Messages).and_then(|entry| member(entry.value.get(0)?, &["from"]));
         match () {
@@ -43,8 +43,8 @@ impl Format {
             () if speaker.is_some() => Self::ShareGpt,
             () if has("conversations") => Self::InferenceBenchmarker,
             () if has("messages") && !has("outputtokens") => Self::OpenAi,
-            () if matches!(container, Self::Jsonl | Self::Json) && is_aiperf(first) => Self::Aiperf,
-            () => container,
+            () if matches!(fallback_format, Self::Jsonl | Self::Json) && is_aiperf(first) => Self::Aiperf,
+            () => fallback_format,
         }
     }
 

@@ -94,7 +94,7 @@ fn split_rows<'a>(document: &'a str, first: bool, table: &mut TableBuilder) -> V
         false => first.then(wrapped).flatten(),
     };
     let Some(items) = items else { return vec![document] };
-    table.container = Format::Json;
+    table.fallback_format = Format::Json;
     items.into_iter().map(RawValue::get).collect()
 }
 

@@ -54,7 +54,7 @@ fn read(path: &Path, spec: &Spec) -> Result<Table, ReadError> {
             } else if let Some(header) = delimited::header(&text, extension)? {
                 delimited::read(&text, header, &mut table)?;
             } else {
-                table.container = Format::Text;
+                table.fallback_format = Format::Text;
                 for (line, prompt) in (1..).zip(text.lines()).filter(|(_, prompt)| !prompt.trim().is_empty())
                 {
                     check_row_size(line, prompt)?;

@@ -36,7 +36,7 @@ fn unreadable(cause: impl ToString) -> ReadError {
 }
 
 fn decode(bytes: Vec<u8>, table: &mut TableBuilder) -> Result<(), ReadError> {
-    table.container = Format::Parquet;
+    table.fallback_format = Format::Parquet;
     // Without the writer's Arrow schema, dictionaries, views and large types all come as the plain ones.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes::Bytes::from(bytes), options);

@@ -18,7 +18,7 @@ use super::raw_row::{NamedValue, RawRow, is_filled};
 use super::time_column::TimeColumn;
 use super::turn::TurnReader;
 use super::unit::UnitHint;
-use crate::row::{Adapter, Input, Output, Row, RowTurn, UserPrompt};
+use crate::row::{Adapter, Input, Output, Row, RowTurn, SuppliedPrompt};
 use crate::spec::MAX_CONVERSATION_TOKENS;
 use crate::{MAX_TURNS, Spec};
 
@@ -32,8 +32,8 @@ pub struct Table {
 /// Checks a file's rows one at a time, and collects them into a [`Table`].
 pub struct TableBuilder<'a> {
     /// The format to report if the rows match no tool's.
-    pub container: Format,
-    pub numbers: NumberParser,
+    pub fallback_format: Format,
+    pub number_parser: NumberParser,
     pub notices: Vec<String>,
     pub field_notices: FieldNotices,
     spec: &'a Spec,
@@ -56,8 +56,8 @@ impl<'a> TableBuilder<'a> {
     /// Images are looked for in `folder`.
     pub fn new(spec: &'a Spec, folder: &Path) -> Self {
         Self {
-            container: Format::Jsonl,
-            numbers: NumberParser::DECIMAL_POINT,
+            fallback_format: Format::Jsonl,
+            number_parser: NumberParser::DECIMAL_POINT,
             notices: Vec::new(),
             field_notices: FieldNotices::default(),
             spec,
@@ -124,8 +124,8 @@ impl<'a> TableBuilder<'a> {
         if (self.rows.len() + self.empty_lines.len()) as u64 >= MAX_ROWS {
             return Err(format!("a file may hold at most {MAX_ROWS} rows"));
         }
-        let format = *self.format.get_or_insert_with(|| Format::of(raw, self.container));
-        let (spec, numbers) = (self.spec, self.numbers);
+        let format = *self.format.get_or_insert_with(|| Format::of(raw, self.fallback_format));
+        let (spec, number_parser) = (self.spec, self.number_parser);
         let has_sessions =
             format == Format::Mooncake || (format == Format::Aiperf && raw.get(Field::Turns).is_some());
         let session = has_sessions.then(|| raw.take(Field::Session)).flatten();
@@ -134,7 +134,7 @@ impl<'a> TableBuilder<'a> {
         let mut reader = TurnReader {
             spec,
             format,
-            numbers,
+            number_parser,
             image_loader: &mut self.image_loader,
             field_notices: &mut self.field_notices,
         };
@@ -207,7 +207,7 @@ impl<'a> TableBuilder<'a> {
             return Ok(Some(Adapter::Name(name.as_str().into())));
         }
         let known = self.spec.adapters.len();
-        match u32::try_from(self.numbers.whole(entry, -1..=i32::MAX.into())?) {
+        match u32::try_from(self.number_parser.whole(entry, -1..=i32::MAX.into())?) {
             Err(_) => Ok(Some(Adapter::Base)),
             Ok(index) if known == 0 || (index as usize) < known => Ok(Some(Adapter::Index(index))),
             Ok(_) => Err(entry.expected(format!("-1 to {}, as --adapters names {known}", known - 1))),
@@ -292,7 +292,7 @@ impl<'a> TableBuilder<'a> {
 
 /// Refuses a conversation that is too large, or that has token ids in one of several turns.
 fn check_turns(turns: &[RowTurn]) -> Result<(), String> {
-    let is_ids = |turn: &RowTurn| matches!(turn.input, Input::User(UserPrompt::Ids(_)));
+    let is_ids = |turn: &RowTurn| matches!(turn.input, Input::User(SuppliedPrompt::Ids(_)));
     let synthetic =
         |turn: &RowTurn| if let Input::Length(tokens, _) = turn.input { tokens.into() } else { 0 };
     match turns.len() {

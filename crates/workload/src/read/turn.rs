@@ -12,7 +12,7 @@ use super::messages::{self, ChatTurn};
 use super::number::{MILLISECONDS, NumberParser};
 use super::raw_row::{NamedValue, RawRow};
 use crate::random::hash_bytes;
-use crate::row::{Block, CountedText, Input, Output, RowTurn, UserPrompt};
+use crate::row::{Block, CountedText, Input, Output, RowTurn, SuppliedPrompt};
 use crate::{MAX_IMAGES, MAX_TOKENS, Spec};
 
 /// The tokens in a prefix block of Mooncake's traces, which is also the default, and of Bailian's.
@@ -23,7 +23,7 @@ const BAILIAN_BLOCK_TOKENS: u32 = 16;
 pub struct TurnReader<'a> {
     pub spec: &'a Spec,
     pub format: Format,
-    pub numbers: NumberParser,
+    pub number_parser: NumberParser,
     pub image_loader: &'a mut ImageLoader,
     pub field_notices: &'a mut FieldNotices,
 }
@@ -44,7 +44,7 @@ impl TurnReader<'_> {
             (all, false) => {
                 let think_time = raw.get(Field::ThinkTime).filter(|_| all.len() == 1);
                 for pause in delay.into_iter().chain(think_time) {
-                    if self.numbers.pause(pause, MILLISECONDS) != Ok(Nanos::ZERO) {
+                    if self.number_parser.pause(pause, MILLISECONDS) != Ok(Nanos::ZERO) {
                         self.field_notices.note(Change::PauseOnFirstTurn, pause.name);
                     }
                 }
@@ -69,7 +69,7 @@ impl TurnReader<'_> {
             self.field_notices.note(Change::Unused, delay.name);
             return Ok(());
         }
-        turn.think_time = Some(self.numbers.pause(delay, MILLISECONDS)?);
+        turn.think_time = Some(self.number_parser.pause(delay, MILLISECONDS)?);
         if !matches!(self.format, Format::Mooncake | Format::Aiperf) {
             self.field_notices.note(Change::DelayAsMillis, delay.name);
         }
@@ -109,8 +109,10 @@ impl TurnReader<'_> {
             return Ok(Vec::new());
         }
         let (images, own_images) = self.images(raw)?;
-        let think_time =
-            raw.take(Field::ThinkTime).map(|entry| self.numbers.pause(entry, MILLISECONDS)).transpose()?;
+        let think_time = raw
+            .take(Field::ThinkTime)
+            .map(|entry| self.number_parser.pause(entry, MILLISECONDS))
+            .transpose()?;
         let cancel_after = self.count(raw, Field::CancelAfter)?;
         let turn = |input, answer: Option<Message>| {
             let from_answer = answer
@@ -126,13 +128,13 @@ impl TurnReader<'_> {
 
         let prompt = raw.get(Field::Prompt);
         let listed = |test: fn(&Value) -> bool| prompt.filter(|entry| entry.value.get(0).is_some_and(test));
-        let mut chat_turns = if let Some(entry) = raw.get(Field::Ids).or(listed(Value::is_number)) {
+        let mut chat_turns = if let Some(entry) = raw.get(Field::TokenIds).or(listed(Value::is_number)) {
             raw.mark_used(entry);
             self.require_output(raw, output)?;
             if let Some(unsent) = raw.get(Field::Images).filter(|_| !own_images.is_empty()) {
                 self.field_notices.note(Change::Unused, unsent.name);
             }
-            return Ok(vec![turn(Input::User(UserPrompt::Ids(self.ids(entry)?.into())), None)]);
+            return Ok(vec![turn(Input::User(SuppliedPrompt::Ids(self.ids(entry)?.into())), None)]);
         } else if let Some(entry) = raw.get(Field::Messages).or(listed(messages::is_message)) {
             raw.mark_used(entry);
             let mut all =
@@ -166,14 +168,14 @@ impl TurnReader<'_> {
             }
         }
         let stated_tokens = stated_tokens.filter(|_| chat_turns.len() == 1);
-        let text = |sent| Input::User(UserPrompt::Text(CountedText::new(sent, stated_tokens)));
+        let text = |sent| Input::User(SuppliedPrompt::Text(CountedText::new(sent, stated_tokens)));
         Ok(chat_turns.into_iter().map(|(sent, answer)| turn(text(sent), answer)).collect())
     }
 
     /// A count in the row. Zero is allowed only in logs, where it marks a failed request.
     fn count(&self, raw: &RawRow, field: Field) -> Result<Option<u32>, String> {
         let min = u32::from(!self.format.is_log());
-        raw.take(field).map(|entry| self.numbers.count(entry, min..=MAX_TOKENS)).transpose()
+        raw.take(field).map(|entry| self.number_parser.count(entry, min..=MAX_TOKENS)).transpose()
     }
 
     /// Refuses a trace's row that has no output length. The row is damaged, and a default would hide that.
@@ -193,14 +195,14 @@ impl TurnReader<'_> {
     fn ids(&self, entry: NamedValue) -> Result<Vec<u32>, String> {
         let list = entry.list().filter(|list| (1..=MAX_TOKENS as usize).contains(&list.len()));
         let list = list.ok_or_else(|| entry.expected(format!("a list of 1 to {MAX_TOKENS} token ids")))?;
-        list.iter().map(|id| self.numbers.count(entry.item(id), 0..=i32::MAX as u32)).collect()
+        list.iter().map(|id| self.number_parser.count(entry.item(id), 0..=i32::MAX as u32)).collect()
     }
 
     /// The prefix blocks that the row's `hash_ids` name, for a prompt of `tokens` tokens.
     fn blocks(&self, raw: &RawRow, tokens: u32) -> Result<Box<[Block]>, String> {
         let Some(entry) = raw.take(Field::HashIds) else { return Ok(Box::default()) };
         let ids = entry.list().ok_or_else(|| entry.expected("a list of block ids"))?;
-        let size = |entry: NamedValue| self.numbers.count(entry, 1..=MAX_TOKENS);
+        let size = |entry: NamedValue| self.number_parser.count(entry, 1..=MAX_TOKENS);
         let default_size =
             if self.format == Format::Bailian { BAILIAN_BLOCK_TOKENS } else { MOONCAKE_BLOCK_TOKENS };
         let sizes = match raw.take(Field::BlockTokens).map(|sizes| (sizes, sizes.value.as_array())) {
@@ -223,8 +225,10 @@ impl TurnReader<'_> {
                 Value::String(name) => Some(hash_bytes(0, name.as_bytes())),
                 _ => value.as_u64().or(value.as_i64().map(i64::cast_unsigned)),
             };
-            let id =
-                id.map_or_else(|| self.numbers.count(entry.item(value), 0..=u32::MAX).map(u64::from), Ok)?;
+            let id = id.map_or_else(
+                || self.number_parser.count(entry.item(value), 0..=u32::MAX).map(u64::from),
+                Ok,
+            )?;
             Ok(Block { id, tokens })
         };
         ids.iter().zip(sizes).map(block).collect()
@@ -234,7 +238,7 @@ impl TurnReader<'_> {
     fn images(&mut self, raw: &RawRow) -> Result<(u32, Vec<Image>), String> {
         let Some(entry) = raw.take(Field::Images) else { return Ok((0, Vec::new())) };
         if entry.key.word == "numimages" || entry.value.is_number() {
-            return Ok((self.numbers.count(entry, 0..=MAX_IMAGES)?, Vec::new()));
+            return Ok((self.number_parser.count(entry, 0..=MAX_IMAGES)?, Vec::new()));
         }
         let list = entry.list().unwrap_or(std::slice::from_ref(entry.value).into());
         Ok((0, list.iter().map(|value| self.image_loader.get(entry.item(value))).collect::<Result<_, _>>()?))

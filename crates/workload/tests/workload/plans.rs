@@ -71,7 +71,7 @@ fn a_huge_plan_starts_at_once() {
 #[test]
 fn the_cancelled_share_hangs_up_inside_the_reply() {
     let turns = requests(&open(Spec { cancel_share: 0.2, ..sized("1", "10") }), closed_loop(5000));
-    let cancels: Vec<_> = turns.iter().filter_map(|turn| turn.cancel_after).collect();
+    let cancels: Vec<_> = turns.iter().filter_map(|turn| turn.cancel_after_chunks).collect();
     assert_near(cancels.len() as f64, 1000.0, 0.1);
     assert_eq!((cancels.iter().min(), cancels.iter().max()), (Some(&1), Some(&9)));
 }

@@ -12,7 +12,7 @@ use crate::support::*;
 fn a_prompt_has_as_many_words_and_marks_as_tokens() {
     for turn in requests(&open(sized("1..700", "1")), closed_loop(400)) {
         assert_eq!(Some(pieces(text(&turn)).len() as u32), turn.input_tokens);
-        assert!(!turn.input_counted && !text(&turn).contains("..") && !text(&turn).contains(",."));
+        assert!(!turn.input_tokens_exact && !text(&turn).contains("..") && !text(&turn).contains(",."));
     }
 }
 
@@ -193,7 +193,8 @@ fn images_have_their_size_and_all_differ() {
 #[test]
 fn a_batch_holds_different_inputs_or_the_files_next_rows() {
     let batched = Spec { batch_size: Some(2), ..sized("8", "1") };
-    let turn = &requests(&open(batched.clone()), StageSettings { replies: false, ..closed_loop(1) })[0];
+    let turn =
+        &requests(&open(batched.clone()), StageSettings { has_output_length: false, ..closed_loop(1) })[0];
     assert!(matches!(&turn.payload, Payload::Batch(inputs) if inputs.len() == 2 && inputs[0] != inputs[1]));
     assert_eq!((turn.input_tokens, turn.output_tokens), (Some(16), None));
 

@@ -18,7 +18,7 @@ fn assert_exact(tokenizer: Tokenizer, count: u64) {
                 "{}",
                 text(&turn)
             );
-            assert!(turn.input_counted);
+            assert!(turn.input_tokens_exact);
         }
     }
 }
@@ -44,7 +44,7 @@ fn a_vocabulary_without_english_words_gets_close_and_says_so() {
     let settings = with_tokenizer(test_tokenizer(|_| false), closed_loop(10));
     for turn in requests(&open(sized("500", "1")), settings.clone()) {
         assert_near(settings.tokenizer.as_ref().unwrap().count(text(&turn)).unwrap().into(), 500.0, 0.05);
-        assert!(!turn.input_counted);
+        assert!(!turn.input_tokens_exact);
     }
 }
 
@@ -57,7 +57,7 @@ fn random_ids_cover_the_vocabulary_except_its_special_tokens() {
 fn a_files_text_and_stored_answers_are_counted() {
     let workload = file("w", r#"{"prompt": "one, two", "response": "abc de"}"#);
     let turn = &requests(&workload, with_tokenizer(test_tokenizer(|_| false), closed_loop(1)))[0];
-    assert_eq!((turn.input_tokens, turn.output_tokens, turn.input_counted), (Some(7), Some(5), true));
+    assert_eq!((turn.input_tokens, turn.output_tokens, turn.input_tokens_exact), (Some(7), Some(5), true));
 }
 
 #[test]
