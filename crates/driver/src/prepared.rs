@@ -77,7 +77,9 @@ impl PreparedSession {
         let (progress, ready) = Progress::start(steps);
         let progress = (plan.turns > 1).then(|| Arc::new(Mutex::new(progress)));
         let prepare = |step| PreparedRequest::new(stage, &plan, step, progress.clone());
-        let requests: Vec<_> = ready.into_iter().map(prepare).collect();
+        // Thousands of sessions wait in the feed, and `collect` would leave each with room to spare.
+        let mut requests = Vec::with_capacity(ready.len());
+        requests.extend(ready.into_iter().map(prepare));
         (!requests.is_empty()).then(|| Self { due: due.unwrap_or_default(), requests })
     }
 

@@ -158,7 +158,7 @@ impl<'a> TableBuilder<'a> {
         if format == Format::TrtllmJson {
             at = Some(self.total_delay);
             let delay = raw.named("delay").inspect(|&entry| raw.mark_used(entry));
-            let delay = delay.map(|entry| numbers.pause(entry, SECONDS)).transpose()?;
+            let delay = delay.map(|entry| number_parser.pause(entry, SECONDS)).transpose()?;
             self.total_delay = self.total_delay + delay.unwrap_or_default();
         } else {
             self.add_time(line, raw, time, format)?;
