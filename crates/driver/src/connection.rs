@@ -23,6 +23,10 @@ const MAX_IDLE_TIME: Nanos = Nanos::from_millis(1500);
 /// How long to wait for a reset, beyond a few round trips.
 const RESET_WAIT: Nanos = Nanos::from_millis(20);
 
+/// A request is kept for sending again through this many checks of the timeouts, and a few round trips. Checks are
+/// counted as well as time, so that a worker which was kept from running has read any reset by then.
+const CHECKS_BEFORE_FREEING: u8 = 5;
+
 const HUNG_UP_EARLY: &str = "the server hung up before it had read the request, and gave no reply";
 
 enum Http {
@@ -86,6 +90,8 @@ pub(crate) struct Connection {
     /// When the server closed it without sending any reply.
     closed_at: Option<Nanos>,
     reset: bool,
+    /// How often the timeouts have been checked since its request was written in full.
+    checks_since_send: u8,
 }
 
 impl Connection {
@@ -101,6 +107,7 @@ impl Connection {
             was_idle: false,
             closed_at: None,
             reset: false,
+            checks_since_send: 0,
         })
     }
 
@@ -136,6 +143,7 @@ impl Connection {
             }
         };
         request.connect = (!std::mem::replace(&mut self.used, true)).then_some(self.connect_time);
+        self.checks_since_send = 0;
         request.sent = Some(clock.now().into());
         match queued.and_then(|()| self.transport.flush()) {
             Ok(()) => ConnectionEvent::None,
@@ -183,6 +191,7 @@ impl Connection {
 
     /// Ends a connection or a request that has taken too long.
     pub fn check_timeouts(&mut self, timeouts: &Timeouts, now: Nanos) -> ConnectionEvent {
+        self.free_written_request(now);
         match &self.request {
             _ if self.closed_at.is_some() => self.after_silent_close(now),
             _ if self.is_setting_up() && now - self.since > CONNECT_TIMEOUT => {
@@ -193,6 +202,22 @@ impl Connection {
                 closed(RequestEnd::Cancelled)
             }
             None => ConnectionEvent::None,
+        }
+    }
+
+    /// Drops the bytes of a request once it is too late for the reset that would have it sent again. A server's queue
+    /// may hold thousands of long prompts for minutes before any reply begins.
+    fn free_written_request(&mut self, now: Nanos) {
+        let Some(request) = &mut self.request else { return };
+        let Some(sent) = request.sent.filter(|_| !self.transport.has_unsent() && self.closed_at.is_none())
+        else {
+            return;
+        };
+        self.checks_since_send = self.checks_since_send.saturating_add(1);
+        if self.checks_since_send >= CHECKS_BEFORE_FREEING
+            && now - sent > Nanos(self.connect_time.0.saturating_mul(4))
+        {
+            (request.prepared.wire, self.was_idle) = (Vec::new(), false);
         }
     }
 
@@ -431,6 +456,19 @@ mod tests {
         drop(server);
         pair.send();
         assert!(matches!(pair.next_event(), ConnectionEvent::RequestUnread));
+    }
+
+    #[test]
+    fn a_request_that_waits_for_its_reply_does_not_keep_its_prompt() {
+        let (mut pair, _server) = Pair::connect();
+        pair.connection.mark_idle(Nanos::ZERO);
+        pair.send();
+        let later = Nanos::from(pair.clock.now()) + Nanos::from_millis(50_000);
+        let kept = [(); CHECKS_BEFORE_FREEING as usize].map(|()| {
+            pair.connection.check_timeouts(&pair.stage.timeouts, later);
+            !pair.connection.request.as_ref().unwrap().prepared.wire.is_empty()
+        });
+        assert_eq!((kept, pair.connection.was_idle), ([true, true, true, true, false], false));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc;
-use std::thread::{self, Builder, ScopedJoinHandle};
+use std::thread::{self, Builder};
 use std::time::Duration;
 
 use net::Clock;
@@ -39,10 +39,14 @@ pub fn drive(
     thread::scope(|scope| {
         let _stop_threads = StopThreads(shared);
         let prepared = sessions.filter_map(|session| PreparedSession::new(stage, session));
-        Builder::new().name("feeder".into()).spawn_scoped(scope, || shared.schedule.feed.fill(prepared))?;
+        let feeder = Builder::new().name("feeder".into()).spawn_scoped(scope, || {
+            let _cancel = CancelOnPanic(control);
+            shared.schedule.feed.fill(prepared);
+        })?;
         let spawn = |index| {
             let (sender, collector) = (sender.clone(), thread::current());
             Builder::new().name(format!("worker-{index}")).spawn_scoped(scope, move || {
+                let _cancel = CancelOnPanic(control);
                 let waited = Worker::run(index, shared, sender)
                     .inspect_err(|_| control.stop(StopMode::Cancel, Stop::Interrupted));
                 collector.unpark();
@@ -68,15 +72,29 @@ pub fn drive(
             }
         }
 
-        let join = |thread: ScopedJoinHandle<'_, _>| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
-        let ends: Vec<(Nanos, Nanos)> = threads.into_iter().map(join).collect::<io::Result<_>>()?;
+        shared.schedule.feed.abandon();
+        let panicked =
+            |_| io::Error::other("a thread that sends the load crashed; this is a bug in Tokometer");
+        let fed = feeder.join().map_err(panicked);
+        let ends: Vec<_> = threads.into_iter().map(|thread| thread.join().map_err(panicked)?).collect();
+        fed?;
+        let ends: Vec<(Nanos, Nanos)> = ends.into_iter().collect::<io::Result<_>>()?;
         let at = ends.iter().map(|(_, ended)| *ended).fold(start, Nanos::max);
         let worked = ends.iter().map(|&(waited, ended)| ended - start - waited).fold(Nanos::ZERO, Nanos::max);
         let busy = worked.secs() / (at - start).max(Nanos(1)).secs();
         Ok(StageEnd { at, stop: control.reason(), client: ClientHealth { workers: workers as u32, busy } })
     })
+}
+
+/// Cancels the stage if its thread panics, as the others would wait for that thread for ever.
+struct CancelOnPanic<'a>(&'a Control);
+
+impl Drop for CancelOnPanic<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.stop(StopMode::Cancel, Stop::Interrupted);
+        }
+    }
 }
 
 /// Makes every thread of a stage end when `drive` returns or panics.
@@ -87,5 +105,19 @@ impl Drop for StopThreads<'_> {
         self.0.control.stop(StopMode::Cancel, Stop::Interrupted);
         self.0.start.get_or_init(Nanos::default);
         self.0.schedule.feed.abandon();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::tests::stage_config;
+
+    #[test]
+    fn a_panic_in_the_feeder_ends_the_stage_with_an_error() {
+        let sessions = std::iter::from_fn(|| panic!("a bug in the workload"));
+        let driven =
+            drive(&stage_config("127.0.0.1:1"), sessions, Clock::start(), &Control::default(), |_| {});
+        assert!(driven.unwrap_err().to_string().contains("crashed"));
     }
 }
