@@ -32,8 +32,11 @@ pub fn run(command: &str, spec: RunSpec, flags: &BenchFlags, settings: &Settings
     let Outcome { info, analysis, verdict, report, notices } =
         benchmark.run(interrupted, &mut [&mut progress])?;
     notices.iter().for_each(output::note);
-    // The figures are shown even if they could not be saved.
-    results::print(&analysis, &info)?;
+    // The figures are shown even if they could not be saved. After a hangup there may be no terminal to show them on.
+    let printed = results::print(&analysis, &info);
+    if verdict != Verdict::Interrupted {
+        printed?;
+    }
     output::note(format_args!("\nReport: {}", report?.display()));
     Ok(match verdict {
         Verdict::Passed => Exit::Success,

@@ -22,6 +22,7 @@ mod scenario;
 mod scripted;
 mod server_metrics;
 mod shards;
+mod signals;
 mod sim;
 mod support;
 mod timings;
