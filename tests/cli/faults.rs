@@ -271,3 +271,21 @@ fn a_full_disk_stops_the_load_and_report_recovers_what_was_saved() {
     scratch.call("report r").exits(0);
     assert!(scratch.stage("r")["requests"]["ok"].as_u64().unwrap() > 0);
 }
+
+#[test]
+fn each_model_gets_the_whole_wait() {
+    // The second model answers 503 more often than a preflight request is retried without --wait.
+    let refusals = std::sync::atomic::AtomicUsize::new(0);
+    let server = Scripted::start(move |request, socket| {
+        let is_loading =
+            request.body["model"] == "b" && refusals.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 5;
+        if is_loading {
+            crate::scripted::reply(socket, 503, "loading")
+        } else {
+            crate::scripted::succeed(socket)
+        }
+    });
+    // The first model's stage lasts longer than the wait.
+    let load = "--rate 0.125 --arrival constant --requests 2 --wait 7s";
+    Scratch::new().call(&format!("run {} --model a,b {load} --out r", server.url)).exits(0);
+}

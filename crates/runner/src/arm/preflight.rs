@@ -28,11 +28,14 @@ pub(super) struct Preflight<'a> {
     pub output_tokens: u32,
     pub http2: bool,
     sent: u64,
+    /// Until when a server that is starting, or loading this model, is waited for.
+    wait_until: Nanos,
 }
 
 impl<'a> Preflight<'a> {
     pub fn new(run: &'a RunContext<'a>, stage: StageConfig) -> Self {
-        Self { run, stage, output_tokens: OUTPUT_TOKENS, http2: false, sent: 0 }
+        let wait_until = run.now() + run.checked.spec.arms.server.wait.into();
+        Self { run, stage, output_tokens: OUTPUT_TOKENS, http2: false, sent: 0, wait_until }
     }
 
     /// `text` in the form that the API takes.
@@ -53,7 +56,7 @@ impl<'a> Preflight<'a> {
             };
             attempts += 1;
             let is_starting = matches!(failure.kind, ErrorKind::Connect | ErrorKind::Http(502 | 503))
-                && self.run.clock.now() < self.run.checked.spec.arms.server.wait;
+                && self.run.now() < self.wait_until;
             let may_retry = is_starting || (attempts < MAX_ATTEMPTS && self.may_be_temporary(&failure));
             if !may_retry || self.run.is_interrupted() {
                 return Err(failure);
