@@ -4,13 +4,15 @@ use std::ffi::OsString;
 
 use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, FromArgMatches, Parser};
+use record::printable;
 
 use crate::commands::{
     capacity, collect, compare, demo, job, manual, probe, report, run, selftest, sim, timings, workload,
 };
 use crate::exit::{Exit, OrExit, Result};
 use crate::flags::settings::Settings;
-use crate::flags::{foreign, scenario};
+use crate::flags::{foreign, scenario, secrets};
+use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,7 +68,10 @@ fn dispatch(arguments: Vec<OsString>) -> Result {
 /// The command, with any scenario file's settings beneath its flags, and those settings together.
 fn parse(arguments: Vec<OsString>) -> Result<(Command, Settings)> {
     let mut program = Command::command();
-    let mut matches = program.try_get_matches_from_mut(arguments).unwrap_or_else(|error| refuse(error));
+    let typed: Vec<String> =
+        arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    let mut matches =
+        program.try_get_matches_from_mut(arguments).unwrap_or_else(|error| refuse(error, &typed));
     let mut settings = Settings::default();
     if let Some((name @ ("run" | "capacity"), given)) = matches.subcommand()
         && let Some(command) = program.find_subcommand(name)
@@ -75,14 +80,16 @@ fn parse(arguments: Vec<OsString>) -> Result<(Command, Settings)> {
         settings = scenario::apply(command, given.clone())?;
         if scenario::is_named_in(&given) {
             let arguments = ["tokometer".into(), name.into()].into_iter().chain(settings.arguments());
-            matches = program.try_get_matches_from(arguments).unwrap_or_else(|error| refuse(error));
+            matches = program
+                .try_get_matches_from(arguments)
+                .unwrap_or_else(|error| refuse(error, &settings.arguments()));
         }
     }
     Ok((Command::from_arg_matches(&matches).or_exit(Exit::BadInput)?, settings))
 }
 
-/// Prints clap's help or complaint and exits. Another tool's flag gets a pointer to ours.
-fn refuse(mut error: clap::Error) -> ! {
+/// Prints clap's help or its complaint about `arguments`, and exits. Another tool's flag gets a pointer to ours.
+fn refuse(mut error: clap::Error, arguments: &[String]) -> ! {
     let flags = [ContextKind::InvalidArg, ContextKind::PriorArg]
         .map(|kind| error.get(kind).map(ToString::to_string).unwrap_or_default());
     // Clap's line of usage holds its guesses at the flag, and misleads.
@@ -90,6 +97,13 @@ fn refuse(mut error: clap::Error) -> ! {
     if let Some(advice) = foreign::pointer(&flags[0]).or_else(|| foreign::on_conflict(&flags)) {
         error.remove(ContextKind::SuggestedArg);
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
+    }
+    // Clap repeats what was typed, which may hold a key or a control character.
+    let text = error.render().to_string();
+    let redacted = secrets::in_arguments(arguments).redacted(&text);
+    if error.use_stderr() && (redacted != text || arguments.iter().any(|word| printable(word) != *word)) {
+        output::note(redacted);
+        std::process::exit(Exit::BadInput as i32);
     }
     error.exit()
 }

@@ -19,7 +19,7 @@ pub fn result(text: impl Display) -> Result<()> {
 
 /// Prints a result as indented JSON.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    result(serde_json::to_string_pretty(value).or_exit(Exit::Failed)?)
+    result(record::printable_json(&serde_json::to_string_pretty(value).or_exit(Exit::Failed)?))
 }
 
 /// Prints progress, a notice or an error. These may quote a file or a server, so control characters are shown.

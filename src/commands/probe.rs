@@ -48,8 +48,7 @@ pub fn run(args: Args) -> Result {
         wait: args.wait.unwrap_or_default(),
         ..args.access.spec(args.url.into_iter().collect())?
     };
-    let Probe { url, target, notes } = runner::probe(&server)?;
-    notes.iter().for_each(|note| output::note(format_args!("note: {note}")));
+    let Probe { url, target } = runner::probe(&server, |note| output::note(format_args!("note: {note}")))?;
     if args.json {
         output::json(&target)?;
     } else {

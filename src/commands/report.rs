@@ -7,6 +7,7 @@ use analysis::Analysis;
 use analysis::definitions::{Restatement, Tool};
 use anyhow::anyhow;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use record::printable_json;
 use report::RunView;
 use runner::saved::{GatherOptions, GatheredRun, gather};
 use serde_json::{Value, json};
@@ -193,7 +194,7 @@ pub fn run(args: Args) -> Result {
 
 fn one_or_list(documents: impl Iterator<Item = Value>) -> String {
     let list: Vec<_> = documents.collect();
-    format!("{:#}\n", <[Value; 1]>::try_from(list).map_or_else(Value::from, |[one]| one))
+    printable_json(&format!("{:#}\n", <[Value; 1]>::try_from(list).map_or_else(Value::from, |[one]| one)))
 }
 
 fn restatements(runs: &[GatheredRun]) -> Result<Vec<&Restatement>> {
@@ -213,7 +214,7 @@ fn export(args: &Args, format: Format, runs: &[GatheredRun]) -> Result<()> {
         let Some((info, _)) = &run.ours else { continue };
         let id = info.id.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         for (at, document) in export::documents(&run.figures, info, restated).iter().enumerate() {
-            let line = format!("{document}\n");
+            let line = printable_json(&format!("{document}\n"));
             match args.out_folder() {
                 Some(folder) => {
                     args.write(&folder.join(format!("{}-{id}-{at}.json", restated.tool)), &line)?

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
-use runner::ServerSpec;
+use anyhow::{Context, ensure};
+use runner::{ServerSpec, is_secret};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -35,6 +35,13 @@ impl AccessFlags {
         let header = |text: &String| {
             let (name, value) =
                 text.split_once([':', '=']).context("--header: expected 'Name: value' or Name=value")?;
+            // The rest of an unquoted header would be taken for the server's name, and looked up.
+            let lacks_key = is_secret(name.trim(), "")
+                && ["", "bearer", "basic"].contains(&&*value.trim().to_lowercase());
+            ensure!(
+                !lacks_key,
+                "--header: a value is missing; put the whole header in quotes, as in -H 'Name: value'"
+            );
             Ok((name.to_owned(), value.to_owned()))
         };
         Ok(ServerSpec {

@@ -248,8 +248,9 @@ fn tag(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn extra_body(text: &str) -> Result<Map<String, Value>, String> {
-    let fields: Map<_, _> =
-        serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))?;
+    // serde's own message for JSON that is not an object would repeat it, and it may be a key.
+    let parsed = serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))?;
+    let Value::Object(fields) = parsed else { return Err("expected a JSON object".into()) };
     match fields.get("stream") {
         Some(Value::Bool(true)) | None => Ok(fields),
         Some(_) => Err("to turn streaming off, use --no-stream".into()),

@@ -5,6 +5,7 @@ pub mod bench;
 pub mod foreign;
 pub mod load;
 pub mod scenario;
+pub mod secrets;
 pub mod settings;
 pub mod shard;
 pub mod spec;

@@ -11,9 +11,9 @@ use runner::HIDDEN;
 use serde_json::{Map, Value};
 use workload::Class;
 
-use super::foreign;
 use super::settings::{PATHS, Settings, items, key};
 use super::workload::WorkloadFlags;
+use super::{foreign, secrets};
 use crate::output;
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -60,7 +60,9 @@ pub fn mix(settings: &Settings) -> anyhow::Result<Option<Vec<Class>>> {
             WorkloadFlags::augment_args(Command::new("")).get_arguments().any(|arg| key(arg) == name)
         });
         own.extend(table.as_object().cloned().unwrap_or_default());
-        let matches = command.clone().try_get_matches_from(Settings(own).arguments()).map_err(complaint)?;
+        let own = Settings(own);
+        let matches =
+            command.clone().try_get_matches_from(own.arguments()).map_err(|error| complaint(error, &own))?;
         let name = matches.get_one::<String>("name").cloned().unwrap_or(format!("class {}", index + 1));
         let spec =
             WorkloadFlags::from_arg_matches(&matches)?.spec().with_context(|| format!("[[mix]] {name}"))?;
@@ -150,7 +152,7 @@ impl File {
             let lone_arg = Command::new("").no_binary_name(true).arg(bare(arg));
             lone_arg
                 .try_get_matches_from(alone.arguments())
-                .map_err(|error| self.error(&written, complaint(error)))?;
+                .map_err(|error| self.error(&written, complaint(error, &alone)))?;
             settings.extend(alone.0);
         }
         Ok(Settings(settings))
@@ -225,9 +227,9 @@ fn bare(arg: &Arg) -> Arg {
     bare.value_parser(arg.get_value_parser().clone()).value_delimiter(arg.get_value_delimiter())
 }
 
-/// What clap objects to, without its usage text.
-fn complaint(error: clap::Error) -> anyhow::Error {
-    let text = error.to_string();
+/// What clap objects to in `settings`, without its usage text.
+fn complaint(error: clap::Error, settings: &Settings) -> anyhow::Error {
+    let text = secrets::in_arguments(&settings.arguments()).redacted(error);
     let words =
         text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().split_whitespace();
     anyhow!(words.collect::<Vec<_>>().join(" "))

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::ensure;
 use record::Prices;
 use runner::{
-    ArmsSpec, GateSpec, LoadSpec, MetricsSpec, OutputSpec, RequestSpec, RunSpec, ServerSpec, StrategySpec,
-    WorkloadSpec,
+    ArmsSpec, GateSpec, HIDDEN, LoadSpec, MetricsSpec, OutputSpec, RequestSpec, RunSpec, ServerSpec,
+    StrategySpec, WorkloadSpec, looks_like_a_key,
 };
 
 use super::bench::BenchFlags;
@@ -62,13 +62,10 @@ pub fn run_spec(
 fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
     let (request, server, gates) = (&flags.request, &flags.server, &flags.gates);
     let urls: Vec<String> = flags.url.iter().chain(&flags.url_flag).cloned().collect();
-    urls.iter().enumerate().try_for_each(|(index, url)| refuse_stray_word(url, index > 0))?;
+    let access = flags.access.spec(urls)?;
+    access.urls.iter().enumerate().try_for_each(|(index, url)| refuse_stray_word(url, index > 0))?;
     Ok(ArmsSpec {
-        server: ServerSpec {
-            http1: server.http1,
-            wait: server.wait.unwrap_or_default(),
-            ..flags.access.spec(urls)?
-        },
+        server: ServerSpec { http1: server.http1, wait: server.wait.unwrap_or_default(), ..access },
         models: request.model.clone(),
         request: RequestSpec {
             api: request.api,
@@ -95,13 +92,14 @@ fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
 /// A word that strayed from its flag would pass for a host, and get load and a key.
 fn refuse_stray_word(text: &str, is_replica: bool) -> anyhow::Result<()> {
     let is_word = !text.contains(':');
+    let shown = if looks_like_a_key(text) { HIDDEN } else { text };
     ensure!(
         !(is_word && Path::new(text).is_file()),
         "{text} is a file, not a URL; give it with --workload or --scenario"
     );
     ensure!(
         !(is_word && is_replica),
-        "{text:?} stands where a URL should. Join a flag's values with commas, and quote a text with spaces; \
+        "{shown:?} stands where a URL should. Join a flag's values with commas, and quote a text with spaces; \
          a further replica needs a port or a scheme"
     );
     Ok(())

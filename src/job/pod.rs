@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use net::Endpoint;
 use runner::Redactor;
 use serde_json::{Map, Value, json};
 
 use super::absolute;
+use crate::flags::secrets;
 use crate::flags::settings::{PATHS, Settings, items};
 
 /// Where the ConfigMap is mounted.
@@ -29,7 +29,7 @@ pub struct Pod {
 impl Pod {
     /// `is_mounted` says whether pods see a path as this machine does.
     pub fn new(mut settings: Settings, is_mounted: &dyn Fn(&str) -> bool) -> anyhow::Result<Self> {
-        let (mut pod, redactor) = (Self::default(), redactor(&settings));
+        let (mut pod, redactor) = (Self::default(), secrets::in_settings(&settings));
         settings.0.retain(|key, _| !REPLACED.contains(&key.as_str()));
         if settings.0.shift_remove("api-key").is_some() {
             pod.variables.push(("TOKOMETER_API_KEY".into(), "api-key".into()));
@@ -109,27 +109,6 @@ fn texts(value: &mut Value) -> impl Iterator<Item = &mut String> {
         single => std::slice::from_mut(single),
     };
     items.iter_mut().filter_map(|item| if let Value::String(text) = item { Some(text) } else { None })
-}
-
-/// The keys that the scenario holds. Those of this machine's environment never reach a manifest.
-fn redactor(settings: &Settings) -> Redactor {
-    let mut redactor = Redactor::default();
-    for (key, value) in &settings.0 {
-        for text in items(value).iter().filter_map(Value::as_str) {
-            match (key.as_str(), text.split_once([':', '='])) {
-                ("api-key", _) => redactor.add(text.trim()),
-                ("header", Some((name, value))) => redactor.add_named(name.trim(), value.trim()),
-                ("extra-body", _) => {
-                    serde_json::from_str(text).iter().for_each(|body| redactor.add_fields(body))
-                }
-                _ if key.ends_with("url") => {
-                    Endpoint::parse(text).iter().for_each(|url| redactor.add_url(url))
-                }
-                _ => {}
-            }
-        }
-    }
-    redactor
 }
 
 /// What a saved run would not keep as it is, a manifest must not hold.

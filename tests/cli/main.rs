@@ -10,6 +10,7 @@ mod docs;
 mod faults;
 mod html;
 mod job;
+mod keys;
 mod load_control;
 mod probe;
 mod real_engines;

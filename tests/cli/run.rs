@@ -131,7 +131,7 @@ fn headers_fields_and_keys_are_sent_and_no_secret_is_saved() {
     let flags =
         r#"-H 'X-Team: perf' -H X-Pass=0123456789abcdef0 --extra-body '{"top_k":3,"api_key":"body-secret"}'"#;
     let mut command = scratch.command(&format!("run '{url}' --model m -n 1 --out r {flags}"));
-    let output = Output::of(command.env("OPENAI_API_KEY", "envkey-1234").spawn().unwrap()).exits(1);
+    let output = Output::of(command.env("TOKOMETER_API_KEY", "envkey-1234").spawn().unwrap()).exits(1);
 
     let request = &server.measured()[0];
     assert_eq!(request.line(), "POST /gateway/v1/chat/completions?api-key=q-secret-99");

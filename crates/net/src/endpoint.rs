@@ -177,13 +177,15 @@ impl Endpoint {
         (pair != ":").then(|| format!("Basic {}", STANDARD.encode(bytes)))
     }
 
-    /// The query's names and values, as written.
+    /// The URL's user and password, as written. Each is empty if there is none.
+    pub fn user_and_password(&self) -> (&str, &str) {
+        (self.url.username(), self.url.password().unwrap_or_default())
+    }
+
+    /// The query's names and values, as written. A part without `=` is a value with an empty name.
     pub fn query(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.url
-            .query()
-            .into_iter()
-            .flat_map(|query| query.split('&'))
-            .filter_map(|pair| pair.split_once('='))
+        let parts = self.url.query().into_iter().flat_map(|query| query.split('&'));
+        parts.map(|part| part.split_once('=').unwrap_or(("", part)))
     }
 
     /// Looks up the host's addresses. It blocks.

@@ -47,6 +47,14 @@ pub(crate) fn finish_reason_failure(reason: &str) -> Option<Failure> {
     })
 }
 
+/// Whether a refusal says that the request lacks a key. Gemini says so with a 400.
+pub fn asks_for_key(status: u16, message: &str) -> bool {
+    let message = message.to_ascii_lowercase();
+    let mentions_key =
+        ["api key", "api_key", "api-key", "authoriz", "authentic"].iter().any(|it| message.contains(it));
+    matches!(status, 401 | 403) || (status == 400 && mentions_key)
+}
+
 /// The failure that an error inside a 200 reply stands for.
 pub(crate) fn stream_error(data: &[u8]) -> Failure {
     Failure::new(ErrorKind::StreamError, error_message(data))

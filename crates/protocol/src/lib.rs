@@ -23,6 +23,6 @@ pub use decoder::{Decoder, Ending, Expectations, MAX_EVENT_BYTES};
 pub use descriptor::{Descriptor, Feature, Route, Unit};
 pub use encoder::Encoder;
 pub use extra_limits::{ExtraCap, ExtraLimits};
-pub use failure::error_message;
+pub use failure::{asks_for_key, error_message};
 pub use options::{Field, RequestOptions, Think};
 pub use reply::{ReadTime, Reply, Texts, Usage};

@@ -20,7 +20,7 @@ pub use request::*;
 pub use run::*;
 pub use server::*;
 pub use target::*;
-pub use text::{excerpt, printable};
+pub use text::{excerpt, printable, printable_json};
 pub use time::Nanos;
 pub use word::UnknownWord;
 

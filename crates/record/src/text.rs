@@ -14,6 +14,20 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// JSON text that is safe to print. It means the same: the characters that could steer a terminal become escapes.
+pub fn printable_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                safe += &format!("\\u{:04x}", u32::from(c));
+            }
+            _ => safe.push(c),
+        }
+    }
+    safe
+}
+
 /// At most the first `chars` characters of `text`, with an ellipsis where it was cut.
 pub fn excerpt(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {

@@ -1,5 +1,7 @@
 //! The checked way to a server: its replicas' URLs, credentials, certificates and proxies.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use net::{Endpoint, HttpClient, KnownRoute, Proxies, Proxy, ServerClient, Tls};
 use protocol::{Route, descriptor};
 use record::Api;
@@ -13,13 +15,28 @@ use crate::spec::ServerSpec;
 const MODEL_LISTS: [Route; 2] = [Route::Versioned("/models"), Route::Root("/api/tags")];
 
 pub(crate) struct Access {
-    /// Never empty. Each has its own credentials, and only the first is probed.
-    pub replicas: Vec<ServerClient>,
+    /// Never empty. Only the first is probed.
+    replicas: Vec<Replica>,
     pub management: Option<Endpoint>,
     pub tls: Tls,
     proxies: Proxies,
-    /// The flag or variable that the first replica's key came from.
-    pub key_source: Option<&'static str>,
+}
+
+/// One of the server's URLs, with its own credentials.
+struct Replica {
+    with_key: ServerClient,
+    /// The flag or variable that its key came from.
+    key_source: Option<&'static str>,
+    /// Used in place of `with_key` until the replica has asked for a key.
+    without_key: Option<ServerClient>,
+    has_asked_for_key: AtomicBool,
+}
+
+impl Replica {
+    fn client(&self) -> &ServerClient {
+        let is_withheld = !self.has_asked_for_key.load(Ordering::SeqCst);
+        self.without_key.as_ref().filter(|_| is_withheld).unwrap_or(&self.with_key)
+    }
 }
 
 impl Access {
@@ -32,18 +49,58 @@ impl Access {
             (Tls::new(spec.ca_file.as_deref(), spec.insecure).map_err(Error::input)?, Proxies::from_env());
         let client = HttpClient::new(&tls, proxies.clone()).map_err(Error::input)?;
 
-        let (mut replicas, mut key_sources) = (Vec::new(), Vec::new());
+        let mut replicas = Vec::new();
         for index in 0..spec.urls.len().max(1) {
             let endpoint = server_endpoint(spec.urls.get(index).map(String::as_str))?;
-            let Credentials { headers, key_source } = Credentials::new(spec, &endpoint, api, redactor)?;
-            replicas.push(ServerClient { endpoint, headers, client: client.clone() });
-            key_sources.push(key_source);
+            if let Ok(Some(proxy)) = proxies.for_url(&endpoint.origin()) {
+                redactor.add_url(&proxy.endpoint);
+            }
+            let Credentials { headers, key_source, without_key } =
+                Credentials::new(spec, &endpoint, api, redactor)?;
+            let with = |headers| ServerClient { endpoint: endpoint.clone(), headers, client: client.clone() };
+            let (with_key, without_key) = (with(headers), without_key.map(with));
+            replicas.push(Replica {
+                with_key,
+                key_source,
+                without_key,
+                has_asked_for_key: AtomicBool::new(false),
+            });
         }
-        Ok(Self { replicas, management, tls, proxies, key_source: key_sources[0] })
+        Ok(Self { replicas, management, tls, proxies })
+    }
+
+    /// Each replica, with the headers that it gets now.
+    pub fn replicas(&self) -> impl ExactSizeIterator<Item = &ServerClient> {
+        self.replicas.iter().map(Replica::client)
+    }
+
+    pub fn replica(&self, index: usize) -> &ServerClient {
+        self.replicas[index].client()
     }
 
     pub fn first(&self) -> &ServerClient {
-        &self.replicas[0]
+        self.replica(0)
+    }
+
+    /// The flag or variable that a replica's key came from.
+    pub fn key_source(&self, replica: usize) -> Option<&'static str> {
+        self.replicas[replica].key_source
+    }
+
+    /// Notes that a replica has asked for a key. If one was withheld from it until now, it returns a notice that says
+    /// so, and what was refused is worth sending again.
+    pub fn release_key(&self, replica: usize) -> Option<String> {
+        let Replica { with_key, key_source, without_key, has_asked_for_key } = &self.replicas[replica];
+        let source = key_source
+            .filter(|_| without_key.is_some() && !has_asked_for_key.swap(true, Ordering::SeqCst))?;
+        let endpoint = &with_key.endpoint;
+        let how = if endpoint.is_tls() || endpoint.is_loopback() { "" } else { ", without encryption" };
+        Some(format!("{endpoint} asks for a key, so the one in {source} is sent to it{how}"))
+    }
+
+    /// How many replicas have been given a key that was withheld at first.
+    pub fn released_keys(&self) -> usize {
+        self.replicas.iter().filter(|replica| replica.has_asked_for_key.load(Ordering::SeqCst)).count()
     }
 
     /// The proxy that requests to `endpoint` go through, if any.

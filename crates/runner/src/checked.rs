@@ -144,7 +144,7 @@ impl CheckedSpec {
 
     /// The replicas' URLs, as they may be shown and saved.
     pub fn urls(&self) -> Vec<String> {
-        self.access.replicas.iter().map(|replica| self.redactor.redacted(&replica.endpoint)).collect()
+        self.access.replicas().map(|replica| self.redactor.redacted(&replica.endpoint)).collect()
     }
 
     pub fn workers(&self) -> usize {

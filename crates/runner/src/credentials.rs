@@ -47,6 +47,9 @@ pub(crate) struct Credentials {
     pub headers: HeaderMap,
     /// The flag or variable that the key came from.
     pub key_source: Option<&'static str>,
+    /// The headers to send instead, until the server has refused them. `OPENAI_API_KEY` is often set for other
+    /// purposes, so it goes to a server that is not OpenAI's only if that server needs a key.
+    pub without_key: Option<HeaderMap>,
 }
 
 impl Credentials {
@@ -57,7 +60,6 @@ impl Credentials {
         api: Option<Api>,
         redactor: &mut Redactor,
     ) -> Result<Self> {
-        redactor.add_url(endpoint);
         let from_environment =
             |name| std::env::var(name).ok().filter(|key| !key.trim().is_empty()).map(|key| (name, key));
         let key = match &spec.api_key {
@@ -65,37 +67,54 @@ impl Credentials {
             None if endpoint.basic_auth().is_some() => None,
             None => key_variables(endpoint, api).into_iter().find_map(from_environment),
         };
+        let key = key.as_ref().map(|(source, key)| (*source, key.trim()));
+        redactor.add_url(endpoint);
+        key.iter().for_each(|(_, key)| redactor.add(key));
+        spec.headers.iter().for_each(|(name, value)| redactor.add_header(name, value));
 
-        let mut headers = HeaderMap::new();
-        if let Some(basic) = endpoint.basic_auth() {
-            headers.insert("authorization", basic.parse().map_err(Error::input)?);
-        }
-        if let Some((source, key)) = &key {
-            let key = key.trim();
-            let value = |text: &str| {
-                let message = format!("the key in {source} holds a character that no header can carry");
-                text.parse::<HeaderValue>().map_err(|_| Error::Input(message))
-            };
-            redactor.add(key);
-            for name in likely_apis(endpoint, api).filter_map(|api| api.key_header) {
-                headers.insert(name, value(key)?);
-            }
-            if provider(endpoint).is_none_or(|provider| provider.takes_bearer_token) {
-                headers.insert("authorization", value(&format!("Bearer {key}"))?);
-            }
-        }
-        for &(name, value) in likely_apis(endpoint, api).flat_map(|api| api.headers) {
-            headers.insert(name, HeaderValue::from_static(value));
-        }
-        let mut users_own = HeaderMap::new();
-        for (name, value) in &spec.headers {
-            let (name, value) = header(name, value)?;
-            redactor.add_named(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
-            users_own.append(name, value);
-        }
-        headers.extend(users_own);
-        Ok(Self { headers, key_source: key.map(|(source, _)| source) })
+        let (with_key, without_key) =
+            (headers(spec, endpoint, api, key)?, headers(spec, endpoint, api, None)?);
+        // The user's own header may have replaced the key.
+        let key_source = key.map(|(source, _)| source).filter(|_| with_key != without_key);
+        let is_openai = endpoint.is_tls() && provider(endpoint).is_some_and(|it| it.engine == Engine::Openai);
+        let is_withheld = key_source == Some(OPENAI_KEY) && !is_openai;
+        Ok(Self { headers: with_key, key_source, without_key: is_withheld.then_some(without_key) })
     }
+}
+
+/// `key` is the flag or variable that a key came from, and that key.
+fn headers(
+    spec: &ServerSpec,
+    endpoint: &Endpoint,
+    api: Option<Api>,
+    key: Option<(&str, &str)>,
+) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    if let Some(basic) = endpoint.basic_auth() {
+        headers.insert("authorization", basic.parse().map_err(Error::input)?);
+    }
+    if let Some((source, key)) = key {
+        let value = |text: &str| {
+            let message = format!("the key in {source} holds a character that no header can carry");
+            text.parse::<HeaderValue>().map_err(|_| Error::Input(message))
+        };
+        for name in likely_apis(endpoint, api).filter_map(|api| api.key_header) {
+            headers.insert(name, value(key)?);
+        }
+        if provider(endpoint).is_none_or(|provider| provider.takes_bearer_token) {
+            headers.insert("authorization", value(&format!("Bearer {key}"))?);
+        }
+    }
+    for &(name, value) in likely_apis(endpoint, api).flat_map(|api| api.headers) {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    let mut users_own = HeaderMap::new();
+    for (name, value) in &spec.headers {
+        let (name, value) = header(name, value)?;
+        users_own.append(name, value);
+    }
+    headers.extend(users_own);
+    Ok(headers)
 }
 
 /// The server that `OLLAMA_HOST` names, or Ollama's default one.

@@ -1,12 +1,16 @@
 //! Keeps keys out of results and messages, also where a server repeats them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use net::Endpoint;
 use record::{Engine, Entry, Outcome, Planned, RunInfo, ServerTiming, StageRecord, Target};
 use serde_json::{Map, Value};
 
-use crate::secret_names::{is_credential, is_secret};
+use crate::secret_names::{
+    has_key_prefix, is_credential, is_secret, is_unnamed_credential, looks_like_a_key,
+};
+use crate::secret_search;
 
 /// What stands in place of a secret.
 pub const HIDDEN: &str = "[hidden]";
@@ -14,51 +18,127 @@ pub const HIDDEN: &str = "[hidden]";
 /// Shorter values, such as vLLM's customary `EMPTY`, guard nothing and would blot out ordinary words.
 const MIN_SECRET_BYTES: usize = 6;
 
-/// The secrets of one run, longest first. All that the run saves or reports passes through it.
+/// What the object that holds a body field is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Parent {
+    Plain,
+    /// HTTP headers that a gateway is asked to pass on.
+    Headers,
+    Credentials,
+}
+
+/// The secrets of one run, in each of their spellings. All that the run saves or reports passes through it.
 #[derive(Clone, Default)]
-pub struct Redactor(Vec<String>);
+pub struct Redactor(Vec<Vec<u8>>);
 
 impl Redactor {
     pub fn add(&mut self, secret: &str) {
         // Ollama's own guide sets the key `ollama`, which its server ignores.
-        if secret.len() >= MIN_SECRET_BYTES && !Engine::WORDS.contains(&secret) {
-            self.0.push(secret.to_owned());
-            self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        if !Engine::WORDS.contains(&secret) {
+            self.0.extend(
+                secret_search::spellings(secret).filter(|spelling| spelling.len() >= MIN_SECRET_BYTES),
+            );
+            self.0.sort();
+            self.0.dedup();
         }
     }
 
-    /// Adds `value` if it or its name suggests a secret. A scheme such as `Bearer` is not part of it.
-    pub fn add_named(&mut self, name: &str, value: &str) {
+    /// Adds `value` if it or its name suggests a secret.
+    fn add_named(&mut self, name: &str, value: &str) {
         if is_secret(name, value) {
-            let scheme = value.split_once(' ').filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
-            self.add(scheme.map_or(value, |(_, rest)| rest));
+            self.add_without_scheme(value);
+            value.split(' ').filter(|word| looks_like_a_key(word)).for_each(|word| self.add(word));
             // A server may repeat one cookie alone.
             value
                 .split(';')
                 .filter_map(|pair| pair.split_once('='))
-                .filter(|_| name == "cookie")
+                .filter(|_| name.eq_ignore_ascii_case("cookie"))
                 .for_each(|(_, part)| self.add(part));
         }
     }
 
-    /// Adds the credentials in a URL.
+    /// Adds a header's value if it may be a secret. A bare key that was given as a header has itself as the name.
+    pub fn add_header(&mut self, name: &str, value: &str) {
+        self.add_named(name.trim(), value.trim());
+        if looks_like_a_key(name.trim()) {
+            self.add(name.trim());
+        }
+    }
+
+    /// Adds the credentials in a URL: its password, its query and any key in its path.
     pub fn add_url(&mut self, endpoint: &Endpoint) {
         self.add_named("authorization", &endpoint.basic_auth().unwrap_or_default());
-        endpoint.query().for_each(|(name, value)| self.add_named(name, value));
+        let (user, password) = endpoint.user_and_password();
+        self.add(password);
+        // Some services take their token in place of the user's name.
+        if password.is_empty() || looks_like_a_key(user) {
+            self.add(user);
+        }
+        for (name, value) in endpoint.query() {
+            let is_switch = value.chars().all(|c| c.is_ascii_lowercase() || matches!(c, '_' | '-'));
+            if name.is_empty() && !is_switch {
+                self.add(value)
+            } else {
+                self.add_named(name, value)
+            }
+            // A key in Base64 without a name has its own padding where the name's `=` would be.
+            if looks_like_a_key(name) {
+                self.add(name);
+            }
+        }
+        endpoint
+            .to_string()
+            .split('/')
+            .skip(3)
+            .filter(|part| has_key_prefix(part))
+            .for_each(|part| self.add(part));
     }
 
     /// Adds the credentials among a request's extra body fields.
     pub fn add_fields(&mut self, fields: &Map<String, Value>) {
-        fields.iter().for_each(|(name, value)| self.add_field(name, value));
+        fields.iter().for_each(|(name, value)| self.add_field(Parent::Plain, name, value));
     }
 
-    fn add_field(&mut self, name: &str, value: &Value) {
+    fn add_field(&mut self, parent: Parent, name: &str, value: &Value) {
+        // An object of credentials often says what kind they are, in an ordinary word.
+        let is_named_secret = is_credential(name) || (parent == Parent::Credentials && name != "type");
         match value {
-            Value::String(text) if is_credential(name) => self.add(text),
-            Value::Array(items) => items.iter().for_each(|item| self.add_field(name, item)),
-            Value::Object(inner) => self.add_fields(inner),
+            Value::String(text) => {
+                if parent == Parent::Headers {
+                    self.add_named(name, text);
+                } else if is_named_secret || is_unnamed_credential(name, text) {
+                    self.add_without_scheme(text);
+                }
+                // A field may hold JSON as text, as `vertex_credentials` does, or the URL of another service.
+                if let Ok(inner @ Value::Object(_)) = serde_json::from_str(text) {
+                    self.add_field(parent, name, &inner);
+                } else if let Some(url) =
+                    text.starts_with("http").then(|| Endpoint::parse(text).ok()).flatten()
+                {
+                    self.add_url(&url);
+                }
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.add_field(parent, name, item)),
+            Value::Object(fields) => {
+                let parent = match name.to_ascii_lowercase().ends_with("headers") {
+                    _ if is_named_secret => Parent::Credentials,
+                    true => Parent::Headers,
+                    false => Parent::Plain,
+                };
+                fields.iter().for_each(|(name, value)| self.add_field(parent, name, value));
+            }
             _ => {}
         }
+    }
+
+    /// A scheme such as `Bearer` is not part of a secret.
+    fn add_without_scheme(&mut self, value: &str) {
+        let schemes = ["bearer", "basic", "token", "apikey", "api-key", "key"];
+        let rest = value
+            .trim()
+            .split_once(' ')
+            .filter(|(first, _)| schemes.iter().any(|s| s.eq_ignore_ascii_case(first)));
+        self.add(rest.map_or(value, |(_, rest)| rest).trim());
     }
 
     /// `text` with the secrets hidden.
@@ -69,17 +149,19 @@ impl Redactor {
     }
 
     pub(crate) fn redact(&self, text: &mut String) {
-        for secret in &self.0 {
-            if text.contains(secret) {
-                *text = text.replace(secret, HIDDEN);
-            }
+        for part in self.find(text).into_iter().rev() {
+            text.replace_range(part, HIDDEN);
         }
     }
 
     fn redact_arc(&self, text: &mut Arc<str>) {
-        if self.0.iter().any(|secret| text.contains(secret)) {
+        if !self.find(text).is_empty() {
             *text = self.redacted(&*text).into();
         }
+    }
+
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        if self.0.is_empty() { Vec::new() } else { secret_search::find(text, &self.0) }
     }
 
     /// Hides the secrets in every string and field name of `value`.
@@ -218,6 +300,21 @@ mod tests {
         let mut redactor = Redactor::default();
         redactor.add_fields(body.as_object().unwrap());
         assert_eq!(redactor.redacted("first-key second-key <|im_end|>"), "[hidden] [hidden] <|im_end|>");
+    }
+
+    #[test]
+    fn ordinary_body_fields_are_no_secrets() {
+        let body = serde_json::json!({
+            "prompt_cache_key": "team-search",
+            "cache_salt": "0123456789abcdef0123",
+            "metadata": {"author": "Somebody", "keywords": "searching"},
+            "guided_regex": "[0123456789abcdef]{32}",
+            "stop": ["<|endoftext|>", "Observation 1234567890123456"],
+            "extra_headers": {"X-Team": "searching"},
+        });
+        let mut redactor = Redactor::default();
+        redactor.add_fields(body.as_object().unwrap());
+        assert_eq!(redactor.redacted(&body), body.to_string());
     }
 
     #[test]

@@ -157,10 +157,8 @@ fn measure_each_model(
             break;
         }
         // A model is prepared just before its stages, as a server may hold only one in memory.
-        let measured = Arm::prepare(run, &server, model).and_then(|arm| {
-            server = arm.server.clone();
-            measure_arm(run, plan, &arm, models.len() - index, stages)
-        });
+        let measured = prepare_arm(run, &mut server, model)
+            .and_then(|arm| measure_arm(run, plan, &arm, models.len() - index, stages));
         match measured {
             Ok(()) => any_measured = true,
             Err(_) if run.is_interrupted() => {}
@@ -172,6 +170,20 @@ fn measure_each_model(
         stages.add_failed_stage(&pattern, api, &first_level, "the server has no such model".into());
     }
     Ok(any_measured)
+}
+
+/// Also brings `server` up to date with what the preflight requests showed.
+fn prepare_arm(run: &RunContext<'_>, server: &mut Server, model: &str) -> Result<Arm> {
+    loop {
+        let released_keys = run.checked.access.released_keys();
+        match Arm::prepare(run, server, model) {
+            // With its key, the server may also say more about itself.
+            Err(_) if run.checked.access.released_keys() > released_keys => {
+                *server = Server::discover(run.checked, run.clock, &run.interrupted, &run.recorder)?;
+            }
+            prepared => return prepared.inspect(|arm| *server = arm.server.clone()),
+        }
+    }
 }
 
 /// The models to measure, and the patterns that matched none.

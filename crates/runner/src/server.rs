@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use inspect::discovery::discover_with_notes;
+use inspect::discovery::{Discovery, DiscoveryError, DiscoveryErrorKind, discover_with_notes};
 use inspect::watch::{self, Watcher};
 use net::{Clock, ServerClient};
 use record::Target;
@@ -19,23 +20,35 @@ use crate::spec::ServerSpec;
 pub struct Probe {
     pub url: String,
     pub target: Target,
-    pub notes: Vec<String>,
 }
 
 /// Asks the first of the server's URLs what it is. No load is sent, and nothing is saved.
-pub fn probe(spec: &ServerSpec) -> Result<Probe> {
+pub fn probe(spec: &ServerSpec, notify: impl Fn(&str)) -> Result<Probe> {
     let mut redactor = Redactor::default();
     let access = Access::new(spec, None, &mut redactor)?;
-    let mut findings =
-        discover_with_notes(spec.wait, &AtomicBool::new(false), access.first(), access.management.as_ref())
-            .map_err(|error| Error::Unreachable(redactor.redacted(error)))?;
+    let notify = |notice: &str| notify(&redactor.redacted(notice));
+    let mut findings = discover(&access, spec.wait, &AtomicBool::new(false), notify)
+        .map_err(|error| Error::Unreachable(redactor.redacted(error)))?;
     redactor.redact_target(&mut findings.target);
-    findings.notes.iter_mut().for_each(|note| redactor.redact(note));
-    Ok(Probe {
-        url: redactor.redacted(&access.first().endpoint),
-        target: findings.target,
-        notes: findings.notes,
-    })
+    findings.notes.iter().for_each(|note| notify(note));
+    Ok(Probe { url: redactor.redacted(&access.first().endpoint), target: findings.target })
+}
+
+/// Asks the first replica what it is, and asks again if it turns out to want a key that was withheld.
+fn discover(
+    access: &Access,
+    wait: Duration,
+    stop: &AtomicBool,
+    notify: impl Fn(&str),
+) -> Result<Discovery, DiscoveryError> {
+    let ask = || discover_with_notes(wait, stop, access.first(), access.management.as_ref());
+    let first = ask();
+    let asks_for_key = first
+        .as_ref()
+        .map_or_else(|error| error.kind == DiscoveryErrorKind::KeyRefused, |it| it.asks_for_key);
+    let Some(notice) = asks_for_key.then(|| access.release_key(0)).flatten() else { return first };
+    notify(&notice);
+    ask()
 }
 
 /// A server that has been identified.
@@ -55,14 +68,13 @@ impl Server {
         recorder: &Recorder,
     ) -> Result<Self> {
         let (arms, access) = (&checked.spec.arms, &checked.access);
-        let findings =
-            discover_with_notes(arms.server.wait, interrupted, access.first(), access.management.as_ref())
-                // With a model's name the run can do without the list, and lets its preflight requests decide.
-                .or_else(|error| if arms.models.is_empty() { Err(error) } else { error.downgrade_to_note() })
-                .map_err(|error| match interrupted.load(Ordering::SeqCst) {
-                    true => Error::Interrupted,
-                    false => Error::unreachable(error),
-                })?;
+        let findings = discover(access, arms.server.wait, interrupted, |notice| recorder.note(notice))
+            // With a model's name the run can do without the list, and lets its preflight requests decide.
+            .or_else(|error| if arms.models.is_empty() { Err(error) } else { error.downgrade_to_note() })
+            .map_err(|error| match interrupted.load(Ordering::SeqCst) {
+                true => Error::Interrupted,
+                false => Error::unreachable(error),
+            })?;
         findings.notes.iter().for_each(|note| recorder.note(note));
         Ok(Self { watchers: watchers(checked, &findings.target, clock).into(), target: findings.target })
     }
@@ -83,5 +95,5 @@ fn watchers(checked: &CheckedSpec, target: &Target, clock: Clock) -> Vec<Watcher
     let watcher = |replica: &ServerClient| {
         Watcher::new(replica.clone(), management.take(), target, std::mem::take(&mut pages), clock, options)
     };
-    checked.access.replicas.iter().map(watcher).collect()
+    checked.access.replicas().map(watcher).collect()
 }

@@ -84,7 +84,12 @@ impl DiscoveryError {
     pub fn downgrade_to_note(self) -> Result<Discovery, Self> {
         let Some(target) = self.partial_target else { return Err(self) };
         let notes = self.message.lines().take(1).map(str::to_owned).collect();
-        Ok(Discovery { target: *target, notes, maybe_starting: false })
+        Ok(Discovery {
+            target: *target,
+            notes,
+            asks_for_key: self.kind == DiscoveryErrorKind::KeyRefused,
+            maybe_starting: false,
+        })
     }
 
     pub(super) fn interrupted(endpoint: &Endpoint) -> Self {

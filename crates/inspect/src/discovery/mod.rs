@@ -115,5 +115,8 @@ fn discover_once(server: &ServerClient, management: Option<&Endpoint>) -> Result
     let maybe_starting =
         target.models.is_empty() && (profile.starts_empty || pages.replies().next().is_none());
     let target = reachability::check_ready(&pages, profile, target)?;
-    Ok(Discovery { notes: pages.notes(&target), target, maybe_starting })
+    let asks_for_key = pages.replies().any(|reply| {
+        reply.status >= 400 && protocol::asks_for_key(reply.status, &protocol::error_message(&reply.body))
+    });
+    Ok(Discovery { notes: pages.notes(&target), target, asks_for_key, maybe_starting })
 }

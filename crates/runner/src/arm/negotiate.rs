@@ -4,7 +4,7 @@ use driver::{Pace, StageConfig, Upstream};
 use inspect::discovery::is_embedding;
 use inspect::engines::{Profile, profile};
 use net::{HeaderValue, ServerClient};
-use protocol::{Encoder, Field, RequestOptions, Route, descriptor};
+use protocol::{Encoder, Field, RequestOptions, Route, asks_for_key, descriptor};
 use record::{Api, ErrorKind, Failure, Nanos, Target};
 
 use super::fields::{Accepted, find_accepted_fields};
@@ -43,15 +43,20 @@ pub(super) fn negotiate_fields<'a>(
 
     let (api, payload) = (preflight.stage.encoder.api, preflight.payload(text));
     let refused = |replica: usize, failure: Failure| {
+        if let ErrorKind::Http(status) = failure.kind
+            && asks_for_key(status, &failure.message)
+        {
+            checked.access.release_key(replica).iter().for_each(|notice| run.recorder.note(notice));
+        }
         let (url, advice) =
-            (&checked.access.replicas[replica].endpoint, advice(&failure, checked.access.key_source));
+            (&checked.access.replica(replica).endpoint, advice(&failure, checked.access.key_source(replica)));
         let Failure { kind, message } = failure;
         Error::Unreachable(format!(
             "a preflight request for {model} to {url} failed ({api} API, {kind}): {message}\n{advice}"
         ))
     };
     let accepted = accepted.map_err(|failure| refused(0, failure))?;
-    for replica in 1..checked.access.replicas.len() {
+    for replica in 1..checked.access.replicas().len() {
         preflight.send(&payload, replica).map_err(|failure| refused(replica, failure))?;
     }
     // A server may load an adapter that it does not list, so only a request can show that one is mistyped.
@@ -109,7 +114,7 @@ fn stage_config(checked: &CheckedSpec, model: &str, api: Api, profile: &Profile)
         warmup: false,
         model: model.to_owned(),
         encoder: encoder(checked, api, profile),
-        upstreams: checked.access.replicas.iter().map(upstream).collect::<Result<_>>()?,
+        upstreams: checked.access.replicas().map(upstream).collect::<Result<_>>()?,
         pace: Pace::Closed { streams: 1 },
         duration: None,
         timeouts: checked.timeouts,
