@@ -54,6 +54,31 @@ fn a_server_without_metadata_is_no_error() {
 }
 
 #[test]
+fn a_server_that_fails_to_list_its_models_exits_3_with_the_cause() {
+    for (reply, cause) in [
+        (Reply::Hang, "no answer within 3s"),
+        (Reply::new(500, json!({"error": "engine died"})), "HTTP 500: engine died"),
+        (Reply::new(429, ""), "HTTP 429"),
+        (Reply::new(407, "<html>"), "proxy that refuses access: HTTP 407"),
+        (Reply::new(307, "").header("location", "/v1/models"), "redirects"),
+    ] {
+        let url = always(reply);
+        for command in ["probe", "run"] {
+            Scratch::new().call(&format!("{command} {url}")).exits(3).says(cause);
+        }
+    }
+}
+
+#[test]
+fn a_proxy_that_refuses_a_tunnel_is_named_as_the_cause() {
+    let (scratch, proxy) = (Scratch::new(), always(Reply::new(407, "")));
+    // Only the proxy is given the name, so it is never looked up.
+    let mut command = scratch.command("probe https://server.invalid");
+    let child = command.env("HTTPS_PROXY", &proxy).env("NO_PROXY", "").spawn();
+    Output::of(child.unwrap()).exits(3).says("proxy authorization required").says("USER:PASSWORD");
+}
+
+#[test]
 fn without_a_url_ollama_host_names_the_server() {
     let scratch = Scratch::new();
     let sim = scratch.sim("--ollama --model smol:latest");

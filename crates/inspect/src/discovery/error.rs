@@ -21,6 +21,10 @@ pub enum DiscoveryErrorKind {
     NoHttp,
     /// The model list answers 401 or 403.
     KeyRefused,
+    /// A proxy answers 407.
+    ProxyRefused,
+    /// The request for the model list times out, breaks off, or gets a server error.
+    ListFailed,
     /// The server, or a gateway before it, answers that it is not ready.
     Loading,
     /// The wait was cut short by the user.
@@ -31,7 +35,10 @@ impl DiscoveryErrorKind {
     /// Whether waiting may help. That includes an unknown host: a name in a cluster or a compose file resolves only
     /// once its service is up.
     pub(super) fn is_transient(self) -> bool {
-        matches!(self, Self::NoConnection | Self::UnknownHost | Self::NoHttp | Self::Loading)
+        matches!(
+            self,
+            Self::NoConnection | Self::UnknownHost | Self::NoHttp | Self::Loading | Self::ListFailed
+        )
     }
 
     fn advice(self, server: &ServerClient) -> &'static str {
@@ -48,6 +55,12 @@ impl DiscoveryErrorKind {
             Self::NoHttp => "Check the port, and that the server behind it has started.",
             Self::KeyRefused if has_key => "Check the key in --api-key or the environment.",
             Self::KeyRefused => "Give a key with --api-key or TOKOMETER_API_KEY.",
+            Self::ProxyRefused => {
+                "Give the proxy's URL as http://USER:PASSWORD@HOST:PORT, or add the server to NO_PROXY."
+            }
+            Self::ListFailed => {
+                "Check the server's log. To measure it without the list, use `run --model NAME`."
+            }
             Self::Loading | Self::Interrupted => "",
         }
     }
@@ -101,10 +114,14 @@ impl DiscoveryError {
     pub(super) fn after_waiting(mut self, wait: Duration) -> Self {
         if self.kind.is_transient() && !wait.is_zero() {
             self.message += &format!("\nIt did not come up within {wait:?}.");
-            self.partial_target = None;
+            // A server with a broken model list may still answer inference requests.
+            self.partial_target = self.partial_target.filter(|_| self.kind == DiscoveryErrorKind::ListFailed);
         } else if matches!(
             self.kind,
-            DiscoveryErrorKind::NoConnection | DiscoveryErrorKind::NoHttp | DiscoveryErrorKind::Loading
+            DiscoveryErrorKind::NoConnection
+                | DiscoveryErrorKind::NoHttp
+                | DiscoveryErrorKind::Loading
+                | DiscoveryErrorKind::ListFailed
         ) {
             self.message += "\nTo wait for a server that is starting, add --wait 5m.";
         }

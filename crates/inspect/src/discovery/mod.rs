@@ -35,7 +35,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// How often the stop flag is checked during that pause.
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(25);
 
-/// What the server says about itself. A server that says nothing is an unknown engine with no models.
+/// What the server says about itself. One that has none of the routes is an unknown engine with no models.
 ///
 /// `management` is the address of the server's `/info`, if that is on another port.
 pub fn discover(server: &ServerClient, management: Option<&Endpoint>) -> Result<Target, DiscoveryError> {

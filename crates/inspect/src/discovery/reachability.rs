@@ -54,7 +54,7 @@ pub(super) fn check_reached(pages: &Pages) -> Result<(), DiscoveryError> {
     }
 }
 
-/// Fails if the server refuses the key or is not ready. Otherwise it returns `target` unchanged.
+/// Fails if the server refuses access, is not ready, or fails to list its models. Otherwise it returns `target`.
 pub(super) fn check_ready(
     pages: &Pages,
     profile: &Profile,
@@ -65,15 +65,29 @@ pub(super) fn check_ready(
     let loading = || profile.loading_pages.iter().find_map(|&page| with_status(page, &[503]));
     // A gateway answers 502 or 504 for a server that does not listen yet.
     let no_list = || with_status(Page::Models, &[502, 503, 504]).filter(|_| target.models.is_empty());
-    let (kind, what, reply) = if let Some(reply) = with_status(Page::Models, &[401, 403]) {
-        (DiscoveryErrorKind::KeyRefused, "refuses access to its model list", reply)
+    let (kind, what, cause) = if let Some(reply) = with_status(Page::Models, &[401, 403]) {
+        (DiscoveryErrorKind::KeyRefused, "refuses access to its model list", status_and_message(reply))
+    } else if let Some(reply) = with_status(Page::Models, &[407]) {
+        (DiscoveryErrorKind::ProxyRefused, "is behind a proxy that refuses access", status_and_message(reply))
     } else if let Some(reply) = loading().or_else(no_list) {
-        (DiscoveryErrorKind::Loading, "is still loading or is out of service", reply)
+        (DiscoveryErrorKind::Loading, "is still loading or is out of service", status_and_message(reply))
+    } else if let Some(cause) = list_failure(pages).filter(|_| target.models.is_empty()) {
+        (DiscoveryErrorKind::ListFailed, "gave no model list", cause)
     } else {
         return Ok(target);
     };
-    let what = format!("{} {what}: HTTP {}{}", pages.server.endpoint, reply.status, quoted_message(reply));
+    let what = format!("{} {what}: {cause}", pages.server.endpoint);
     Err(DiscoveryError::new(kind, pages.server, what).with_partial_target(target))
+}
+
+/// Why the request for the model list failed, if the fault is the server's. A server that lacks the route answers
+/// 404 or 501, which is no failure.
+fn list_failure(pages: &Pages) -> Option<String> {
+    match pages.reply(Page::Models)? {
+        Ok(reply) => matches!(reply.status, 408 | 429 | 500 | 502..).then(|| status_and_message(reply)),
+        Err(HttpError::TooLarge(_)) => None,
+        Err(error) => Some(error.to_string()),
+    }
 }
 
 /// Classifies a failed connection by its message, because the HTTP and TLS libraries give the cause only as text.
@@ -83,6 +97,8 @@ fn classify_connect_error(cause: &str) -> DiscoveryErrorKind {
         DiscoveryErrorKind::Certificate
     } else if mentions(&["corrupt message"]) {
         DiscoveryErrorKind::WrongScheme
+    } else if mentions(&["proxy authorization required"]) {
+        DiscoveryErrorKind::ProxyRefused
     } else if mentions(&["lookup address", "dns error"]) {
         DiscoveryErrorKind::UnknownHost
     } else {
@@ -121,10 +137,14 @@ fn speaks_https(server: &ServerClient) -> bool {
     }
 }
 
-/// A colon and the server's error message. It is empty if the body is empty or a gateway's web page.
-fn quoted_message(reply: &Reply) -> String {
+/// The status, and the server's error message unless the body is empty or a gateway's web page.
+fn status_and_message(reply: &Reply) -> String {
     let message = protocol::error_message(&reply.body);
-    if message.is_empty() || message.starts_with('<') { String::new() } else { format!(": {message}") }
+    if message.is_empty() || message.starts_with('<') {
+        format!("HTTP {}", reply.status)
+    } else {
+        format!("HTTP {}: {message}", reply.status)
+    }
 }
 
 #[cfg(test)]

@@ -151,11 +151,27 @@ fn waiting_ends_at_its_deadline_at_a_stop_or_where_it_cannot_help() {
 }
 
 #[test]
-fn a_silent_server_is_unknown_and_a_note_says_why() {
+fn a_silent_server_is_an_error_that_a_named_model_turns_into_a_note() {
     let stub = Stub::new(|_| Reply::Hang);
-    let findings = discover_with_notes(Duration::ZERO, &NOT_INTERRUPTED, &stub.remote, None).unwrap();
+    let error =
+        fails(&stub.remote, DiscoveryErrorKind::ListFailed, &["no answer within 3s", "--model", "--wait"]);
+    let findings = error.downgrade_to_note().unwrap();
     assert_eq!(findings.target, Target::default());
-    assert_eq!(findings.notes, ["/v1/models gave no model list: no answer within 3s"]);
+    assert!(findings.notes[0].ends_with("gave no model list: no answer within 3s"));
+}
+
+#[test]
+fn a_broken_list_does_not_block_a_named_model_once_the_wait_is_over() {
+    let broken = Stub::new(|_| Reply::new(500, "")).remote;
+    let error = discover_within(Duration::from_millis(1), &NOT_INTERRUPTED, &broken, None).unwrap_err();
+    assert!(error.downgrade_to_note().unwrap().notes[0].ends_with("HTTP 500"));
+}
+
+#[test]
+fn a_broken_list_is_no_error_if_another_page_names_the_model() {
+    let info = Reply::ok(json!({"model_id": "m"}));
+    let stub = Stub::routes([("GET /v1/models", Reply::new(500, "")), ("GET /info", info)]);
+    assert_eq!(stub.discover().models[0].id, "m");
 }
 
 #[test]
