@@ -24,7 +24,13 @@ pub struct Proxies(Arc<Matcher>);
 
 impl Proxies {
     pub fn from_env() -> Self {
-        Self(Arc::new(Matcher::from_env()))
+        let no_proxy = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy"));
+        Self::new(Matcher::from_env(), &no_proxy.unwrap_or_default())
+    }
+
+    /// `Matcher` applies a `*` in `no_proxy` to names only, while curl and Python apply it to IP addresses too.
+    fn new(rules: Matcher, no_proxy: &str) -> Self {
+        if no_proxy.split(',').any(|host| host.trim() == "*") { Self::none() } else { Self(Arc::new(rules)) }
     }
 
     /// Rules under which every connection is direct.
@@ -86,5 +92,18 @@ mod tests {
     fn a_socks_proxy_is_refused_by_name() {
         let proxies = Proxies(Arc::new(Matcher::builder().all("socks5://proxy:1080").build()));
         assert!(proxies.for_url("http://outside.example").unwrap_err().contains("socks5://proxy:1080"));
+    }
+
+    #[test]
+    fn a_star_covers_addresses_as_well_as_names() {
+        for (no_proxy, is_direct) in
+            [("*", true), ("a.example, * ", true), ("*.a.example", false), ("", false)]
+        {
+            let rules = Matcher::builder().all("http://proxy:3128").no(no_proxy).build();
+            let proxies = Proxies::new(rules, no_proxy);
+            for url in ["http://192.0.2.1:8000", "https://[2001:db8::1]", "http://b.example"] {
+                assert_eq!(proxies.for_url(url).unwrap().is_none(), is_direct, "{no_proxy} {url}");
+            }
+        }
     }
 }

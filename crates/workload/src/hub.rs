@@ -24,8 +24,15 @@ impl<'a> Repo<'a> {
     /// Reads `[OWNER/]NAME[@REVISION]`. Each part goes into a file path, so none may be able to leave its folder.
     pub fn parse(text: &'a str) -> Option<Self> {
         let (name, revision) = text.split_once('@').unwrap_or((text, "main"));
-        let is_safe = name.split('/').count() <= 2 && name.split('/').chain([revision]).all(is_safe_in_path);
-        (is_safe && !name.ends_with(".json")).then_some(Self { name, revision })
+        let is_safe =
+            name.split('/').count() <= 2 && name.split('/').chain(revision.split('/')).all(is_safe_in_path);
+        (is_safe && !name.ends_with(".json") && !revision.ends_with(".json"))
+            .then_some(Self { name, revision })
+    }
+
+    /// The revision as one segment of a URL or a path. It may have several, as `refs/pr/1` has.
+    fn escaped_revision(&self) -> String {
+        self.revision.replace('/', "%2F")
     }
 }
 
@@ -40,27 +47,41 @@ pub struct Hub {
     home: PathBuf,
     cache: PathBuf,
     token: Option<String>,
-    offline: bool,
+    /// `HF_HUB_DISABLE_IMPLICIT_TOKEN` is set.
+    anonymous: bool,
+    /// The variable that forbids downloads, if one does.
+    offline: Option<&'static str>,
 }
 
 impl Hub {
     /// Reads the environment variables that Hugging Face's own tools use. `variable` looks one up.
     pub fn from_env(variable: impl Fn(&str) -> Option<String>) -> Self {
         let variable = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
-        let path = |name: &str| variable(name).map(PathBuf::from);
-        let caches = path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
+        let user_home = variable("HOME").map(PathBuf::from);
+        let path = |name: &str| {
+            let path = PathBuf::from(variable(name)?);
+            // No shell expands the `~` in a Dockerfile or a pod's variables.
+            let expanded =
+                path.strip_prefix("~").ok().zip(user_home.as_ref()).map(|(rest, home)| home.join(rest));
+            Some(expanded.unwrap_or(path))
+        };
+        let caches = path("XDG_CACHE_HOME").or_else(|| Some(user_home.as_ref()?.join(".cache")));
         let home =
             path("HF_HOME").unwrap_or_else(|| caches.unwrap_or_else(std::env::temp_dir).join("huggingface"));
         let saved_token =
             || std::fs::read_to_string(path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"))).ok();
         let is_on = |value: String| ["1", "on", "yes", "true"].contains(&value.to_ascii_lowercase().as_str());
+        // The older name counts only if the newer one is not set.
+        let offline =
+            ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| variable(name).is_some());
         Self {
             endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
             cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
                 .unwrap_or_else(|| home.join("hub")),
-            token: variable("HF_TOKEN").or_else(saved_token),
-            offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
+            token: variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).or_else(saved_token),
+            anonymous: variable("HF_HUB_DISABLE_IMPLICIT_TOKEN").is_some_and(is_on),
+            offline: offline.filter(|name| variable(name).is_some_and(is_on)),
             home,
         }
     }
@@ -78,7 +99,7 @@ impl Hub {
         let commit = std::fs::read_to_string(hub_folder.join("refs").join(repo.revision)).ok();
         let commit = commit.as_deref().map(str::trim).filter(|commit| is_safe_in_path(commit));
         // The hub's cache is keyed by commit and blob id, which mirrors do not send, so we keep a cache of our own.
-        let own_copy = self.home.join("tokometer").join(folder).join(repo.revision).join(FILE);
+        let own_copy = self.home.join("tokometer").join(folder).join(repo.escaped_revision()).join(FILE);
         let copies =
             [&hub_folder.join("snapshots").join(commit.unwrap_or(repo.revision)).join(FILE), &own_copy];
         if let Some(found) = copies.iter().find_map(|path| parse(&std::fs::read(path).ok()?).ok()) {
@@ -94,15 +115,19 @@ impl Hub {
 
     fn download(&self, repo: &Repo, client: &HttpClient) -> Result<Vec<u8>, String> {
         let advice = format!("give the path of a {FILE}, or leave --tokenizer out");
-        if self.offline {
+        if let Some(variable) = self.offline {
             let cache = self.cache.display();
-            return Err(format!("it is neither a file nor in {cache}, and HF_HUB_OFFLINE is set; {advice}"));
+            return Err(format!("it is neither a file nor in {cache}, and {variable} is set; {advice}"));
         }
-        let url =
-            format!("{}/{}/resolve/{}/{FILE}", self.endpoint.trim_end_matches('/'), repo.name, repo.revision);
+        let url = format!(
+            "{}/{}/resolve/{}/{FILE}",
+            self.endpoint.trim_end_matches('/'),
+            repo.name,
+            repo.escaped_revision()
+        );
         let mut call =
             HttpRequest { timeout: DOWNLOAD_TIMEOUT, max_bytes: MAX_BYTES, ..HttpRequest::get(url) };
-        if let Some(token) = &self.token {
+        if let Some(token) = self.token.as_ref().filter(|_| !self.anonymous) {
             let value = format!("Bearer {}", token.trim()).parse();
             call.headers.insert("authorization", value.map_err(|_| "the hub token holds a bad character")?);
         }
@@ -110,6 +135,10 @@ impl Hub {
             client.send(call).map_err(|error| format!("the hub cannot be reached ({error}); {advice}"))?;
         match reply.status {
             200 => Ok(reply.body),
+            status @ (401 | 403) if self.anonymous => Err(format!(
+                "the hub answered {status}, and HF_HUB_DISABLE_IMPLICIT_TOKEN keeps any token from being sent. \
+                 Check the name, and unset that if the model is gated or private; or {advice}"
+            )),
             status @ (401 | 403) => Err(format!(
                 "the hub answered {status}. Check the name, and set HF_TOKEN if the model is gated or private; \
                  or {advice}"
@@ -191,8 +220,78 @@ mod tests {
 
     #[test]
     fn a_path_is_not_taken_for_a_name() {
-        for path in ["../x", "./x", "/x", "a/b/c", "a/b@../c", "dir/tokenizer.json", ""] {
+        for path in [
+            "../x",
+            "./x",
+            "/x",
+            "a/b/c",
+            "a/b@../c",
+            "a/b@c/../d",
+            "a/b@c//d",
+            "a@b/tokenizer.json",
+            "dir/tokenizer.json",
+            "",
+        ] {
             assert!(Repo::parse(path).is_none(), "{path}");
         }
+    }
+
+    #[test]
+    fn the_token_is_chosen_as_hugging_faces_own_tools_choose_it() {
+        let (new, old) = (("HF_TOKEN", "new"), ("HUGGING_FACE_HUB_TOKEN", "old"));
+        let disabled = ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "True");
+        for (variables, sent, advice) in [
+            (vec![], Some("Bearer saved"), "set HF_TOKEN"),
+            (vec![old], Some("Bearer old"), "set HF_TOKEN"),
+            (vec![old, new], Some("Bearer new"), "set HF_TOKEN"),
+            (vec![disabled], None, disabled.0),
+            (vec![old, new, disabled], None, disabled.0),
+        ] {
+            let (home, server) = (tempfile::tempdir().unwrap(), Server::start(|_| Reply::new(401, "")));
+            save(&home.path().join("token"), b"saved\n").unwrap();
+            let variables = [variables, vec![("HF_ENDPOINT", &server.url)]].concat();
+            assert!(fetch(home.path(), "a/b", &variables).unwrap_err().contains(advice));
+            assert_eq!(server.requests()[0].header("authorization"), sent, "{variables:?}");
+        }
+    }
+
+    #[test]
+    fn transformers_offline_forbids_a_download_unless_the_hubs_variable_allows_it() {
+        let (home, server) = (tempfile::tempdir().unwrap(), Server::start(|_| Reply::ok("good")));
+        let variables =
+            [("HF_ENDPOINT", &*server.url), ("TRANSFORMERS_OFFLINE", "1"), ("HF_HUB_OFFLINE", "0")];
+        assert!(
+            fetch(home.path(), "a/b", &variables[..2]).unwrap_err().contains("TRANSFORMERS_OFFLINE is set")
+        );
+        assert!(server.requests().is_empty());
+        assert_eq!(fetch(home.path(), "a/b", &variables).unwrap(), "good");
+    }
+
+    #[test]
+    fn a_leading_tilde_is_the_users_home() {
+        for (name, value, cache) in [
+            ("HF_HOME", "~/hf", "/home/me/hf/hub"),
+            ("HF_HOME", "~", "/home/me/hub"),
+            ("HF_HOME", "/data/~", "/data/~/hub"),
+            ("HF_HUB_CACHE", "~/models", "/home/me/models"),
+            ("XDG_CACHE_HOME", "~/c", "/home/me/c/huggingface/hub"),
+        ] {
+            let variables = [("HOME", "/home/me"), ("HF_TOKEN", "x"), (name, value)];
+            let hub =
+                Hub::from_env(|wanted| variables.iter().find(|it| it.0 == wanted).map(|it| it.1.into()));
+            assert_eq!(hub.cache, Path::new(cache));
+        }
+    }
+
+    #[test]
+    fn a_pull_requests_revision_is_downloaded_and_found_in_either_cache() {
+        let (home, server) = (tempfile::tempdir().unwrap(), Server::start(|_| Reply::ok("good")));
+        fetch(home.path(), "a/b@refs/pr/1", &[("HF_ENDPOINT", &server.url)]).unwrap();
+        assert_eq!(server.requests()[0].line(), "GET /a/b/resolve/refs%2Fpr%2F1/tokenizer.json");
+        assert_eq!(fetch(home.path(), "a/b@refs/pr/1", &[OFFLINE]).unwrap(), "good");
+
+        save(&home.path().join("hub/models--a--b/refs/refs/pr/2"), b"abc").unwrap();
+        save(&home.path().join("hub/models--a--b/snapshots/abc/tokenizer.json"), b"good too").unwrap();
+        assert_eq!(fetch(home.path(), "a/b@refs/pr/2", &[OFFLINE]).unwrap(), "good too");
     }
 }
