@@ -18,6 +18,8 @@ const SECRET: &str = "tokometer";
 /// A pod's host name is the Job's name and an index, in 63 characters.
 const MAX_JOB_NAME_LEN: usize = 57;
 const MAX_NAME_LEN: usize = 253;
+/// The group of the `nonroot` user, as which the Dockerfile's image runs.
+const IMAGE_GROUP_ID: u32 = 65532;
 
 #[derive(clap::Args)]
 #[group(id = "kubernetes")]
@@ -32,7 +34,7 @@ pub struct Flags {
 
     /// The Secret whose entries, such as TOKOMETER_API_KEY and AWS_ACCESS_KEY_ID, become the pods' variables
     /// [default: tokometer, if there is one]
-    #[arg(long, value_name = "NAME", value_parser = |text: &str| name(text, MAX_NAME_LEN))]
+    #[arg(long, value_name = "NAME", value_parser = name)]
     secret: Option<String>,
 
     /// Mount a PersistentVolumeClaim at DIR, for results or large files; may be repeated
@@ -40,7 +42,7 @@ pub struct Flags {
     claim: Vec<Claim>,
 
     /// The Job's name [default: tokometer-TIME]
-    #[arg(long, value_name = "NAME", value_parser = |text: &str| name(text, MAX_JOB_NAME_LEN))]
+    #[arg(long, value_name = "NAME", value_parser = job_name)]
     name: Option<String>,
 }
 
@@ -138,7 +140,7 @@ fn pod_spec(name: &str, job: &Sharded, pod: &Pod, start: Timestamp, flags: &Flag
         volumes.push(json!({"name": volume, "persistentVolumeClaim": {"claimName": claim.name}}));
         mounts.push(json!({"name": volume, "mountPath": claim.folder}));
     }
-    json!({
+    let mut spec = json!({
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 120,
         "topologySpreadConstraints": [{
@@ -159,22 +161,39 @@ fn pod_spec(name: &str, job: &Sharded, pod: &Pod, start: Timestamp, flags: &Flag
             "volumeMounts": mounts,
         }],
         "volumes": volumes,
-    })
+    });
+    // A new volume belongs to root. Some clusters restrict `fsGroup`, so it is set only where it is needed.
+    if !flags.claim.is_empty() {
+        // By default, every pod would first walk the whole volume to change its files' group.
+        spec["securityContext"] = json!({"fsGroup": IMAGE_GROUP_ID, "fsGroupChangePolicy": "OnRootMismatch"});
+    }
+    spec
 }
 
 fn labels(name: &str) -> Value {
     json!({"app.kubernetes.io/name": "tokometer", "app.kubernetes.io/instance": name})
 }
 
-fn name(text: &str, max_len: usize) -> anyhow::Result<String> {
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && label.trim_matches('-') == label
-            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    };
+fn is_dns_label(text: &str) -> bool {
+    !text.is_empty()
+        && text.trim_matches('-') == text
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+fn job_name(text: &str) -> anyhow::Result<String> {
     ensure!(
-        text.len() <= max_len && text.split('.').all(is_label),
-        "expected up to {max_len} lower-case letters and digits, with dashes or dots between them"
+        text.len() <= MAX_JOB_NAME_LEN && is_dns_label(text),
+        "expected up to {MAX_JOB_NAME_LEN} lower-case letters and digits, with dashes between them and no dots, \
+         as it becomes part of each pod's host name"
+    );
+    Ok(text.to_owned())
+}
+
+/// The name of a Secret or a claim.
+fn name(text: &str) -> anyhow::Result<String> {
+    ensure!(
+        text.len() <= MAX_NAME_LEN && text.split('.').all(is_dns_label),
+        "expected up to {MAX_NAME_LEN} lower-case letters and digits, with dashes or dots between them"
     );
     Ok(text.to_owned())
 }
@@ -190,5 +209,5 @@ fn image(text: &str) -> anyhow::Result<String> {
 fn claim(text: &str) -> anyhow::Result<Claim> {
     let parts = text.split_once(':').filter(|(_, folder)| folder.starts_with('/'));
     let (claim, folder) = parts.context("expected NAME:DIR, such as datasets:/data")?;
-    Ok(Claim { name: name(claim, MAX_NAME_LEN)?, folder: absolute(Path::new(folder))? })
+    Ok(Claim { name: name(claim)?, folder: absolute(Path::new(folder))? })
 }

@@ -112,3 +112,21 @@ fn results_must_outlive_the_pods() {
     scratch.call(&format!("{KUBERNETES} --out /data/run --claim c:/data")).exits(0);
     scratch.call(&format!("{KUBERNETES} --out gs://b/p")).exits(2).says("s3://BUCKET/PATH");
 }
+
+#[test]
+fn the_jobs_name_must_be_fit_for_a_host_name() {
+    let (scratch, line) = (scenario("url = 'gpu:8000'\nrate = 5"), format!("{KUBERNETES} --out s3://b/p"));
+    for name in ["llama-3.1", "Big", "big-", &"x".repeat(58)] {
+        scratch.call(&format!("{line} --name {name}")).exits(2).says("no dots");
+    }
+    scratch.call(&format!("{line} --name llama-3-1 --secret my.keys --claim my.data:/data")).exits(0);
+}
+
+#[test]
+fn the_images_user_can_write_to_a_new_volume() {
+    // Distroless gives `nonroot` the user and group 65532.
+    assert!(include_str!("../../Dockerfile").contains("distroless/cc-debian12:nonroot"));
+    let scratch = scenario("url = 'gpu:8000'\nrate = 5");
+    scratch.call(&format!("{KUBERNETES} --out /data/run --claim c:/data")).exits(0).says("fsGroup: 65532\n");
+    assert!(!scratch.call(&format!("{KUBERNETES} --out s3://b/p")).exits(0).stdout.contains("fsGroup"));
+}
