@@ -264,13 +264,15 @@ impl ReplyBuilder {
     pub fn end_event(&mut self, arrival: Option<ReadTime>) -> Result<(), Failure> {
         let event = std::mem::take(&mut self.event);
         self.has_result |= event.kind.is_some();
+        if self.counts.text_bytes > MAX_TEXT_BYTES {
+            // A closed reply would count as complete, despite the error.
+            self.closed = false;
+            return Err(past_limit(MAX_TEXT_BYTES >> 20, "MiB of text"));
+        }
         let Some(ReadTime { at, read_lag_us }) = arrival else { return Ok(()) };
-        let (Reply { chunks, texts, .. }, counts) = (&mut self.reply, &mut self.counts);
-        if chunks.len() + counts.empty_events.len() >= MAX_CHUNKS
-            || texts.answer.len() + texts.reasoning.len() > MAX_TEXT_BYTES
-        {
-            let message = format!("the reply passed the limit of {MAX_CHUNKS} chunks or 64 MiB of text");
-            return Err(Failure::new(ErrorKind::Malformed, message));
+        let (chunks, counts) = (&mut self.reply.chunks, &mut self.counts);
+        if chunks.len() + counts.empty_events.len() >= MAX_CHUNKS {
+            return Err(past_limit(MAX_CHUNKS, "chunks"));
         }
         let kind = event.kind.unwrap_or(ChunkKind::Answer);
         let chunk = Chunk { at, read_lag_us, tokens: None, kind, shared_read: false };
@@ -340,4 +342,9 @@ impl ReplyBuilder {
         }
         reply
     }
+}
+
+#[cold]
+fn past_limit(limit: usize, unit: &str) -> Failure {
+    Failure::new(ErrorKind::Malformed, format!("the reply passed the limit of {limit} {unit}"))
 }

@@ -176,6 +176,24 @@ fn an_endless_event_is_refused_at_the_limit() {
 }
 
 #[test]
+fn text_past_64_mib_is_refused_even_if_it_is_not_kept() {
+    let mebibyte = "x".repeat(1 << 20);
+    let thinking = format!("{{\"message\":{{\"thinking\":\"{mebibyte}\"}},\"done\":false}}\n");
+    let outcome = |last: &str| {
+        let last = format!("{{\"message\":{{\"content\":\"{last}\"}},\"done\":true}}\n");
+        let pieces = std::iter::repeat_n(&thinking, 64).chain([&last]);
+        decode_pieces(stream_of(Api::OllamaChat), pieces.map(|piece| (ReadTime::default(), piece))).1
+    };
+    assert_eq!(outcome(""), Ok(()));
+    assert!(outcome("x").unwrap_err().message.contains("64 MiB of text"));
+
+    let whole = format!("{{\"message\":{{\"thinking\":\"{}x\"}},\"done\":true}}", mebibyte.repeat(64));
+    let expected = Expectations { stream: false, ..stream_of(Api::OllamaChat) };
+    let failure = decode_pieces(expected, [(ReadTime::default(), whole)]).1.unwrap_err();
+    assert!(failure.message.contains("64 MiB of text"));
+}
+
+#[test]
 fn think_tags_split_the_phases_wherever_they_are_cut() {
     let reply = chat(&content_events(&["<th", "ink>", "hm", "</", "think>", "\\n\\n", "Yes", "</think>"]));
     assert_eq!(
