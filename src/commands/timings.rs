@@ -17,6 +17,7 @@ use crate::flags::values;
 use crate::output;
 
 const MAX_BYTES: u64 = 2 << 30;
+const TOO_LARGE: &str = "it is larger than 2 GiB; check it in parts";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,7 +46,7 @@ pub fn run(args: Args) -> Result {
     let name = args.file.display();
     let bytes = read(&args.file).with_context(|| format!("{name} cannot be read"))?;
     let mut builder = BreakdownBuilder::default();
-    read_dump(&bytes, args.clock_tolerance.unwrap_or(CLOCK_TOLERANCE), |line, mut timing| {
+    read_dump(bytes, args.clock_tolerance.unwrap_or(CLOCK_TOLERANCE), |line, mut timing| {
         for broken in &mut timing.broken {
             broken.example.insert_str(0, &format!("{name}:{line}: "));
         }
@@ -71,9 +72,13 @@ pub fn run(args: Args) -> Result {
 
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    // A pipe's size is not known, and counts as 0 here.
+    let size = if path == "-" { 0 } else { path.metadata()?.len() };
+    ensure!(size <= MAX_BYTES, TOO_LARGE);
     let mut bytes = Vec::new();
+    bytes.try_reserve_exact(size as usize)?;
     source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than 2 GiB; check it in parts");
+    ensure!(bytes.len() as u64 <= MAX_BYTES, TOO_LARGE);
     ensure!(!bytes.starts_with(&[0x1f, 0x8b]), "it is compressed; try `zcat FILE | tokometer timings -`");
     Ok(bytes)
 }

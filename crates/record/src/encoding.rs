@@ -33,11 +33,15 @@ pub fn utf8_reader<R: BufRead>(mut source: R) -> io::Result<(&'static Encoding, 
 }
 
 /// The text of a whole file, as [`utf8_reader`] reads it. Invalid sequences become U+FFFD.
-pub fn decode_text(bytes: Vec<u8>) -> String {
-    let mut utf8 = Vec::with_capacity(bytes.len());
-    let read = utf8_reader(bytes.as_slice()).and_then(|(_, mut reader)| reader.read_to_end(&mut utf8));
-    read.expect("reading from memory cannot fail");
-    String::from_utf8(utf8).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+///
+/// Valid UTF-8 is used in place, as a copy would double the memory for a large file.
+pub fn decode_text(mut bytes: Vec<u8>) -> String {
+    let (encoding, _) = utf8_reader(bytes.as_slice()).expect("reading from memory cannot fail");
+    if encoding != UTF_8 {
+        return encoding.decode_with_bom_removal(&bytes).0.into_owned();
+    }
+    bytes.drain(..Encoding::for_bom(&bytes).map_or(0, |(_, length)| length));
+    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
 #[cfg(test)]
@@ -96,5 +100,14 @@ mod tests {
         let bytes = utf16(&text, u16::to_le_bytes);
         let (encoding, reader) = utf8_reader(BufReader::with_capacity(7, bytes.as_slice())).unwrap();
         assert_eq!((encoding, io::read_to_string(reader).unwrap()), (UTF_16LE, text));
+    }
+
+    #[test]
+    fn utf8_is_not_copied() {
+        for bytes in ["café", "\u{feff}café"].map(Vec::from) {
+            let address = bytes.as_ptr();
+            let text = decode_text(bytes);
+            assert_eq!((text.as_ptr(), &*text), (address, "café"));
+        }
     }
 }

@@ -25,11 +25,11 @@ pub struct DumpError {
 ///
 /// A dump is any sequence of records and arrays of records, such as repeated polls that were appended to one file.
 pub fn read_dump(
-    bytes: &[u8],
+    bytes: Vec<u8>,
     tolerance: Duration,
     mut on_record: impl FnMut(usize, ServerTiming),
 ) -> Result<(), DumpError> {
-    let text = record::decode_text(bytes.to_vec());
+    let text = record::decode_text(bytes);
     let mut lines = LineCounter { text: &text, offset: 0, line: 1 };
     let mut rest = skip_separators(&text);
     while !rest.is_empty() {

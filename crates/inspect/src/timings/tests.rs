@@ -239,7 +239,7 @@ fn an_event_without_usable_timings_gives_none() {
 
 fn lines_of(dump: impl AsRef<[u8]>) -> Result<Vec<usize>, DumpError> {
     let mut lines = Vec::new();
-    read_dump(dump.as_ref(), CLOCK_TOLERANCE, |line, _| lines.push(line)).map(|()| lines)
+    read_dump(dump.as_ref().to_vec(), CLOCK_TOLERANCE, |line, _| lines.push(line)).map(|()| lines)
 }
 
 #[test]

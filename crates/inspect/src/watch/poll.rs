@@ -54,7 +54,7 @@ fn poll(task: &SourceTask, moment: Moment, timeout: Duration) -> Option<usize> {
             task.sink.emit(Entry::Timing { stage: task.stage, timing });
         };
         let read_error = |error| ReadError { message: format!("{error}"), is_missing_route: false };
-        read_dump(&body, task.shared.options.clock_tolerance, on_record).map_err(read_error)
+        read_dump(body, task.shared.options.clock_tolerance, on_record).map_err(read_error)
     });
     report(task, moment, read).then_some(count)
 }
