@@ -31,7 +31,10 @@ impl Workload {
             self.classes.iter().filter(|class| class.is_file()).map(|class| class.rows.len()).sum();
         let sessions_to_check = if self.rows().is_some() { rows } else { rows + SAMPLE_SESSIONS };
         let mut by_class = vec![ClassLengths::default(); self.classes.len()];
+        let mut prompts_left = plan.max_sampled_prompts;
         for planned in plan.take(sessions_to_check) {
+            let Some(left) = prompts_left.checked_sub(planned.prompt_count()) else { break };
+            prompts_left = left;
             let (lengths, need) =
                 (&mut by_class[planned.class_index], tokens_needed(&planned, context).max().unwrap_or(0));
             lengths.checked += 1;

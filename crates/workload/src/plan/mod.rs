@@ -22,6 +22,8 @@ use crate::{StageSettings, TooLong, Workload};
 
 /// How many synthetic sessions are taken as representative of a stage that may never end.
 const SAMPLE_SESSIONS: usize = 10_000;
+/// A session may hold tens of thousands of prompts, so a sample of sessions also ends after this many prompts.
+const SAMPLE_PROMPTS: usize = 2_000_000;
 
 /// An iterator over a stage's planned sessions, for all shards.
 pub(crate) struct Plan {
@@ -35,6 +37,8 @@ pub(crate) struct Plan {
     single_pass: bool,
     /// After this many skipped sessions in a row, none is expected to fit the context.
     max_skips: usize,
+    /// The most prompts to plan for a sample of the stage. It allows for one pass over every file.
+    max_sampled_prompts: usize,
     /// The number of sessions planned so far.
     sessions_planned: u64,
     /// The number of requests planned so far.
@@ -67,6 +71,8 @@ impl Plan {
                 && settings.duration.is_none()
                 && workload.rows().is_some(),
             max_skips: SAMPLE_SESSIONS + workload.classes.iter().map(|class| class.rows.len()).sum::<usize>(),
+            max_sampled_prompts: SAMPLE_PROMPTS
+                + workload.classes.iter().flat_map(|class| class.turns()).count(),
             sessions_planned: 0,
             requests_planned: 0,
             settings,

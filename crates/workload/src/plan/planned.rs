@@ -28,6 +28,13 @@ pub struct PlannedSession {
     pub turns: Vec<PlannedTurn>,
 }
 
+impl PlannedSession {
+    /// The prompts of all its turns, with each input of a batch.
+    pub fn prompt_count(&self) -> usize {
+        self.turns.iter().map(|turn| turn.prompts.len()).sum()
+    }
+}
+
 /// One request of a planned session.
 #[derive(Debug, Clone, Default)]
 pub struct PlannedTurn {

@@ -51,6 +51,29 @@ fn the_count_is_of_turns_and_cuts_the_last_conversation() {
 }
 
 #[test]
+fn a_huge_count_of_long_conversations_is_extrapolated() {
+    let workload = open(Spec { turns: turns("10000"), ..sized("1", "1") });
+    let totals = workload.totals(&at_rate(2.0, ArrivalProcess::Constant, 10_u64.pow(12))).unwrap();
+    assert_eq!((totals.conversations, totals.requests), (10_u64.pow(8), 10_u64.pow(12)));
+    // The turns send 1, 3, 5 and so on, and the first n odd numbers add up to n².
+    assert_near(totals.input_tokens as f64, 1e16, 1e-12);
+    assert_near(totals.span.unwrap().secs(), 5e7, 1e-5);
+}
+
+#[test]
+fn extrapolated_conversations_keep_their_exact_arrivals() {
+    let settings = StageSettings {
+        requests: None,
+        duration: Some(seconds(500)),
+        ..at_rate(10.0, ArrivalProcess::Poisson, 1)
+    };
+    let short = open(sized("1", "1")).totals(&settings).unwrap();
+    let long = open(Spec { turns: turns("10000"), ..sized("1", "1") }).totals(&settings).unwrap();
+    assert_eq!((long.conversations, long.requests), (short.conversations, short.conversations * 10_000));
+    assert_near(long.span.unwrap().secs(), short.span.unwrap().secs(), 1e-9);
+}
+
+#[test]
 fn a_stage_that_only_the_clock_ends_has_no_totals_and_no_end() {
     let (workload, settings) = (
         file("t.csv", TRACE),
