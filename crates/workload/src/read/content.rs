@@ -8,7 +8,7 @@ use encoding_rs::{UTF_8, WINDOWS_1252};
 use flate2::read::MultiGzDecoder;
 
 use super::error::ReadError;
-use super::limits::{MAX_FILE_BYTES, MAX_ROW_BYTES, row_too_large};
+use super::limits::{MAX_FILE_BYTES, MAX_ROW_BYTES, check_memory, file_too_large, row_too_large};
 
 /// A file is read in blocks of this size, and the limits are checked after each.
 const BLOCK_BYTES: u64 = 1 << 20;
@@ -40,10 +40,8 @@ pub enum FileContent {
 /// Reads the whole file, and refuses one that is too large or is neither text nor Parquet.
 pub fn load(path: &Path, notices: &mut Vec<String>) -> Result<FileContent, ReadError> {
     let mut file = File::open(path).map_err(unreadable)?;
-    let too_large =
-        || ReadError::in_file(format!("a workload file may hold at most {} GiB", MAX_FILE_BYTES >> 30));
     if file.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES {
-        return Err(too_large());
+        return Err(file_too_large());
     }
     let mut bytes = Vec::new();
     read_block(&mut file, &mut bytes)?;
@@ -62,7 +60,7 @@ pub fn load(path: &Path, notices: &mut Vec<String>) -> Result<FileContent, ReadE
         !is_parquet && !bytes.iter().take(JSON_START_BYTES).any(|byte| b"[{".contains(byte));
     loop {
         if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(too_large());
+            return Err(file_too_large());
         }
         let tail =
             bytes.len().checked_sub(MAX_ROW_BYTES).filter(|_| has_short_lines).map(|start| &bytes[start..]);
@@ -73,15 +71,25 @@ pub fn load(path: &Path, notices: &mut Vec<String>) -> Result<FileContent, ReadE
             break;
         }
     }
+    bytes.shrink_to_fit();
     Ok(if is_parquet {
         FileContent::Parquet(bytes)
     } else {
-        FileContent::Text(normalise(decode(bytes, notices)?))
+        FileContent::Text(normalise(decode(bytes, notices)?)?)
     })
 }
 
 /// Appends the next block to `bytes`, and returns its size.
 fn read_block(source: &mut dyn Read, bytes: &mut Vec<u8>) -> Result<usize, ReadError> {
+    // With room for more than a block, `read_to_end` never has to allocate.
+    bytes.try_reserve(2 * BLOCK_BYTES as usize).map_err(|_| {
+        ReadError::in_file(format!(
+            "there is not enough memory for more than its first {} MiB; unpacked, a workload file may hold at most \
+             {} GiB",
+            bytes.len() >> 20,
+            MAX_FILE_BYTES >> 30
+        ))
+    })?;
     source.take(BLOCK_BYTES).read_to_end(bytes).map_err(unreadable)
 }
 
@@ -133,13 +141,18 @@ fn decode(bytes: Vec<u8>, notices: &mut Vec<String>) -> Result<String, ReadError
 }
 
 /// Makes every line end in `\n`, and removes characters that are not part of the data.
-fn normalise(mut text: String) -> String {
+fn normalise(mut text: String) -> Result<String, ReadError> {
+    if text.contains('\0') || text.contains('\r') || text.contains("\n\u{feff}") {
+        check_memory(2 * text.len() as u64, "a copy of its text").map_err(ReadError::in_file)?;
+    }
     // Fixed-width exports pad their fields with NULs.
     if text.contains('\0') {
         text = text.replace('\0', "");
     }
     if text.contains('\r') {
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+        for ending in ["\r\r\n", "\r\n", "\r"] {
+            text = text.replace(ending, "\n");
+        }
     }
     // Concatenated files have a byte-order mark where each one began, and DOS ends a file with Ctrl-Z.
     if text.contains("\n\u{feff}") {
@@ -147,5 +160,5 @@ fn normalise(mut text: String) -> String {
     }
     text.truncate(text.trim_end_matches('\u{1a}').len());
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-    text
+    Ok(text)
 }

@@ -1,12 +1,12 @@
 //! Reads CSV and other delimited text, as programs and spreadsheets write it.
 
-use csv::{Reader, ReaderBuilder, StringRecord};
+use csv::{ByteRecord, Reader, ReaderBuilder, StringRecord};
 use serde_json::Value;
 
 use super::error::ReadError;
 use super::fields::{self, Field, FieldName};
 use super::format::Format;
-use super::limits::check_row_size;
+use super::limits::{check_row_size, check_row_values};
 use super::lines::{CODE_FENCE, LineCounter};
 use super::number::NumberParser;
 use super::raw_row::{NamedValue, RawRow};
@@ -44,10 +44,9 @@ fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
 pub fn header(text: &str, extension: &str) -> Result<Option<Header>, ReadError> {
     let has_table_extension = ["csv", "tsv"].contains(&extension);
     let is_txt = extension == "txt";
-    let mut offset = 0;
     let mut looks_tabular = has_table_extension;
-    let mut lines_seen = 0;
-    for line in text.split_inclusive('\n') {
+    let lines = text.split_inclusive('\n').filter(|line| !line.trim().is_empty());
+    for (lines_seen, line) in lines.take(MAX_TITLE_LINES + 1).enumerate() {
         let splits = DELIMITERS.iter().filter(|_| line.len() <= MAX_HEADER_BYTES).filter_map(|&delimiter| {
             let cells = reader(line, delimiter).records().next()?.ok()?;
             Some((cells.iter().filter_map(FieldName::of).collect::<Vec<_>>(), cells.len(), delimiter))
@@ -60,20 +59,15 @@ pub fn header(text: &str, extension: &str) -> Result<Option<Header>, ReadError> 
                 keys.len() > 1 || has_table_extension || (lines_seen == 0 && (cell_count == 1 || !is_txt));
             if likely && keys.iter().any(|key| key.field.gives_prompt()) {
                 return Ok(Some(Header {
-                    offset,
+                    offset: line.as_ptr().addr() - text.as_ptr().addr(),
                     delimiter: if cell_count > 1 { delimiter } else { NO_DELIMITER },
                 }));
             }
             looks_tabular |= keys.len() > 1
                 || (cell_count > 1 && !is_txt && keys.iter().any(|key| key.field == Field::Time));
         }
-        offset += line.len();
-        lines_seen += usize::from(!line.trim().is_empty());
-        if lines_seen > MAX_TITLE_LINES {
-            break;
-        }
     }
-    match (1..).zip(text.lines()).find(|(_, line)| looks_tabular && !line.trim().is_empty()) {
+    match looks_tabular.then(|| (1..).zip(text.lines()).find(|(_, line)| !line.trim().is_empty())).flatten() {
         Some((number, line)) => {
             let found = record::excerpt(line, 100);
             Err(ReadError::at_line(
@@ -92,6 +86,7 @@ pub fn read(
     table: &mut TableBuilder,
 ) -> Result<(), ReadError> {
     table.fallback_format = Format::Csv;
+    check_size(text, offset, delimiter, table)?;
     let (mut reader, mut lines) = (reader(&text[offset..], delimiter), LineCounter::new(text));
     let mut next = |cells: &mut StringRecord| {
         let start = offset + reader.position().byte() as usize;
@@ -156,6 +151,18 @@ pub fn read(
         table.add(line, &RawRow::new(entries, filled.map(|(_, name)| name.trim()).collect()))?;
     }
     Ok(())
+}
+
+/// Checks the number of cells on each long line, and the number of rows under the header at `offset`.
+fn check_size(text: &str, offset: usize, delimiter: u8, table: &TableBuilder) -> Result<(), ReadError> {
+    for (line, row) in (1..).zip(text.lines()).filter(|(_, row)| row.len() > MAX_HEADER_BYTES) {
+        check_row_size(line, row)?;
+        let cells = memchr::memchr_iter(delimiter, row.as_bytes()).count() as u64;
+        check_row_values(cells).map_err(|what| ReadError::at_line(line, what))?;
+    }
+    let (mut reader, mut cells) = (reader(&text[offset..], delimiter), ByteRecord::new());
+    let rows = std::iter::from_fn(|| reader.read_byte_record(&mut cells).ok()?.then_some(()));
+    table.expect_rows(table.count_rows(rows.skip(1)), text.len() as u64)
 }
 
 /// A cell without its padding. Space inside the quotes of a text cell is kept, as it may be indented code.

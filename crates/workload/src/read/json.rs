@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
 use super::error::ReadError;
 use super::format::Format;
-use super::limits::check_row_size;
+use super::limits::{check_json_values, check_row_size};
 use super::lines::{CODE_FENCE, LineCounter};
 use super::table::TableBuilder;
 
@@ -41,29 +42,20 @@ fn is_comment(line: &str) -> bool {
 }
 
 /// Adds the rows from `offset` on to `table`.
-pub fn read(text: &str, mut offset: usize, table: &mut TableBuilder) -> Result<(), ReadError> {
+pub fn read(text: &str, offset: usize, table: &mut TableBuilder) -> Result<(), ReadError> {
     let mut lines = LineCounter::new(text);
     if let Some(title) = text[..offset].lines().find(|line| !line.trim().is_empty() && !is_comment(line)) {
         table.notices.push(format!("{:?} is taken for a title.", record::excerpt(title, 60)));
     }
-    let mut first = true;
-    loop {
-        let rest = text[offset..].trim_start_matches(|c: char| c.is_whitespace() || c == ',');
-        offset = text.len() - rest.len();
-        if is_comment(rest) {
-            offset += rest.find('\n').unwrap_or(rest.len());
-            continue;
-        }
-        let line = lines.at(offset);
-        let Some(document) = Deserializer::from_str(rest).into_iter::<&RawValue>().next() else {
-            return Ok(());
-        };
-        let document = document.map_err(|error| syntax_error(rest, line, &error))?.get();
-        offset += document.len();
-        let found = split_rows(document, std::mem::take(&mut first), table);
+    table.expect_rows(table.count_rows(documents(&text[offset..])), text.len() as u64)?;
+    for (index, (rest, document)) in documents(&text[offset..]).enumerate() {
+        let line = lines.at(text.len() - rest.len());
+        let document = document.map_err(|error| syntax_error(rest, line, &error))?;
+        let found = split_rows(document, index == 0, table)?;
         for (number, row) in (1..).zip(&found) {
             let line = lines.at(row.as_ptr().addr() - text.as_ptr().addr());
             check_row_size(line, row)?;
+            check_json_values(row).map_err(|what| ReadError::at_line(line, what))?;
             let value: Value = serde_json::from_str(row).map_err(|error| syntax_error(row, line, &error))?;
             // A whole document may be on one line, so an error also gives the row's number.
             table.add_value(line, &value).map_err(|mut error| {
@@ -74,28 +66,54 @@ pub fn read(text: &str, mut offset: usize, table: &mut TableBuilder) -> Result<(
             })?;
         }
     }
+    Ok(())
+}
+
+/// The top-level values of `text`, each with the text from its start on. They end after the first error.
+fn documents(mut text: &str) -> impl Iterator<Item = (&str, serde_json::Result<&str>)> {
+    std::iter::from_fn(move || {
+        let is_separator = |c: char| c.is_whitespace() || c == ',';
+        let mut rest = text.trim_start_matches(is_separator);
+        while is_comment(rest) {
+            rest = rest.split_once('\n').unwrap_or_default().1.trim_start_matches(is_separator);
+        }
+        let document = Deserializer::from_str(rest).into_iter::<&RawValue>().next()?.map(RawValue::get);
+        text = document.as_ref().map_or("", |document| &rest[document.len()..]);
+        Some((rest, document))
+    })
 }
 
 /// The rows of one top-level value, as slices of it.
-fn split_rows<'a>(document: &'a str, first: bool, table: &mut TableBuilder) -> Vec<&'a str> {
-    let list = |text| serde_json::from_str::<Vec<&RawValue>>(text).ok();
+fn split_rows<'a>(
+    document: &'a str,
+    first: bool,
+    table: &mut TableBuilder,
+) -> Result<Vec<&'a str>, ReadError> {
+    let is_list = |text: &&str| text.starts_with('[');
     let wrapped = || {
         let object: BTreeMap<String, &RawValue> = serde_json::from_str(document).ok()?;
-        let mut known =
+        let known =
             object.iter().filter(|(key, _)| ROW_LIST_KEYS.contains(&key.to_ascii_lowercase().as_str()));
-        known.find_map(|(_, inner)| list(inner.get()))
+        known.map(|(_, inner)| inner.get()).find(is_list)
     };
+    let Some(list) = Some(document).filter(is_list).or_else(|| first.then(wrapped)?) else {
+        return Ok(vec![document]);
+    };
+    // `IgnoredAny` has no size, so this counts the items without storing them.
+    let count = serde_json::from_str::<Vec<IgnoredAny>>(list).map_or(0, |items| items.len());
+    table.expect_rows(count as u64, list.len() as u64)?;
     // A line that is an array of messages is one conversation, not a list of rows.
     let is_message = |item: &&RawValue| {
-        serde_json::from_str(item.get()).is_ok_and(|value: Value| super::messages::is_message(&value))
+        check_json_values(item.get()).is_ok()
+            && serde_json::from_str(item.get()).is_ok_and(|value: Value| super::messages::is_message(&value))
     };
-    let items = match document.starts_with('[') {
-        true => list(document).filter(|items| !items.first().is_some_and(is_message)),
-        false => first.then(wrapped).flatten(),
+    let items = serde_json::from_str::<Vec<&RawValue>>(list).ok();
+    let Some(items) = items.filter(|items| !(is_list(&document) && items.first().is_some_and(is_message)))
+    else {
+        return Ok(vec![document]);
     };
-    let Some(items) = items else { return vec![document] };
     table.fallback_format = Format::Json;
-    items.into_iter().map(RawValue::get).collect()
+    Ok(items.into_iter().map(RawValue::get).collect())
 }
 
 /// The error for invalid JSON in `text`, which starts on `line` of the file.

@@ -18,7 +18,9 @@ mod lines;
 mod messages;
 mod number;
 mod parquet;
+mod parquet_size;
 mod raw_row;
+mod row_lengths;
 mod table;
 mod time_column;
 mod turn;
@@ -44,7 +46,7 @@ pub fn file(path: &Path, spec: &Spec) -> Result<Table, Error> {
 }
 
 fn read(path: &Path, spec: &Spec) -> Result<Table, ReadError> {
-    let mut table = TableBuilder::new(spec, path.parent().unwrap_or(path));
+    let mut table = TableBuilder::new(spec, path);
     let extension = &extension(path);
     match content::load(path, &mut table.notices)? {
         FileContent::Parquet(bytes) => parquet::read(bytes, &mut table)?,
@@ -55,8 +57,9 @@ fn read(path: &Path, spec: &Spec) -> Result<Table, ReadError> {
                 delimited::read(&text, header, &mut table)?;
             } else {
                 table.fallback_format = Format::Text;
-                for (line, prompt) in (1..).zip(text.lines()).filter(|(_, prompt)| !prompt.trim().is_empty())
-                {
+                let prompts = (1..).zip(text.lines()).filter(|(_, prompt)| !prompt.trim().is_empty());
+                table.expect_rows(table.count_rows(prompts.clone()), text.len() as u64)?;
+                for (line, prompt) in prompts {
                     check_row_size(line, prompt)?;
                     table.add_value(line, &json!(prompt.trim()))?;
                 }

@@ -13,11 +13,12 @@ use super::error::ReadError;
 use super::field_notices::Change;
 use super::fields::{self, FieldName};
 use super::format::Format;
-use super::limits::MAX_FILE_BYTES;
+use super::limits::{MAX_FILE_BYTES, MIN_CHECKED_MEMORY, check_memory, file_too_large};
+use super::parquet_size::{self, unreadable};
 use super::table::TableBuilder;
 
-/// Rows are decoded this few at a time, so that the size limit is checked before large rows fill the memory.
-const BATCH_ROWS: usize = 32;
+/// A batch's values are copied this many times: to JSON, and then to the table by way of a string.
+const BATCH_COPIES: u64 = 3;
 
 /// Adds the file's rows to `table`. Some kinds of damage make the decoder panic, which is reported as an
 /// error.
@@ -25,21 +26,12 @@ pub fn read(bytes: Vec<u8>, table: &mut TableBuilder) -> Result<(), ReadError> {
     record::catch_panic(|| decode(bytes, table)).unwrap_or_else(|| Err(unreadable("it is damaged")))
 }
 
-fn unreadable(cause: impl ToString) -> ReadError {
-    let cause = cause.to_string();
-    let cause = if cause.contains("Disabled feature") {
-        "save it with Snappy, zstd, gzip or no compression"
-    } else {
-        &cause
-    };
-    ReadError::in_file(format!("this Parquet file cannot be read: {cause}"))
-}
-
 fn decode(bytes: Vec<u8>, table: &mut TableBuilder) -> Result<(), ReadError> {
     table.fallback_format = Format::Parquet;
     // Without the writer's Arrow schema, dictionaries, views and large types all come as the plain ones.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes::Bytes::from(bytes), options);
+    let bytes = bytes::Bytes::from(bytes);
+    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes.clone(), options);
     let builder = builder.map_err(unreadable)?;
 
     let names: Vec<_> = builder.schema().fields().iter().map(|field| field.name().as_str()).collect();
@@ -55,17 +47,19 @@ fn decode(bytes: Vec<u8>, table: &mut TableBuilder) -> Result<(), ReadError> {
     }
     let known = (0..names.len()).filter(|&index| FieldName::of(names[index]).is_some());
     let mask = ProjectionMask::roots(builder.parquet_schema(), known);
+    let batch_rows = parquet_size::check(&bytes, builder.metadata(), &mask, table)?;
 
     let (mut line, mut decoded) = (0, 0);
-    for batch in builder.with_projection(mask).with_batch_size(BATCH_ROWS).build().map_err(unreadable)? {
+    for batch in builder.with_projection(mask).with_batch_size(batch_rows).build().map_err(unreadable)? {
         let batch = arrow_array::StructArray::from(batch.map_err(unreadable)?);
-        decoded += batch.to_data().get_slice_memory_size().map_err(unreadable)? as u64;
+        let batch_bytes = batch.to_data().get_slice_memory_size().map_err(unreadable)? as u64;
+        decoded += batch_bytes;
         if decoded > MAX_FILE_BYTES {
-            return Err(ReadError::in_file(format!(
-                "unpacked, a workload file may hold at most {} GiB",
-                MAX_FILE_BYTES >> 30
-            )));
+            return Err(file_too_large());
         }
+        // Text from a dictionary has no known size until it is decoded, so the memory is checked as it goes.
+        check_memory((BATCH_COPIES * batch_bytes).max(MIN_CHECKED_MEMORY), "its prompts")
+            .map_err(ReadError::in_file)?;
         for row in 0..batch.len() {
             line += 1;
             table.add_value(line, &to_json(&batch, row))?;

@@ -7,6 +7,7 @@ use std::fmt::Display;
 use serde_json::{Map, Value};
 
 use super::fields::{Field, FieldName};
+use super::limits::check_json_values;
 
 /// One value of a row, under the name that the file gave it.
 #[derive(Clone, Copy)]
@@ -75,6 +76,12 @@ impl<'a> RawRow<'a> {
     pub fn prompt(name: &'a str, value: &'a Value) -> Self {
         let key = FieldName { field: Field::Prompt, word: "prompt", rank: 0 };
         Self::new([NamedValue { key, name, value }].into_iter(), Vec::new())
+    }
+
+    /// Checks the size of each string that [`NamedValue::list`] may parse.
+    pub fn check_lists_in_strings(&self) -> Result<(), String> {
+        let texts = self.entries().filter_map(|entry| entry.value.as_str());
+        texts.filter(|text| text.trim_start().starts_with('[')).try_for_each(check_json_values)
     }
 
     /// The field, unless it is null or empty.

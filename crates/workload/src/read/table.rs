@@ -11,7 +11,7 @@ use super::field_notices::{Change, FieldNotices};
 use super::fields::{Field, PROMPT_NAMES, member};
 use super::format::Format;
 use super::images::ImageLoader;
-use super::limits::MAX_ROWS;
+use super::limits::{MAX_ROWS, check_row_count, max_rows};
 use super::messages;
 use super::number::{NumberParser, SECONDS};
 use super::raw_row::{NamedValue, RawRow, is_filled};
@@ -37,6 +37,8 @@ pub struct TableBuilder<'a> {
     pub notices: Vec<String>,
     pub field_notices: FieldNotices,
     spec: &'a Spec,
+    /// The file's size before it is unpacked. A pipe has none, and gets the largest.
+    disk_bytes: u64,
     /// Decided by the first row.
     format: Option<Format>,
     image_loader: ImageLoader,
@@ -53,16 +55,17 @@ pub struct TableBuilder<'a> {
 }
 
 impl<'a> TableBuilder<'a> {
-    /// Images are looked for in `folder`.
-    pub fn new(spec: &'a Spec, folder: &Path) -> Self {
+    /// Images are looked for in the folder of `file`.
+    pub fn new(spec: &'a Spec, file: &Path) -> Self {
         Self {
             fallback_format: Format::Jsonl,
             number_parser: NumberParser::DECIMAL_POINT,
             notices: Vec::new(),
             field_notices: FieldNotices::default(),
             spec,
+            disk_bytes: file.metadata().ok().filter(|it| it.is_file()).map_or(u64::MAX, |it| it.len()),
             format: None,
-            image_loader: ImageLoader::new(folder),
+            image_loader: ImageLoader::new(file.parent().unwrap_or(file)),
             rows: Vec::new(),
             times: TimeColumn::default(),
             time_name: None,
@@ -70,6 +73,16 @@ impl<'a> TableBuilder<'a> {
             sessions: HashMap::new(),
             empty_lines: Vec::new(),
         }
+    }
+
+    /// Counts `rows`, and stops once they are past the limit.
+    pub fn count_rows(&self, rows: impl Iterator) -> u64 {
+        rows.take(max_rows(self.disk_bytes) as usize + 1).count() as u64
+    }
+
+    /// Checks that there is room for `count` more rows, whose prompts take up to `prompt_bytes`.
+    pub fn expect_rows(&self, count: u64, prompt_bytes: u64) -> Result<(), ReadError> {
+        check_row_count(count, self.disk_bytes, prompt_bytes)
     }
 
     /// Adds a row that is a JSON value: an object, or a bare prompt.
@@ -106,6 +119,7 @@ impl<'a> TableBuilder<'a> {
 
     /// Adds a row that starts on `line`.
     pub fn add(&mut self, line: u32, raw: &RawRow) -> Result<(), ReadError> {
+        raw.check_lists_in_strings().map_err(|what| ReadError::at_line(line, what))?;
         // AIPerf keeps a conversation's time in its first turn.
         let listed = raw.get(Field::Turns).and_then(NamedValue::list);
         let first_turn = listed.as_deref().and_then(|turns| turns.first()?.as_object()).map(RawRow::of);

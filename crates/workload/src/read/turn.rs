@@ -88,6 +88,7 @@ impl TurnReader<'_> {
         let mut turns = Vec::new();
         for (index, value) in list.iter().enumerate() {
             let turn = value.as_object().map_or_else(|| RawRow::prompt(entry.name, value), RawRow::of);
+            turn.check_lists_in_strings()?;
             // The first turn's time is the row's, unless the row has its own.
             if index == 0 && !continues && raw.get(Field::Time).is_none() {
                 turn.take(Field::Time);

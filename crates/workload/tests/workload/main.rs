@@ -7,6 +7,7 @@ mod context;
 mod distributions;
 mod fields;
 mod formats;
+mod limits;
 mod plans;
 mod prompts;
 mod spreadsheets;
