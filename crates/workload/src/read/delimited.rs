@@ -11,6 +11,7 @@ use super::lines::{CODE_FENCE, LineCounter};
 use super::number::NumberParser;
 use super::raw_row::{NamedValue, RawRow};
 use super::table::TableBuilder;
+use super::total_row::TotalRows;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The delimiter for a file with one column. It does not occur in text, so commas in prompts split nothing.
@@ -103,7 +104,7 @@ pub fn read(
     };
 
     let (mut names, mut cells) = (StringRecord::new(), StringRecord::new());
-    let header_line = next(&mut names)?.map_or(1, |(line, _)| line);
+    let (header_line, header) = next(&mut names)?.unwrap_or((1, ""));
     let columns: Vec<_> = names
         .iter()
         .enumerate()
@@ -116,9 +117,13 @@ pub fn read(
     }
     let unknown: Vec<_> =
         names.iter().enumerate().filter(|(_, name)| FieldName::of(name).is_none()).collect();
+    let token_columns =
+        columns.iter().filter(|it| matches!(it.key.field, Field::InputTokens | Field::OutputTokens));
+    let prompts = columns.iter().filter(|it| it.key.field == Field::Prompt);
+    let mut totals =
+        TotalRows::new(prompts.map(|it| it.index).collect(), token_columns.clone().map(|it| it.index));
+    let (mut first_total, mut total_count) = (None, 0);
     if delimiter != b',' {
-        let token_columns =
-            columns.iter().filter(|it| matches!(it.key.field, Field::InputTokens | Field::OutputTokens));
         let token_cells = |cells: StringRecord| {
             token_columns.clone().filter_map(move |it| cells.get(it.index).map(String::from))
         };
@@ -138,6 +143,12 @@ pub fn read(
             );
             return Err(ReadError::at_line(line, what));
         }
+        let rest = &text[raw.as_ptr().addr() - text.as_ptr().addr() + raw.len()..];
+        if let Some(label) = totals.label(&cells, || ends_table(rest, header, delimiter)) {
+            first_total.get_or_insert_with(|| format!("{label:?} on line {line}"));
+            total_count += 1;
+            continue;
+        }
         let values: Vec<Value> = columns
             .iter()
             .map(|column| cells.get(column.index).map(|cell| trim_cell(cell, column.key.field, raw)).into())
@@ -150,7 +161,20 @@ pub fn read(
         let filled = unknown.iter().filter(|(index, _)| !cells.get(*index).is_none_or(is_blank));
         table.add(line, &RawRow::new(entries, filled.map(|(_, name)| name.trim()).collect()))?;
     }
+    table.notices.extend(first_total.map(|first| match total_count {
+        1 => format!("the row {first} is taken for a spreadsheet's total, and left out."),
+        _ => format!(
+            "{total_count} rows are taken for a spreadsheet's totals, and left out; the first is {first}."
+        ),
+    }));
     Ok(())
+}
+
+/// Whether `rest` has only blank rows before its end, or before the header of a file that was appended.
+fn ends_table(rest: &str, header: &str, delimiter: u8) -> bool {
+    let is_filler = |c: char| c.is_whitespace() || "\"`".contains(c) || c == char::from(delimiter);
+    let rest = rest.trim_start_matches(is_filler);
+    rest.is_empty() || rest.starts_with(header.trim_start_matches(is_filler))
 }
 
 /// Checks the number of cells on each long line, and the number of rows under the header at `offset`.

@@ -3,6 +3,7 @@
 //! `content` decompresses and decodes the file. `json`, `delimited` and `parquet` each split one kind of
 //! container into raw rows of named values. `fields` says what the names mean, and `table` checks the raw
 //! rows and builds a [`Table`] of them. `field_notices` reports the fields that were ignored or altered.
+//! `limits` says how large a file may be, and each reader checks that before it builds rows.
 
 mod content;
 mod date;
@@ -23,6 +24,7 @@ mod raw_row;
 mod row_lengths;
 mod table;
 mod time_column;
+mod total_row;
 mod turn;
 mod unit;
 

@@ -116,3 +116,36 @@ fn space_inside_a_prompts_quotes_is_part_of_it() {
     let workload = file("w.csv", "id,prompt\n1,\"    return \"\"a\"\"\n\"\n2, padded \n");
     assert_eq!(texts(&workload, one_pass(&workload)), ["    return \"a\"\n", "padded"]);
 }
+
+#[test]
+fn a_row_of_totals_is_left_out_with_a_notice() {
+    for (text, said) in [
+        ("prompt,max_tokens\na,10\nb,20\nTotal,30\n", "\"Total\" on line 4"),
+        ("prompt,max_tokens\na,10\nb,20\n,\nTOTAL:,2\n,\n\n", "\"TOTAL:\" on line 5"),
+        ("id,prompt,max_tokens\n1,a,10\n2,b,20\nGrand Total,,30", "line 4"),
+        ("max_tokens;prompt\n10;a\n20;b\n30,0;Summe", "line 4"),
+        ("at_s,input_tokens,output_tokens\n0,5,10\n1,5,20\nTotal,10,30", "line 4"),
+        ("name,isl,osl\na,5,10\nb,5,20\nSubtotal,10,30\nTotal,10,30", "2 rows"),
+        ("prompt,max_tokens\na,10\nTotal,10\nprompt,max_tokens\nb,20\nTotal,20", "2 rows"),
+    ] {
+        let workload = file("w.csv", text);
+        assert_eq!(outline(&workload).iter().map(|row| row.2).collect::<Vec<_>>(), [10, 20], "{text}");
+        assert_contains(&workload.notices().concat(), &[said, "total", "left out"]);
+    }
+}
+
+#[test]
+fn a_request_that_only_looks_like_a_total_stays() {
+    for text in [
+        "prompt,max_tokens\na,10\nb,20\nTotal,30\nc,5",
+        "prompt\na\nb\nc\nTotal",
+        "id,prompt,max_tokens\n1,a,10\n2,b,20\n3,c,5\n4,Total,7",
+        "prompt,max_tokens\na,10\nb,20\nc,5\nTotal these numbers,35",
+        "task,prompt,max_tokens\nqa,a,10\nqa,b,20\nqa,c,5\nsum,Shorten this,35",
+        "task,isl,osl\nqa,5,10\nqa,5,20\ntotal,900,30\nsum,900,5",
+    ] {
+        let workload = file("w.csv", text);
+        assert_eq!(workload.rows(), Some(4), "{text}");
+        assert!(!workload.notices().concat().contains("left out"), "{text}");
+    }
+}
