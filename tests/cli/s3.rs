@@ -71,6 +71,15 @@ fn a_request_is_signed_with_the_chosen_profiles_key() {
 }
 
 #[test]
+fn no_proxy_with_a_star_covers_an_endpoint_given_by_its_address() {
+    let (scratch, proxy) = (Scratch::new(), Server::start(|_| Reply::new(403, "")));
+    let server = Server::start(|_| Reply::new(403, "").header("connection", "close"));
+    let child = command(&scratch, &server.url, "report s3://bench/run").env("HTTP_PROXY", &proxy.url).spawn();
+    Output::of(child.unwrap()).exits(2);
+    assert!(proxy.requests().is_empty() && !server.requests().is_empty());
+}
+
+#[test]
 fn an_endpoint_that_hangs_up_is_named() {
     let endpoint = format!("http://{}", listen(drop));
     call(&Scratch::new(), &endpoint, "report s3://bench/run")

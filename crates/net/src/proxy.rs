@@ -24,13 +24,17 @@ pub struct Proxies(Arc<Matcher>);
 
 impl Proxies {
     pub fn from_env() -> Self {
-        let no_proxy = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy"));
-        Self::new(Matcher::from_env(), &no_proxy.unwrap_or_default())
+        Self::new(Matcher::from_env(), &no_proxy())
+    }
+
+    /// Whether `NO_PROXY` covers every host, for a client that does not use these rules.
+    pub fn are_disabled() -> bool {
+        covers_all(&no_proxy())
     }
 
     /// `Matcher` applies a `*` in `no_proxy` to names only, while curl and Python apply it to IP addresses too.
     fn new(rules: Matcher, no_proxy: &str) -> Self {
-        if no_proxy.split(',').any(|host| host.trim() == "*") { Self::none() } else { Self(Arc::new(rules)) }
+        if covers_all(no_proxy) { Self::none() } else { Self(Arc::new(rules)) }
     }
 
     /// Rules under which every connection is direct.
@@ -70,6 +74,14 @@ impl Proxies {
         }
         Some(url)
     }
+}
+
+fn no_proxy() -> String {
+    std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default()
+}
+
+fn covers_all(no_proxy: &str) -> bool {
+    no_proxy.split(',').any(|host| host.trim() == "*")
 }
 
 #[cfg(test)]

@@ -56,6 +56,12 @@ pub fn builder(variables: &Variables) -> Result<AmazonS3Builder, String> {
         }
         builder = builder.with_allow_http(endpoint.starts_with("http://"));
     }
+    let has_own_proxy = builder.get_config_value(&Key::Client(ClientConfigKey::ProxyUrl)).is_some();
+    if net::Proxies::are_disabled() && !has_own_proxy {
+        // The client's own reading of `NO_PROXY=*` leaves out IP addresses. It ignores the environment only if it is
+        // given a proxy, so it gets one that applies to no host.
+        builder = builder.with_proxy_url("http://unused.invalid").with_proxy_excludes("*,0.0.0.0/0,::/0");
+    }
     check_credentials(&builder, variables)?;
     Ok(builder)
 }
