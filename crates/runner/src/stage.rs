@@ -66,6 +66,8 @@ impl<'a> StageRunner<'a> {
     pub fn add_failed_stage(&mut self, model: &str, api: Api, level: &Level, error: String) {
         let streamed = !self.run.checked.spec.arms.request.no_stream;
         let record = self.add_stage(model, api, streamed, level, Some(error));
+        // A journal cannot be read without `run.json`. If the disk refuses it, the final write says so.
+        self.folder.write_info(&self.info).ok();
         self.run.recorder.record(Entry::Stage(record));
     }
 

@@ -5,16 +5,15 @@ use std::path::{Path, PathBuf};
 
 use record::RunInfo;
 
-use crate::error::{Context, Error, Result};
+use crate::claim::{claim, refuse_run_files};
+use crate::error::{Context, Result};
+use crate::files::Listing;
 use crate::journal::Journal;
-use crate::layout::{JOURNAL, RUN_INFO, finished_files, is_run_file};
+use crate::layout::{JOURNAL, RUN_INFO, finished_files};
 use crate::records::Records;
 use crate::run_parquet::Checksums;
 use crate::s3::Object;
 use crate::{files, info};
-
-const HOLDS_A_RUN: &str =
-    "already holds a run, which is never overwritten; choose another --out, or remove it";
 
 /// A new run's folder. For a location in S3 it is a local one, which `close` uploads.
 pub struct RunFolder {
@@ -38,12 +37,9 @@ impl RunFolder {
         } else {
             let created = !location.exists();
             fs::create_dir_all(location).context(location, "cannot be created as a folder")?;
-            if finished_files().chain([JOURNAL]).any(|name| location.join(name).exists()) {
-                return Err(Error::new(location, HOLDS_A_RUN));
-            }
             (location.to_owned(), created)
         };
-        let journal = Journal::create(&local.join(JOURNAL)).context(&local, "cannot be written")?;
+        let journal = claim(&local)?;
         let folder = Self { location: location.to_owned(), local, journal, created };
         folder.journal.flush()?;
         Ok(folder)
@@ -89,8 +85,10 @@ impl RunFolder {
 impl Drop for RunFolder {
     fn drop(&mut self) {
         self.journal.flush().ok();
-        if self.journal.is_empty() && fs::remove_file(self.local.join(JOURNAL)).is_ok() {
+        if self.journal.is_empty() && self.local.join(JOURNAL).exists() {
+            // The journal goes last, as a kill that left only `run.json` would block the folder.
             fs::remove_file(self.local.join(RUN_INFO)).ok();
+            fs::remove_file(self.local.join(JOURNAL)).ok();
             if self.created {
                 fs::remove_dir(&self.local).ok();
             }
@@ -101,5 +99,5 @@ impl Drop for RunFolder {
 
 fn refuse_existing_run(prefix: &Object, location: &Path) -> Result<()> {
     let (files, _) = prefix.list()?;
-    if files.iter().any(|name| is_run_file(name)) { Err(Error::new(location, HOLDS_A_RUN)) } else { Ok(()) }
+    refuse_run_files(location, &Listing { files, folders: Vec::new() })
 }

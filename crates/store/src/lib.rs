@@ -8,6 +8,7 @@
 //! [`table`] puts their figures in one table, and [`export`] writes our runs in other tools' formats.
 
 mod atomic;
+mod claim;
 pub mod collect;
 mod collected;
 mod columns;

@@ -11,7 +11,7 @@ use crate::journal::{self, Loss};
 use crate::layout::{DAMAGED_JOURNAL, JOURNAL, PARQUET_FILES, RUN_INFO};
 use crate::recovery::{InFlight, update_stage};
 use crate::s3::Object;
-use crate::{files, info, run_parquet};
+use crate::{atomic, files, info, run_parquet};
 
 enum Source {
     Journal(journal::Reader),
@@ -51,7 +51,12 @@ impl Records {
             .then(|| fetch(JOURNAL).and_then(|()| journal::Reader::open(&local.join(JOURNAL))));
         let journal = journal.transpose()?;
         if !listing.has(RUN_INFO) {
-            return Err(Error::new(location, "is not a run folder: it holds no run.json"));
+            let reason = if journal.is_some() && journal::Reader::has_no_entries(&local.join(JOURNAL)) {
+                "its run was stopped before it recorded anything; a new run can use the folder"
+            } else {
+                "is not a run folder: it holds no run.json"
+            };
+            return Err(Error::new(location, reason));
         }
         let (info, checksums) = info::read(location)?;
         let parquet = || {
@@ -89,10 +94,16 @@ impl Records {
 
     /// Prepares for `seal`: each entry that is read from a local journal is also written to temporary Parquet files.
     pub fn sealing(mut self) -> Self {
+        self.remove_abandoned_files();
         if matches!(self.source, Source::Journal(_)) && self.staging.is_none() {
             self.parquet = Some(run_parquet::Writer::new(&self.local));
         }
         self
+    }
+
+    /// Removes the temporary files that a kill during an earlier write left in the folder.
+    pub(crate) fn remove_abandoned_files(&self) {
+        atomic::remove_abandoned(&self.local);
     }
 
     /// The next entry, or `None` at the end.

@@ -32,11 +32,14 @@ impl SavedRun {
         }
     }
 
-    /// See `Records::sealing`. A folder of shards is never sealed.
+    /// See `Records::sealing`. A folder of shards is never sealed, only cleared of abandoned temporary files.
     pub fn sealing(self) -> Self {
         match self.0 {
             Source::Folder(records) => records.sealing().into(),
-            Source::Shards(_) => self,
+            Source::Shards(ref merged) => {
+                merged.remove_abandoned_files();
+                self
+            }
         }
     }
 

@@ -125,3 +125,13 @@ fn a_shard_that_died_is_named() {
     scratch.call("report out").exits(0).says("shard-1-of-3 did not finish stage 0");
     assert_eq!(scratch.stage("out")["stop"], Value::Null);
 }
+
+#[test]
+fn a_merge_removes_the_temporary_files_that_a_kill_left() {
+    let scratch = Scratch::new();
+    write(&scratch, &three_shards());
+    let left = ["out/.tokometer-abc123.tmp", "out/shard-1-of-3/.tokometer-abc123.tmp"];
+    left.iter().for_each(|name| scratch.write(name, "PAR1"));
+    scratch.call("report out").exits(0);
+    assert_eq!(left.map(|name| scratch.path(name).exists()), [false; 2]);
+}

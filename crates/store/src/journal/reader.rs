@@ -37,6 +37,14 @@ impl Reader {
         Self::new(path, file)
     }
 
+    /// Whether the journal is known to end before its first whole entry. A damaged one may have had entries.
+    pub fn has_no_entries(path: &Path) -> bool {
+        let Some(mut reader) = File::open(path).ok().and_then(|file| Self::new(path, file).ok()) else {
+            return false;
+        };
+        matches!(reader.next(), Ok(None)) && Loss { torn_bytes: 0, ..reader.loss } == Loss::default()
+    }
+
     pub(super) fn new(path: &Path, input: impl Read + 'static) -> Result<Self> {
         let mut input: Box<dyn BufRead> = Box::new(BufReader::with_capacity(BUFFER_BYTES, input));
         let mut start = Vec::new();

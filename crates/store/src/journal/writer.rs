@@ -30,12 +30,8 @@ struct Writer {
 }
 
 impl Journal {
-    /// Fails if the file exists, so of two runs that race for a folder only one gets it.
-    pub(crate) fn create(path: &Path) -> io::Result<Self> {
-        let file = File::create_new(path)?;
-        // The lock tells readers that the run is in progress. Some cluster file systems have no locks, and a run
-        // must still work there.
-        file.try_lock().ok();
+    /// Starts a journal in `file`, the empty file at `path`. Its lock tells readers that the run is in progress.
+    pub(crate) fn new(path: &Path, file: File) -> io::Result<Self> {
         let read_handle = File::open(path)?;
         let unsaved = header();
         Ok(Self(Arc::new(Mutex::new(Writer {

@@ -8,12 +8,14 @@ use record::{ClientHealth, Entry, Nanos, RunInfo, Shard, StageEnd, StageRecord, 
 
 use super::check::{self, LeftOut};
 use super::reader::ShardReader;
+use crate::atomic;
 use crate::error::{Error, Result};
 use crate::layout::parse_shard_folder;
 use crate::records::Records;
 
 /// The entries of several shards as one stream, with times counted from the earliest shard's origin.
 pub struct MergedShards {
+    location: PathBuf,
     readers: Vec<ShardReader>,
     left_out: LeftOut,
     /// For each stage, the index of the one reader whose scrapes are used. All shards scrape the same server, so
@@ -46,11 +48,22 @@ impl MergedShards {
             reader.offset = Nanos(reader.records.info.origin_unix_ns) - Nanos(origin);
             reader.advance()?;
         }
-        Ok(Self { readers, left_out: LeftOut { mismatched, unreadable }, scrape_source: BTreeMap::new() })
+        Ok(Self {
+            location: location.to_owned(),
+            readers,
+            left_out: LeftOut { mismatched, unreadable },
+            scrape_source: BTreeMap::new(),
+        })
     }
 
     pub fn records(&self) -> impl Iterator<Item = &Records> {
         self.readers.iter().map(|reader| &reader.records)
+    }
+
+    /// See `Records::remove_abandoned_files`.
+    pub fn remove_abandoned_files(&self) {
+        atomic::remove_abandoned(&self.location);
+        self.records().for_each(Records::remove_abandoned_files);
     }
 
     /// The first shard, if the merged requests are not exactly one server's load: a shard is missing, or used other

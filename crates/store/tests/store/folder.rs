@@ -55,6 +55,81 @@ fn a_run_that_never_began_leaves_its_location_free() {
     assert_eq!(file_names(parent.path()), [""; 0]);
 }
 
+fn journal_of(entries: &[Entry]) -> Vec<u8> {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), entries);
+    fs::read(folder.path().join("journal.bin")).unwrap()
+}
+
+#[test]
+fn a_run_that_was_killed_before_its_first_whole_entry_leaves_its_folder_usable() {
+    let journal = journal_of(&entries()[..1]);
+    for length in [0, 5, 16, 17, journal.len() - 1] {
+        for has_info in [false, true] {
+            let folder = tempdir().unwrap();
+            fs::write(folder.path().join("journal.bin"), &journal[..length]).unwrap();
+            fs::write(folder.path().join(".tokometer-abc123.tmp"), "{").unwrap();
+            if has_info {
+                fs::write(folder.path().join("run.json"), serde_json::to_vec(&support::info()).unwrap())
+                    .unwrap();
+            } else {
+                assert!(open_error(folder.path()).contains("a new run can use the folder"));
+            }
+            let next = RunFolder::create(folder.path()).unwrap();
+            assert_eq!(file_names(folder.path()), ["journal.bin"]);
+            entries().iter().try_for_each(|entry| next.journal().append(entry)).unwrap();
+            drop(next);
+            assert!(fs::read(folder.path().join("journal.bin")).unwrap() == journal_of(&entries()));
+        }
+    }
+}
+
+#[test]
+fn a_file_that_may_hold_results_is_never_taken_for_a_run_that_recorded_nothing() {
+    let whole = journal_of(&entries()[..1]);
+    let mut damaged = whole.clone();
+    damaged[30] ^= 1;
+    for (name, bytes, says) in [
+        ("journal.bin", whole.as_slice(), "already holds a run"),
+        ("journal.bin", &damaged, "already holds a run"),
+        ("journal.bin", b"another program's", "already holds a run"),
+        ("run.json", b"{}", "already holds run.json"),
+        ("summary.json", b"{}", "already holds summary.json"),
+    ] {
+        let folder = tempdir().unwrap();
+        fs::write(folder.path().join(name), bytes).unwrap();
+        assert!(RunFolder::create(folder.path()).err().unwrap().reason.contains(says), "{name}");
+        assert_eq!(file_names(folder.path()), [name]);
+        assert_eq!(fs::read(folder.path().join(name)).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn a_live_run_keeps_its_folder_before_it_has_recorded_anything() {
+    let parent = tempdir().unwrap();
+    let folder = RunFolder::create(parent.path()).unwrap();
+    folder.write_info(&support::info()).unwrap();
+    assert!(RunFolder::create(parent.path()).err().unwrap().reason.contains("still being written"));
+    assert_eq!(file_names(parent.path()), ["journal.bin", "run.json"]);
+}
+
+#[test]
+fn sealing_removes_abandoned_temporary_files_and_no_others() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &entries());
+    let mut other_report = Records::open(folder.path()).unwrap().sealing();
+    for name in [".tokometer-abc123.tmp", "notes.tmp"] {
+        fs::write(folder.path().join(name), "PAR1").unwrap();
+    }
+    drop(Records::open(folder.path()).unwrap().sealing());
+    drain(&mut other_report);
+    other_report.seal(|| Ok(())).unwrap();
+    assert_eq!(
+        file_names(folder.path()),
+        ["chunks.parquet", "notes.tmp", "requests.parquet", "run.json", "server.parquet", "timings.parquet"]
+    );
+}
+
 #[test]
 fn a_run_that_is_being_written_is_refused() {
     let parent = tempdir().unwrap();
