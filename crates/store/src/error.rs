@@ -1,6 +1,8 @@
 //! What can go wrong with saved results.
 
+use std::any::Any;
 use std::fmt::Display;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 /// The result of any operation of this crate.
@@ -14,8 +16,8 @@ pub struct Error {
     pub location: PathBuf,
     /// The rest of a sentence about the location, such as "is empty".
     pub reason: String,
-    /// The data may be intact: S3 failed, the run is still being written, or a newer version wrote it. A caller
-    /// that skips damaged data must not skip this.
+    /// The data may be intact: the system or S3 failed, the run is still being written, or a newer version wrote
+    /// it. A caller that skips damaged data must not skip this.
     pub(crate) unavailable: bool,
 }
 
@@ -34,9 +36,21 @@ pub(crate) trait Context<T> {
     fn context(self, location: &Path, what: &str) -> Result<T>;
 }
 
-impl<T, E: Display> Context<T> for Result<T, E> {
+impl<T, E: Display + Any> Context<T> for Result<T, E> {
     fn context(self, location: &Path, what: &str) -> Result<T> {
-        self.map_err(|error| Error::new(location, format_args!("{what}: {error}")))
+        self.map_err(|error| Error {
+            unavailable: (&error as &dyn Any).downcast_ref().is_some_and(is_system_failure),
+            ..Error::new(location, format_args!("{what}: {error}"))
+        })
+    }
+}
+
+/// Whether the error says nothing about the data, as when open files or memory run out, or a mount is lost.
+fn is_system_failure(error: &io::Error) -> bool {
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::IsADirectory => false,
+        ErrorKind::OutOfMemory => true,
+        _ => error.raw_os_error().is_some(),
     }
 }
 

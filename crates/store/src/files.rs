@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use crate::atomic;
 use crate::error::{Context, Error, Result};
+use crate::layout::parse_shard_folder;
 use crate::s3::Object;
 
 /// The sorted names of the files and folders directly inside a folder.
@@ -38,6 +39,13 @@ pub(crate) fn list(location: &Path) -> Result<Option<Listing>> {
                 Ok(found) if found.is_dir() => listing.folders.push(name),
                 // Pipes and devices are left out, as opening one could block for ever.
                 Ok(found) if !found.is_file() => {}
+                // A folder that cannot be reached must give its error when it is read, and not pass for absent.
+                Err(_)
+                    if parse_shard_folder(&name).is_some()
+                        || entry.file_type().is_ok_and(|kind| kind.is_dir()) =>
+                {
+                    listing.folders.push(name)
+                }
                 _ => listing.files.push(name),
             }
         }

@@ -67,7 +67,10 @@ impl Records {
         // hold the entries that a full disk kept out of the journal.
         let source = match journal.map(Source::Journal) {
             Some(journal) if checksums.is_empty() => journal,
-            Some(journal) => parquet().unwrap_or(journal),
+            Some(journal) => match parquet() {
+                Err(error) if !error.unavailable => journal,
+                other => other?,
+            },
             None => parquet()?,
         };
         Ok(Self::new(info, &local, source, staging))

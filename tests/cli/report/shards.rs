@@ -1,10 +1,12 @@
 //! Tests of merging shards whose clocks and records are known.
 
+use std::process::{Command, Stdio};
+
 use record::{Entry, Moment, Quantity, Sample, Scrape, Shard};
 use serde_json::Value;
 
 use super::fake_run::{FakeRun, ORIGIN, assert_near, ms};
-use crate::support::{Scratch, warnings};
+use crate::support::{BINARY, Output, Scratch, warnings};
 
 /// Shard `index` of 3. Its process began `index` seconds after the first, and all start 5 s after that one.
 fn shard(index: u32, ttfts: &[i64]) -> FakeRun {
@@ -134,4 +136,61 @@ fn a_merge_removes_the_temporary_files_that_a_kill_left() {
     left.iter().for_each(|name| scratch.write(name, "PAR1"));
     scratch.call("report out").exits(0);
     assert_eq!(left.map(|name| scratch.path(name).exists()), [false; 2]);
+}
+
+/// Writes `count` shards of one request each, as they are after a crash, and returns their folders.
+fn many_shards(scratch: &Scratch, count: u32) -> Vec<String> {
+    let crash = |index| {
+        let (mut run, shard) = (FakeRun::new(&format!("id{index}")).reply(0, 0, 100), Shard { index, count });
+        run.info.shard = Some(shard);
+        let folder = format!("out/{}", store::shard_folder(shard));
+        run.crash(scratch, &folder);
+        folder
+    };
+    (0..count).map(crash).collect()
+}
+
+fn merge_with_open_files(scratch: &Scratch, limit: u32) -> Output {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("ulimit -n {limit} && exec \"$0\" report out"), BINARY]);
+    Output::of(
+        shell.current_dir(scratch.path("")).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
+    )
+}
+
+#[test]
+fn more_finished_shards_merge_than_files_can_be_open() {
+    let scratch = Scratch::new();
+    for folder in many_shards(&scratch, 40) {
+        let mut records = store::Records::open(&scratch.path(folder)).unwrap().sealing();
+        while records.next_entry().unwrap().is_some() {}
+        records.seal(|| Ok(())).unwrap();
+    }
+    merge_with_open_files(&scratch, 32).exits(0);
+    assert_eq!(scratch.stage("out")["requests"]["ok"], 40);
+}
+
+#[test]
+fn running_out_of_open_files_is_no_damage_and_keeps_the_summary() {
+    let scratch = Scratch::new();
+    many_shards(&scratch, 40);
+    scratch.call("report out").exits(0);
+    let whole = scratch.read("out/summary.json");
+    let output = merge_with_open_files(&scratch, 32).exits(2).says("Too many open files");
+    assert!(!output.stderr.contains("damaged") && !output.stderr.contains("missing"), "{}", output.stderr);
+    assert_eq!(scratch.read("out/summary.json"), whole);
+}
+
+#[test]
+fn a_damaged_shard_is_left_out_but_an_unreachable_one_stops_the_merge() {
+    let scratch = Scratch::new();
+    write(&scratch, &three_shards());
+    scratch.write("out/shard-1-of-3/run.json", "{");
+    scratch.call("report out").exits(1).says("shard-1-of-3 (is damaged");
+    let before = scratch.read("out/summary.json");
+    // A link to itself gives an error of the system, even to root.
+    std::fs::remove_dir_all(scratch.path("out/shard-2-of-3")).unwrap();
+    std::os::unix::fs::symlink("shard-2-of-3", scratch.path("out/shard-2-of-3")).unwrap();
+    scratch.call("report out").exits(2).says("shard-2-of-3: cannot be read");
+    assert_eq!(scratch.read("out/summary.json"), before);
 }

@@ -4,6 +4,7 @@
 //! a query. A `u64` keeps its bits, and so reads back unchanged.
 
 mod read;
+mod source;
 mod write;
 
 pub use read::{Reader, Row};

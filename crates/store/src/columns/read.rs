@@ -1,7 +1,6 @@
 //! Reads rows from a Parquet file.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -19,6 +18,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::metadata::{ColumnChunkMetaData, KeyValue};
 use record::Nanos;
 
+use super::source::Source;
 use super::{FORMAT_KEY, Value};
 use crate::error::{Context, Error, Result, check_format};
 
@@ -79,6 +79,7 @@ fn has_negative_range(chunk: &ColumnChunkMetaData) -> bool {
 /// A cursor over the rows of a file, which holds one batch of them in memory.
 pub struct Reader {
     location: PathBuf,
+    source: Source,
     batches: ParquetRecordBatchReader,
     footer: Vec<KeyValue>,
     names: Vec<String>,
@@ -92,10 +93,11 @@ pub struct Reader {
 impl Reader {
     /// Opens the local file `path`, which messages call `location`.
     pub fn open(path: &Path, location: &Path) -> Result<Self> {
-        let file = File::open(path).context(location, "cannot be read")?;
+        let source = Source::new(path, location)?;
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)
-            .context(location, DAMAGED)?;
+        let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(source.clone(), options)
+            .context(location, DAMAGED)
+            .map_err(|error| source.explain(error))?;
         let mut column_chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());
         if column_chunks.any(has_negative_range) {
             return Err(Error::new(location, DAMAGED));
@@ -104,7 +106,8 @@ impl Reader {
             location: location.to_owned(),
             footer: builder.metadata().file_metadata().key_value_metadata().cloned().unwrap_or_default(),
             names: builder.schema().fields().iter().map(|field| field.name().clone()).collect(),
-            batches: builder.build().context(location, DAMAGED)?,
+            batches: builder.build().context(location, DAMAGED).map_err(|error| source.explain(error))?,
+            source,
             columns: Vec::new(),
             batch_rows: 0,
             row: 0,
@@ -134,8 +137,9 @@ impl Reader {
     pub fn peek(&mut self) -> Result<Option<Row<'_>>> {
         while self.row >= self.batch_rows {
             // The decoder panics on some kinds of damage. One bad file must not abort a search through many.
-            let next = record::catch_panic(|| self.batches.next()).ok_or_else(|| self.error(DAMAGED))?;
-            let Some(batch) = next.transpose().context(&self.location, DAMAGED)? else {
+            let next = record::catch_panic(|| self.batches.next()).ok_or_else(|| self.error(DAMAGED));
+            let next = next.and_then(|next| next.transpose().context(&self.location, DAMAGED));
+            let Some(batch) = next.map_err(|error| self.source.explain(error))? else {
                 return Ok(None);
             };
             self.columns = batch.columns().iter().map(Column::of).collect();

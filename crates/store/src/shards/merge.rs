@@ -24,9 +24,10 @@ pub struct MergedShards {
 }
 
 impl MergedShards {
-    /// Opens the shard `folders` of the run at `location`. Damaged and mismatched shards are left out.
+    /// Opens the shard `folders` of the run at `location`. Damaged and mismatched shards are left out. A shard
+    /// that may be intact but cannot be read now fails the merge.
     pub fn open(location: &Path, folders: &[PathBuf]) -> Result<Self> {
-        // Each shard keeps four files open.
+        // A shard that is read from its journal keeps that file open.
         net::raise_open_files();
         let (mut readers, mut unreadable) = (Vec::new(), Vec::new());
         for folder in folders {

@@ -217,3 +217,25 @@ fn a_changed_byte_in_a_parquet_file_is_noticed() {
     fs::write(&path, bytes).unwrap();
     assert!(open_error(folder.path()).contains("chunks.parquet: does not match its checksum"));
 }
+
+#[test]
+fn a_parquet_file_that_cannot_be_read_now_is_not_called_damaged() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &entries());
+    seal(folder.path());
+    let mut records = Records::open(folder.path()).unwrap();
+    fs::write(folder.path().join("requests.parquet"), "replaced").unwrap();
+    assert_eq!(records.next_entry().unwrap_err().reason, "cannot be read: it was changed meanwhile");
+}
+
+#[test]
+fn a_short_journal_does_not_stand_in_for_parquet_files_that_cannot_be_read_now() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &entries());
+    seal(folder.path());
+    fs::write(folder.path().join("journal.bin"), journal_of(&entries()[..3])).unwrap();
+    // A link to itself gives an error of the system, even to root.
+    fs::remove_file(folder.path().join("chunks.parquet")).unwrap();
+    std::os::unix::fs::symlink("chunks.parquet", folder.path().join("chunks.parquet")).unwrap();
+    assert!(open_error(folder.path()).contains("chunks.parquet: cannot be read"));
+}
