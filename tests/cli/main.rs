@@ -11,6 +11,7 @@ mod faults;
 mod html;
 mod job;
 mod keys;
+mod killed;
 mod load_control;
 mod probe;
 mod real_engines;

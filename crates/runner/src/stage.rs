@@ -69,6 +69,7 @@ impl<'a> StageRunner<'a> {
         // A journal cannot be read without `run.json`. If the disk refuses it, the final write says so.
         self.folder.write_info(&self.info).ok();
         self.run.recorder.record(Entry::Stage(record));
+        self.run.recorder.flush().ok();
     }
 
     fn add_stage(
@@ -104,7 +105,10 @@ impl<'a> StageRunner<'a> {
         let with_lengths = Level { lengths: checked.workload.lengths(&settings), ..level.clone() };
         let mut record =
             self.add_stage(&arm.stage.model, encoder.api, encoder.options.stream, &with_lengths, None);
-        self.folder.write_info(&self.info).map_err(Error::storage)?;
+        // Only a new model adds something to `run.json` that the journal does not hold.
+        if !settings.sent_before {
+            self.folder.write_info(&self.info).map_err(Error::storage)?;
+        }
         let stage = StageConfig {
             index: record.plan.index,
             pace: match level.load {
@@ -150,6 +154,8 @@ impl<'a> StageRunner<'a> {
 
         record.end = end.as_ref().ok().copied();
         strategy.observe(&run.recorder.record(Entry::Stage(record.clone())));
+        // A long pause may follow. A write that fails is tried again, and reported, by the next stage.
+        run.recorder.flush().ok();
         self.info.stages[stage.index as usize] = record;
         end.map(drop)
     }

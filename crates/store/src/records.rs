@@ -22,7 +22,7 @@ enum Source {
 ///
 /// `Entry::Sent` is never returned. A request that was sent and has no outcome comes at the end, as cancelled.
 pub struct Records {
-    /// Complete once the entries have been read, as stage records bring it up to date.
+    /// Complete once the entries have been read, as stage records bring it up to date. Its stages are sorted.
     pub info: RunInfo,
     /// The run folder, or the local copy of one in S3.
     local: PathBuf,
@@ -90,7 +90,8 @@ impl Records {
         Self::new(info.clone(), local, Source::Journal(journal), None)
     }
 
-    fn new(info: RunInfo, local: &Path, source: Source, staging: Option<TempDir>) -> Self {
+    fn new(mut info: RunInfo, local: &Path, source: Source, staging: Option<TempDir>) -> Self {
+        info.stages.sort_by_key(|stage| stage.plan.index);
         let (local, in_flight) = (local.to_owned(), InFlight::default());
         Self { info, local, source, in_flight, cancelled: None, parquet: None, staging }
     }

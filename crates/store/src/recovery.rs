@@ -67,12 +67,9 @@ impl InFlight {
 /// Updates `info` with a stage's record from the journal, unless `info` already has that stage's end. Either
 /// `run.json` or the journal may be ahead of the other, as a write to either may have failed.
 pub fn update_stage(info: &mut RunInfo, stage: &StageRecord) {
-    match info.stages.iter_mut().find(|known| known.plan.index == stage.plan.index) {
-        Some(known) if known.end.is_some() || known.error.is_some() => {}
-        Some(known) => known.clone_from(stage),
-        None => {
-            info.stages.push(stage.clone());
-            info.stages.sort_by_key(|stage| stage.plan.index);
-        }
+    match info.stages.binary_search_by_key(&stage.plan.index, |known| known.plan.index) {
+        Ok(at) if info.stages[at].end.is_some() || info.stages[at].error.is_some() => {}
+        Ok(at) => info.stages[at].clone_from(stage),
+        Err(at) => info.stages.insert(at, stage.clone()),
     }
 }

@@ -1,5 +1,6 @@
 //! Recognises our run folders, and folders of shards, by the files in them.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
@@ -7,7 +8,7 @@ use crate::files::{self, Listing};
 use crate::layout::{JOURNAL, REQUESTS, RUN_INFO, is_run_file, parse_shard_folder};
 
 /// Where one of our runs is saved.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct RunLocation {
     /// The run folder, or the folder that holds the shard folders.
     pub folder: PathBuf,
@@ -47,19 +48,41 @@ impl RunLocation {
                 .filter(|_| run.shards.is_empty())
                 .map(|_| files::parent(&run.folder).to_owned())
         };
-        let mut joined: Vec<Self> = Vec::new();
+        let mut siblings: HashMap<PathBuf, Vec<PathBuf>> = HashMap::new();
         for run in &runs {
-            let siblings = runs
-                .iter()
-                .filter(|other| shard_parent(other).is_some() && shard_parent(other) == shard_parent(run));
-            let shards: Vec<PathBuf> = siblings.map(|shard| shard.folder.clone()).collect();
-            let run = shard_parent(run)
-                .filter(|_| shards.len() > 1)
-                .map_or_else(|| run.clone(), |folder| Self { folder, shards });
-            if !joined.contains(&run) {
-                joined.push(run);
+            if let Some(parent) = shard_parent(run) {
+                siblings.entry(parent).or_default().push(run.folder.clone());
             }
         }
-        joined
+        // A joined run takes the position of its first shard.
+        let joined = runs.into_iter().filter_map(|run| {
+            let Some(folder) = shard_parent(&run) else { return Some(run) };
+            let shards = siblings.remove(&folder)?;
+            Some(if shards.len() > 1 { Self { folder, shards } } else { run })
+        });
+        let mut seen = HashSet::new();
+        joined.filter(|run| seen.insert(run.clone())).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// At this size, comparing each folder with every other would take hours.
+    #[test]
+    fn shards_are_joined_in_order_among_very_many_runs() {
+        let alone = |name: String| RunLocation { folder: name.into(), shards: Vec::new() };
+        let (mut found, mut expected) = (Vec::new(), Vec::new());
+        for index in 0..25_000 {
+            let [first, second] = [0, 1].map(|shard| alone(format!("pair{index}/shard-{shard}-of-2")));
+            let others = [format!("run{index}"), format!("lone{index}/shard-0-of-2")].map(alone);
+            let shards = vec![first.folder.clone(), second.folder.clone()];
+            expected.push(RunLocation { folder: format!("pair{index}").into(), shards });
+            expected.extend(others.clone());
+            found.extend([first].into_iter().chain(others).chain([second]));
+        }
+        found.push(expected[0].clone());
+        assert!(RunLocation::join_shards(found) == expected);
     }
 }

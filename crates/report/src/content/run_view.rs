@@ -55,7 +55,9 @@ impl<'a> RunView<'a> {
     }
 
     pub(crate) fn detail_of(&self, stage: &StageSummary) -> Option<&'a StageDetail> {
-        self.detail?.stages.iter().find(|detail| detail.index == stage.index)
+        // The analysis lists stages in the order of their indices.
+        let details = &self.detail?.stages;
+        details.get(details.binary_search_by_key(&stage.index, |detail| detail.index).ok()?)
     }
 
     /// Whether it sent one prompt a few times, so that single requests say more than percentiles.

@@ -1,5 +1,6 @@
 //! Reads runs for a report, and rebuilds the results of our own on the way.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use analysis::Detail;
@@ -111,8 +112,12 @@ impl Gathered {
             })
         };
         let all: Vec<_> = self.runs.iter().map(candidates).collect();
+        let mut uses: HashMap<(usize, &String), usize> = HashMap::new();
+        all.iter()
+            .flat_map(|forms| forms.iter().enumerate())
+            .for_each(|name| *uses.entry(name).or_default() += 1);
         let name = |(at, own): (usize, &[String; 2])| {
-            let alone = |&form: &usize| all.iter().filter(|other| other[form] == own[form]).count() == 1;
+            let alone = |&form: &usize| uses[&(form, &own[form])] == 1;
             (0..2).find(alone).map_or_else(|| format!("{} #{}", own[1], at + 1), |form| own[form].clone())
         };
         all.iter().enumerate().map(name).collect()

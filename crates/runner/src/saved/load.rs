@@ -1,5 +1,6 @@
 //! Analyses saved runs from their raw records. Nothing is written.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use analysis::Analysis;
@@ -29,6 +30,7 @@ pub fn load_distinct(locations: &[PathBuf], notify: impl Fn(&str)) -> Result<Vec
         return Err(Error::input(error));
     }
     let mut runs: Vec<(String, Analysis)> = Vec::new();
+    let mut names_by_id: HashMap<String, String> = HashMap::new();
     for input in found.inputs {
         let location = match input {
             Input::Records(location) => location,
@@ -41,9 +43,12 @@ pub fn load_distinct(locations: &[PathBuf], notify: impl Fn(&str)) -> Result<Vec
             }
         };
         let (name, (_, analysis)) = (location.folder.display().to_string(), load(&location.folder, &notify)?);
-        match runs.iter().find(|(_, known)| known.summary.run_id == analysis.summary.run_id) {
-            Some((first, _)) => notify(&format!("{name}: skipped, as it is the same run as {first}")),
-            None => runs.push((name, analysis)),
+        match names_by_id.get(&analysis.summary.run_id) {
+            Some(first) => notify(&format!("{name}: skipped, as it is the same run as {first}")),
+            None => {
+                names_by_id.insert(analysis.summary.run_id.clone(), name.clone());
+                runs.push((name, analysis));
+            }
         }
     }
     let names: Vec<_> = locations.iter().map(|location| location.to_string_lossy()).collect();

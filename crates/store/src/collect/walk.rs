@@ -95,7 +95,7 @@ impl Walk {
                 self.visit_file(&location.join(name));
             }
         }
-        let shards = run.as_ref().map(|run| run.shards.clone()).unwrap_or_default();
+        let shards: HashSet<PathBuf> = run.iter().flat_map(|run| run.shards.clone()).collect();
         self.runs.extend(run);
         let visible = listing.folders.iter().filter(|name| !name.starts_with('.'));
         for folder in visible.map(|name| location.join(name)).filter(|folder| !shards.contains(folder)) {

@@ -1,5 +1,7 @@
 //! Finds the shards that are missing, late, or from another plan.
 
+use std::collections::BTreeMap;
+
 use analysis::summary::Gate;
 use analysis::{Summary, Warning, WarningCode};
 use record::{Nanos, Shard, Stop};
@@ -86,13 +88,14 @@ pub fn add_warnings(readers: &[ShardReader], left_out: &LeftOut, summary: &mut S
         let remedy = "Give every shard the same flags, --seed and --salt, and each run its own --out.";
         fail(WarningCode::MismatchedShard, message.clone(), remedy);
     }
+    let first_starts = first_starts(readers);
     for reader in readers {
-        if let Some(message) = late_start(reader, readers) {
+        if let Some(message) = late_start(reader, &first_starts) {
             let remedy =
                 "Choose a later --start-at and synchronise the clocks. The load was lower until it joined.";
             summary.warnings.push(Warning::new(WarningCode::LateShard, message, remedy));
         }
-        if let Some(stage) = unfinished_stage(reader, readers) {
+        if let Some(stage) = unfinished_stage(reader, &first_starts) {
             let message = format!("{} did not finish stage {stage}", reader.name);
             let remedy = "Read its log. The load was lower from the moment that it stopped.";
             summary.warnings.push(Warning::new(WarningCode::StoppedEarly, message, remedy));
@@ -119,15 +122,28 @@ fn missing_shards(readers: &[ShardReader], left_out: &LeftOut) -> Option<String>
     (!names.is_empty()).then(|| format!("missing from the run: {}", names.join(", ")))
 }
 
+/// When each stage, by its index, began in the shard that began it first.
+fn first_starts(readers: &[ShardReader]) -> BTreeMap<u32, Nanos> {
+    let mut starts = BTreeMap::new();
+    for reader in readers {
+        for stage in &reader.records.info.stages {
+            let started = stage.started + reader.offset;
+            let first = starts.entry(stage.plan.index).or_insert(started);
+            *first = started.min(*first);
+        }
+    }
+    starts
+}
+
 /// A message for the first stage that the shard began late. Its first stage is compared with `--start-at`, and
 /// every stage with the shard that began it first.
-fn late_start(reader: &ShardReader, readers: &[ShardReader]) -> Option<String> {
+fn late_start(reader: &ShardReader, first_starts: &BTreeMap<u32, Nanos>) -> Option<String> {
     let info = &reader.records.info;
     info.stages.iter().enumerate().find_map(|(position, stage)| {
         let index = stage.plan.index;
         let after_start_at =
             info.start_at.filter(|_| position == 0).map(|start| (stage.started - start, "--start-at"));
-        let first = readers.iter().filter_map(|other| other.stage(index)).map(|stage| stage.started).min()?;
+        let first = *first_starts.get(&index)?;
         let after_first = (stage.started + reader.offset - first, "the first shard");
         let (delay, reference) =
             after_start_at.into_iter().chain([after_first]).find(|(delay, _)| *delay > MAX_START_DELAY)?;
@@ -136,13 +152,12 @@ fn late_start(reader: &ShardReader, readers: &[ShardReader]) -> Option<String> {
 }
 
 /// The first stage that some shard began and this shard did not finish.
-fn unfinished_stage(reader: &ShardReader, readers: &[ShardReader]) -> Option<u32> {
-    let indices = readers.iter().flat_map(|other| &other.records.info.stages).map(|stage| stage.plan.index);
+fn unfinished_stage(reader: &ShardReader, first_starts: &BTreeMap<u32, Nanos>) -> Option<u32> {
     let finished = |index| {
         reader.stage(index).is_some_and(|stage| {
             stage.error.is_some()
                 || stage.end.is_some_and(|end| !matches!(end.stop, Stop::Interrupted | Stop::StorageFailed))
         })
     };
-    indices.filter(|&index| !finished(index)).min()
+    first_starts.keys().copied().find(|&index| !finished(index))
 }

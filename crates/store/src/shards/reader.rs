@@ -31,7 +31,8 @@ impl ShardReader {
 
     /// This shard's record of a stage, with `offset` added.
     pub fn stage(&self, index: u32) -> Option<StageRecord> {
-        let mut stage = self.records.info.stages.iter().find(|stage| stage.plan.index == index)?.clone();
+        let stages = &self.records.info.stages;
+        let mut stage = stages[stages.binary_search_by_key(&index, |stage| stage.plan.index).ok()?].clone();
         shift_stage(&mut stage, self.offset);
         Some(stage)
     }

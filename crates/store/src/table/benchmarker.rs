@@ -1,5 +1,6 @@
 //! Turns runs into rows with the columns of inference-benchmarker's `parse_results.py`, and such rows back into runs.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use analysis::StageSummary;
@@ -102,6 +103,7 @@ fn row(run: &Collected, stage: &StageSummary, result: &Value) -> Vec<Value> {
 /// Rebuilds the tool's own documents from the rows, one for each model, run id and set of tags, and reads those.
 pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
     let mut groups: Vec<(Value, Vec<Value>)> = Vec::new();
+    let (mut group_indices, mut seen_results) = (HashMap::new(), HashSet::new());
     for row in rows {
         let cells = |columns: &[KeyColumn]| -> Result<Value> {
             columns
@@ -119,10 +121,12 @@ pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
         }
         let meta: Value = MAIN_TAGS.into_iter().map(|tag| (tag, row.tag(tag))).collect();
         let config = json!({"model_name": row.text("model"), "run_id": row.text("run_id"), "meta": meta});
-        match groups.iter_mut().find(|(known, _)| *known == config) {
-            Some((_, results)) if results.contains(&result) => {}
-            Some((_, results)) => results.push(result),
-            None => groups.push((config, vec![result])),
+        let index = *group_indices.entry(config.clone()).or_insert(groups.len());
+        if index == groups.len() {
+            groups.push((config, Vec::new()));
+        }
+        if seen_results.insert((index, result.to_string())) {
+            groups[index].1.push(result);
         }
     }
     let runs = groups

@@ -1,6 +1,6 @@
 //! Turns runs into rows with our own columns, and such rows back into runs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use analysis::{Metric, StageSummary};
@@ -135,16 +135,14 @@ fn cells(run: &Collected, stage: &StageSummary, other_tags: &BTreeSet<&str>) -> 
 /// Groups rows into runs by their run id, tags, tool, source and start time. The rows need not be adjacent.
 pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
     let mut runs: Vec<Collected> = Vec::new();
+    let (mut run_indices, mut seen_stages) = (HashMap::new(), HashSet::new());
     for row in rows {
         check_format(location, row.get("format", Int)?.as_u64().unwrap_or(0))?;
         let new = read_run(row, location)?;
-        let same = |old: &Collected| {
-            let (a, b) = (&old.summary, &new.summary);
-            a.run_id == b.run_id
-                && a.tags == b.tags
-                && (old.tool, &old.source, &old.started) == (new.tool, &new.source, &new.started)
-        };
-        let index = runs.iter().rposition(same).unwrap_or(runs.len());
+        let Collected { tool, source, started, summary, .. } = &new;
+        let key =
+            (tool.as_str(), source.clone(), started.clone(), summary.run_id.clone(), summary.tags.clone());
+        let index = *run_indices.entry(key).or_insert(runs.len());
         if index == runs.len() {
             runs.push(new);
         }
@@ -155,7 +153,7 @@ pub fn runs(rows: &[Row], location: &Path) -> Result<Vec<Collected>> {
         if row.get("warmup", Bool)? == true {
             run.warmups.push(stage.index);
         }
-        if run.summary.stages.iter().all(|known| json!(known) != json!(stage)) {
+        if seen_stages.insert((index, json!(stage).to_string())) {
             run.summary.stages.push(stage);
         }
     }
