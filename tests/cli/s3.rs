@@ -108,6 +108,23 @@ fn a_bucket_that_cannot_be_written_is_refused_before_the_load() {
 }
 
 #[test]
+fn a_refusal_names_the_right_that_is_missing() {
+    let (scratch, server) = (Scratch::new(), IdlePort::open());
+    let run = format!("run http://{} --out s3://bench/run", server.address);
+    let listless = refusing("list-type");
+    call(&scratch, &listless, &run)
+        .exits(2)
+        .says("cannot be checked for an earlier run")
+        .says("right to list (s3:ListBucket)");
+    call(&scratch, &listless, "report s3://bench/run").exits(2).says("right to list (s3:ListBucket)");
+    call(&scratch, &refusing("PUT"), &run).exits(2).says("right to write (s3:PutObject)");
+    call(&scratch, &refusing("HEAD"), "report s3://bench/v.json")
+        .exits(2)
+        .says("right to read (s3:GetObject)");
+    assert!(!server.was_contacted());
+}
+
+#[test]
 fn a_run_that_cannot_be_uploaded_is_shown_and_kept() {
     let scratch = Scratch::new();
     let sim = scratch.sim("");

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use record::RunInfo;
 
 use crate::claim::{claim, refuse_run_files};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::files::Listing;
 use crate::journal::Journal;
 use crate::layout::{JOURNAL, RUN_INFO, finished_files};
@@ -98,6 +98,9 @@ impl Drop for RunFolder {
 }
 
 fn refuse_existing_run(prefix: &Object, location: &Path) -> Result<()> {
-    let (files, _) = prefix.list()?;
+    let (files, _) = prefix.list().map_err(|error| Error {
+        reason: format!("cannot be checked for an earlier run: {}", error.reason),
+        ..error
+    })?;
     refuse_run_files(location, &Listing { files, folders: Vec::new() })
 }

@@ -6,8 +6,27 @@ use super::config;
 const MAX_CODE_CHARS: usize = 60;
 const MAX_CAUSE_CHARS: usize = 200;
 
+/// What a call to S3 does, which decides the right that it needs.
+#[derive(Clone, Copy)]
+pub enum Action {
+    List,
+    Read,
+    Write,
+}
+
+impl Action {
+    /// Its verb, and the name of its right in a policy.
+    fn verb_and_right(self) -> (&'static str, &'static str) {
+        match self {
+            Self::List => ("list", "s3:ListBucket"),
+            Self::Read => ("read", "s3:GetObject"),
+            Self::Write => ("write", "s3:PutObject"),
+        }
+    }
+}
+
 /// The cause and what to try. The store's reply is left out, as it may repeat the access key.
-pub fn explain(error: &object_store::Error, endpoint: &str) -> String {
+pub fn explain(error: &object_store::Error, endpoint: &str, action: Action) -> String {
     let text = error.to_string();
     let between = |open: &str, close: &str| {
         Some(record::excerpt(text.split_once(open)?.1.split_once(close)?.0, MAX_CODE_CHARS))
@@ -27,8 +46,10 @@ pub fn explain(error: &object_store::Error, endpoint: &str) -> String {
         "the bucket is in another region; set AWS_REGION".into()
     } else if denied || text.contains("403 Forbidden") {
         let code = code.unwrap_or_else(|| "access denied".into());
+        let (verb, right) = action.verb_and_right();
         format!(
-            "S3 at {endpoint} refused ({code}); check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and their rights"
+            "S3 at {endpoint} refused ({code}); check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that \
+            they have the right to {verb} ({right})"
         )
     } else if let Some(code) = code {
         format!("S3 at {endpoint} answered {code}; check the bucket's name and AWS_ENDPOINT_URL")

@@ -10,7 +10,7 @@ use object_store::path::Path as Key;
 use object_store::{ObjectStore, ObjectStoreExt};
 
 use super::bucket::Bucket;
-use super::explain::explain;
+use super::explain::{Action, explain};
 use crate::error::{Context, Error, Result};
 
 /// Larger files are transferred in parts of this size, so that memory use does not grow with the file.
@@ -56,7 +56,8 @@ impl Object {
 
     /// The names of the objects and of the prefixes directly under this prefix.
     pub fn list(&self) -> Result<(Vec<String>, Vec<String>)> {
-        let found = self.call(CONTROL_TIMEOUT, self.bucket.store.list_with_delimiter(Some(&self.key)))?;
+        let found =
+            self.call(Action::List, CONTROL_TIMEOUT, self.bucket.store.list_with_delimiter(Some(&self.key)))?;
         let name = |key: &Key| key.filename().filter(|_| *key != self.key).map(str::to_owned);
         let objects = found.objects.iter().filter_map(|object| name(&object.location)).collect();
         Ok((objects, found.common_prefixes.iter().filter_map(name).collect()))
@@ -67,7 +68,7 @@ impl Object {
         if self.key.as_ref().is_empty() {
             return Ok(None);
         }
-        self.call(CONTROL_TIMEOUT, async {
+        self.call(Action::Read, CONTROL_TIMEOUT, async {
             match self.bucket.store.head(&self.key).await {
                 Err(object_store::Error::NotFound { .. }) => Ok(None),
                 other => other.map(|object| Some(object.size)),
@@ -80,7 +81,8 @@ impl Object {
         let mut file = File::create(to).context(to, "cannot be written")?;
         for start in (0..size).step_by(PART_BYTES as usize) {
             let range = start..size.min(start.saturating_add(PART_BYTES));
-            let part = self.call(TRANSFER_TIMEOUT, self.bucket.store.get_range(&self.key, range))?;
+            let part =
+                self.call(Action::Read, TRANSFER_TIMEOUT, self.bucket.store.get_range(&self.key, range))?;
             file.write_all(&part).context(to, "cannot be written")?;
         }
         Ok(())
@@ -88,7 +90,7 @@ impl Object {
 
     pub fn upload(&self, from: &Path) -> Result<()> {
         // Fail fast if the endpoint does not answer, before the long timeout applies. A refusal is an answer too.
-        self.call(CONTROL_TIMEOUT, async {
+        self.call(Action::Read, CONTROL_TIMEOUT, async {
             self.bucket.store.head(&self.key).await.ok();
             Ok(())
         })?;
@@ -105,15 +107,18 @@ impl Object {
         };
         if size <= part_size {
             return self
-                .call(TRANSFER_TIMEOUT, self.bucket.store.put(&self.key, next_part()?.into()))
+                .call(Action::Write, TRANSFER_TIMEOUT, self.bucket.store.put(&self.key, next_part()?.into()))
                 .map(drop);
         }
-        let mut upload = self.call(TRANSFER_TIMEOUT, self.bucket.store.put_multipart(&self.key))?;
+        let mut upload =
+            self.call(Action::Write, TRANSFER_TIMEOUT, self.bucket.store.put_multipart(&self.key))?;
         let sent = (0..size.div_ceil(part_size))
-            .try_for_each(|_| self.call(TRANSFER_TIMEOUT, upload.put_part(next_part()?.into())))
-            .and_then(|()| self.call(TRANSFER_TIMEOUT, upload.complete()).map(drop));
+            .try_for_each(|_| {
+                self.call(Action::Write, TRANSFER_TIMEOUT, upload.put_part(next_part()?.into()))
+            })
+            .and_then(|()| self.call(Action::Write, TRANSFER_TIMEOUT, upload.complete()).map(drop));
         if sent.is_err() {
-            self.call(CONTROL_TIMEOUT, upload.abort()).ok();
+            self.call(Action::Write, CONTROL_TIMEOUT, upload.abort()).ok();
         }
         sent
     }
@@ -121,20 +126,26 @@ impl Object {
     /// Checks that this object can be written, by writing it and then deleting it.
     pub fn check_writable(&self) -> Result<()> {
         self.call(
+            Action::Write,
             TRANSFER_TIMEOUT,
             self.bucket.store.put(&self.key, "Tokometer's test of write access\n".into()),
         )?;
         // Credentials that may write but not delete are good enough for a run.
-        self.call(CONTROL_TIMEOUT, self.bucket.store.delete(&self.key)).ok();
+        self.call(Action::Write, CONTROL_TIMEOUT, self.bucket.store.delete(&self.key)).ok();
         Ok(())
     }
 
     /// Blocks until `work` is done or times out.
-    fn call<T>(&self, timeout: Duration, work: impl Future<Output = object_store::Result<T>>) -> Result<T> {
+    fn call<T>(
+        &self,
+        action: Action,
+        timeout: Duration,
+        work: impl Future<Output = object_store::Result<T>>,
+    ) -> Result<T> {
         let endpoint = &self.bucket.endpoint;
         let reason = match self.bucket.runtime.block_on(async { tokio::time::timeout(timeout, work).await }) {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) => explain(&error, endpoint),
+            Ok(Err(error)) => explain(&error, endpoint, action),
             Err(_) => format!(
                 "S3 at {endpoint} gave no answer in {} s; check AWS_ENDPOINT_URL, the credentials and the network",
                 timeout.as_secs()
