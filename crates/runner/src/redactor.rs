@@ -25,6 +25,8 @@ enum Parent {
     /// HTTP headers that a gateway is asked to pass on.
     Headers,
     Credentials,
+    /// Any part of a JSON Schema's `properties`. A property called `password` is described there, not given.
+    Schema,
 }
 
 /// The secrets of one run, in each of their spellings. All that the run saves or reports passes through it.
@@ -121,6 +123,7 @@ impl Redactor {
             Value::Array(items) => items.iter().for_each(|item| self.add_field(parent, name, item)),
             Value::Object(fields) => {
                 let parent = match name.to_ascii_lowercase().ends_with("headers") {
+                    _ if name == "properties" || parent == Parent::Schema => Parent::Schema,
                     _ if is_named_secret => Parent::Credentials,
                     true => Parent::Headers,
                     false => Parent::Plain,
@@ -310,6 +313,7 @@ mod tests {
             "metadata": {"author": "Somebody", "keywords": "searching"},
             "guided_regex": "[0123456789abcdef]{32}",
             "stop": ["<|endoftext|>", "Observation 1234567890123456"],
+            "guided_json": {"properties": {"password": {"type": "string", "description": "A new one"}}},
             "extra_headers": {"X-Team": "searching"},
         });
         let mut redactor = Redactor::default();

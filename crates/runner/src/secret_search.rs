@@ -8,9 +8,11 @@ use std::ops::Range;
 use memchr::memmem;
 
 /// Escapes are undone this many times over, for text that was quoted inside other quoted text.
-const MAX_LAYERS: usize = 4;
+const MAX_LAYERS: usize = 5;
 /// If a text was cut short within a secret, what is left of it is found from this length on.
 const MIN_PREFIX_BYTES: usize = 8;
+/// The length of the longest escape, such as `&#x10FFFF;`.
+const MAX_ESCAPE_BYTES: usize = 10;
 const ELLIPSIS: &[u8] = "…".as_bytes();
 
 /// `secret` as it is, and with each layer of escapes undone.
@@ -43,9 +45,15 @@ fn matches(text: &[u8], spellings: &[Vec<u8>]) -> impl Iterator<Item = Range<usi
         let next_from = move |from: usize| Some(from + memmem::find(&text[from..], prefix)?);
         std::iter::successors(next_from(0), move |start| next_from(start + 1)).filter_map(move |start| {
             let len = text[start..].iter().zip(secret).take_while(|(a, b)| a == b).count();
-            (len == secret.len() || text[start + len..].starts_with(ELLIPSIS)).then_some(start..start + len)
+            (len == secret.len() || is_cut(&text[start + len..])).then_some(start..start + len)
         })
     })
+}
+
+/// Whether a text was cut at the start of `rest`, or within an escape that begins there.
+fn is_cut(rest: &[u8]) -> bool {
+    let within = if matches!(rest, [b'%' | b'\\' | b'&', ..]) { MAX_ESCAPE_BYTES } else { 0 };
+    (0..=within.min(rest.len())).any(|skipped| rest[skipped..].starts_with(ELLIPSIS))
 }
 
 /// A text with some layers of escapes undone.
@@ -92,6 +100,10 @@ fn escape_at(text: &[u8]) -> Option<(Decoded, usize)> {
     let byte = |value: u8, len| Some((Decoded::Byte(value), len));
     match text {
         [b'+', ..] => byte(b' ', 1),
+        // A server's message is put on one line, so any run of white space may have become one space.
+        [b'\n' | b'\r' | b'\t', ..] | [b' ', b' ' | b'\n' | b'\r' | b'\t', ..] => {
+            byte(b' ', text.len() - text.trim_ascii_start().len())
+        }
         [b'%', rest @ ..] => byte(number(rest.get(..2)?, 16)? as u8, 3),
         [b'\\', b'x', rest @ ..] => byte(number(rest.get(..2)?, 16)? as u8, 4),
         [b'\\', b'u', rest @ ..] => Some((Decoded::Char(char::from_u32(number(rest.get(..4)?, 16)?)?), 6)),
@@ -100,7 +112,7 @@ fn escape_at(text: &[u8]) -> Option<(Decoded, usize)> {
         [b'\\', b't', ..] => byte(b'\t', 2),
         [b'\\', other, ..] if other.is_ascii_punctuation() => byte(*other, 2),
         [b'&', rest @ ..] => {
-            let name = &rest[..rest.iter().take(9).position(|&byte| byte == b';')?];
+            let name = &rest[..rest.iter().take(MAX_ESCAPE_BYTES - 1).position(|&byte| byte == b';')?];
             let c = match name {
                 b"amp" => '&',
                 b"lt" => '<',
@@ -139,6 +151,7 @@ mod tests {
         ] {
             assert_eq!(found("ab/c+d&é1", &format!("100% \\ 世 {spelling}, &x; %4")), [spelling]);
         }
+        assert_eq!(found("abcd\nef++gh", "key abcd ef gh"), ["abcd ef gh"]);
         assert_eq!(found("ab%2Fcd%3D", "key ab/cd= is bad"), ["ab/cd="]);
         assert!(found("ab/c+d&é1", "ab/c+d&é2 %").is_empty());
     }
@@ -146,6 +159,7 @@ mod tests {
     #[test]
     fn the_start_of_a_secret_is_found_only_where_the_text_was_cut() {
         assert_eq!(found("sk-0123456789", "sk-012345… sk-012345 sk-01…"), ["sk-012345"]);
+        assert_eq!(found("sk-01234/56", "sk-01234%2… sk-01234\\u00…"), ["sk-01234"; 2]);
         assert_eq!(found("aaaaaaaab", "aaaaaaaaaab"), ["aaaaaaaab"]);
     }
 }
