@@ -226,6 +226,7 @@ fn llama_cpp_counts_a_batch_of_embeddings_as_we_do() {
     let flags = format!("--api embeddings --input-tokens 10 --batch-size 3 {}", tokenizer());
     let stage = Server::start("llama-embed").run(2, &flags);
     assert_eq!((&stage["total_input_tokens"], &stage["ttft_ms"]), (&json!(60), &Value::Null));
+    assert!(!stage["warnings"].to_string().contains("server_disagrees"), "{}", stage["warnings"]);
 }
 
 #[test]

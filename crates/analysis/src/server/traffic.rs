@@ -118,9 +118,12 @@ impl Traffic {
             (counters.input_tokens, self.input, "input tokens", visits),
             (counters.output_tokens, self.output, "output tokens", 1.0),
         ];
+        // llama.cpp counts nothing for requests that generate no tokens, such as embeddings.
+        let is_pooling = self.succeeded > 0 && self.output.seen == 0.0;
         let [mut more, mut fewer] = [Vec::new(), Vec::new()];
         for (server, ours, unit, visits) in counts {
-            let Some(server) = server.map(|count| count as f64) else { continue };
+            let Some(server) = server.filter(|&count| count > 0 || !is_pooling) else { continue };
+            let server = server as f64;
             let words = format!("{server} {unit} against this run's {:.0}", ours.seen);
             if server > ours.max * visits * (1.0 + COUNT_TOLERANCE) {
                 more.push(words);

@@ -148,3 +148,13 @@ fn the_workers_pages_replace_the_balancers() {
         assert_eq!((summary.counters.output_tokens, codes), (Some(80), vec![]));
     }
 }
+
+#[test]
+fn a_counter_that_ignores_embeddings_is_no_disagreement() {
+    let codes = |counted: f64| {
+        let stage = Stage::default().series("x", &[(InputTokens, &[0.0, counted])]);
+        stage.requests(4, |_, request| request.output_tokens = None).finish().1
+    };
+    assert_eq!(codes(0.0), []);
+    assert_eq!(codes(7.0), [WarningCode::ServerDisagrees]);
+}
