@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::value_parser;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use sim::{Config, Costs, Fault, Faults, ServiceTime, TlsConfig};
+use sim::{Config, Costs, Fault, Faults, ServiceTime, TlsConfig, ToolConfig};
 
 use crate::exit::{Exit, OrExit, Result};
 use crate::flags::values::{duration, share};
@@ -36,6 +36,8 @@ pub struct Args {
     limits: Limits,
     #[command(flatten)]
     replies: Replies,
+    #[command(flatten)]
+    tools: Tools,
 }
 
 #[derive(clap::Args)]
@@ -71,7 +73,7 @@ struct Serving {
     /// Append each request's true times to this JSONL file
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// Fixes the jitter, the service times and which requests meet a fault
+    /// Fixes the jitter, the service times, and which requests meet a fault or call a tool
     #[arg(long, default_value_t = 0)]
     seed: u64,
 }
@@ -166,6 +168,29 @@ struct Replies {
     fault_after: u64,
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Tool calls")]
+struct Tools {
+    /// The share of replies that call a tool when tool_choice is auto [default: 100%]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    call_share: Option<f64>,
+    /// The calls in one reply, where the request allows several
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=128))]
+    parallel_calls: u32,
+    /// Hold each streamed call back until its last token, as some tool parsers do
+    #[arg(long)]
+    hold_calls: bool,
+    /// The share of replies with calls that end in broken JSON, as at an output cap [default: 0]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    cut_calls: Option<f64>,
+    /// Leave the tool definitions out of the prompt when tool_choice is none, as SGLang does
+    #[arg(long)]
+    exclude_tools_when_none: bool,
+    /// Refuse tools when tool_choice is auto or absent, as vLLM does without a tool parser
+    #[arg(long, conflicts_with = "call_share")]
+    no_tool_parser: bool,
+}
+
 /// A number of tokens, or no limit.
 #[derive(Clone, Copy)]
 struct Size(Option<u64>);
@@ -212,7 +237,7 @@ impl Speed {
 
 impl Args {
     fn config(self) -> anyhow::Result<Config> {
-        let Self { serving, speed, limits, replies } = self;
+        let Self { serving, speed, limits, replies, tools } = self;
         let base = if serving.ollama { speed.engine().as_ollama() } else { speed.engine() };
         let addresses = (serving.host.trim_matches(['[', ']']), serving.port).to_socket_addrs();
         let address = addresses.ok().and_then(|mut addresses| addresses.next());
@@ -239,6 +264,14 @@ impl Args {
             reasoning_tokens: replies.reasoning_tokens,
             inline_think: replies.inline_think,
             chunk_tokens: replies.chunk_tokens,
+            tools: ToolConfig {
+                call_share: tools.call_share.unwrap_or(base.tools.call_share),
+                parallel_calls: tools.parallel_calls,
+                hold_calls: tools.hold_calls,
+                cut_share: tools.cut_calls.unwrap_or(base.tools.cut_share),
+                exclude_when_none: tools.exclude_tools_when_none,
+                refuse_auto: tools.no_tool_parser,
+            },
             faults: Faults { shares: replies.fault, after: replies.fault_after },
             seed: serving.seed,
             log: serving.log,

@@ -45,9 +45,10 @@ pub struct Config {
     pub inline_think: bool,
     /// Tokens in each chunk after the first, which holds one.
     pub chunk_tokens: u32,
+    pub tools: ToolConfig,
 
     pub faults: Faults,
-    /// Seeds the jitter, the service times and the choice of faults.
+    /// Seeds the jitter, the service times, and the choice of faults and tool calls.
     pub seed: u64,
     /// The file to which each request's ground truth is appended, as JSON Lines.
     pub log: Option<PathBuf>,
@@ -82,6 +83,36 @@ pub enum ServiceTime {
     Constant(Duration),
     /// With this mean.
     Exponential(Duration),
+}
+
+/// How requests with tools are answered. By default, each gets one whole call, streamed token by token.
+#[derive(Debug, Clone, Copy)]
+pub struct ToolConfig {
+    /// The share of replies that call a tool when `tool_choice` leaves that to the model.
+    pub call_share: f64,
+    /// The calls in one reply, where the request allows several.
+    pub parallel_calls: u32,
+    /// A stream holds each call back until its last token.
+    pub hold_calls: bool,
+    /// The share of replies with calls whose last call is cut short.
+    pub cut_share: f64,
+    /// The definitions are left out of the prompt when `tool_choice` is `none`.
+    pub exclude_when_none: bool,
+    /// A request that leaves the choice to the model is refused.
+    pub refuse_auto: bool,
+}
+
+impl Default for ToolConfig {
+    fn default() -> Self {
+        Self {
+            call_share: 1.0,
+            parallel_calls: 1,
+            hold_calls: false,
+            cut_share: 0.0,
+            exclude_when_none: false,
+            refuse_auto: false,
+        }
+    }
 }
 
 /// The settings for serving HTTPS.
@@ -136,6 +167,7 @@ impl Config {
             reasoning_tokens: 0,
             inline_think: false,
             chunk_tokens: 1,
+            tools: ToolConfig::default(),
             faults: Faults::default(),
             seed: 0,
             log: None,

@@ -119,12 +119,16 @@ impl Connection {
         Ok(())
     }
 
-    /// Frees the slot of the current request, if there is one, and logs it. `close_reason` is `None` if the reply
-    /// was sent in full.
+    /// Frees the slot of the current request, if there is one, caches its reply and logs it. `close_reason` is
+    /// `None` if the reply was sent in full.
     pub fn end_exchange(&mut self, service: &mut Service, close_reason: Option<&str>) {
-        if let Some(exchange) = self.exchange.take() {
+        if let Some(mut exchange) = self.exchange.take() {
             // This does nothing for a request that has finished.
             service.engine.cancel(exchange.reply.id, service.clock.now());
+            // Not at the last token, whose write this work would delay.
+            if let Some(blocks) = exchange.finished_blocks() {
+                service.engine.cache_finished(blocks);
+            }
             service.log.push(exchange.into_truth(&self.response, close_reason));
         }
     }

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use crate::api::{Api, ApiError, EventWriter, Framing, Reply, ReplyWriter};
-use crate::engine::EngineOutput;
+use crate::api::{Api, ApiError, EventWriter, Framing, Phase, Reply, ReplyWriter};
+use crate::engine::{BlockHashes, EngineOutput};
 use crate::response::{JSON, ResponseBuffer};
 use crate::{Fault, GroundTruth};
 
@@ -30,6 +30,10 @@ pub struct ActiveRequest {
     pub writer: Box<dyn ReplyWriter>,
     pub reply: Reply,
     pub stream: bool,
+    /// A stream holds each tool call back until its last token.
+    pub holds_calls: bool,
+    /// The prefix cache's hashes of the prompt.
+    pub blocks: BlockHashes,
     /// The fault to inject into this reply.
     pub fault: Option<Fault>,
     pub state: State,
@@ -91,15 +95,23 @@ impl ActiveRequest {
         if output.tokens.start == 0 {
             writer.write_start(reply, out);
         }
+        let sent_before = self.truth.output_tokens;
         match fault {
             Some(Fault::Garbage) => out.data(INVALID_JSON),
             Some(Fault::StreamError) => api.write_error(&injected_error(), out),
             Some(_) => {}
             None => {
-                reply
-                    .split(output.tokens.clone())
-                    .for_each(|(phase, tokens)| writer.write_tokens(reply, phase, tokens, out));
-                self.truth.output_tokens = output.tokens.end;
+                for (phase, mut tokens) in reply.split(output.tokens.clone()) {
+                    if self.holds_calls && matches!(phase, Phase::Call(_)) {
+                        let call = reply.span(phase);
+                        if tokens.end < call.end {
+                            break;
+                        }
+                        tokens = call;
+                    }
+                    self.truth.output_tokens = tokens.end;
+                    writer.write_tokens(reply, phase, tokens, out);
+                }
                 if output.done {
                     writer.write_end(reply, out);
                 }
@@ -108,7 +120,7 @@ impl ActiveRequest {
         if !text.is_empty() {
             response.write_chunk(text);
         }
-        if fault.is_none() && !output.tokens.is_empty() {
+        if self.truth.output_tokens > sent_before {
             response.mark_token();
         }
         if self.state == State::Ended {
@@ -135,6 +147,15 @@ impl ActiveRequest {
                 self.truth.output_tokens = self.reply.output_tokens;
             }
         }
+    }
+
+    /// The hashes of the prompt and its reply, if the reply came to its end without a fault. Call it only once.
+    pub fn finished_blocks(&mut self) -> Option<&[u64]> {
+        if self.state != State::Ended || self.fault.is_some() || self.reply.output_tokens == 0 {
+            return None;
+        }
+        self.blocks.extend(&self.reply.token_ids());
+        Some(&self.blocks.hashes)
     }
 
     /// The request's log entry. `close_reason` says what closed the connection, if that happened before the reply

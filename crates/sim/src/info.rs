@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::ApiError;
+use crate::api::{ApiError, Dialect, read_prompt};
 use crate::body::parse_body;
 use crate::engine::Engine;
 use crate::request::Request;
@@ -23,7 +23,7 @@ pub fn page(request: &Request, config: &Config, engine: &Engine) -> Result<Value
             json!({"object": "list", "data": models.map(|name| openai_model(name, config)).collect::<Value>()})
         }
         ("GET", "/health", false) => json!({"status": "ok"}),
-        ("POST", "/tokenize", false) => tokenize(&parse_body(request, config)?.0, config),
+        ("POST", "/tokenize", false) => tokenize(&parse_body(request, config)?.0, config)?,
         ("GET", "/version", false) if config.disaggregated => json!({"version": VERSION}),
         ("GET", "/cluster_info", false) if config.disaggregated => json!({}),
         ("GET", "/api/version", true) => json!({"version": VERSION}),
@@ -52,12 +52,12 @@ fn openai_model(name: &str, config: &Config) -> Value {
     model
 }
 
-fn tokenize(body: &Value, config: &Config) -> Value {
+fn tokenize(body: &Value, config: &Config) -> Result<Value, ApiError> {
     let prompt = match &body["messages"] {
         Value::Null => Prompt::raw(&body["prompt"]),
-        messages => Prompt::chat(&Value::Null, messages, &Value::Null),
+        _ => read_prompt(Dialect::Chat, body)?.0,
     };
-    json!({"count": prompt.count(), "max_model_len": config.served_context(), "tokens": prompt.0})
+    Ok(json!({"count": prompt.count(), "max_model_len": config.served_context(), "tokens": prompt.0}))
 }
 
 fn ollama_model(name: &str) -> Value {
@@ -75,6 +75,6 @@ fn show_page(config: &Config) -> Value {
     json!({
         "details": model_details(),
         "model_info": {"general.architecture": "sim", "sim.context_length": TRAINED_CONTEXT.max(config.served_context())},
-        "capabilities": Vec::from_iter(["completion"].into_iter().chain(thinks.then_some("thinking"))),
+        "capabilities": Vec::from_iter(["completion", "tools"].into_iter().chain(thinks.then_some("thinking"))),
     })
 }

@@ -22,9 +22,10 @@ mod server;
 mod service;
 mod tls_proxy;
 mod tokens;
+mod tool_use;
 mod truth;
 
-pub use config::{Config, Costs, ServiceTime, TlsConfig};
+pub use config::{Config, Costs, ServiceTime, TlsConfig, ToolConfig};
 pub use fault::{Fault, Faults};
 pub use server::{Server, start};
 pub use truth::GroundTruth;

@@ -16,6 +16,8 @@ pub struct Request {
     pub path: String,
     /// From `x-request-id`.
     pub id: Option<String>,
+    /// From `x-session-id`.
+    pub session_id: Option<String>,
     /// A bearer token, or the value of `x-api-key`.
     pub key: Option<String>,
     /// The client wants the connection closed after the reply.
@@ -91,6 +93,7 @@ impl Reader {
             method: head.method.unwrap_or_default().to_owned(),
             path: head.path.and_then(|path| path.split('?').next()).unwrap_or_default().to_owned(),
             id: header("x-request-id"),
+            session_id: header("x-session-id"),
             key: bearer.or_else(|| header("x-api-key")),
             close: header_is("connection", "close") || head.version == Some(0),
             body: Vec::new(),

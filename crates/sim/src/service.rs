@@ -6,15 +6,15 @@ use net::Clock;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::api::{self, Api, ApiError, ModelRequest, Reply};
+use crate::api::{self, Api, ApiError, Calls, ModelRequest, Reply};
 use crate::body::parse_body;
-use crate::engine::{Engine, EngineRequest, Timeline, block_hashes};
+use crate::engine::{BlockHashes, Engine, EngineRequest, Timeline};
 use crate::exchange::{ActiveRequest, State};
 use crate::perf_metrics::PerfMetrics;
 use crate::request::Request;
 use crate::response::{JSON, ResponseBuffer};
 use crate::truth::Log;
-use crate::{Config, Fault, GroundTruth, info, metrics, ollama_mode};
+use crate::{Config, Fault, GroundTruth, info, metrics, ollama_mode, tool_use};
 
 /// The length of the answer, after any reasoning, when neither the request nor the settings limit it.
 const DEFAULT_ANSWER_TOKENS: u32 = 256;
@@ -28,16 +28,21 @@ pub struct Service {
     pub log: Log,
     /// The random numbers that choose which requests get a fault.
     fault_draws: ChaCha8Rng,
+    /// The random numbers that choose which replies call tools.
+    call_draws: ChaCha8Rng,
     /// How many requests have been offered to the engine.
     request_count: u64,
 }
 
 impl Service {
     pub fn new(config: Config, clock: Clock, log: Log) -> Self {
-        // Faults use a separate random stream, so that changing the timing settings does not change which requests
-        // fail.
-        let mut fault_draws = ChaCha8Rng::seed_from_u64(config.seed);
-        fault_draws.set_stream(1);
+        // Faults and calls each use a separate random stream, so that changing other settings does not change which
+        // requests get them.
+        let [fault_draws, call_draws] = [1, 2].map(|stream| {
+            let mut draws = ChaCha8Rng::seed_from_u64(config.seed);
+            draws.set_stream(stream);
+            draws
+        });
         Self {
             engine: Engine::new(&config),
             config,
@@ -45,6 +50,7 @@ impl Service {
             perf_metrics: PerfMetrics::default(),
             log,
             fault_draws,
+            call_draws,
             request_count: 0,
         }
     }
@@ -65,6 +71,7 @@ impl Service {
         };
         let mut truth = GroundTruth {
             request_id: request.id.clone(),
+            session_id: request.session_id.clone(),
             path: request.path.clone(),
             arrival_ns: (self.clock.wall_offset() + arrival).as_nanos() as u64,
             ..GroundTruth::default()
@@ -120,8 +127,8 @@ impl Service {
         Ok(())
     }
 
-    /// Checks a request, decides its output length and fault, and queues it in the engine. It fills in `truth` as it
-    /// goes, so that a refused request is logged with what was known.
+    /// Checks a request, decides its output length, calls and fault, and queues it in the engine. It fills in `truth`
+    /// as it goes, so that a refused request is logged with what was known.
     fn submit(
         &mut self,
         api: &'static dyn Api,
@@ -138,6 +145,7 @@ impl Service {
             ollama_mode::filter_fields(&mut body, &name, config)?;
         }
         let mut model_request = api.parse(&body)?;
+        tool_use::apply_choice(&mut model_request, &config.tools)?;
         let max_output = if config.ollama {
             ollama_mode::truncate_prompt(&mut model_request.prompt, &body, config)?
         } else {
@@ -160,21 +168,7 @@ impl Service {
         };
 
         let id = self.request_count;
-        let blocks =
-            block_hashes((model, body["cache_salt"].as_str()), &model_request.prompt.0, config.block_tokens);
-        if !self.engine.submit(EngineRequest {
-            id,
-            connection_index,
-            model,
-            arrival,
-            prompt_tokens,
-            output_tokens,
-            capped,
-            blocks,
-        }) {
-            return Err(ApiError::new(config.overload_status, "the server is busy: its queue is full"));
-        }
-        let reply = Reply {
+        let mut reply = Reply {
             id,
             model: name.into(),
             created: Duration::from_nanos(truth.arrival_ns).as_secs(),
@@ -182,13 +176,43 @@ impl Service {
             output_tokens,
             uncapped_reasoning_tokens,
             inline_think: config.inline_think,
+            calls: Calls::default(),
             capped,
             vllm_metrics: !config.ollama && !config.disaggregated,
             timeline: Timeline::default(),
         };
-        let truth = std::mem::take(truth);
-        let ModelRequest { writer, stream, .. } = model_request;
-        Ok(ActiveRequest { api, writer, reply, stream, fault, state: State::Running, arrival, truth })
+        reply.calls = tool_use::plan_calls(&model_request.tools, &reply, &config.tools, &mut self.call_draws);
+        if reply.call_count() > 0 {
+            // A whole call is closed by the reply's last token, even if that is the last that the cap allows.
+            reply.capped = reply.calls.is_cut;
+        }
+
+        let scope = (model, body["cache_salt"].as_str());
+        let blocks = BlockHashes::new(scope, &model_request.prompt.0, config.block_tokens);
+        if !self.engine.submit(EngineRequest {
+            id,
+            connection_index,
+            model,
+            arrival,
+            prompt_tokens,
+            output_tokens,
+            capped: reply.capped,
+            blocks: blocks.hashes.clone(),
+        }) {
+            return Err(ApiError::new(config.overload_status, "the server is busy: its queue is full"));
+        }
+        Ok(ActiveRequest {
+            api,
+            writer: model_request.writer,
+            reply,
+            stream: model_request.stream,
+            holds_calls: config.tools.hold_calls || api.holds_calls(),
+            blocks,
+            fault,
+            state: State::Running,
+            arrival,
+            truth: std::mem::take(truth),
+        })
     }
 }
 

@@ -35,7 +35,7 @@ impl Prompt {
     /// Adds text, a token id, a content part, or a list of them. The JSON parser bounds the depth.
     pub fn add(&mut self, content: &Value) {
         match content {
-            Value::String(text) => self.0.extend(text.split_ascii_whitespace().map(token_id)),
+            Value::String(text) => self.add_text(text),
             Value::Number(id) => self.0.push(id.as_u64().unwrap_or_default() as u32),
             Value::Array(parts) => parts.iter().for_each(|part| self.add(part)),
             Value::Object(part) => match part.get("image_url").or(part.get("source")) {
@@ -48,35 +48,88 @@ impl Prompt {
         }
     }
 
+    pub fn add_text(&mut self, text: &str) {
+        self.0.extend(text.split_ascii_whitespace().map(token_id));
+    }
+
+    /// Adds Ollama's separate list of images.
+    pub fn add_images(&mut self, images: &Value) {
+        images.as_array().into_iter().flatten().for_each(|image| self.add_image(image));
+    }
+
     fn add_image(&mut self, image: &Value) {
         self.0.extend(std::iter::repeat_n(token_id(&image.to_string()), IMAGE_TOKENS));
     }
 
-    /// Adds a message and the chat template's three tokens around it. `images` is Ollama's separate list of images.
-    pub fn add_message(&mut self, role: &str, content: &Value, images: &Value) {
+    /// Adds a token for each key, each word of a string and each other value, in their order. That is about the words
+    /// of the JSON as a chat template prints it, with a space after each colon and comma. It adds at least one.
+    fn add_json(&mut self, value: &Value) {
+        let start = self.0.len();
+        match value {
+            Value::String(text) => self.add_text(text),
+            Value::Array(values) => values.iter().for_each(|value| self.add_json(value)),
+            Value::Object(fields) => fields.iter().for_each(|(key, value)| self.add_field(key, value)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+        if self.0.len() == start {
+            self.0.push(token_id(&value.to_string()));
+        }
+    }
+
+    fn add_field(&mut self, key: &str, value: &Value) {
+        self.0.push(token_id(key));
+        self.add_json(value);
+    }
+
+    /// Adds a tool call. Its name changes its first token and adds none, so that a call is as long in a prompt as it
+    /// was in a reply.
+    pub fn add_call(&mut self, name: &str, arguments: &Value) {
+        let start = self.0.len();
+        self.add_json(arguments);
+        self.0[start] ^= token_id(name);
+    }
+
+    /// Adds the chat template's two tokens before a message.
+    pub fn begin_message(&mut self, role: &str) {
         self.0.extend([MESSAGE_START, token_id(role)]);
-        self.add(content);
-        images.as_array().into_iter().flatten().for_each(|image| self.add_image(image));
+    }
+
+    /// Adds the chat template's token after a message.
+    pub fn end_message(&mut self) {
         self.0.push(MESSAGE_END);
     }
 
-    /// A conversation, closed by the two tokens that open the answer. Bare text is one user message.
-    pub fn chat(system: &Value, messages: &Value, images: &Value) -> Self {
-        let mut prompt = Self::default();
+    /// Adds a system message, unless `system` is null.
+    pub fn add_system(&mut self, system: &Value) {
         if !system.is_null() {
-            prompt.add_message("system", system, &Value::Null);
+            self.begin_message("system");
+            self.add(system);
+            self.end_message();
         }
-        match messages {
-            Value::Array(messages) => messages.iter().for_each(|message| {
-                prompt.add_message(
-                    message["role"].as_str().unwrap_or("user"),
-                    &message["content"],
-                    &message["images"],
-                );
-            }),
-            text => prompt.add_message("user", text, images),
+    }
+
+    /// Adds a conversation of one user message, and opens the reply.
+    pub fn add_single_turn(&mut self, system: &Value, text: &Value, images: &Value) {
+        self.add_system(system);
+        self.begin_message("user");
+        self.add(text);
+        self.add_images(images);
+        self.end_message();
+        self.begin_message("assistant");
+    }
+
+    /// One message that holds all tool definitions, or nothing if there are none. A `cache_control` mark is for the
+    /// server, and does not reach the model.
+    pub fn definitions(tools: &[Value]) -> Self {
+        let mut prompt = Self::default();
+        if !tools.is_empty() {
+            prompt.begin_message("tools");
+            let fields = tools.iter().filter_map(Value::as_object).flatten();
+            for (key, value) in fields.filter(|(key, _)| *key != "cache_control") {
+                prompt.add_field(key, value);
+            }
+            prompt.end_message();
         }
-        prompt.0.extend([MESSAGE_START, token_id("assistant")]);
         prompt
     }
 

@@ -22,6 +22,8 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 pub struct GroundTruth {
     /// The request's `x-request-id` header.
     pub request_id: Option<String>,
+    /// The request's `x-session-id` header.
+    pub session_id: Option<String>,
     pub path: String,
     pub model: Option<String>,
     /// `ok`, `http_NNN`, the name of a fault, `disconnected` or `shutdown`.

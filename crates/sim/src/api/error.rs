@@ -14,6 +14,11 @@ impl ApiError {
         Self { status, message: message.into() }
     }
 
+    /// Says which element of the list `key` caused the error.
+    pub(super) fn at(self, key: &str, index: usize) -> Self {
+        Self { message: format!("{key}[{index}]: {}", self.message), ..self }
+    }
+
     /// The error in OpenAI's format.
     pub(super) fn openai_body(&self) -> Value {
         json!({"error": {"message": self.message, "type": self.kind(), "param": null, "code": self.status}})

@@ -27,6 +27,22 @@ pub fn required_text_or_list<'a>(body: &'a Value, key: &str) -> Result<&'a Value
     required(body, key, |value| value.is_string() || value.is_array(), "text or a list")
 }
 
+/// The field `key`, which must be text that is not empty.
+pub fn required_name<'a>(body: &'a Value, key: &str) -> Result<&'a str, ApiError> {
+    let is_valid = |name: &Value| name.as_str().is_some_and(|name| !name.is_empty());
+    Ok(required(body, key, is_valid, "text that is not empty")?.as_str().unwrap_or_default())
+}
+
+/// The elements of the field `key`, which must be absent or a list.
+pub fn list<'a>(body: &'a Value, key: &str) -> Result<&'a [Value], ApiError> {
+    required(body, key, |value| value.is_null() || value.is_array(), "a list").map(items)
+}
+
+/// The elements of `value`, or none if it is not a list.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
 /// The field `key`, which must be absent or a whole number above zero.
 pub fn optional_count(body: &Value, key: &str) -> Result<Option<u32>, ApiError> {
     let is_valid = |value: &Value| value.is_null() || value.as_u64().is_some_and(|count| count > 0);

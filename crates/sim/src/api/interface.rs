@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::error::ApiError;
 use super::events::{EventWriter, Framing};
 use super::reply::{Phase, Reply};
+use super::tools::Tools;
 use crate::tokens::Prompt;
 
 /// One API. The defaults are OpenAI's.
@@ -25,6 +26,11 @@ pub trait Api: Sync {
 
     fn framing(&self) -> Framing {
         Framing::Sse
+    }
+
+    /// Whether a stream always holds a tool call back until its last token.
+    fn holds_calls(&self) -> bool {
+        false
     }
 }
 
@@ -53,14 +59,23 @@ pub struct ModelRequest {
     pub max_tokens: Option<u32>,
     /// Whether to reason, where the request says.
     pub think: Option<bool>,
+    pub tools: Tools,
     pub stream: bool,
     pub writer: Box<dyn ReplyWriter>,
 }
 
 impl ModelRequest {
-    /// A request that has no output cap and is not streamed.
+    /// A request that has no output cap and no tools, and is not streamed.
     pub fn new(prompt: Prompt, writer: impl ReplyWriter + 'static) -> Self {
         let writer = Box::new(writer);
-        Self { prompt, longest_input: None, max_tokens: None, think: None, stream: false, writer }
+        Self {
+            prompt,
+            longest_input: None,
+            max_tokens: None,
+            think: None,
+            tools: Tools::default(),
+            stream: false,
+            writer,
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! The APIs that the simulator serves. To add one, write a file that implements [`Api`], and add its row to `ROUTES`.
 
+mod conversation;
 mod embeddings;
 mod error;
 mod events;
 mod fields;
+mod history;
 mod interface;
 mod messages;
 mod ollama;
@@ -11,13 +13,16 @@ mod openai;
 mod reply;
 mod rerank;
 mod responses;
+mod tools;
 
 use serde_json::Value;
 
 pub use self::error::ApiError;
 pub use self::events::{EventWriter, Framing};
+pub use self::history::read_prompt;
 pub use self::interface::{Api, ModelRequest, ReplyWriter};
-pub use self::reply::Reply;
+pub use self::reply::{Calls, Phase, Reply};
+pub use self::tools::{Dialect, ToolChoice, Tools};
 
 const ROUTES: [(&str, &dyn Api); 8] = [
     ("/v1/chat/completions", &openai::OpenAi::Chat),

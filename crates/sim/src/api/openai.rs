@@ -9,12 +9,15 @@ use serde_json::{Value, json};
 use super::error::ApiError;
 use super::events::EventWriter;
 use super::fields::{optional_count, required_messages, required_text_or_list};
+use super::history::read_prompt;
 use super::interface::{Api, ModelRequest, ReplyWriter};
 use super::reply::{Phase, Reply};
+use super::tools::Dialect;
 use crate::tokens::Prompt;
 
 /// The output cap of a text completion that sets none.
 const DEFAULT_COMPLETION_TOKENS: u32 = 16;
+const FINISH_REASONS: [&str; 3] = ["stop", "length", "tool_calls"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OpenAi {
@@ -37,11 +40,13 @@ impl Api for OpenAi {
         let (max_tokens, stream) = (optional_count(body, "max_tokens")?, body["stream"] == true);
         Ok(match self {
             Self::Chat => {
-                let prompt = Prompt::chat(&Value::Null, required_messages(body)?, &Value::Null);
+                required_messages(body)?;
+                let (prompt, tools) = read_prompt(Dialect::Chat, body)?;
                 ModelRequest {
                     max_tokens: optional_count(body, "max_completion_tokens")?.or(max_tokens),
                     think: (body["chat_template_kwargs"]["enable_thinking"].as_bool())
                         .or(body["reasoning_effort"].as_str().map(|effort| effort != "none")),
+                    tools,
                     stream,
                     ..ModelRequest::new(prompt, writer)
                 }
@@ -91,7 +96,11 @@ impl CompletionWriter {
         out: &mut EventWriter,
     ) {
         let finish = fmt::from_fn(|out| {
-            if is_last { write!(out, "\"{}\"", reply.finish_reason()) } else { out.write_str("null") }
+            if is_last {
+                write!(out, "\"{}\"", reply.finish_reason(FINISH_REASONS))
+            } else {
+                out.write_str("null")
+            }
         });
         let usage = fmt::from_fn(|out| {
             if self.continuous_usage {
@@ -107,16 +116,42 @@ impl CompletionWriter {
             out,
         );
     }
+
+    /// Writes a piece of a tool call. Its id and name come first, in a chunk of their own unless the call is whole.
+    fn write_call(&self, reply: &Reply, call: u32, tokens: Range<u32>, out: &mut EventWriter) {
+        let span = reply.span(Phase::Call(call));
+        if tokens.start == span.start {
+            let is_whole = tokens == span;
+            let mut first = tool_call(reply, call, if is_whole { span } else { 0..0 });
+            first["index"] = call.into();
+            let sent = if is_whole { tokens.end } else { tokens.start };
+            self.write_choice(reply, format_args!(r#""delta":{{"tool_calls":[{first}]}}"#), sent, false, out);
+            if is_whole {
+                return;
+            }
+        }
+        let (sent, piece) = (tokens.end, reply.arguments(call, tokens, r#"\""#));
+        let delta = format_args!(
+            r#""delta":{{"tool_calls":[{{"index":{call},"function":{{"arguments":"{piece}"}}}}]}}"#
+        );
+        self.write_choice(reply, delta, sent, false, out);
+    }
 }
 
 impl ReplyWriter for CompletionWriter {
     fn body(&self, reply: &Reply) -> Value {
-        let mut choice = json!({"index": 0, "logprobs": null, "finish_reason": reply.finish_reason()});
+        let mut choice =
+            json!({"index": 0, "logprobs": null, "finish_reason": reply.finish_reason(FINISH_REASONS)});
         let answer = reply.phase_text(Phase::Answer);
         match self.api {
             OpenAi::Chat => {
                 let reasoning = Some(reply.phase_text(Phase::Reasoning)).filter(|text| !text.is_empty());
-                choice["message"] = json!({"role": "assistant", "content": answer, "reasoning": reasoning});
+                let content = Some(answer).filter(|text| !text.is_empty() || reply.call_count() == 0);
+                choice["message"] = json!({"role": "assistant", "content": content, "reasoning": reasoning});
+                if reply.call_count() > 0 {
+                    let whole = |call| tool_call(reply, call, reply.span(Phase::Call(call)));
+                    choice["message"]["tool_calls"] = (0..reply.call_count()).map(whole).collect();
+                }
             }
             OpenAi::Completions => choice["text"] = answer.into(),
         }
@@ -138,7 +173,11 @@ impl ReplyWriter for CompletionWriter {
     }
 
     fn write_tokens(&self, reply: &Reply, phase: Phase, tokens: Range<u32>, out: &mut EventWriter) {
-        let field = if phase == Phase::Answer { r#""delta":{"content""# } else { r#""delta":{"reasoning""# };
+        let field = match phase {
+            Phase::Reasoning => r#""delta":{"reasoning""#,
+            Phase::Answer => r#""delta":{"content""#,
+            Phase::Call(call) => return self.write_call(reply, call, tokens, out),
+        };
         let (start, end) = self.api.either((field, "}"), (r#""text""#, ""));
         let (sent, text) = (tokens.end, reply.text(tokens));
         self.write_choice(reply, format_args!(r#"{start}:"{text}"{end}"#), sent, false, out);
@@ -159,6 +198,13 @@ impl ReplyWriter for CompletionWriter {
         }
         out.data("[DONE]");
     }
+}
+
+/// A tool call with the arguments that `tokens` make up.
+fn tool_call(reply: &Reply, call: u32, tokens: Range<u32>) -> Value {
+    let function =
+        json!({"name": reply.call_name(call), "arguments": reply.piece(Phase::Call(call), tokens)});
+    json!({"id": reply.call_id("call", call), "type": "function", "function": function})
 }
 
 fn token_counts(reply: &Reply, sent: u32) -> Value {

@@ -7,18 +7,21 @@ use serde_json::{Value, json};
 use super::error::ApiError;
 use super::events::EventWriter;
 use super::fields::{optional_count, required_text_or_list};
+use super::history::read_prompt;
 use super::interface::{Api, ModelRequest, ReplyWriter};
 use super::reply::{Phase, Reply};
-use crate::tokens::Prompt;
+use super::tools::Dialect;
 
 pub struct Responses;
 
 impl Api for Responses {
     fn parse(&self, body: &Value) -> Result<ModelRequest, ApiError> {
-        let prompt = Prompt::chat(&body["instructions"], required_text_or_list(body, "input")?, &Value::Null);
+        required_text_or_list(body, "input")?;
+        let (prompt, tools) = read_prompt(Dialect::Responses, body)?;
         Ok(ModelRequest {
             max_tokens: optional_count(body, "max_output_tokens")?,
             think: body["reasoning"]["effort"].as_str().map(|effort| effort != "none"),
+            tools,
             stream: body["stream"] == true,
             ..ModelRequest::new(prompt, Self)
         })
@@ -53,27 +56,39 @@ impl ReplyWriter for Responses {
     }
 
     fn write_tokens(&self, reply: &Reply, phase: Phase, tokens: Range<u32>, out: &mut EventWriter) {
-        let (span, index, kind) = (reply.span(phase), reply.phase_index(phase), part_kind(phase));
-        let part_event = |key: &str, value: Value| json!({"item_id": item_id(reply, phase), "output_index": index, "content_index": 0, key: value});
-        if tokens.start == span.start {
+        let (span, index) = (reply.span(phase), reply.phase_index(phase));
+        let (is_first, is_last) = (tokens.start == span.start, tokens.end == span.end);
+        if is_first {
             out.named(
                 "response.output_item.added",
                 json!({"output_index": index, "item": item(reply, phase, None)}),
             );
-            out.named("response.content_part.added", part_event("part", part(phase, "")));
         }
-        let is_last = tokens.end == span.end;
-        out.named(
-            &format!("response.{kind}.delta"),
-            part_event("delta", reply.text(tokens).to_string().into()),
-        );
-        if is_last {
-            let text = reply.phase_text(phase);
-            out.named(&format!("response.{kind}.done"), part_event("text", text.as_str().into()));
-            out.named("response.content_part.done", part_event("part", part(phase, &text)));
+        let (piece, whole) = (reply.piece(phase, tokens), is_last.then(|| reply.phase_text(phase)));
+        if let Phase::Call(call) = phase {
+            let event = |key: &str, text: &str| json!({"item_id": item_id(reply, phase), "output_index": index, key: text});
+            out.named("response.function_call_arguments.delta", event("delta", &piece));
+            if let Some(arguments) = &whole {
+                let mut done = event("arguments", arguments);
+                done["name"] = reply.call_name(call).into();
+                out.named("response.function_call_arguments.done", done);
+            }
+        } else {
+            let kind = part_kind(phase);
+            let event = |key: &str, value: Value| json!({"item_id": item_id(reply, phase), "output_index": index, "content_index": 0, key: value});
+            if is_first {
+                out.named("response.content_part.added", event("part", part(phase, "")));
+            }
+            out.named(&format!("response.{kind}.delta"), event("delta", piece.into()));
+            if let Some(text) = &whole {
+                out.named(&format!("response.{kind}.done"), event("text", text.as_str().into()));
+                out.named("response.content_part.done", event("part", part(phase, text)));
+            }
+        }
+        if let Some(text) = &whole {
             out.named(
                 "response.output_item.done",
-                json!({"output_index": index, "item": item(reply, phase, Some(&text))}),
+                json!({"output_index": index, "item": item(reply, phase, Some(text))}),
             );
         }
     }
@@ -102,20 +117,32 @@ fn empty_response(reply: &Reply) -> Value {
 }
 
 fn item_id(reply: &Reply, phase: Phase) -> String {
-    format!("{}_{}", if phase == Phase::Answer { "msg" } else { "rs" }, reply.id)
+    match phase {
+        Phase::Reasoning => format!("rs_{}", reply.id),
+        Phase::Answer => format!("msg_{}", reply.id),
+        Phase::Call(call) => reply.call_id("fc", call),
+    }
 }
 
 /// An output item, finished if it has its `text`.
 fn item(reply: &Reply, phase: Phase, text: Option<&str>) -> Value {
     let (id, status) = (item_id(reply, phase), if text.is_some() { "completed" } else { "in_progress" });
-    let content = Vec::from_iter(text.map(|text| part(phase, text)));
+    let content = || Vec::from_iter(text.map(|text| part(phase, text)));
     match phase {
         Phase::Reasoning => {
-            json!({"id": id, "type": "reasoning", "status": status, "summary": [], "content": content})
+            json!({"id": id, "type": "reasoning", "status": status, "summary": [], "content": content()})
         }
         Phase::Answer => {
-            json!({"id": id, "type": "message", "status": status, "role": "assistant", "content": content})
+            json!({"id": id, "type": "message", "status": status, "role": "assistant", "content": content()})
         }
+        Phase::Call(call) => json!({
+            "id": id,
+            "type": "function_call",
+            "status": if text.is_some() && reply.is_cut(call) { "incomplete" } else { status },
+            "call_id": reply.call_id("call", call),
+            "name": reply.call_name(call),
+            "arguments": text.unwrap_or_default(),
+        }),
     }
 }
 

@@ -1,17 +1,58 @@
 //! The prefix cache. It holds whole blocks of tokens, each identified by a hash of the prompt up to the block's end.
 
 use std::collections::{HashMap, VecDeque};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasherDefault, DefaultHasher, Hash, Hasher};
 
-/// The hashes of the whole blocks of `tokens`. Prompts with different `scope`s share none.
-pub fn block_hashes(scope: impl Hash, tokens: &[u32], block_tokens: usize) -> Vec<u64> {
-    let mut hasher = DefaultHasher::new();
-    scope.hash(&mut hasher);
-    let hashes = tokens.chunks_exact(block_tokens).map(|block| {
-        block.hash(&mut hasher);
-        hasher.finish()
-    });
-    hashes.collect()
+/// The hashes of the whole blocks of a prompt, which its reply can extend without hashing the prompt again.
+pub struct BlockHashes {
+    pub hashes: Vec<u64>,
+    hasher: DefaultHasher,
+    /// The tokens after the last whole block.
+    rest: Vec<u32>,
+    block_tokens: usize,
+}
+
+impl BlockHashes {
+    /// Prompts with different `scope`s share no hash.
+    pub fn new(scope: impl Hash, tokens: &[u32], block_tokens: usize) -> Self {
+        let mut blocks =
+            Self { hashes: Vec::new(), hasher: DefaultHasher::new(), rest: Vec::new(), block_tokens };
+        scope.hash(&mut blocks.hasher);
+        blocks.hash_blocks(tokens);
+        blocks
+    }
+
+    pub fn extend(&mut self, tokens: &[u32]) {
+        self.hash_blocks(&[&self.rest, tokens].concat());
+    }
+
+    /// Hashes `tokens`, which start at the start of a block.
+    fn hash_blocks(&mut self, tokens: &[u32]) {
+        let blocks = tokens.chunks_exact(self.block_tokens);
+        self.rest = blocks.remainder().to_vec();
+        self.hashes.extend(blocks.map(|block| {
+            block.hash(&mut self.hasher);
+            self.hasher.finish()
+        }));
+    }
+}
+
+/// Uses a block's hash as it is. Hashing it again would be most of the cost of a look-up.
+#[derive(Default)]
+struct IdentityHasher(u64);
+
+impl Hasher for IdentityHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(self.0, |hash, &byte| hash.rotate_left(8) ^ u64::from(byte));
+    }
+
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 /// A set of block hashes that evicts the least recently used.
@@ -19,7 +60,7 @@ pub struct PrefixCache {
     /// In blocks; `None` never evicts.
     capacity: Option<usize>,
     /// For each block's hash, the value of `use_count` at its latest use.
-    last_use: HashMap<u64, u64>,
+    last_use: HashMap<u64, u64, BuildHasherDefault<IdentityHasher>>,
     /// Each use as a hash and a `use_count`, oldest first. An entry is stale if its block was used again later.
     uses: VecDeque<(u64, u64)>,
     use_count: u64,
@@ -27,7 +68,7 @@ pub struct PrefixCache {
 
 impl PrefixCache {
     pub fn new(capacity: Option<usize>) -> Self {
-        Self { capacity, last_use: HashMap::new(), uses: VecDeque::new(), use_count: 0 }
+        Self { capacity, last_use: HashMap::default(), uses: VecDeque::new(), use_count: 0 }
     }
 
     /// Returns how many of the leading `blocks` were cached, and then stores them all.
@@ -60,6 +101,10 @@ impl PrefixCache {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn block_hashes(scope: &str, tokens: &[u32], block_tokens: usize) -> Vec<u64> {
+        BlockHashes::new(scope, tokens, block_tokens).hashes
+    }
 
     #[test]
     fn a_block_matches_only_after_the_same_prefix_in_the_same_scope() {

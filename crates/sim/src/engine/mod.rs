@@ -16,8 +16,8 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+pub use self::cache::BlockHashes;
 use self::cache::PrefixCache;
-pub use self::cache::block_hashes;
 pub use self::request::{EngineOutput, EngineRequest, Timeline};
 pub use self::stats::{BUCKET_BOUNDS, Histogram, Stats};
 use crate::{Config, Costs, ServiceTime};
@@ -100,6 +100,12 @@ impl Engine {
             self.last_release_at = self.last_release_at.max(now);
             self.admit();
         }
+    }
+
+    /// Stores the blocks of a prompt and its finished reply. The prompt's count as used again, so that they are not
+    /// evicted before the reply's.
+    pub fn cache_finished(&mut self, blocks: &[u64]) {
+        self.cache.look_up_and_store(blocks);
     }
 
     /// The earliest time at which `next_output` may have anything.

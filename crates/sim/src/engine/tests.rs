@@ -92,7 +92,7 @@ fn cached_blocks_cost_nothing_but_the_last_token_is_always_computed() {
     let config = config_with(Costs { prefill: MS, ..Costs::default() });
     let tokens: Vec<u32> = (0..100).collect();
     let requests = [(1, 64), (2, 100), (3, 64)].map(|(id, length)| EngineRequest {
-        blocks: block_hashes(0, &tokens[..length], 16),
+        blocks: BlockHashes::new(0, &tokens[..length], 16).hashes,
         ..request(id, Duration::from_secs(id), length as u32, 1)
     });
     let seen: Vec<_> = timelines(&config, requests)

@@ -9,12 +9,6 @@ fn reasoning_sim() -> Sim {
     Sim::new(Config { reasoning_tokens: 4, chunk_tokens: 2, ..Config::instant() })
 }
 
-fn types(events: &[Value]) -> Vec<&str> {
-    let mut types: Vec<_> = events.iter().map(|event| event["type"].as_str().unwrap()).collect();
-    types.dedup();
-    types
-}
-
 #[test]
 fn chat_streams_a_role_both_phases_a_finish_and_the_usage() {
     let reply = reasoning_sim().post(CHAT, chat(3, 10));

@@ -39,7 +39,7 @@ fn ollama_shows_the_served_context_once_a_model_is_loaded() {
     assert_eq!(json_body(&sim.get("/api/ps"))["models"], json!([]));
     assert_eq!(
         json_body(&sim.post("/api/show", json!({"model": "sim-8b:latest"})))["capabilities"],
-        json!(["completion"])
+        json!(["completion", "tools"])
     );
     sim.post(CHAT, chat(1, 1));
     assert_eq!(json_body(&sim.get("/api/ps"))["models"][0]["context_length"], 4096);

@@ -121,6 +121,13 @@ pub fn events(reply: &Reply) -> Vec<Value> {
     data.map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// The types of the events, with each run of one type given once.
+pub fn types(events: &[Value]) -> Vec<&str> {
+    let mut types: Vec<_> = events.iter().map(|event| event["type"].as_str().unwrap()).collect();
+    types.dedup();
+    types
+}
+
 /// The text at `pointer` in each event, joined.
 pub fn joined(events: &[Value], pointer: &str) -> String {
     events.iter().filter_map(|event| event.pointer(pointer)?.as_str()).collect()

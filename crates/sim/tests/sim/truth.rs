@@ -33,6 +33,20 @@ fn the_logged_times_lie_between_those_that_the_client_saw() {
 }
 
 #[test]
+fn the_session_header_is_logged_even_for_a_refused_request() {
+    let sim = Sim::new(Config::instant());
+    for body in [chat(1, 1), chat(1, 0)] {
+        let mut call = sim.call(CHAT, Some(&body));
+        call.headers.insert("x-session-id", "agent-7".parse().unwrap());
+        sim.client.send(call).unwrap();
+    }
+    sim.post(CHAT, chat(1, 1));
+    let truth = sim.truth(3);
+    let seen: Vec<_> = truth.iter().map(|it| (it.outcome.as_str(), it.session_id.as_deref())).collect();
+    assert_eq!(seen, [("ok", Some("agent-7")), ("http_400", Some("agent-7")), ("ok", None)]);
+}
+
+#[test]
 fn a_request_arrives_with_its_last_byte() {
     let sim = Sim::new(Config::instant());
     let mut socket = sim.open("first", &chat(1, 1));
