@@ -3,7 +3,8 @@
 use crate::analyzer::row::Row;
 use crate::gap_histogram::GapHistogram;
 use crate::noise::{ALPHA, Projections, Proportion, Sample};
-use crate::{Figure, Interval, Metric, StageSummary, Statistic, percentile, stat};
+use crate::spool::{Sorted, Spool};
+use crate::{Figure, Interval, Metric, StageSummary, Statistic};
 
 /// The percentiles that can be compared, beside the mean.
 pub(crate) const COMPARABLE_PERCENTILES: [f64; 4] = [50.0, 90.0, 95.0, 99.0];
@@ -41,13 +42,13 @@ impl Estimates {
     pub(crate) fn add_latency(
         &mut self,
         metric: Metric,
-        in_order: &[f64],
-        sorted: &[f64],
+        in_order: &Spool<f64>,
+        sorted: &Sorted,
     ) -> Vec<(String, Interval)> {
         let sample = Sample::new(in_order, sorted);
-        let mean = (Statistic::Mean, stat::moments(sorted).map(|(mean, _)| mean), sample.mean());
+        let mean = (Statistic::Mean, sorted.mean(), sample.mean());
         let percentiles = COMPARABLE_PERCENTILES.map(|percent| {
-            (Statistic::Percentile(percent), percentile(sorted, percent), sample.percentile(percent))
+            (Statistic::Percentile(percent), sorted.percentile(percent), sample.percentile(percent))
         });
         let mut intervals = Vec::new();
         for (statistic, value, uncertainty) in [mean].into_iter().chain(percentiles) {
@@ -72,19 +73,21 @@ impl Estimates {
     /// ratio of two sums (the delta method).
     pub(crate) fn add_rates(
         &mut self,
-        rows: &[Row],
+        rows: &Spool<Row>,
         stage: &StageSummary,
         closed_loop: bool,
         is_good: Option<impl Fn(&Row) -> bool>,
     ) {
         let times = times_taken(rows, closed_loop);
         let mut add = |figure, value, work: &dyn Fn(&Row) -> f64| {
-            let (all_work, all_time) = (rows.iter().map(work).sum::<f64>(), times.iter().sum::<f64>());
-            let parts = rows.iter().zip(&times).map(|(row, time)| work(row) / all_work - time / all_time);
+            let (all_work, all_time) =
+                (rows.iter().map(|row| work(&row)).sum::<f64>(), times.iter().sum::<f64>());
+            let parts =
+                rows.iter().zip(times.iter()).map(|(row, time)| work(&row) / all_work - time / all_time);
             self.add(
                 figure,
                 value,
-                Projections::of(parts).map(|projections| projections.scaled(rows.len() as f64)),
+                Projections::of(rows.len(), parts).map(|projections| projections.scaled(rows.len() as f64)),
             );
         };
         let tokens = |row: &Row| row.value(Metric::OutputTokens).unwrap_or(0.0);
@@ -93,9 +96,8 @@ impl Estimates {
         if let Some(is_good) = is_good {
             add(Figure::Goodput, stage.goodput_per_s, &|row| f64::from(is_good(row)));
         }
-        let failures: Vec<bool> =
-            rows.iter().filter(|row| row.ok() || row.failed()).map(Row::failed).collect();
-        self.errors = Proportion::of(&failures);
+        let ended = rows.iter().filter(|row| row.ok() || row.failed());
+        self.errors = Proportion::of(ended.map(|row| row.failed()));
     }
 
     pub(crate) fn rate_intervals(&self) -> Vec<(String, Interval)> {
@@ -114,15 +116,15 @@ impl Estimates {
 
 /// The part of the stage's time that each request accounts for. In a closed loop that is how long it occupied its
 /// stream. In an open loop it is the time since the previous request ended.
-fn times_taken(rows: &[Row], closed_loop: bool) -> Vec<f64> {
+fn times_taken(rows: &Spool<Row>, closed_loop: bool) -> Spool<f64> {
+    let scratch = rows.scratch();
     if closed_loop {
-        return rows.iter().map(|row| (row.end - row.due).secs()).collect();
+        return Spool::of(scratch, rows.iter().map(|row| (row.end - row.due).secs()));
     }
-    let mut times = stat::sorted(rows.iter().map(|row| row.end.secs()));
-    let (Some(&first), Some(&last)) = (times.first(), times.last()) else { return times };
-    let mut previous = first - (last - first) / (times.len().max(2) - 1) as f64;
-    for time in &mut times {
-        (*time, previous) = (*time - previous, *time);
-    }
-    times
+    let ends = Sorted::of(scratch, rows.iter().map(|row| row.end.secs()));
+    let (Some(first), Some(last)) = (ends.percentile(0.0), ends.percentile(100.0)) else {
+        return Spool::new(scratch);
+    };
+    let mut previous = first - (last - first) / (ends.len().max(2) - 1) as f64;
+    Spool::of(scratch, ends.iter().map(|end| end - std::mem::replace(&mut previous, end)))
 }

@@ -1,4 +1,5 @@
-//! Turns a run's records into statistics, warnings, comparisons and searches. It does no I/O and reads no clock.
+//! Turns a run's records into statistics, warnings, comparisons and searches. It reads no clock, and its only
+//! I/O is through the [`Scratch`] that its caller gives it.
 
 mod analyzer;
 pub mod compare;
@@ -12,6 +13,7 @@ mod noise;
 pub mod search;
 pub mod server;
 mod slo;
+mod spool;
 mod stat;
 pub mod summary;
 mod tolerance;
@@ -26,6 +28,7 @@ pub use figure::{Figure, Statistic};
 pub use metric::Metric;
 
 pub use slo::{Slo, SloTarget};
+pub use spool::{Scratch, ScratchFile};
 pub use stat::{Interval, Stat, percentile};
 pub use summary::{Capacity, Knee, StageSummary, Summary};
 pub use warning::{Level, Warning, WarningCode};

@@ -7,9 +7,11 @@
 
 use std::f64::consts::{PI, SQRT_2};
 
+use itertools::Itertools;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use crate::{Interval, percentile, stat};
+use crate::Interval;
+use crate::spool::{Sorted, Spool};
 
 /// More cosines give narrower intervals, but those of higher frequency underestimate a queue's slow drift.
 const COSINES: usize = 8;
@@ -31,15 +33,14 @@ const MAX_SLOPE_TAIL_SHARE: f64 = 0.8;
 pub(crate) struct Projections(Vec<f64>);
 
 impl Projections {
-    /// The projections for the mean of `values`, which are in order of time.
-    pub fn of(values: impl ExactSizeIterator<Item = f64>) -> Option<Self> {
-        let count = values.len();
+    /// The projections for the mean of `count` values, which are in order of time.
+    pub fn of(count: usize, values: impl Iterator<Item = f64>) -> Option<Self> {
         if count < MIN_VALUES {
             return None;
         }
         let mut blocks = vec![(0.0, 0.0); count.min(BLOCKS)];
         let block_count = blocks.len();
-        for (index, value) in values.enumerate() {
+        for (index, value) in values.take(count).enumerate() {
             let (sum, size) = &mut blocks[index * block_count / count];
             *sum += value;
             *size += 1.0;
@@ -94,11 +95,12 @@ pub(crate) struct Proportion {
 
 impl Proportion {
     /// `events` are in order of time.
-    pub fn of(events: &[bool]) -> Option<Self> {
-        let count = Some(events.len() as f64).filter(|&count| count > 0.0)?;
-        let share = events.iter().filter(|&&event| event).count() as f64 / count;
-        let variance = Projections::of(events.iter().map(|&event| f64::from(event)))
-            .map(|projections| projections.variance());
+    pub fn of(events: impl Iterator<Item = bool> + Clone) -> Option<Self> {
+        let (all, happened) =
+            events.clone().fold((0, 0), |(all, happened), event| (all + 1, happened + usize::from(event)));
+        let count = Some(all as f64).filter(|&count| count > 0.0)?;
+        let share = happened as f64 / count;
+        let variance = Projections::of(all, events.map(f64::from)).map(|projections| projections.variance());
         Some(Self { share, effective_size: effective_sample_size(count, share, variance.unwrap_or(0.0)) })
     }
 
@@ -120,8 +122,8 @@ fn effective_sample_size(count: f64, share: f64, variance: f64) -> f64 {
 
 /// The values of one latency, both in order of time and sorted.
 pub(crate) struct Sample<'a> {
-    in_order: &'a [f64],
-    sorted: &'a [f64],
+    in_order: &'a Spool<f64>,
+    sorted: &'a Sorted,
     /// The effective sample size, from the cosine estimate of the variance of the median's rank.
     effective_size: f64,
     /// The effective sample size from how often the series crosses its median, modelled as a random walk. Noisier than
@@ -138,10 +140,10 @@ pub(crate) struct Uncertainty {
 }
 
 impl<'a> Sample<'a> {
-    pub fn new(in_order: &'a [f64], sorted: &'a [f64]) -> Self {
-        let (count, median) = (in_order.len() as f64, percentile(sorted, 50.0));
+    pub fn new(in_order: &'a Spool<f64>, sorted: &'a Sorted) -> Self {
+        let (count, median) = (in_order.len() as f64, sorted.percentile(50.0));
         let above = |value: f64| Some(value) > median;
-        let crossings = in_order.windows(2).filter(|pair| above(pair[0]) != above(pair[1])).count() as f64;
+        let crossings = in_order.iter().map(above).dedup().count().saturating_sub(1) as f64;
         let mixing = if crossings > 0.0 { (crossings / (count - crossings)).min(1.0) } else { 1.0 };
         let mut sample = Self {
             in_order,
@@ -157,8 +159,8 @@ impl<'a> Sample<'a> {
 
     /// The projections for the share of values above a percentile.
     fn exceedances(&self, percent: f64) -> Option<Projections> {
-        let threshold = percentile(self.sorted, percent)?;
-        Projections::of(self.in_order.iter().map(|&value| f64::from(value > threshold)))
+        let threshold = self.sorted.percentile(percent)?;
+        Projections::of(self.in_order.len(), self.in_order.iter().map(|value| f64::from(value > threshold)))
     }
 
     /// The factor by which the upper half of an interval is widened.
@@ -172,8 +174,9 @@ impl<'a> Sample<'a> {
 
     /// The error of the mean.
     pub fn mean(&self) -> Option<Uncertainty> {
-        let mean = stat::moments(self.sorted).map(|(mean, _)| mean).filter(|&mean| mean > 0.0)?;
-        let projections = Projections::of(self.in_order.iter().map(|value| value / mean))?;
+        let mean = self.sorted.mean().filter(|&mean| mean > 0.0)?;
+        let projections =
+            Projections::of(self.in_order.len(), self.in_order.iter().map(|value| value / mean))?;
         let half = t_critical(projections.degrees_of_freedom(), ALPHA) * projections.variance().sqrt();
         // The error of a latency is proportional to its true mean, so the bounds come from dividing by 1 ± `half`.
         let upper_half = half / (1.0 - half) * self.upper_widening(half, self.effective_size);
@@ -192,7 +195,7 @@ impl<'a> Sample<'a> {
             effective_sample_size(count, share, projections.variance()).min(self.effective_size);
         let error = (share * (1.0 - share) / effective_size).sqrt();
         let half = t_critical(projections.degrees_of_freedom(), ALPHA) * error;
-        let at = |share: f64| percentile(self.sorted, share * 100.0);
+        let at = |share: f64| self.sorted.percentile(share * 100.0);
         let (low, value, high) = (at(share - half)?, at(share)?, at(share + half)?);
         let upper_half = (high - value).max(value - low) * self.upper_widening(half / tail, effective_size);
         let interval = (half < tail && self.crossing_effective_size * tail >= MIN_TAIL_VISITS)

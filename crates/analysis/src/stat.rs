@@ -21,20 +21,25 @@ pub struct Stat {
 impl Stat {
     /// `None` where there is no finite value.
     pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
-        Self::of_sorted(&sorted(values))
+        let sorted = sorted(values);
+        Self::of_sorted(sorted.len(), sorted.iter().copied(), |percent| percentile(&sorted, percent))
     }
 
-    pub(crate) fn of_sorted(sorted: &[f64]) -> Option<Self> {
-        let (mean, variance) = moments(sorted)?;
+    pub(crate) fn of_sorted(
+        count: usize,
+        values: impl Iterator<Item = f64> + Clone,
+        percentile: impl Fn(f64) -> Option<f64>,
+    ) -> Option<Self> {
+        let (mean, variance) = moments(values)?;
         Some(Self {
-            count: sorted.len() as u64,
+            count: count as u64,
             mean,
-            min: *sorted.first()?,
-            p50: percentile(sorted, 50.0)?,
-            p90: percentile(sorted, 90.0)?,
-            p95: percentile(sorted, 95.0)?,
-            p99: percentile(sorted, 99.0)?,
-            max: *sorted.last()?,
+            min: percentile(0.0)?,
+            p50: percentile(50.0)?,
+            p90: percentile(90.0)?,
+            p95: percentile(95.0)?,
+            p99: percentile(99.0)?,
+            max: percentile(100.0)?,
             std: variance.sqrt(),
         })
     }
@@ -49,8 +54,13 @@ pub struct Interval {
 
 /// The `percent`th percentile of ascending values, interpolated linearly as NumPy does by default.
 pub fn percentile(sorted: &[f64], percent: f64) -> Option<f64> {
-    let rank = (percent / 100.0).clamp(0.0, 1.0) * sorted.len().checked_sub(1)? as f64;
-    let (below, above) = (*sorted.get(rank.floor() as usize)?, *sorted.get(rank.ceil() as usize)?);
+    interpolate(sorted.len(), percent, |rank| sorted.get(rank).copied())
+}
+
+/// The same for `count` values that are looked up by their rank.
+pub(crate) fn interpolate(count: usize, percent: f64, at: impl Fn(usize) -> Option<f64>) -> Option<f64> {
+    let rank = (percent / 100.0).clamp(0.0, 1.0) * count.checked_sub(1)? as f64;
+    let (below, above) = (at(rank.floor() as usize)?, at(rank.ceil() as usize)?);
     Some(if below == above { below } else { below + (above - below) * rank.fract() })
 }
 
@@ -62,11 +72,13 @@ pub(crate) fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
 }
 
 /// The mean and the population variance.
-pub(crate) fn moments(values: &[f64]) -> Option<(f64, f64)> {
-    let (first, count) = (*values.first()?, values.len() as f64);
+pub(crate) fn moments(values: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> {
+    let first = values.clone().next()?;
     // Summing offsets keeps the mean of equal values exact.
-    let mean = first + values.iter().map(|value| value - first).sum::<f64>() / count;
-    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count;
+    let (count, offsets) =
+        values.clone().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + (value - first)));
+    let mean = first + offsets / count;
+    let variance = values.map(|value| (value - mean).powi(2)).sum::<f64>() / count;
     variance.is_finite().then_some((mean, variance))
 }
 
@@ -79,15 +91,6 @@ pub(crate) fn slope(points: impl Iterator<Item = (f64, f64, f64)> + Clone) -> Op
     let (mean_x, mean_y) = (sum(&|x, _| x) / weight, sum(&|_, y| y) / weight);
     Some(sum(&|x, y| (x - mean_x) * (y - mean_y)) / sum(&|x, _| (x - mean_x).powi(2)))
         .filter(|slope| slope.is_finite())
-}
-
-/// A percentile of unsorted values in linear time; infinite if there are none.
-pub(crate) fn select_percentile(mut values: Vec<f64>, percent: f64) -> f64 {
-    let Some(last) = values.len().checked_sub(1) else { return f64::INFINITY };
-    let rank = percent / 100.0 * last as f64;
-    let (_, &mut below, rest) = values.select_nth_unstable_by((rank as usize).min(last), f64::total_cmp);
-    let above = rest.iter().copied().reduce(f64::min).unwrap_or(below);
-    percentile(&[below, above], rank.fract() * 100.0).unwrap_or(below)
 }
 
 #[cfg(test)]

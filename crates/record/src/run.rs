@@ -121,6 +121,8 @@ words! {
         TokenBudget = "token_budget",
         /// Records could no longer be saved.
         StorageFailed = "storage_failed",
+        /// Requests ended faster than the client could record them.
+        ClientBehind = "client_behind",
     }
 }
 

@@ -89,6 +89,7 @@ impl Benchmark {
                 clock: Clock::start(),
                 interrupted,
                 recorder,
+                scratch: store::scratch(folder.local()),
             };
             run(&context, &plan, folder, invocation)
         });

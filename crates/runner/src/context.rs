@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use analysis::Scratch;
 use net::Clock;
 use record::Nanos;
 
@@ -19,6 +20,8 @@ pub(crate) struct RunContext<'a> {
     pub clock: Clock,
     pub interrupted: Arc<AtomicBool>,
     pub recorder: Arc<Recorder>,
+    /// For the strategies that analyse a stage while it runs.
+    pub scratch: Scratch,
 }
 
 impl RunContext<'_> {

@@ -20,7 +20,8 @@ enum Source {
 
 /// A run's entries, read once and in order.
 ///
-/// `Entry::Sent` is never returned. A request that was sent and has no outcome comes at the end, as cancelled.
+/// `Entry::Sent` is never returned. A request that was sent and has no outcome comes at the end of its stage,
+/// as cancelled.
 pub struct Records {
     /// Complete once the entries have been read, as stage records bring it up to date. Its stages are sorted.
     pub info: RunInfo,
@@ -28,8 +29,6 @@ pub struct Records {
     local: PathBuf,
     source: Source,
     in_flight: InFlight,
-    /// The requests without an outcome. Set when the end of the journal is reached.
-    cancelled: Option<std::vec::IntoIter<Entry>>,
     /// The Parquet files being written, or why they could not be.
     parquet: Option<Result<run_parquet::Writer>>,
     /// Holds the downloaded files of a run in S3; `None` for a local run.
@@ -93,7 +92,11 @@ impl Records {
     fn new(mut info: RunInfo, local: &Path, source: Source, staging: Option<TempDir>) -> Self {
         info.stages.sort_by_key(|stage| stage.plan.index);
         let (local, in_flight) = (local.to_owned(), InFlight::default());
-        Self { info, local, source, in_flight, cancelled: None, parquet: None, staging }
+        Self { info, local, source, in_flight, parquet: None, staging }
+    }
+
+    pub(crate) fn local(&self) -> &Path {
+        &self.local
     }
 
     /// Prepares for `seal`: each entry that is read from a local journal is also written to temporary Parquet files.
@@ -127,20 +130,18 @@ impl Records {
 
     fn read_entry(&mut self) -> Result<Option<Entry>> {
         loop {
-            if let Some(cancelled) = &mut self.cancelled {
-                return Ok(cancelled.next());
+            if let Some(entry) = self.in_flight.pop() {
+                return Ok(Some(entry));
             }
             let entry = match &mut self.source {
                 Source::Journal(reader) => reader.next()?,
                 Source::Parquet(reader) => return reader.next(),
             };
             let Some(entry) = entry else {
-                self.cancelled = Some(self.in_flight.cancel_remaining().into_iter());
-                continue;
+                self.in_flight.finish();
+                return Ok(self.in_flight.pop());
             };
-            if let Some(entry) = self.in_flight.track(entry) {
-                return Ok(Some(entry));
-            }
+            self.in_flight.push(entry);
         }
     }
 

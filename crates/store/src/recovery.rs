@@ -1,6 +1,6 @@
 //! Fills in what a crash or damage left out of a journal: the outcomes of requests, and the state of stages.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use record::{Entry, Exchange, Nanos, Outcome, Planned, RequestRecord, RunInfo, StageRecord};
 
@@ -10,6 +10,7 @@ pub struct InFlight {
     requests: HashMap<RequestKey, RequestRecord>,
     /// The latest time seen in each stage. It is kept for all stages, as damage can lose an outcome in any of them.
     latest: HashMap<u32, Nanos>,
+    ready: VecDeque<Entry>,
 }
 
 /// Identifies a request. Sorts by stage, with a stage's warm-up requests before its measured ones.
@@ -25,23 +26,34 @@ fn key(plan: &Planned) -> RequestKey {
 }
 
 impl InFlight {
-    /// Keeps a `Sent` until its outcome comes, and returns `None` for it. Returns every other entry unchanged.
-    pub fn track(&mut self, entry: Entry) -> Option<Entry> {
+    /// Takes the journal's next entry. A `Sent` is kept until its outcome comes, and any other is passed on to `pop`.
+    pub fn push(&mut self, entry: Entry) {
         match entry {
             Entry::Sent { plan, due, at } => {
                 self.update_latest(plan.stage, at);
                 let request = RequestRecord::new(plan, due, Outcome::Cancelled);
                 self.requests.insert(key(&request.plan), RequestRecord { sent: Some(at), ..request });
-                return None;
+                return;
             }
             Entry::Request(ref exchange) => {
                 self.update_latest(exchange.request.plan.stage, exchange.request.ended);
                 self.requests.remove(&key(&exchange.request.plan));
             }
             Entry::Scrape(ref scrape) => self.update_latest(scrape.stage, scrape.at),
+            Entry::Stage(StageRecord { ref plan, end: Some(_), .. }) => self.cancel_up_to(plan.index),
             Entry::Stage(_) | Entry::Timing { .. } => {}
         }
-        Some(entry)
+        self.ready.push_back(entry);
+    }
+
+    /// Marks the end of the journal.
+    pub fn finish(&mut self) {
+        self.cancel_up_to(u32::MAX);
+    }
+
+    /// The next entry for the run's readers.
+    pub fn pop(&mut self) -> Option<Entry> {
+        self.ready.pop_front()
     }
 
     fn update_latest(&mut self, stage: u32, time: Nanos) {
@@ -49,18 +61,15 @@ impl InFlight {
         *latest = time.max(*latest);
     }
 
-    /// The requests still in flight, as cancelled at their stage's latest time, in the plan's order.
-    pub fn cancel_remaining(&mut self) -> Vec<Entry> {
-        let mut requests: Vec<_> = self.requests.drain().map(|(_, request)| request).collect();
-        requests.sort_by_key(|request| key(&request.plan));
-        let end = |request: RequestRecord| {
-            let ended = self.latest.get(&request.plan.stage).copied().unwrap_or(request.ended);
-            RequestRecord { ended, ..request }
-        };
-        requests
-            .into_iter()
-            .map(|request| Entry::Request(Exchange { request: end(request), chunks: vec![] }))
-            .collect()
+    /// Ends the requests of the stages up to `last`, as cancelled at their stage's latest time, in the plan's order.
+    fn cancel_up_to(&mut self, last: u32) {
+        let mut requests: Vec<_> = self.requests.extract_if(|key, _| key.stage <= last).collect();
+        requests.sort_by(|a, b| a.0.cmp(&b.0));
+        for (key, request) in requests {
+            let ended = self.latest.get(&key.stage).copied().unwrap_or(request.ended);
+            let request = RequestRecord { ended, ..request };
+            self.ready.push_back(Entry::Request(Exchange { request, chunks: Vec::new() }));
+        }
     }
 }
 

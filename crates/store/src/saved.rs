@@ -1,12 +1,15 @@
 //! Reads and analyses a saved run, whether it is one run folder or a folder of shards.
 
+use std::path::Path;
+
 use analysis::definitions::{Restatement, Restater, Tool};
 use analysis::{Analysis, Analyzer};
 use record::{Entry, RunInfo};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::records::Records;
 use crate::run_location::RunLocation;
+use crate::scratch::scratch;
 use crate::shards::MergedShards;
 
 /// The entries of a whole run, read once.
@@ -58,22 +61,39 @@ impl SavedRun {
 
     /// Like `analyse`, and in the same pass applies another tool's formulas.
     pub fn restate(&mut self, tool: Option<Tool>) -> Result<(RunInfo, Analysis, Option<Restatement>)> {
-        let (mut analyzer, mut restater) = (Analyzer::new(&self.info()), tool.map(Restater::new));
+        let shard = match &self.0 {
+            Source::Folder(records) => records.info.shard,
+            Source::Shards(merged) => merged.shard_if_partial(),
+        };
+        let scratch = scratch(self.folder());
+        let mut analyzer = Analyzer::new(&RunInfo { shard, ..self.info() }, &scratch);
+        let mut restater = tool.map(|tool| Restater::new(tool, &scratch));
         while let Some(entry) = self.next_entry()? {
             analyzer.push(&entry);
             restater.iter_mut().for_each(|restater| restater.push(&entry));
         }
+        if let late @ 1.. = analyzer.late_entries() {
+            let reason = format!("is damaged: it holds {late} of its records after the end of a later stage");
+            return Err(Error::new(self.folder(), reason));
+        }
         let info = self.info();
-        let shard = match &self.0 {
-            Source::Folder(_) => info.shard,
-            Source::Shards(merged) => merged.shard_if_partial(),
-        };
         let mut analysis = analyzer.finish(&RunInfo { shard, ..info.clone() });
         if let Source::Shards(merged) = &self.0 {
             merged.add_warnings(&mut analysis.summary);
         }
         let restated = restater.map(|restater| restater.finish(&info));
+        if let Some(cause) = scratch.failure() {
+            let reason = format!("cannot be analysed, as a temporary file could not be read back: {cause}");
+            return Err(Error::unavailable(self.folder(), reason));
+        }
         Ok((info, analysis, restated))
+    }
+
+    fn folder(&self) -> &Path {
+        match &self.0 {
+            Source::Folder(records) => records.local(),
+            Source::Shards(merged) => merged.location(),
+        }
     }
 
     /// The next entry, or `None` at the end.

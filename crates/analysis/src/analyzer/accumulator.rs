@@ -12,6 +12,7 @@ use super::token_checks::TokenChecks;
 use crate::Metric;
 use crate::detail::{self, MAX_REQUEST_ROWS, RequestRow};
 use crate::gap_histogram::GapHistogram;
+use crate::spool::{Scratch, Spool};
 
 /// Further classes get no figures of their own.
 const MAX_CLASSES: usize = 256;
@@ -21,7 +22,7 @@ const NO_CLASS: u16 = u16::MAX;
 /// The measured requests of one stage, without their chunks.
 #[derive(Default)]
 pub(crate) struct StageAccumulator {
-    pub rows: Vec<Row>,
+    pub rows: Spool<Row>,
     pub gaps: GapHistogram,
     pub tally: Tally,
     pub token_checks: TokenChecks,
@@ -34,6 +35,10 @@ pub(crate) struct StageAccumulator {
 }
 
 impl StageAccumulator {
+    pub(super) fn new(scratch: &Scratch) -> Self {
+        Self { rows: Spool::new(scratch), ..Self::default() }
+    }
+
     pub(super) fn add(&mut self, exchange: &Exchange) {
         let shape = ReplyShape::of(exchange);
         let class = exchange.request.plan.class.as_ref().map_or(NO_CLASS, |class| self.class_index(class));

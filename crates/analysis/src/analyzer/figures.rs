@@ -1,77 +1,143 @@
 //! Figures for a part of a stage: a turn, a class, or the steady state.
 
+use itertools::Itertools;
 use record::Nanos;
 
 use super::row::{OutcomeKind, Row};
+use crate::Metric;
+use crate::spool::{Scratch, Sorted, Spool};
 use crate::summary::{Figures, Requests, Steady};
-use crate::{Metric, Stat};
 
 /// With fewer successful requests in its window, a stage reports no steady state.
 const MIN_STEADY_REQUESTS: u64 = 10;
+/// Each group holds a block of each of its metrics in memory, so one pass over the rows takes only this many.
+const GROUPS_PER_PASS: usize = 16;
+/// The metrics of [`Figures`], in the order of its fields.
+const METRICS: [Metric; 7] = [
+    Metric::Ttft,
+    Metric::Ttfo,
+    Metric::Tpot,
+    Metric::E2e,
+    Metric::InputTokens,
+    Metric::OutputTokens,
+    Metric::CachedTokens,
+];
 
-/// Counts requests by outcome.
-pub(super) fn count<'a>(rows: impl Iterator<Item = &'a Row>) -> Requests {
-    let mut requests = Requests::default();
-    for row in rows {
-        requests.planned += 1;
-        match row.outcome {
-            OutcomeKind::Ok => requests.ok += 1,
-            OutcomeKind::Failed(_) => requests.failed += 1,
-            OutcomeKind::Cancelled => requests.cancelled += 1,
-        }
-    }
-    requests
+/// Requests by outcome, and the tokens of those that have a count.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Totals {
+    pub requests: Requests,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
 }
 
-/// The sum of a count over the requests that have it.
-pub(super) fn total<'a>(rows: impl Iterator<Item = &'a Row>, metric: Metric) -> Option<u64> {
-    rows.filter_map(|row| row.value(metric)).map(|tokens| tokens as u64).reduce(u64::saturating_add)
+impl Totals {
+    pub fn add(&mut self, row: &Row) {
+        self.requests.planned += 1;
+        match row.outcome {
+            OutcomeKind::Ok => self.requests.ok += 1,
+            OutcomeKind::Failed(_) => self.requests.failed += 1,
+            OutcomeKind::Cancelled => self.requests.cancelled += 1,
+        }
+        for (total, metric) in
+            [(&mut self.input_tokens, Metric::InputTokens), (&mut self.output_tokens, Metric::OutputTokens)]
+        {
+            if let Some(tokens) = row.value(metric) {
+                *total = Some(total.unwrap_or(0).saturating_add(tokens as u64));
+            }
+        }
+    }
 }
 
 pub(super) fn per_second(amount: Option<u64>, seconds: Option<f64>) -> Option<f64> {
     Some(amount? as f64 / seconds?)
 }
 
-/// The figures of `rows`, with their rates over `seconds`.
-pub(super) fn figures<'a>(rows: impl Iterator<Item = &'a Row> + Clone, seconds: Option<f64>) -> Figures {
-    let stat = |metric| Stat::of(rows.clone().filter_map(|row| row.value(metric)));
-    let requests = count(rows.clone());
-    Figures {
-        requests,
-        requests_per_s: per_second(Some(requests.ok), seconds),
-        output_tokens_per_s: per_second(total(rows.clone(), Metric::OutputTokens), seconds),
-        ttft_ms: stat(Metric::Ttft),
-        ttfo_ms: stat(Metric::Ttfo),
-        tpot_ms: stat(Metric::Tpot),
-        e2e_ms: stat(Metric::E2e),
-        input_tokens: stat(Metric::InputTokens),
-        output_tokens: stat(Metric::OutputTokens),
-        cached_tokens: stat(Metric::CachedTokens),
+/// The requests of one part of a stage.
+struct Group {
+    totals: Totals,
+    values: [Spool<f64>; METRICS.len()],
+}
+
+impl Group {
+    fn new(scratch: &Scratch) -> Self {
+        Self { totals: Totals::default(), values: METRICS.map(|_| Spool::new(scratch)) }
     }
+
+    fn add(&mut self, row: &Row) {
+        self.totals.add(row);
+        for (values, metric) in self.values.iter_mut().zip(METRICS) {
+            values.extend(row.value(metric).filter(|value| value.is_finite()));
+        }
+    }
+
+    /// Its figures, with their rates over `seconds`.
+    fn figures(self, seconds: Option<f64>) -> Figures {
+        let [ttft_ms, ttfo_ms, tpot_ms, e2e_ms, input_tokens, output_tokens, cached_tokens] =
+            self.values.map(|values| Sorted::new(values).stat());
+        Figures {
+            requests: self.totals.requests,
+            requests_per_s: per_second(Some(self.totals.requests.ok), seconds),
+            output_tokens_per_s: per_second(self.totals.output_tokens, seconds),
+            ttft_ms,
+            ttfo_ms,
+            tpot_ms,
+            e2e_ms,
+            input_tokens,
+            output_tokens,
+            cached_tokens,
+        }
+    }
+}
+
+/// The figures of each group from 0 to `count`, with their rates over `seconds`.
+pub(super) fn by_group(
+    rows: &Spool<Row>,
+    count: usize,
+    group_of: impl Fn(&Row) -> usize,
+    seconds: Option<f64>,
+) -> Vec<Figures> {
+    let mut figures = Vec::new();
+    for first in (0..count).step_by(GROUPS_PER_PASS) {
+        let mut groups: Vec<_> =
+            (first..count).take(GROUPS_PER_PASS).map(|_| Group::new(rows.scratch())).collect();
+        rows.iter().for_each(|row| {
+            if let Some(group) = group_of(&row).checked_sub(first).and_then(|index| groups.get_mut(index)) {
+                group.add(&row);
+            }
+        });
+        figures.extend(groups.into_iter().map(|group| group.figures(seconds)));
+    }
+    figures
 }
 
 /// The figures without ramp-up and drain. The window opens one typical request latency after the first send, when the
 /// server is fully loaded, and closes when the last session starts.
-pub(super) fn steady(rows: &[Row], started: Nanos, typical_e2e: Nanos) -> Option<Steady> {
-    let session_starts = || rows.iter().filter(|row| row.turn == 0).filter_map(|row| row.sent.get());
-    let (from, to) = (session_starts().min()? + typical_e2e, session_starts().max()?);
-    // Choosing by send time, not by end, keeps slow requests in.
-    let inside = |row: &&Row| row.sent.get().is_some_and(|sent| from <= sent && sent <= to - typical_e2e);
-    let mut figures = figures(rows.iter().filter(inside), None);
-    if figures.requests.ok < MIN_STEADY_REQUESTS || to <= from {
+pub(super) fn steady(rows: &Spool<Row>, started: Nanos, typical_e2e: Nanos) -> Option<Steady> {
+    let session_starts = rows.iter().filter(|row| row.turn == 0).filter_map(|row| row.sent.get());
+    let (first_start, to) = session_starts.minmax().into_option()?;
+    let from = first_start + typical_e2e;
+    let (mut inside, mut requests, mut tokens) = (Group::new(rows.scratch()), None, None);
+    rows.iter().for_each(|row| {
+        // Choosing by send time, not by end, keeps slow requests in.
+        if row.sent.get().is_some_and(|sent| from <= sent && sent <= to - typical_e2e) {
+            inside.add(&row);
+        }
+        // A request that crosses an edge of the window counts in proportion. Otherwise requests that all end together
+        // would skew the rates.
+        let add = |sum: &mut Option<f64>, amount: Option<f64>, begin: Option<Nanos>| {
+            if let Some((amount, begin)) = amount.zip(begin).filter(|_| row.ok()) {
+                *sum.get_or_insert(0.0) += amount * share_within((begin, row.end), (from, to));
+            }
+        };
+        add(&mut requests, Some(1.0), row.sent.get());
+        add(&mut tokens, row.output_tokens.float(), row.first_token().or(row.sent.get()));
+    });
+    if inside.totals.requests.ok < MIN_STEADY_REQUESTS || to <= from {
         return None;
     }
-    // A request that crosses an edge of the window counts in proportion. Otherwise requests that all end together would
-    // skew the rates.
-    let rate = |amount: &dyn Fn(&Row) -> Option<(f64, Nanos)>| {
-        let parts = rows.iter().filter(|row| row.ok()).filter_map(|row| {
-            amount(row).map(|(amount, begin)| amount * share_within((begin, row.end), (from, to)))
-        });
-        parts.reduce(|sum, part| sum + part).map(|sum| sum / (to - from).secs())
-    };
-    figures.requests_per_s = rate(&|row| Some((1.0, row.sent.get()?)));
-    figures.output_tokens_per_s =
-        rate(&|row| Some((row.output_tokens.float()?, row.first_token().or(row.sent.get())?)));
+    let [requests_per_s, output_tokens_per_s] = [requests, tokens].map(|sum| Some(sum? / (to - from).secs()));
+    let figures = Figures { requests_per_s, output_tokens_per_s, ..inside.figures(None) };
     Some(Steady { from_s: (from - started).secs(), to_s: (to - started).secs(), figures })
 }
 

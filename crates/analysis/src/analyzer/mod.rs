@@ -18,8 +18,9 @@ use std::collections::BTreeMap;
 use record::{Entry, Exchange, FORMAT, Nanos, RunInfo, StageRecord};
 
 use self::accumulator::StageAccumulator;
-use crate::search::Conclusion;
+use crate::search::{Conclusion, StageTrial};
 use crate::server::ServerAnalyzer;
+use crate::spool::Scratch;
 use crate::{Analysis, Detail, Metric, StageDetail, StageSummary, Summary};
 
 /// One request's value of each metric, as the summary counts it.
@@ -28,13 +29,16 @@ pub fn measures(exchange: &Exchange) -> impl Fn(Metric) -> Option<f64> + use<> {
     move |metric| row.value(metric)
 }
 
-/// Takes a run's entries one by one. It keeps 128 bytes for each request and nothing for a chunk.
+/// Takes a run's entries one by one. It keeps nothing for a chunk, and a row in its [`Scratch`] for each request of a
+/// stage that is not finished.
 pub struct Analyzer {
     info: RunInfo,
+    scratch: Scratch,
     stages: BTreeMap<u32, StageState>,
+    finished: BTreeMap<u32, StageResults>,
+    late_entries: u64,
 }
 
-#[derive(Default)]
 struct StageState {
     record: Option<StageRecord>,
     client: StageAccumulator,
@@ -42,9 +46,16 @@ struct StageState {
     first_scrape: Option<Nanos>,
 }
 
+struct StageResults {
+    summary: StageSummary,
+    detail: StageDetail,
+    trial: StageTrial,
+}
+
 impl Analyzer {
-    pub fn new(info: &RunInfo) -> Self {
-        Self { info: info.clone(), stages: BTreeMap::new() }
+    pub fn new(info: &RunInfo, scratch: &Scratch) -> Self {
+        let (stages, finished) = Default::default();
+        Self { info: info.clone(), scratch: scratch.clone(), stages, finished, late_entries: 0 }
     }
 
     pub fn push(&mut self, entry: &Entry) {
@@ -56,7 +67,11 @@ impl Analyzer {
             // Reading a crashed run turns each of these that has no outcome into a cancelled request.
             Entry::Sent { .. } => return,
         };
-        let stage = self.stages.entry(index).or_default();
+        if self.finished.contains_key(&index) {
+            self.late_entries += u64::from(!matches!(entry, Entry::Stage(_)));
+            return;
+        }
+        let stage = self.stages.entry(index).or_insert_with(|| StageState::new(&self.scratch));
         stage.server.push(entry);
         match entry {
             Entry::Stage(record) => stage.record = Some(record.clone()),
@@ -64,6 +79,23 @@ impl Analyzer {
             Entry::Scrape(scrape) => stage.first_scrape = stage.first_scrape.or(Some(scrape.at)),
             _ => {}
         }
+        if matches!(entry, Entry::Stage(record) if record.end.is_some()) {
+            self.finish_stages_before(index);
+        }
+    }
+
+    /// Reduces the earlier stages that have ended to their results. Waiting for a later stage's end leaves time for a
+    /// slow scrape.
+    fn finish_stages_before(&mut self, index: u32) {
+        let has_ended = |stage: &StageState| stage.record.as_ref().is_some_and(|record| record.end.is_some());
+        for (index, stage) in self.stages.extract_if(..index, |_, stage| has_ended(stage)) {
+            self.finished.extend(stage.finish(&self.info).map(|results| (index, results)));
+        }
+    }
+
+    /// How many entries are left out because their stage had been finished. No run records in such an order.
+    pub fn late_entries(&self) -> u64 {
+        self.late_entries
     }
 
     /// The summary of a stage from the requests that have ended so far, without the server's figures.
@@ -72,17 +104,23 @@ impl Analyzer {
         Some(stage.client.finish(stage.record.as_ref()?, &self.info).0)
     }
 
-    /// `info` is the run's description as it stands at the end.
+    /// `info` is the run's description as it stands at the end. Only its stages may differ from those given to `new`.
     pub fn finish(mut self, info: &RunInfo) -> Analysis {
-        for record in &info.stages {
-            let known = &mut self.stages.entry(record.plan.index).or_default().record;
+        for record in info.stages.iter().filter(|record| !self.finished.contains_key(&record.plan.index)) {
+            let stage = self.stages.entry(record.plan.index);
+            let known = &mut stage.or_insert_with(|| StageState::new(&self.scratch)).record;
             if known.is_none() || record.end.is_some() || record.error.is_some() {
                 *known = Some(record.clone());
             }
         }
-        let mut conclusion = Conclusion::new(info);
-        let (stages, details): (Vec<_>, _) =
-            self.stages.into_values().filter_map(|stage| stage.finish(info, &mut conclusion)).unzip();
+        let unfinished = self.stages.into_iter();
+        self.finished.extend(unfinished.filter_map(|(index, stage)| Some((index, stage.finish(info)?))));
+        let (mut conclusion, mut stages, mut details) = (Conclusion::new(info), Vec::new(), Vec::new());
+        for StageResults { summary, detail, trial } in self.finished.into_values() {
+            conclusion.add(trial);
+            stages.push(summary);
+            details.push(detail);
+        }
         let mut summary = Summary {
             format: FORMAT,
             run_id: info.id.clone(),
@@ -102,10 +140,15 @@ impl Analyzer {
 }
 
 impl StageState {
-    fn finish(mut self, info: &RunInfo, conclusion: &mut Conclusion) -> Option<(StageSummary, StageDetail)> {
+    fn new(scratch: &Scratch) -> Self {
+        let (client, server) = (StageAccumulator::new(scratch), ServerAnalyzer::new(scratch));
+        Self { record: None, client, server, first_scrape: None }
+    }
+
+    fn finish(mut self, info: &RunInfo) -> Option<StageResults> {
         let record = self.record?;
         let (mut summary, mut detail) = self.client.finish(&record, info);
-        conclusion.add(&record, &self.client);
+        let trial = StageTrial::of(&record, &self.client, info);
         let view = client_view::client_view(&self.client, &summary, info);
         drop(self.client);
         let warnings;
@@ -115,6 +158,6 @@ impl StageState {
         detail.server.points.iter_mut().for_each(|point| point.at_s += offset_s);
         // Points before the stage's start belong to the warm-up.
         detail.server.points.retain(|point| point.at_s >= 0.0);
-        Some((summary, detail))
+        Some(StageResults { summary, detail, trial })
     }
 }

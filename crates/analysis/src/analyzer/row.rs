@@ -1,15 +1,17 @@
 //! The compact record that is kept of each request, and the definition of each metric in terms of it.
 
 use record::{ErrorKind, Exchange, Nanos, Outcome, Phase};
+use serde::{Deserialize, Serialize};
 
 use super::reply_shape::{Delivery, ReplyShape};
 use crate::Metric;
+use crate::spool::Spool;
 
 /// A `load` phase longer than this means that the server loaded the model. Shorter ones are routine look-ups.
 const MIN_MODEL_LOAD_MS: f64 = 500.0;
 
 /// A request's [`Outcome`] without the failure's message.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum OutcomeKind {
     Ok,
     Failed(ErrorKind),
@@ -27,27 +29,27 @@ impl OutcomeKind {
     }
 }
 
-/// An `Option<Nanos>` in eight bytes.
-#[derive(Debug, Clone, Copy)]
+/// An `Option<Nanos>` in eight bytes. `None` is stored as 0, which is the shortest number in a scratch file.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct PackedTime(i64);
 
 impl PackedTime {
     fn new(moment: Option<Nanos>) -> Self {
-        Self(moment.map_or(i64::MIN, |at| at.0))
+        Self(moment.map_or(0, |at| at.0.saturating_add(i64::from(at.0 >= 0))))
     }
 
     pub fn get(self) -> Option<Nanos> {
-        (self.0 != i64::MIN).then_some(Nanos(self.0))
+        (self.0 != 0).then(|| Nanos(self.0 - i64::from(self.0 > 0)))
     }
 }
 
-/// An `Option<u32>` in four bytes: a count, or a duration in microseconds.
-#[derive(Debug, Clone, Copy)]
+/// An `Option<u32>` in four bytes: a count, or a duration in microseconds. `None` is stored as 0.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct PackedU32(u32);
 
 impl PackedU32 {
     fn new(value: Option<u32>) -> Self {
-        Self(value.map_or(u32::MAX, |value| value.min(u32::MAX - 1)))
+        Self(value.map_or(0, |value| value.saturating_add(1)))
     }
 
     fn from_duration(span: Option<Nanos>) -> Self {
@@ -55,7 +57,7 @@ impl PackedU32 {
     }
 
     pub fn get(self) -> Option<u32> {
-        (self.0 != u32::MAX).then_some(self.0)
+        self.0.checked_sub(1)
     }
 
     pub fn float(self) -> Option<f64> {
@@ -68,7 +70,7 @@ impl PackedU32 {
 }
 
 /// The times of the first and the last chunk of a reply's reasoning, or of its answer.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct ChunkSpan {
     pub first: PackedTime,
     pub last: PackedTime,
@@ -92,7 +94,7 @@ impl ChunkSpan {
 }
 
 /// One request in at most 128 bytes.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub index: u64,
     pub due: Nanos,
@@ -123,6 +125,11 @@ pub(crate) struct Row {
     pub turn: u8,
     /// The server streamed at most a summary of the reasoning, so TPOT is measured over the answer alone.
     reasoning_hidden: bool,
+}
+
+/// Puts `rows` in order of due time. The error estimates need that, and workers and shards report in any order.
+pub(crate) fn sort_by_due(rows: &mut Spool<Row>) {
+    rows.sort_by(|a, b| (a.due, a.index).cmp(&(b.due, b.index)));
 }
 
 impl Row {

@@ -3,23 +3,24 @@
 use record::{Load, Nanos, Prices, RunInfo, StageRecord};
 
 use super::accumulator::StageAccumulator;
-use super::figures::{count, figures, per_second, steady, total};
-use super::row::Row;
+use super::figures::{Totals, by_group, per_second, steady};
+use super::row::{Row, sort_by_due};
 use crate::detail::{self, StageDetail};
 use crate::estimates::Estimates;
-
+use crate::spool::{Sorted, Spool};
 use crate::summary::{ClassSummary, ClientSummary, Cost, TurnSummary};
 use crate::warning::{self, Evidence};
-use crate::{Metric, Slo, StageSummary, Stat, stat};
+use crate::{Metric, Slo, StageSummary};
 
 /// Later turns share the last row of `by_turn`.
 const MAX_TURNS: u8 = 32;
+/// Taking more metrics from one pass over the rows saves time, but needs more room.
+const METRICS_PER_PASS: usize = 4;
 
 impl StageAccumulator {
     /// The stage's summary, with its warnings, and its detail. It leaves the rows in order of due time.
     pub(super) fn finish(&mut self, record: &StageRecord, info: &RunInfo) -> (StageSummary, StageDetail) {
-        // The error estimates need the order of time, and workers and shards report in any order.
-        self.rows.sort_unstable_by_key(|row| (row.due, row.index));
+        sort_by_due(&mut self.rows);
         self.request_rows.sort_by_key(|row| row.index);
         let slo = info.slo.as_deref().and_then(|text| text.parse::<Slo>().ok());
         let slo = slo.as_ref();
@@ -46,7 +47,11 @@ impl StageAccumulator {
         let closed_loop = matches!(record.plan.load, Load::Concurrency(_));
         let mut stage = self.totals(record, info);
         detail.estimates = Estimates::new(info.seed, self.rows.len());
-        metrics.iter().for_each(|&metric| self.add_distribution(metric, &mut stage, detail));
+        for metrics in metrics.chunks(METRICS_PER_PASS) {
+            for (metric, values) in self.values_of(metrics) {
+                self.add_distribution(metric, &values, &mut stage, detail);
+            }
+        }
         let is_good = slo.map(|slo| move |row: &Row| slo.is_good(row, closed_loop));
         let good_count = is_good.map(|is_good| self.rows.iter().filter(|row| is_good(row)).count() as u64);
         stage.goodput_per_s = per_second(good_count, stage.duration_s);
@@ -59,14 +64,15 @@ impl StageAccumulator {
     /// The counts and rates, which need no distribution.
     fn totals(&self, record: &StageRecord, info: &RunInfo) -> StageSummary {
         let (plan, rows, tally) = (&record.plan, &self.rows, &self.tally);
-        let requests = count(rows.iter());
+        let mut totals = Totals::default();
+        rows.iter().for_each(|row| totals.add(&row));
+        let Totals { requests, input_tokens: total_input_tokens, output_tokens: total_output_tokens } =
+            totals;
         let window = self.window().filter(|_| requests.ok > 0);
         let duration_s = window.map(|(from, to)| (to - from).secs());
         let in_flight_s = |to: Nanos| -> f64 {
             rows.iter().filter_map(|row| Some((row.end.min(to) - row.sent.get()?).secs().max(0.0))).sum()
         };
-        let [total_input_tokens, total_output_tokens] =
-            [Metric::InputTokens, Metric::OutputTokens].map(|metric| total(rows.iter(), metric));
         StageSummary {
             index: plan.index,
             model: plan.model.clone(),
@@ -115,19 +121,34 @@ impl StageAccumulator {
         (to > from).then_some((from, to))
     }
 
-    /// Adds the statistics of one metric. Taking one at a time keeps only one list of values in memory.
-    fn add_distribution(&self, metric: Metric, stage: &mut StageSummary, detail: &mut StageDetail) {
+    /// The values of each of `metrics`, in order of due time.
+    fn values_of(&self, metrics: &[Metric]) -> Vec<(Metric, Spool<f64>)> {
+        let mut all: Vec<_> =
+            metrics.iter().map(|&metric| (metric, Spool::new(self.rows.scratch()))).collect();
+        self.rows.iter().for_each(|row| {
+            all.iter_mut().for_each(|(metric, values)| values.extend(row.value(*metric)));
+        });
+        all
+    }
+
+    /// Adds the statistics of one metric.
+    fn add_distribution(
+        &self,
+        metric: Metric,
+        values: &Spool<f64>,
+        stage: &mut StageSummary,
+        detail: &mut StageDetail,
+    ) {
         if metric == Metric::Itl {
             stage.itl_ms = self.gaps.stat();
             detail.distributions.extend(detail::itl_distribution(&self.gaps).map(|found| (metric, found)));
             return detail.estimates.add_itl(&self.gaps);
         }
-        let values: Vec<f64> = self.rows.iter().filter_map(|row| row.value(metric)).collect();
-        let sorted = stat::sorted(values.iter().copied());
-        stage.set_stat(metric, Stat::of_sorted(&sorted));
+        let sorted = Sorted::of(values.scratch(), values.iter());
+        stage.set_stat(metric, sorted.stat());
         detail.distributions.extend(detail::distribution(metric, &sorted).map(|found| (metric, found)));
         if metric.is_latency() {
-            stage.intervals.extend(detail.estimates.add_latency(metric, &values, &sorted));
+            stage.intervals.extend(detail.estimates.add_latency(metric, values, &sorted));
         }
     }
 
@@ -136,16 +157,15 @@ impl StageAccumulator {
         let (rows, seconds) = (&self.rows, stage.duration_s);
         stage.steady =
             stage.e2e_ms.and_then(|e2e| steady(rows, started, Nanos::from_secs_f64(e2e.p50 / 1e3)));
-        let turn_of = |row: &Row| row.turn.min(MAX_TURNS - 1);
-        if let Some(last @ 1..) = rows.iter().map(turn_of).max() {
-            for turn in 0..=last {
-                let figures = figures(rows.iter().filter(|row| turn_of(row) == turn), seconds);
-                stage.by_turn.push(TurnSummary { turn: u32::from(turn) + 1, figures });
-            }
+        let turn_of = |row: &Row| usize::from(row.turn.min(MAX_TURNS - 1));
+        if let Some(last @ 1..) = rows.iter().map(|row| turn_of(&row)).max() {
+            let turns = (1..).zip(by_group(rows, last + 1, turn_of, seconds));
+            stage.by_turn = turns.map(|(turn, figures)| TurnSummary { turn, figures }).collect();
         }
+        let classes = by_group(rows, self.classes.len(), |row| row.class.into(), seconds);
         for (name, &class) in &self.classes {
-            let figures = figures(rows.iter().filter(|row| row.class == class), seconds);
-            stage.by_class.push(ClassSummary { class: name.to_string(), figures });
+            let figures = classes.get(usize::from(class)).cloned();
+            stage.by_class.extend(figures.map(|figures| ClassSummary { class: name.to_string(), figures }));
         }
     }
 }

@@ -50,14 +50,16 @@ fn logs(side: &[&Estimate]) -> Vec<f64> {
 /// The geometric mean, as changes are ratios; the plain mean where a value is zero.
 fn centre(side: &[&Estimate]) -> Option<f64> {
     let values: Vec<f64> = side.iter().map(|estimate| estimate.value).collect();
-    let geometric = stat::moments(&logs(side)).filter(|_| side.len() > 1).map(|(mean, _)| libm::exp(mean));
-    geometric.or(stat::moments(&values).map(|(mean, _)| mean))
+    let geometric =
+        stat::moments(logs(side).into_iter()).filter(|_| side.len() > 1).map(|(mean, _)| libm::exp(mean));
+    geometric.or(stat::moments(values.into_iter()).map(|(mean, _)| mean))
 }
 
 /// The variance of the logarithm of the ratio, and its degrees of freedom, from the pooled spread of the runs.
 fn between_runs(base: &[&Estimate], new: &[&Estimate]) -> Option<(f64, f64)> {
-    let squares =
-        |side: &[&Estimate]| stat::moments(&logs(side)).map(|(_, variance)| variance * side.len() as f64);
+    let squares = |side: &[&Estimate]| {
+        stat::moments(logs(side).into_iter()).map(|(_, variance)| variance * side.len() as f64)
+    };
     let degrees_of_freedom = (base.len() + new.len() - 2) as f64;
     let pooled = (squares(base)? + squares(new)?) / degrees_of_freedom;
     Some((pooled * (1.0 / base.len() as f64 + 1.0 / new.len() as f64), degrees_of_freedom))
@@ -100,7 +102,7 @@ fn of_error_rates(matched: &Match, alpha: f64) -> Difference {
 /// The error rate over all runs of a side. Runs that differ by more than chance lower its effective sample size.
 fn errors(side: &[Stage]) -> Option<Proportion> {
     let runs: Vec<Proportion> = side.iter().filter_map(|stage| stage.estimates.errors).collect();
-    let (share, variance) = stat::moments(&runs.iter().map(|run| run.share).collect::<Vec<_>>())?;
+    let (share, variance) = stat::moments(runs.iter().map(|run| run.share))?;
     let count = runs.len() as f64;
     let within = count * count / runs.iter().map(|run| 1.0 / run.effective_size).sum::<f64>();
     let between = if variance > 0.0 { share * (1.0 - share) * (count - 1.0) / variance } else { within };

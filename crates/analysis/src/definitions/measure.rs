@@ -1,9 +1,10 @@
-//! One latency under a tool's formula, from which any percentile can be read.
+//! One latency under a tool's formula, with its percentiles.
 
 use serde::Serialize;
 
+use crate::Stat;
 use crate::gap_histogram::GapHistogram;
-use crate::{Stat, percentile, stat};
+use crate::spool::{Sorted, Spool};
 
 /// A latency in milliseconds.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -13,65 +14,62 @@ pub struct Measure {
     pub formula: &'static str,
     /// With the tool's weights and its kind of percentile.
     pub ms: Option<Stat>,
+    /// The value at each whole percent; empty without a value.
     #[serde(skip)]
-    values: Values,
+    percentiles: Vec<f64>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-enum Values {
-    /// Ascending values, between which percentiles interpolate.
-    Linear(Vec<f64>),
-    /// Ascending values, each with the total weight up to and including it.
-    Stepwise(Vec<(f64, f64)>),
-    /// All gaps between chunks.
-    Pooled(GapHistogram),
+fn whole_percents() -> impl Iterator<Item = f64> {
+    (0..=100).map(f64::from)
 }
 
 impl Measure {
-    pub(super) fn pooled(name: &'static str, formula: &'static str, gaps: GapHistogram) -> Self {
-        Self { name, formula, ms: gaps.stat(), values: Values::Pooled(gaps) }
+    pub(super) fn pooled(name: &'static str, formula: &'static str, gaps: &GapHistogram) -> Self {
+        Self {
+            name,
+            formula,
+            ms: gaps.stat(),
+            percentiles: gaps.percentiles(&Vec::from_iter(whole_percents())),
+        }
     }
 
     /// From `(value, weight)` pairs, whose weights are ignored.
-    pub(super) fn linear(name: &'static str, formula: &'static str, values: Vec<(f64, f64)>) -> Self {
-        let sorted = stat::sorted(values.into_iter().map(|(value, _)| value));
-        Self { name, formula, ms: Stat::of_sorted(&sorted), values: Values::Linear(sorted) }
+    pub(super) fn linear(name: &'static str, formula: &'static str, values: &Spool<(f64, f64)>) -> Self {
+        let sorted = Sorted::of(values.scratch(), values.iter().map(|(value, _)| value));
+        let percentiles = whole_percents().filter_map(|percent| sorted.percentile(percent)).collect();
+        Self { name, formula, ms: sorted.stat(), percentiles }
     }
 
     /// From `(value, weight)` pairs. A percentile is always one of the values, without interpolation.
-    pub(super) fn stepwise(name: &'static str, formula: &'static str, mut values: Vec<(f64, f64)>) -> Self {
-        values.retain(|&(value, weight)| value.is_finite() && weight > 0.0);
-        values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    pub(super) fn stepwise(name: &'static str, formula: &'static str, values: &Spool<(f64, f64)>) -> Self {
+        let usable = values.iter().filter(|&(value, weight)| value.is_finite() && weight > 0.0);
+        let mut values = Spool::of(values.scratch(), usable);
+        values.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
         let total: f64 = values.iter().map(|(_, weight)| weight).sum();
         let mean = values.iter().map(|(value, weight)| value * weight).sum::<f64>() / total;
         let variance =
             values.iter().map(|(value, weight)| (value - mean).powi(2) * weight).sum::<f64>() / total;
-        let (count, mut cumulative) = (values.len() as u64, 0.0);
-        for (_, weight) in &mut values {
-            cumulative += *weight;
-            *weight = cumulative;
+
+        let mut wanted = whole_percents().map(|percent| (total * percent / 100.0).min(total)).peekable();
+        let (mut percentiles, mut cumulative) = (Vec::new(), 0.0);
+        for (value, weight) in values.iter() {
+            cumulative += weight;
+            while wanted.next_if(|&wanted| wanted <= cumulative).is_some() {
+                percentiles.push(value);
+            }
         }
-        let mut measure = Self { name, formula, ms: None, values: Values::Stepwise(values) };
+        let mut measure = Self { name, formula, ms: None, percentiles };
         if let [Some(min), Some(p50), Some(p90), Some(p95), Some(p99), Some(max)] =
-            [0.0, 50.0, 90.0, 95.0, 99.0, 100.0].map(|percent| measure.percentile(percent))
+            [0, 50, 90, 95, 99, 100].map(|percent| measure.percentile(percent))
         {
-            measure.ms = Some(Stat { count, mean, min, p50, p90, p95, p99, max, std: variance.sqrt() });
+            let (count, std) = (values.len() as u64, variance.sqrt());
+            measure.ms = Some(Stat { count, mean, min, p50, p90, p95, p99, max, std });
         }
         measure
     }
 
     /// `percent` runs from 0 to 100.
-    pub fn percentile(&self, percent: f64) -> Option<f64> {
-        match &self.values {
-            Values::Linear(sorted) => percentile(sorted, percent),
-            Values::Pooled(gaps) => gaps.percentile(percent),
-            Values::Stepwise(steps) => {
-                let wanted = steps.last()?.1 * percent / 100.0;
-                steps
-                    .get(steps.partition_point(|&(_, cumulative)| cumulative < wanted))
-                    .or(steps.last())
-                    .map(|step| step.0)
-            }
-        }
+    pub fn percentile(&self, percent: u8) -> Option<f64> {
+        self.percentiles.get(usize::from(percent)).copied()
     }
 }

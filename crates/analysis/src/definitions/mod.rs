@@ -12,6 +12,7 @@ pub use tools::Tool;
 
 use self::tools::{Definition, Formula, RequestTimes, Window};
 use crate::gap_histogram::GapHistogram;
+use crate::spool::{Scratch, Spool};
 use crate::summary::{LoadSummary, Requests};
 
 const CONNECTION_NOTE: &str = "Times start at the write to an open connection. The tool starts them before it \
@@ -57,23 +58,25 @@ impl RestatedStage {
 /// Takes a run's entries one by one, as [`crate::Analyzer`] does.
 pub struct Restater {
     tool: Tool,
+    scratch: Scratch,
     plans: BTreeMap<u32, StagePlan>,
     stages: BTreeMap<u32, StageTotals>,
 }
 
 impl Restater {
-    pub fn new(tool: Tool) -> Self {
-        Self { tool, plans: BTreeMap::new(), stages: BTreeMap::new() }
+    pub fn new(tool: Tool, scratch: &Scratch) -> Self {
+        Self { tool, scratch: scratch.clone(), plans: BTreeMap::new(), stages: BTreeMap::new() }
     }
 
     pub fn push(&mut self, entry: &Entry) {
         match entry {
             Entry::Stage(record) => drop(self.plans.insert(record.plan.index, record.plan.clone())),
             Entry::Request(exchange) if !exchange.request.plan.warmup => {
-                self.stages
-                    .entry(exchange.request.plan.stage)
-                    .or_default()
-                    .add(exchange, self.tool.definition());
+                self.stages.entry(exchange.request.plan.stage).or_default().add(
+                    exchange,
+                    self.tool.definition(),
+                    &self.scratch,
+                );
             }
             _ => {}
         }
@@ -100,7 +103,7 @@ struct StageTotals {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     /// Values and weights, by the name of their measure.
-    values: BTreeMap<&'static str, Vec<(f64, f64)>>,
+    values: BTreeMap<&'static str, Spool<(f64, f64)>>,
     gaps: GapHistogram,
     first_send: Option<Nanos>,
     last_token: Option<Nanos>,
@@ -114,7 +117,7 @@ fn keep_min<T: Ord + Copy>(min: &mut Option<T>, value: T) {
 }
 
 impl StageTotals {
-    fn add(&mut self, exchange: &Exchange, definition: &Definition) {
+    fn add(&mut self, exchange: &Exchange, definition: &Definition, scratch: &Scratch) {
         let Exchange { request, chunks } = exchange;
         self.requests.planned += 1;
         match request.outcome {
@@ -138,7 +141,7 @@ impl StageTotals {
             *self.output_tokens.get_or_insert(0) += tokens as u64;
         }
         for (name, _, formula) in definition.measures {
-            let values = self.values.entry(name).or_default();
+            let values = self.values.entry(name).or_insert_with(|| Spool::new(scratch));
             match formula {
                 Formula::Each(value) => values.extend(value(&times).map(|value| (value, 1.0))),
                 Formula::Weighted(value) => values.extend(value(&times)),
@@ -163,9 +166,9 @@ impl StageTotals {
         let measures = definition.measures.iter().map(|&(name, description, ref formula)| {
             let values = self.values.remove(name).unwrap_or_default();
             match formula {
-                Formula::Pooled => Measure::pooled(name, description, std::mem::take(&mut self.gaps)),
-                _ if definition.stepwise => Measure::stepwise(name, description, values),
-                _ => Measure::linear(name, description, values),
+                Formula::Pooled => Measure::pooled(name, description, &self.gaps),
+                _ if definition.stepwise => Measure::stepwise(name, description, &values),
+                _ => Measure::linear(name, description, &values),
             }
         });
         RestatedStage {

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use crate::Metric;
 use crate::gap_histogram::GapHistogram;
-use crate::{Metric, percentile};
+use crate::spool::Sorted;
 
 const BINS: usize = 40;
 /// Bins end here, so that one outlier does not squeeze the rest into a single bar.
@@ -29,13 +30,12 @@ fn percents() -> Vec<f64> {
     body.chain([LAST_BINNED_PERCENT, 99.9, 100.0]).collect()
 }
 
-pub(crate) fn distribution(metric: Metric, sorted: &[f64]) -> Option<Distribution> {
+pub(crate) fn distribution(metric: Metric, sorted: &Sorted) -> Option<Distribution> {
     if !CHARTED.contains(&metric) {
         return None;
     }
-    let quantiles =
-        percents().into_iter().filter_map(|percent| Some((percent, percentile(sorted, percent)?)));
-    binned(quantiles.collect(), sorted.iter().map(|&value| (value, 1)))
+    let quantiles = percents().into_iter().filter_map(|percent| Some((percent, sorted.percentile(percent)?)));
+    binned(quantiles.collect(), sorted.iter().map(|value| (value, 1)))
 }
 
 pub(crate) fn itl_distribution(gaps: &GapHistogram) -> Option<Distribution> {

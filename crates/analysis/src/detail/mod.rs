@@ -16,10 +16,11 @@ pub use series::Series;
 
 use crate::analyzer::row::Row;
 use crate::server::ServerSeries;
+use crate::spool::Spool;
 use crate::{Estimates, Metric};
 
 /// A stage's detail with its time series and timeline filled in. `rows` are in order of due time.
-pub(crate) fn over_time(rows: &[Row], record: &StageRecord, requests: Vec<RequestRow>) -> StageDetail {
+pub(crate) fn over_time(rows: &Spool<Row>, record: &StageRecord, requests: Vec<RequestRow>) -> StageDetail {
     StageDetail {
         index: record.plan.index,
         series: series::series(rows, record.started),

@@ -6,15 +6,16 @@ use serde::Serialize;
 use crate::Metric;
 use crate::analyzer::row::Row;
 use crate::analyzer::tally::{MAX_FINISH_REASON_CHARS, MAX_MESSAGE_CHARS};
+use crate::spool::Spool;
 
 /// A stage with more requests than this does not list them.
 pub(crate) const MAX_REQUEST_ROWS: usize = 20;
 const MAX_TIMELINE_ROWS: usize = 200;
 
-pub(super) fn timeline(rows: &[Row], started: Nanos) -> Vec<TimelineRow> {
+pub(super) fn timeline(rows: &Spool<Row>, started: Nanos) -> Vec<TimelineRow> {
     let shown = rows.len().min(MAX_TIMELINE_ROWS);
     let seconds = |at: Nanos| (at - started).secs();
-    let sampled = (0..shown).map(|nth| &rows[nth * rows.len() / shown]);
+    let sampled = (0..shown).filter_map(|nth| rows.get(nth * rows.len() / shown));
     sampled
         .map(|row| TimelineRow {
             index: row.index,

@@ -3,8 +3,9 @@
 use record::Nanos;
 use serde::Serialize;
 
+use crate::Metric;
 use crate::analyzer::row::Row;
-use crate::{Metric, percentile, stat};
+use crate::spool::{Sorted, Spool};
 
 const MIN_STEPS: usize = 20;
 const MAX_STEPS: usize = 120;
@@ -41,22 +42,22 @@ impl Axis {
     }
 
     /// The median and the 99th percentile of a metric in each step.
-    fn percentiles(&self, rows: &[Row], metric: Metric, at: fn(&Row) -> Option<Nanos>) -> Percentiles {
-        let mut steps = vec![Vec::new(); self.steps];
-        for (value, at) in rows.iter().filter_map(|row| row.value(metric).zip(at(row))) {
-            steps[self.step(at)].push(value);
+    fn percentiles(&self, rows: &Spool<Row>, metric: Metric, at: fn(&Row) -> Option<Nanos>) -> Percentiles {
+        let mut steps = Vec::from_iter((0..self.steps).map(|_| Spool::new(rows.scratch())));
+        for (value, at) in rows.iter().filter_map(|row| row.value(metric).zip(at(&row))) {
+            steps[self.step(at)].extend(value.is_finite().then_some(value));
         }
         steps
             .into_iter()
-            .map(stat::sorted)
-            .map(|values| (percentile(&values, 50.0), percentile(&values, 99.0)))
+            .map(Sorted::new)
+            .map(|values| (values.percentile(50.0), values.percentile(99.0)))
             .unzip()
     }
 }
 
 type Percentiles = (Vec<Option<f64>>, Vec<Option<f64>>);
 
-pub(super) fn series(rows: &[Row], started: Nanos) -> Series {
+pub(super) fn series(rows: &Spool<Row>, started: Nanos) -> Series {
     let Some(end) = rows.iter().map(|row| row.end).max().filter(|&end| end > started) else {
         return Series::default();
     };
@@ -77,7 +78,7 @@ pub(super) fn series(rows: &[Row], started: Nanos) -> Series {
         tpot_p50_ms,
         tpot_p99_ms,
     };
-    for row in rows {
+    for row in rows.iter() {
         series.errors[axis.step(row.end)] += u64::from(row.failed());
         series.requests_per_s[axis.step(row.end)] += f64::from(row.ok()) / step_s;
         let Some(sent) = row.sent.get() else { continue };

@@ -1,9 +1,11 @@
 //! Detects an open loop's queue growing without bound, and measures the rate that the server sustained meanwhile.
 
+use itertools::Itertools;
 use record::Nanos;
 
 use crate::analyzer::row::Row;
-use crate::stat::{select_percentile, slope};
+use crate::spool::{Sorted, Spool};
+use crate::stat::slope;
 
 /// Fewer requests than this show no trend.
 const MIN_REQUESTS: usize = 6;
@@ -34,7 +36,7 @@ pub(super) struct Backlog {
 impl Backlog {
     /// Looks for growth in the wait for the first token, and then in end-to-end time: a server that admits every
     /// request has no queue, and slows all replies instead.
-    pub fn of(rows: &[Row]) -> Option<Self> {
+    pub fn of(rows: &Spool<Row>) -> Option<Self> {
         let end = |row: &Row| row.ok().then_some(row.end);
         let started = Self::of_wait(rows, 0.0, |row| row.first_token().or(end(row)))?;
         if started.growing {
@@ -46,22 +48,22 @@ impl Backlog {
     /// Measures the wait from each send until `reached`. Growth counts only if the trial lasted `min_span_in_waits`
     /// times the initial wait.
     fn of_wait(
-        rows: &[Row],
+        rows: &Spool<Row>,
         min_span_in_waits: f64,
         reached: impl Fn(&Row) -> Option<Nanos>,
     ) -> Option<Self> {
         // Counted from the send, so that a late client does not look like a slow server.
         let first_turns = rows.iter().filter(|row| row.turn == 0).enumerate();
-        let points: Vec<(f64, f64, f64)> = first_turns
-            .filter_map(|(index, row)| Some((index as f64, row.sent.get()?.secs(), reached(row)?.secs())))
-            .collect();
+        let points = first_turns
+            .filter_map(|(index, row)| Some((index as f64, row.sent.get()?.secs(), reached(&row)?.secs())));
+        let points = Spool::of(rows.scratch(), points);
         let count = Some(points.len()).filter(|&count| count >= MIN_REQUESTS)?;
-        let served = 1.0 / slope(points.iter().map(|&(index, _, at)| (index, at, 1.0)))?;
-        let [first, second, third, fourth] = [0, 1, 2, 3].map(|quarter| {
-            let points = &points[quarter * count / 4..(quarter + 1) * count / 4];
-            select_percentile(points.iter().map(|(_, sent, at)| at - sent).collect(), 50.0)
+        let served = 1.0 / slope(points.iter().map(|(index, _, at)| (index, at, 1.0)))?;
+        let medians = points.parts(4).filter_map(|quarter| {
+            Sorted::of(rows.scratch(), quarter.map(|(_, sent, at)| at - sent)).percentile(50.0)
         });
-        let span = points[count - 1].1 - points[0].1;
+        let [first, second, third, fourth] = medians.collect_array()?;
+        let span = points.last()?.1 - points.get(0)?.1;
         let queue_growth = (fourth - first) * count as f64 / span;
         let rising = third > first * MIN_THIRD_OVER_FIRST
             && fourth > second * MIN_FOURTH_OVER_SECOND

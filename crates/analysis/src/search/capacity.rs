@@ -13,6 +13,7 @@ use super::monitor::TrialMonitor;
 use super::plan::{SearchSettings, TrialPlan};
 use super::trial::Trial;
 use super::tuning::*;
+use crate::spool::Scratch;
 
 /// A capacity search in progress. Call `next` for a trial, follow it with `monitor`, and pass that to `record_trial`.
 pub struct CapacitySearch {
@@ -29,12 +30,13 @@ impl CapacitySearch {
     }
 
     /// Follows the trial of `plan`, which has to be over by `deadline` on the run's clock.
-    pub fn monitor(&self, plan: TrialPlan, deadline: Nanos) -> TrialMonitor {
+    pub fn monitor(&self, plan: TrialPlan, deadline: Nanos, scratch: &Scratch) -> TrialMonitor {
         TrialMonitor::new(
             plan,
             deadline,
             self.findings.targets.clone(),
             self.findings.idle_latency_s().unwrap_or(0.0),
+            scratch,
         )
     }
 

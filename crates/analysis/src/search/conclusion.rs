@@ -8,6 +8,20 @@ use super::{answer, sweep};
 use crate::Summary;
 use crate::analyzer::accumulator::StageAccumulator;
 
+/// What one stage gives a capacity search, if the run is one.
+pub(crate) struct StageTrial(Option<Trial>);
+
+impl StageTrial {
+    /// The stage's rows must be in order of due time.
+    pub fn of(record: &StageRecord, accumulator: &StageAccumulator, info: &RunInfo) -> Self {
+        let findings = Conclusion::new(info).0.filter(|_| record.error.is_none());
+        Self(
+            findings
+                .map(|findings| Trial::of(record, &accumulator.rows, &accumulator.gaps, &findings.targets)),
+        )
+    }
+}
+
 /// Rebuilds a search's findings from its stages, so that saved records give the same answer as the live run.
 pub(crate) struct Conclusion(Option<Findings>);
 
@@ -20,10 +34,10 @@ impl Conclusion {
         })
     }
 
-    /// Adds a stage, whose rows must be in order of due time.
-    pub fn add(&mut self, record: &StageRecord, accumulator: &StageAccumulator) {
-        if let Some(findings) = self.0.as_mut().filter(|_| record.error.is_none()) {
-            findings.trials.push(Trial::of(record, &accumulator.rows, &accumulator.gaps, &findings.targets));
+    /// Adds the next stage.
+    pub fn add(&mut self, stage: StageTrial) {
+        if let Some(findings) = &mut self.0 {
+            findings.trials.extend(stage.0);
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::analyzer::row::{OutcomeKind, Row};
 use crate::gap_histogram::GapHistogram;
 use crate::slo::{judged_itl, judged_latency};
-use crate::stat::select_percentile;
+use crate::spool::{Scratch, Sorted, Spool};
 use crate::{Figure, Metric, SloTarget, Statistic, stat};
 
 /// The standard error comes from this many consecutive batches of a trial (batch means), as neighbouring requests are
@@ -46,7 +46,7 @@ pub(super) struct Pending {
 /// A trial's requests, in order of due time.
 #[derive(Clone, Copy)]
 pub(super) struct TrialRequests<'a> {
-    pub rows: &'a [Row],
+    pub rows: &'a Spool<Row>,
     pub gaps: &'a GapHistogram,
     pub pending: &'a [Pending],
     pub closed_loop: bool,
@@ -58,13 +58,14 @@ pub(super) struct TrialRequests<'a> {
 
 impl TrialRequests<'_> {
     pub fn margin(&self, target: &SloTarget) -> Margin {
+        let scratch = self.rows.scratch();
         let (values, statistic, metric) = match target.judged_figure(self.closed_loop) {
             Figure::Latency(metric, statistic) => {
                 (self.latencies(target, metric, statistic), statistic, Some(metric))
             }
             _ => {
                 let ended = self.rows.iter().filter(|row| row.outcome != OutcomeKind::Cancelled);
-                (ended.map(|row| f64::from(row.failed())).collect(), Statistic::Mean, None)
+                (Spool::of(scratch, ended.map(|row| f64::from(row.failed()))), Statistic::Mean, None)
             }
         };
         if values.is_empty() {
@@ -74,25 +75,23 @@ impl TrialRequests<'_> {
         }
         let whole = match metric {
             Some(Metric::Itl) => judged_itl(self.gaps, statistic, &values).unwrap_or(f64::INFINITY),
-            _ => statistic_of(&values, statistic),
+            _ => statistic_of(values.iter(), statistic, scratch),
         };
         let (count, batches) = (values.len(), values.len().min(BATCHES));
-        let batch = |batch| {
-            margin_of(
-                target,
-                statistic_of(&values[batch * count / batches..(batch + 1) * count / batches], statistic),
-            )
-        };
-        let standard_error = match stat::moments(&(0..batches).map(batch).collect::<Vec<_>>()) {
+        let margins: Vec<_> = values
+            .parts(batches)
+            .map(|batch| margin_of(target, statistic_of(batch, statistic, scratch)))
+            .collect();
+        let standard_error = match stat::moments(margins.into_iter()) {
             Some((_, variance)) if batches > 1 => (variance / (batches - 1) as f64).sqrt(),
             _ => SINGLE_REQUEST_ERROR,
         };
-        let late = values.iter().filter(|&&value| !target.admits(value)).count();
+        let late = values.iter().filter(|&value| !target.admits(value)).count();
         Margin { value: margin_of(target, whole), standard_error, requests: count, late }
     }
 
     /// The latencies to judge. A request that was cancelled or is in flight counts only once it is over the limit.
-    fn latencies(&self, target: &SloTarget, metric: Metric, statistic: Statistic) -> Vec<f64> {
+    fn latencies(&self, target: &SloTarget, metric: Metric, statistic: Statistic) -> Spool<f64> {
         let ends_at_first_token =
             matches!(metric, Metric::Ttft | Metric::TtftFromDue | Metric::Ttfo | Metric::TtfoFromDue);
         let ends_at_last_token = matches!(metric, Metric::E2e | Metric::E2eFromDue);
@@ -106,20 +105,28 @@ impl TrialRequests<'_> {
         };
         let ended = self.rows.iter().filter_map(|row| {
             let client_lag = if self.subtract_client_lag && from_due { row.client_lag_ms() } else { None };
-            Some(judged_latency(row, metric, statistic).or_else(|| cut_off(row))? - client_lag.unwrap_or(0.0))
+            Some(
+                judged_latency(&row, metric, statistic).or_else(|| cut_off(&row))?
+                    - client_lag.unwrap_or(0.0),
+            )
         });
         let pending = self
             .pending
             .iter()
             .map(|pending| if ends_at_first_token { pending.first_ms } else { pending.last_ms });
-        ended.chain(pending.filter(late)).collect()
+        Spool::of(self.rows.scratch(), ended.chain(pending.filter(late)))
     }
 }
 
-fn statistic_of(values: &[f64], statistic: Statistic) -> f64 {
+fn statistic_of(values: impl Iterator<Item = f64>, statistic: Statistic, scratch: &Scratch) -> f64 {
     match statistic {
-        Statistic::Mean => values.iter().sum::<f64>() / values.len() as f64,
-        Statistic::Percentile(percent) => select_percentile(values.to_vec(), percent),
+        Statistic::Mean => {
+            let (count, sum) = values.fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+            sum / count
+        }
+        Statistic::Percentile(percent) => {
+            Sorted::new(Spool::of(scratch, values)).percentile(percent).unwrap_or(f64::INFINITY)
+        }
     }
 }
 

@@ -21,7 +21,7 @@ mod trial;
 mod tuning;
 
 pub use capacity::CapacitySearch;
-pub(crate) use conclusion::Conclusion;
+pub(crate) use conclusion::{Conclusion, StageTrial};
 pub use monitor::{TrialControl, TrialMonitor};
 pub use plan::{SearchSettings, TrialPlan};
 pub use sweep::next_level;

@@ -10,8 +10,9 @@ use super::plan::TrialPlan;
 use super::trial::Trial;
 use crate::SloTarget;
 use crate::analyzer::reply_shape::ReplyShape;
-use crate::analyzer::row::Row;
+use crate::analyzer::row::{Row, sort_by_due};
 use crate::gap_histogram::GapHistogram;
+use crate::spool::{Scratch, Spool};
 
 /// A trial with a smaller margin runs to its end, as requests near the limit are the most informative.
 const MIN_CLEAR_MARGIN: f64 = 0.1;
@@ -38,7 +39,7 @@ pub struct TrialMonitor {
     plan: TrialPlan,
     targets: Vec<SloTarget>,
     record: Option<StageRecord>,
-    rows: Vec<Row>,
+    rows: Spool<Row>,
     gaps: GapHistogram,
     /// Due times by request index.
     in_flight: BTreeMap<u64, Nanos>,
@@ -52,15 +53,20 @@ pub struct TrialMonitor {
 }
 
 impl TrialMonitor {
-    pub(super) fn new(plan: TrialPlan, deadline: Nanos, targets: Vec<SloTarget>, latency_s: f64) -> Self {
-        let (record, rows, gaps, in_flight, failures_in_a_row, next_evaluation, met, missed) =
-            Default::default();
+    pub(super) fn new(
+        plan: TrialPlan,
+        deadline: Nanos,
+        targets: Vec<SloTarget>,
+        latency_s: f64,
+        scratch: &Scratch,
+    ) -> Self {
+        let (record, gaps, in_flight, failures_in_a_row, next_evaluation, met, missed) = Default::default();
         let (longest_reply_ms, cancel_at) = (latency_s * 1e3, deadline);
         Self {
             plan,
             targets,
             record,
-            rows,
+            rows: Spool::new(scratch),
             gaps,
             in_flight,
             longest_reply_ms,
@@ -114,7 +120,7 @@ impl TrialMonitor {
 
     /// Sets `met` or `missed` if the requests so far leave no doubt.
     fn evaluate(&mut self, now: Nanos, elapsed: Nanos) {
-        self.sort();
+        sort_by_due(&mut self.rows);
         // A request's first token is not reported until it ends. So one in flight is taken to lack it only after twice
         // the longest streaming time seen. This only decides when to stop: the answer comes from the final records.
         let pending = self.in_flight.values().map(|&due| (now - due).ms());
@@ -143,12 +149,8 @@ impl TrialMonitor {
             elapsed >= self.plan.earliest && margins.iter().all(|margin| margin.value > 0.0 && clear(margin));
     }
 
-    fn sort(&mut self) {
-        self.rows.sort_by_key(|row| (row.due, row.index));
-    }
-
     pub(super) fn finish(mut self) -> Option<Trial> {
-        self.sort();
+        sort_by_due(&mut self.rows);
         Some(Trial::of(self.record.as_ref()?, &self.rows, &self.gaps, &self.targets))
     }
 }

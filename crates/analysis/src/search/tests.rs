@@ -8,7 +8,7 @@ use record::*;
 use super::findings::Findings;
 use super::load::level;
 use super::*;
-use crate::{Analyzer, Summary, percentile, stat};
+use crate::{Analyzer, Scratch, Summary, percentile, stat};
 
 /// A first-come queue. A request's service passes before its first token, and its reply after it.
 #[derive(Clone, Copy)]
@@ -148,7 +148,7 @@ impl Server {
         let (mut now, mut index) = (Nanos::ZERO, 0);
         while let Some(plan) = search.next(budget - now) {
             let (TrialPlan { load, requests, duration, .. }, mut monitor) =
-                (plan, search.monitor(plan, budget));
+                (plan, search.monitor(plan, budget, &Scratch::default()));
             let (model, max_in_flight, input_tokens, output_tokens, repeat) = Default::default();
             let (api, streamed) = (Api::Chat, true);
             let stage = StagePlan {
@@ -182,7 +182,7 @@ impl Server {
 
     /// A search, answered from its records as `report` would.
     fn summary(self, slo: &str, by: By, budget_s: f64) -> Summary {
-        let mut analyzer = Analyzer::new(&info(slo, by));
+        let mut analyzer = Analyzer::new(&info(slo, by), &Scratch::default());
         self.search(slo, by, budget_s, 1, &mut |entry| analyzer.push(entry));
         analyzer.finish(&info(slo, by)).summary
     }

@@ -6,6 +6,7 @@ use super::backlog::Backlog;
 use super::margin::{Margin, TrialRequests};
 use crate::analyzer::row::{OutcomeKind, Row};
 use crate::gap_histogram::GapHistogram;
+use crate::spool::Spool;
 use crate::tolerance::Tolerance;
 use crate::{Metric, SloTarget, stat};
 
@@ -47,7 +48,7 @@ pub(super) struct Trial {
 
 impl Trial {
     /// `rows` are in order of due time.
-    pub fn of(record: &StageRecord, rows: &[Row], gaps: &GapHistogram, targets: &[SloTarget]) -> Self {
+    pub fn of(record: &StageRecord, rows: &Spool<Row>, gaps: &GapHistogram, targets: &[SloTarget]) -> Self {
         let load = record.plan.load;
         let closed_loop = matches!(load, Load::Concurrency(_));
         let stopped = record.end.is_some_and(|end| end.stop != Stop::Done);
@@ -63,7 +64,7 @@ impl Trial {
             record.end.is_some_and(|end| end.client.busy >= MAX_BUSY_SHARE) && span >= MIN_BUSY_DURATION;
         let lagged = match load {
             Load::Concurrency(streams) => {
-                let idle_ms = mean(rows.iter().skip(streams as usize).filter_map(Row::client_lag_ms));
+                let idle_ms = mean(rows.iter().skip(streams as usize).filter_map(|row| row.client_lag_ms()));
                 streams > 1
                     && idle_ms.zip(request_ms).is_some_and(|(idle, ms)| STREAM_IDLE.is_exceeded(idle, ms))
             }
@@ -92,6 +93,7 @@ impl Trial {
             margins,
             backlog: Backlog::of(rows).filter(|_| !closed_loop),
             client_bound: busy
+                || record.end.is_some_and(|end| end.stop == Stop::ClientBehind)
                 || lagged
                 || count(&|outcome| outcome == OutcomeKind::Failed(ErrorKind::Client)) > 0,
         }
@@ -112,17 +114,17 @@ impl Trial {
     }
 }
 
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    stat::moments(&values.collect::<Vec<_>>()).map(|(mean, _)| mean)
+fn mean(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
+    stat::moments(values).map(|(mean, _)| mean)
 }
 
 /// Random arrivals come faster or slower than planned by chance, and it is their actual rate that loads the server.
-fn offered(load: Load, rows: &[Row]) -> f64 {
-    let due: Vec<Nanos> = rows.iter().filter(|row| row.turn == 0).map(|row| row.due).collect();
-    match (load, due.as_slice()) {
+fn offered(load: Load, rows: &Spool<Row>) -> f64 {
+    let due = Spool::of(rows.scratch(), rows.iter().filter(|row| row.turn == 0).map(|row| row.due));
+    match (load, due.get(0).zip(due.last())) {
         (Load::Concurrency(streams), _) => f64::from(streams),
-        (_, [first, .., last]) if due.len() >= MIN_ARRIVALS_FOR_RATE && last > first => {
-            (due.len() - 1) as f64 / (*last - *first).secs()
+        (_, Some((first, last))) if due.len() >= MIN_ARRIVALS_FOR_RATE && last > first => {
+            (due.len() - 1) as f64 / (last - first).secs()
         }
         (Load::Rate { rate, .. }, _) => rate,
         (Load::Replay, _) => 0.0,

@@ -2,72 +2,36 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use record::{Moment, Nanos, Quantity};
 
+use super::readings::{Reading, Readings, Total};
 use super::summary::{Gauges, ServerPoint, ServerSeries};
 use crate::Stat;
+use crate::spool::{Scratch, Sorted, Spool};
 
 const MAX_POINTS: usize = 600;
 
-/// One gauge, combined over several label sets or pages.
-#[derive(Debug, Clone, Copy)]
-struct Total {
-    sum: f64,
-    max: f64,
-    series: u32,
-}
-
-impl Total {
-    fn add(self, other: Self) -> Self {
-        Self { sum: self.sum + other.sum, max: self.max.max(other.max), series: self.series + other.series }
-    }
-}
-
-/// One page's gauges at one moment.
 #[derive(Debug)]
-pub(super) struct Reading {
-    at: Nanos,
-    moment: Moment,
-    totals: Vec<(Quantity, Total)>,
-}
-
-impl Reading {
-    pub fn new(at: Nanos, moment: Moment, values: impl Iterator<Item = (Quantity, f64)>) -> Self {
-        let mut totals = BTreeMap::new();
-        for (quantity, value) in values {
-            let one = Total { sum: value, max: value, series: 1 };
-            totals.entry(quantity).and_modify(|total: &mut Total| *total = total.add(one)).or_insert(one);
-        }
-        Self { at, moment, totals: totals.into_iter().collect() }
-    }
-
-    pub fn sum(&self, quantity: Quantity) -> Option<f64> {
-        self.total(quantity).map(|total| total.sum)
-    }
-
-    fn total(&self, quantity: Quantity) -> Option<Total> {
-        self.totals.iter().find(|(of, _)| *of == quantity).map(|(_, total)| *total)
-    }
-}
-
-#[derive(Debug, Default)]
 pub(super) struct GaugeHistory {
-    /// The values of each gauge while the load ran.
-    values: BTreeMap<Quantity, Vec<f64>>,
-    points: Vec<ServerPoint>,
+    /// Of each gauge while the load ran.
+    stats: BTreeMap<Quantity, Stat>,
+    points: Spool<ServerPoint>,
 }
 
 impl GaugeHistory {
     /// `began` is when the first page was asked for.
-    pub fn of<'a>(pages: impl Iterator<Item = &'a [Reading]>, began: Nanos) -> Self {
-        let numbered =
-            pages.enumerate().flat_map(|(page, readings)| readings.iter().map(move |it| (page, it)));
-        let mut readings: Vec<_> = numbered.collect();
-        readings.sort_by_key(|(_, reading)| reading.at);
-        let (mut history, mut latest) = (Self::default(), BTreeMap::new());
-        for (page, reading) in readings {
+    pub fn of<'a>(pages: impl Iterator<Item = &'a Readings>, began: Nanos, scratch: &Scratch) -> Self {
+        let numbered = pages.enumerate().map(|(page, readings)| readings.iter().map(move |it| (page, it)));
+        let (mut points, mut values, mut latest) = (Spool::new(scratch), BTreeMap::new(), BTreeMap::new());
+        let mut add = |quantity, value: Option<f64>| {
+            let values = values.entry(quantity).or_insert_with(|| Spool::new(scratch));
+            values.extend(value.filter(|value| value.is_finite()));
+        };
+        for (page, reading) in numbered.kmerge_by(|a, b| (a.1.at, a.0) < (b.1.at, b.0)) {
             latest.insert(page, reading);
-            let now = |quantity| value(latest.values().copied(), quantity);
+            let reading = &latest[&page];
+            let now = |quantity| value(latest.values(), quantity);
             // A front end's requests that have a first token are the ones that an engine is running.
             let running = now(Quantity::Running)
                 .or_else(|| Some((now(Quantity::InFlight)? - now(Quantity::QueuedOrPrefilling)?).max(0.0)));
@@ -75,7 +39,7 @@ impl GaugeHistory {
             let charted =
                 [Quantity::Running, Quantity::Queued, Quantity::QueuedOrPrefilling, Quantity::KvCacheUse];
             if charted.into_iter().any(is_fresh) {
-                history.points.push(ServerPoint {
+                points.push(ServerPoint {
                     at_s: (reading.at - began).secs().max(0.0),
                     queued: now(Quantity::Queued).or_else(|| now(Quantity::QueuedOrPrefilling)),
                     running,
@@ -84,18 +48,20 @@ impl GaugeHistory {
             }
             if reading.moment == Moment::During {
                 for &(quantity, _) in &reading.totals {
-                    history.values.entry(quantity).or_default().extend(now(quantity));
+                    add(quantity, now(quantity));
                 }
                 if is_fresh(Quantity::InFlight) && now(Quantity::Running).is_none() {
-                    history.values.entry(Quantity::Running).or_default().extend(running);
+                    add(Quantity::Running, running);
                 }
             }
         }
-        history
+        let stats =
+            values.into_iter().filter_map(|(quantity, values)| Some((quantity, Sorted::new(values).stat()?)));
+        Self { stats: stats.collect(), points }
     }
 
     pub fn stat(&self, quantity: Quantity) -> Option<Stat> {
-        Stat::of(self.values.get(&quantity)?.iter().copied())
+        self.stats.get(&quantity).copied()
     }
 
     /// Whether most of the readings that show a request waiting show none running.
@@ -124,8 +90,8 @@ impl GaugeHistory {
             running: highest(a.running, b.running),
             kv_cache_use: highest(a.kv_cache_use, b.kv_cache_use),
         };
-        let groups = self.points.chunks(self.points.len().div_ceil(MAX_POINTS).max(1));
-        ServerSeries { points: groups.filter_map(|group| group.iter().copied().reduce(merge)).collect() }
+        let groups = self.points.iter().chunks(self.points.len().div_ceil(MAX_POINTS).max(1));
+        ServerSeries { points: groups.into_iter().filter_map(|group| group.reduce(merge)).collect() }
     }
 }
 

@@ -1,32 +1,50 @@
 //! Joins the server's timing of each request with the client's, to find the time that the server does not account for.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
+use itertools::{EitherOrBoth, Itertools};
 use record::{Exchange, Outcome, Phase, ServerTiming};
 
 use super::breakdown::BreakdownBuilder;
 use super::summary::{Breakdown, Matching};
+use crate::spool::{Scratch, Spool};
+
+/// Only the last records of a warm-up can still be on the server, so only this many of the highest ids are kept.
+const MAX_WARMUP_IDS: usize = 1 << 18;
 
 #[derive(Debug, Default)]
 pub(super) struct Timings {
     in_reply: BreakdownBuilder,
     polled: BreakdownBuilder,
     /// Each request's id in the engine, with its latency in milliseconds as the client measured it.
-    measured: Vec<(u64, f32)>,
+    measured: Spool<(u64, f32)>,
     /// Each polled record's id, with the sum of its phases in milliseconds.
-    explained: Vec<(u64, f32)>,
+    explained: Spool<(u64, f32)>,
     /// A server stores a record after its reply has ended, so records of the warm-up may be polled during the stage.
-    warmup_ids: HashSet<u64>,
+    warmup_ids: BTreeSet<u64>,
     /// The sum and the number of the TPOTs that timings in replies give.
     tpot_sum_ms: f64,
     tpot_count: u64,
 }
 
 impl Timings {
+    pub fn new(scratch: &Scratch) -> Self {
+        Self {
+            in_reply: BreakdownBuilder::new(scratch),
+            polled: BreakdownBuilder::new(scratch),
+            measured: Spool::new(scratch),
+            explained: Spool::new(scratch),
+            ..Self::default()
+        }
+    }
+
     pub fn push_request(&mut self, Exchange { request, chunks }: &Exchange) {
         let id = request.reply_id.as_deref().and_then(engine_id);
         if request.plan.warmup {
             self.warmup_ids.extend(id);
+            if self.warmup_ids.len() > MAX_WARMUP_IDS {
+                self.warmup_ids.pop_first();
+            }
             return;
         }
         let (Outcome::Ok, Some(sent)) = (&request.outcome, request.sent) else { return };
@@ -66,11 +84,11 @@ impl Timings {
             let matching = (!self.in_reply.is_empty()).then_some(Matching::InReply);
             return (self.in_reply.finish(), matching);
         }
-        let measured = unambiguous(self.measured);
+        let (measured, explained) = (unambiguous(&mut self.measured), unambiguous(&mut self.explained));
         let mut matching = Matching::Unmatched;
-        for (id, explained) in unambiguous(self.explained) {
-            if let Ok(found) = measured.binary_search_by_key(&id, |(id, _)| *id) {
-                self.polled.push_unexplained(f64::from(measured[found].1 - explained));
+        for pair in measured.merge_join_by(explained, |a, b| a.0.cmp(&b.0)) {
+            if let EitherOrBoth::Both((_, measured), (_, explained)) = pair {
+                self.polled.push_unexplained(f64::from(measured - explained));
                 matching = Matching::ById;
             }
         }
@@ -107,7 +125,7 @@ fn explained_ms(timing: &ServerTiming) -> Option<f64> {
 }
 
 /// The rows whose id occurs once, sorted by it. Each worker numbers its own requests, so ids can repeat.
-fn unambiguous(mut rows: Vec<(u64, f32)>) -> Vec<(u64, f32)> {
-    rows.sort_unstable_by_key(|(id, _)| *id);
-    rows.chunk_by(|a, b| a.0 == b.0).filter(|same| same.len() == 1).map(|same| same[0]).collect()
+fn unambiguous(rows: &mut Spool<(u64, f32)>) -> impl Iterator<Item = (u64, f32)> {
+    rows.sort_by(|a, b| a.0.cmp(&b.0));
+    rows.iter().dedup_by_with_count(|a, b| a.0 == b.0).filter(|(count, _)| *count == 1).map(|(_, row)| row)
 }

@@ -10,6 +10,7 @@ mod histogram;
 mod join;
 mod page;
 mod pages;
+mod readings;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ use self::pages::Pages;
 pub use self::summary::*;
 use self::traffic::Traffic;
 use crate::Warning;
+use crate::spool::Scratch;
 
 /// Analyses the server's side of one stage.
 #[derive(Debug, Default)]
@@ -37,6 +39,10 @@ pub struct ServerAnalyzer {
 }
 
 impl ServerAnalyzer {
+    pub fn new(scratch: &Scratch) -> Self {
+        Self { pages: Pages::new(scratch), timings: Timings::new(scratch), traffic: Traffic::default() }
+    }
+
     /// Takes every entry of the stage. The ids of warm-up requests are needed to leave out their polled timings.
     pub fn push(&mut self, entry: &Entry) {
         match entry {

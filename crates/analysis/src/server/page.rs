@@ -6,7 +6,8 @@ use std::sync::Arc;
 use record::{MetricKind, Moment, Nanos, Quantity, Sample, Scrape};
 
 use super::energy::Meter;
-use super::gauges::Reading;
+use super::readings::{Reading, Readings};
+use crate::spool::Scratch;
 
 /// A series: its quantity, its name, its labels and the bits of its bucket's bound.
 type SeriesKey = (Quantity, Arc<str>, Arc<str>, Option<u64>);
@@ -24,18 +25,24 @@ pub(super) struct Page {
     pub failures: u64,
     pub first_failure: Option<String>,
     pub resets: u64,
-    pub readings: Vec<Reading>,
+    pub readings: Readings,
     pub meter: Meter,
     /// How often the page seemed to come from another process than before, with no failed reading in between.
     process_changes: u64,
     last_failed: bool,
     last_read: Option<Nanos>,
+    /// When the server's process started, by the latest reading.
+    start_time: Option<f64>,
     read_before: bool,
     read_after: bool,
     counters: BTreeMap<SeriesKey, Counter>,
 }
 
 impl Page {
+    pub fn new(scratch: &Scratch) -> Self {
+        Self { readings: Readings::new(scratch), ..Self::default() }
+    }
+
     pub fn push(&mut self, scrape: &Scrape) {
         self.scrapes += 1;
         let samples = match &scrape.samples {
@@ -59,8 +66,8 @@ impl Page {
             .partition(|(quantity, _)| quantity.kind() == MetricKind::Gauge);
         let values = gauges.into_iter().map(|(quantity, sample)| (quantity, sample.value));
         let reading = Reading::new(scrape.at, scrape.moment, values);
-        let started = |reading: &Reading| reading.sum(Quantity::StartTime);
-        let starts = self.readings.last().and_then(started).zip(started(&reading));
+        let start_time = reading.sum(Quantity::StartTime);
+        let starts = std::mem::replace(&mut self.start_time, start_time).zip(start_time);
         let has_changed =
             self.update_counters(&counters) || starts.is_some_and(|(before, now)| before != now);
         let was_down = std::mem::take(&mut self.last_failed);
@@ -70,7 +77,7 @@ impl Page {
         self.read_after |= scrape.moment == Moment::After;
         self.last_read = Some(scrape.at);
         self.meter.read(scrape.at, reading.sum(Quantity::PowerWatts), self.change(Quantity::EnergyJoules));
-        self.readings.push(reading);
+        self.readings.push(&reading);
     }
 
     /// Whether several servers answer the page in turn, as behind a load balancer. One change of process is taken for a

@@ -11,6 +11,7 @@ use super::histogram::Histogram;
 use super::page::Page;
 use super::summary::{BucketStat, Counters, Latencies};
 use super::traffic::Traffic;
+use crate::spool::Scratch;
 
 /// Pages that counted this share of our output have seen all of our requests.
 const ALL_TRAFFIC_SHARE: f64 = 0.95;
@@ -20,12 +21,17 @@ pub(super) struct Pages {
     pub by_url: BTreeMap<Arc<str>, Page>,
     /// When the first page was asked for.
     began: Option<Nanos>,
+    scratch: Scratch,
 }
 
 impl Pages {
+    pub fn new(scratch: &Scratch) -> Self {
+        Self { scratch: scratch.clone(), ..Self::default() }
+    }
+
     pub fn push(&mut self, scrape: &Scrape) {
         self.began.get_or_insert(scrape.at);
-        self.by_url.entry(scrape.source.clone()).or_default().push(scrape);
+        self.by_url.entry(scrape.source.clone()).or_insert_with(|| Page::new(&self.scratch)).push(scrape);
     }
 
     /// Takes out the pages that several servers answered in turn, and returns their URLs.
@@ -48,7 +54,8 @@ impl Pages {
     }
 
     pub fn gauge_history(&self) -> GaugeHistory {
-        GaugeHistory::of(self.by_url.values().map(|page| &*page.readings), self.began.unwrap_or_default())
+        let pages = self.by_url.values().map(|page| &page.readings);
+        GaugeHistory::of(pages, self.began.unwrap_or_default(), &self.scratch)
     }
 
     /// A counter's change over the stage; `None` if a page that has it missed either end.

@@ -5,8 +5,9 @@ use super::{Slo, SloTarget};
 use crate::analyzer::row::Row;
 use crate::gap_histogram::GapHistogram;
 use crate::noise::{ALPHA, Proportion, Sample};
+use crate::spool::{Sorted, Spool};
 use crate::summary::{SloSummary, SloVerdict};
-use crate::{Figure, Interval, Metric, Statistic, percentile, stat};
+use crate::{Figure, Interval, Metric, Statistic};
 
 impl Slo {
     /// Whether a request succeeded within every limit on latency.
@@ -20,13 +21,13 @@ impl Slo {
         row.ok() && self.targets.iter().all(in_time)
     }
 
-    pub(crate) fn judge(&self, rows: &[Row], gaps: &GapHistogram, closed_loop: bool) -> SloSummary {
+    pub(crate) fn judge(&self, rows: &Spool<Row>, gaps: &GapHistogram, closed_loop: bool) -> SloSummary {
         let targets: Vec<_> =
             self.targets.iter().map(|target| target.judge(rows, gaps, closed_loop)).collect();
-        let good: Vec<bool> = ended(rows).map(|row| self.is_good(row, closed_loop)).collect();
+        let good = ended(rows).map(|row| self.is_good(&row, closed_loop));
         SloSummary {
             met: targets.iter().all(|verdict| verdict.met),
-            good_share: Proportion::of(&good).map(|good| good.share),
+            good_share: Proportion::of(good).map(|good| good.share),
             targets,
         }
     }
@@ -43,20 +44,19 @@ impl SloTarget {
         }
     }
 
-    fn judge(&self, rows: &[Row], gaps: &GapHistogram, closed_loop: bool) -> SloVerdict {
+    fn judge(&self, rows: &Spool<Row>, gaps: &GapHistogram, closed_loop: bool) -> SloVerdict {
         let figure = self.judged_figure(closed_loop);
         let (within, (value, interval)) = if let Figure::Latency(metric, statistic) = figure {
-            let waits: Vec<f64> =
-                rows.iter().filter_map(|row| judged_latency(row, metric, statistic)).collect();
-            let within: Vec<bool> = waits.iter().map(|&ms| self.admits(ms)).collect();
+            let waits = rows.iter().filter_map(|row| judged_latency(&row, metric, statistic));
+            let waits = Spool::of(rows.scratch(), waits);
             let found = match metric {
                 Metric::Itl => (judged_itl(gaps, statistic, &waits), None),
                 _ if rows.iter().all(|row| row.value(metric).is_none()) => (None, None),
                 _ => estimate(&waits, statistic),
             };
-            (Proportion::of(&within), found)
+            (Proportion::of(waits.iter().map(|ms| self.admits(ms))), found)
         } else {
-            let failed = Proportion::of(&ended(rows).map(Row::failed).collect::<Vec<_>>());
+            let failed = Proportion::of(ended(rows).map(|row| row.failed()));
             let within = failed.map(|failed| Proportion { share: 1.0 - failed.share, ..failed });
             (within, (failed.map(|failed| failed.share), failed.map(|failed| failed.interval(ALPHA))))
         };
@@ -76,7 +76,7 @@ impl SloTarget {
 }
 
 /// The requests that were not cancelled.
-fn ended(rows: &[Row]) -> impl Iterator<Item = &Row> {
+fn ended(rows: &Spool<Row>) -> impl Iterator<Item = Row> + Clone {
     rows.iter().filter(|row| row.ok() || row.failed())
 }
 
@@ -93,19 +93,18 @@ pub(crate) fn judged_latency(row: &Row, metric: Metric, statistic: Statistic) ->
     value.or((row.failed() || unanswered).then_some(f64::INFINITY))
 }
 
-fn estimate(waits: &[f64], statistic: Statistic) -> (Option<f64>, Option<Interval>) {
-    let mut sorted = waits.to_vec();
-    sorted.sort_unstable_by(f64::total_cmp);
+fn estimate(waits: &Spool<f64>, statistic: Statistic) -> (Option<f64>, Option<Interval>) {
+    let sorted = Sorted::new(Spool::of(waits.scratch(), waits.iter()));
     let sample = Sample::new(waits, &sorted);
     let (value, uncertainty) = match statistic {
-        Statistic::Mean => (stat::moments(&sorted).map(|(mean, _)| mean), sample.mean()),
-        Statistic::Percentile(percent) => (percentile(&sorted, percent), sample.percentile(percent)),
+        Statistic::Mean => (sorted.mean(), sample.mean()),
+        Statistic::Percentile(percent) => (sorted.percentile(percent), sample.percentile(percent)),
     };
     (value, uncertainty.and_then(|uncertainty| uncertainty.interval))
 }
 
 /// A statistic of all gaps, in which failed requests take up their share as infinite gaps.
-pub(crate) fn judged_itl(gaps: &GapHistogram, statistic: Statistic, waits: &[f64]) -> Option<f64> {
+pub(crate) fn judged_itl(gaps: &GapHistogram, statistic: Statistic, waits: &Spool<f64>) -> Option<f64> {
     let success_share = waits.iter().filter(|ms| ms.is_finite()).count() as f64 / waits.len() as f64;
     match statistic {
         Statistic::Mean => gaps.stat().map(|stat| stat.mean).filter(|_| success_share == 1.0),

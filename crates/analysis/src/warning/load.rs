@@ -4,8 +4,9 @@ use record::{ErrorKind, Load, Stop};
 
 use super::{Evidence, Warning, WarningCode};
 use crate::analyzer::row::{OutcomeKind, Row};
+use crate::spool::{Sorted, Spool};
 use crate::wording::{ms, number, percent};
-use crate::{Metric, Stat, percentile, stat};
+use crate::{Metric, stat};
 
 /// A trend is looked for in the medians of this many consecutive parts of a stage.
 const TREND_PARTS: usize = 8;
@@ -36,18 +37,20 @@ struct Trend {
 
 impl Trend {
     /// A queue's length varies at random, so the parts' medians must be monotone, with at most one pair out of order.
-    fn of<'a>(rows: impl Iterator<Item = &'a Row>, metric: Metric) -> Option<Self> {
+    /// The first `skipped` rows are left out.
+    fn of(rows: &Spool<Row>, skipped: usize, metric: Metric) -> Option<Self> {
         // Later turns have longer prompts by design.
-        let first_turns = rows.filter(|row| row.turn == 0);
-        let points: Vec<_> = first_turns.filter_map(|row| Some((row.due.ms(), row.value(metric)?))).collect();
+        let first_turns = rows.iter().skip(skipped).filter(|row| row.turn == 0);
+        let points = first_turns.filter_map(|row| Some((row.due.ms(), row.value(metric)?)));
+        let points = Spool::of(rows.scratch(), points);
         if points.len() < MIN_TREND_REQUESTS {
             return None;
         }
         let mut parts = Vec::new();
-        for part in 0..TREND_PARTS {
-            let points = &points[part * points.len() / TREND_PARTS..(part + 1) * points.len() / TREND_PARTS];
-            let median =
-                |read: fn(&(f64, f64)) -> f64| percentile(&stat::sorted(points.iter().map(read)), 50.0);
+        for part in points.parts(TREND_PARTS) {
+            let median = |read: fn((f64, f64)) -> f64| {
+                Sorted::of(rows.scratch(), part.clone().map(read)).percentile(50.0)
+            };
             parts.push((median(|point| point.0)?, median(|point| point.1)?));
         }
         let (first, last) = (parts[0], parts[TREND_PARTS - 1]);
@@ -100,10 +103,10 @@ pub(super) fn rate_not_reached(evidence: &Evidence) -> Option<Warning> {
 
 fn sends_fell_behind(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
     let rows = &accumulator.rows;
-    let first_due = rows.first()?.due;
+    let first_due = rows.get(0)?.due;
     let due_s = (rows.last()?.due - first_due).secs();
     // A request that timed out unsent waited until its end.
-    let left_client_at = |row: &Row| row.sent.get().or(Some(row.end).filter(|_| timed_out(row)));
+    let left_client_at = |row: Row| row.sent.get().or(Some(row.end).filter(|_| timed_out(&row)));
     let sent_s = (rows.iter().filter_map(left_client_at).max()? - first_due).secs();
     let unsent = rows.iter().filter(|row| row.sent.get().is_none() && timed_out(row)).count();
     (due_s > 0.0 && sent_s > due_s * MAX_SCHEDULE_FACTOR + SCHEDULE_SLACK_S).then(|| {
@@ -128,7 +131,7 @@ fn timed_out(row: &Row) -> bool {
 
 fn replies_fell_behind(evidence: &Evidence) -> Option<Warning> {
     let metric = first_wait(evidence);
-    let trend = Trend::of(evidence.accumulator.rows.iter(), metric.since_due())?;
+    let trend = Trend::of(&evidence.accumulator.rows, 0, metric.since_due())?;
     (trend.slope > MAX_WAIT_SLOPE && trend.to_ms > trend.from_ms * MAX_WAIT_GROWTH).then(|| {
         Warning::new(
             WarningCode::RateNotReached,
@@ -161,7 +164,7 @@ fn drift(evidence: &Evidence) -> Option<Warning> {
     // The opening requests of a closed loop queue behind one another.
     let opening = evidence.stage.load.concurrency.unwrap_or(0) as usize;
     [first_wait(evidence), Metric::Tpot].into_iter().find_map(|metric| {
-        let Trend { from_ms, to_ms, .. } = Trend::of(evidence.accumulator.rows.iter().skip(opening), metric)?;
+        let Trend { from_ms, to_ms, .. } = Trend::of(&evidence.accumulator.rows, opening, metric)?;
         (from_ms.max(to_ms) > from_ms.min(to_ms) * MAX_DRIFT_FACTOR + DRIFT_SLACK_MS).then(|| {
             let (label, from, to) = (metric.label(), ms(from_ms), ms(to_ms));
             Warning::new(
@@ -234,6 +237,10 @@ pub(super) fn stopped_early(Evidence { stage, .. }: &Evidence) -> Option<Warning
         Some(Stop::StorageFailed) => {
             ("records could no longer be saved", "Free some disk space and run it again.")
         }
+        Some(Stop::ClientBehind) => (
+            "the client could not record them as fast as they ended",
+            "Give --out a faster disk and Tokometer idle cores of its own, or split the load with --shard.",
+        ),
         Some(Stop::Done | Stop::Decided | Stop::Interrupted) => return None,
     };
     let message = format!("The stage stopped after {} requests, as {cause}.", stage.requests.planned);
@@ -241,7 +248,8 @@ pub(super) fn stopped_early(Evidence { stage, .. }: &Evidence) -> Option<Warning
 }
 
 pub(super) fn model_reloaded(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
-    let loads = Stat::of(accumulator.rows.iter().filter_map(|row| row.model_load.ms()))?;
+    let rows = &accumulator.rows;
+    let loads = Sorted::of(rows.scratch(), rows.iter().filter_map(|row| row.model_load.ms())).stat()?;
     Some(Warning::new(
         WarningCode::ModelReloaded,
         format!(

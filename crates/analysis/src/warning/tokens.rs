@@ -108,7 +108,7 @@ pub(super) fn repeated_prompts(Evidence { stage, accumulator, .. }: &Evidence) -
     .note_unless(repeated * AFFECTED_ONE_IN > stage.requests.planned && may_be_cached))
 }
 
-pub(super) fn estimated_tokens(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
+pub(super) fn estimated_tokens(Evidence { stage, info, .. }: &Evidence) -> Option<Warning> {
     let count = stage.token_sources.output.get(&TokenSource::Chunks)?;
     Some(Warning::new(
         WarningCode::EstimatedTokens,
@@ -117,7 +117,13 @@ pub(super) fn estimated_tokens(Evidence { stage, .. }: &Evidence) -> Option<Warn
              more, throughput is too low and TPOT too high.",
             stage.requests.ok
         ),
-        "Pass --tokenizer with the model's tokenizer, or have the server report usage.",
+        match info.tokenizer {
+            None => "Pass --tokenizer with the model's tokenizer, or have the server report usage.",
+            Some(_) => {
+                "The tokenizer did not count these, as when it falls behind or the run is cut short. Have the server \
+                 report usage, or lower the load."
+            }
+        },
     )
     .note_unless(count * AFFECTED_ONE_IN > stage.requests.ok))
 }

@@ -1,12 +1,13 @@
 //! Other tools' formulas, against figures that follow from simple arithmetic.
 
 use record::Exchange;
+use tokometer_analysis::Scratch;
 use tokometer_analysis::definitions::{RestatedStage, Restater, Tool};
 
 use crate::support::*;
 
 fn restated(tool: Tool, exchanges: impl IntoIterator<Item = Exchange>) -> RestatedStage {
-    let (run, mut restater) = (TestRun::of(ONE_STREAM, exchanges), Restater::new(tool));
+    let (run, mut restater) = (TestRun::of(ONE_STREAM, exchanges), Restater::new(tool, &Scratch::default()));
     run.entries.iter().for_each(|entry| restater.push(entry));
     restater.finish(&run.info).stages.remove(0)
 }
@@ -43,10 +44,10 @@ fn guidellm_weights_by_tokens_does_not_interpolate_and_enters_zero() {
     let exchanges = || [with(reply(0.0, 100.0, 11, 30.0), |it| think(it, 11)), reply(0.0, 300.0, 91, 10.0)];
     let guidellm = restated(Tool::Guidellm, exchanges());
     let pace = guidellm.measure("inter_token_latency").unwrap();
-    assert_eq!([50.0, 90.0, 91.0].map(|percent| pace.percentile(percent)), [10.0, 10.0, 30.0].map(Some));
+    assert_eq!([50, 90, 91].map(|percent| pace.percentile(percent)), [10.0, 10.0, 30.0].map(Some));
     assert_eq!(pace.ms.map(|stat| (stat.mean, stat.std)), Some((12.0, 6.0)));
     near(mean_of(&guidellm, "time_to_first_output_token"), 150.0);
-    near(restated(Tool::Aiperf, exchanges()).measure("inter_token_latency").unwrap().percentile(60.0), 22.0);
+    near(restated(Tool::Aiperf, exchanges()).measure("inter_token_latency").unwrap().percentile(60), 22.0);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod bounded;
 mod compare;
 mod conform;
 mod definitions;

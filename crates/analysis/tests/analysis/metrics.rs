@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use record::{ErrorKind, Load, Outcome, Phase, PreflightFindings, Prices, ServerTiming, TokenSource};
 use tokometer_analysis::summary::{Requests, Timestamps};
-use tokometer_analysis::{Analyzer, WarningCode};
+use tokometer_analysis::{Analyzer, Scratch, WarningCode};
 
 use crate::support::*;
 
@@ -189,7 +189,7 @@ fn cost_is_time_and_tokens_at_their_prices() {
 #[test]
 fn a_stage_can_be_read_while_it_runs() {
     let run = TestRun::of(ONE_STREAM, back_to_back(10, |_, _| ()));
-    let mut analyzer = Analyzer::new(&run.info);
+    let mut analyzer = Analyzer::new(&run.info, &Scratch::default());
     run.entries[..5].iter().for_each(|entry| analyzer.push(entry));
     assert_eq!(analyzer.so_far(0).map(|stage| (stage.requests.ok, stage.stop)), Some((4, None)));
     run.entries[5..].iter().for_each(|entry| analyzer.push(entry));

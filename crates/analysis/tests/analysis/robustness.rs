@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use record::{Chunk, ChunkKind, ErrorKind, Exchange, Failure, Nanos, Outcome, Phase, Prices, ServerTiming};
-use tokometer_analysis::Summary;
 use tokometer_analysis::definitions::{Restater, Tool};
+use tokometer_analysis::{Scratch, Summary};
 
 use crate::support::*;
 
@@ -75,7 +75,7 @@ proptest! {
         prop_assert_eq!(&serde_json::from_value::<Summary>(json).unwrap(), &analysis.summary);
         compared(&[analysis], &[other.analyse()], &[]).ok();
         for &tool in Tool::ALL {
-            let mut restater = Restater::new(tool);
+            let mut restater = Restater::new(tool, &Scratch::default());
             run.entries.iter().for_each(|entry| restater.push(entry));
             prop_assert_eq!(restater.finish(&run.info).stages[0].requests, run.stage().requests);
         }

@@ -5,7 +5,7 @@ use record::{
     Nanos, Outcome, Planned, RequestRecord, RunInfo, StageEnd, StagePlan, StageRecord, Stop, TokenSource,
 };
 use tokometer_analysis::compare::{self, Options, Run};
-use tokometer_analysis::{Analysis, Analyzer, Comparison, StageSummary, Stat, WarningCode};
+use tokometer_analysis::{Analysis, Analyzer, Comparison, Scratch, StageSummary, Stat, WarningCode};
 
 pub const ONE_STREAM: Load = Load::Concurrency(1);
 
@@ -125,7 +125,7 @@ impl TestRun {
     }
 
     pub fn analyse(&self) -> Analysis {
-        let mut analyzer = Analyzer::new(&self.info);
+        let mut analyzer = Analyzer::new(&self.info, &Scratch::default());
         self.entries.iter().for_each(|entry| analyzer.push(entry));
         analyzer.finish(&self.info)
     }

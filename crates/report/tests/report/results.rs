@@ -220,7 +220,7 @@ fn a_comparison_opens_with_its_verdict() {
 
 #[test]
 fn a_restatement_has_the_other_tools_names_and_formulas() {
-    let mut restater = definitions::Restater::new(definitions::Tool::Vllm);
+    let mut restater = definitions::Restater::new(definitions::Tool::Vllm, &Default::default());
     restater.push(&record::Entry::Stage(support::stage(0, "m", Load::Concurrency(1))));
     restater.push(&record::Entry::Request(support::reply(0, 0, 0, 200, 20, 41)));
     let restated = restater.finish(&RunInfo::default());
@@ -292,7 +292,7 @@ fn runs_with_only_a_summary_or_no_stage_are_shown() {
 fn page_size(requests: u64) -> usize {
     let record = support::stage(0, "m", Load::Concurrency(8));
     let info = RunInfo { stages: vec![record.clone()], ..RunInfo::default() };
-    let mut analyzer = Analyzer::new(&info);
+    let mut analyzer = Analyzer::new(&info, &Default::default());
     analyzer.push(&record::Entry::Stage(record));
     for index in 0..requests {
         let at = index as i64;

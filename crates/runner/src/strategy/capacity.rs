@@ -88,7 +88,7 @@ impl Strategy for Capacity {
             }
         }
         let plan = search.next(*deadline - run.now())?;
-        self.running = Some(search.monitor(plan, *deadline));
+        self.running = Some(search.monitor(plan, *deadline, &run.scratch));
         Some(Level {
             load: plan.load,
             requests: plan.requests,

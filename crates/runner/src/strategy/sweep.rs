@@ -86,7 +86,7 @@ impl Strategy for Sweep {
         self.curves.iter().cloned().collect()
     }
 
-    fn next(&mut self, _: &RunContext<'_>, info: &RunInfo) -> Option<Level> {
+    fn next(&mut self, run: &RunContext<'_>, info: &RunInfo) -> Option<Level> {
         if let Some((mut analyzer, index)) = self.running.take() {
             match analyzer.so_far(index) {
                 Some(stage) => self.stages.push(stage),
@@ -99,7 +99,7 @@ impl Strategy for Sweep {
                 self.end_curve();
                 continue;
             };
-            self.running = Some((Analyzer::new(info), info.stages.len() as u32));
+            self.running = Some((Analyzer::new(info, &run.scratch), info.stages.len() as u32));
             let (requests, duration) = self.length_of(streams);
             return Some(Level { load: Load::Concurrency(streams), requests, duration, ..curve });
         }

@@ -64,7 +64,7 @@ pub fn restated_results(run: &Collected, restated: &Restatement) -> Vec<Value> {
             let measure = stage.measure(key.trim_end_matches("_ms"));
             for percent in PERCENTILES {
                 result[key][format!("p{percent}")] =
-                    json!(measure.and_then(|measure| measure.percentile(percent.into())));
+                    json!(measure.and_then(|measure| measure.percentile(percent)));
             }
             result[key]["avg"] = json!(measure.and_then(|measure| measure.ms).map(|stat| stat.mean));
         }

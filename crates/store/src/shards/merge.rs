@@ -57,6 +57,10 @@ impl MergedShards {
         })
     }
 
+    pub fn location(&self) -> &Path {
+        &self.location
+    }
+
     pub fn records(&self) -> impl Iterator<Item = &Records> {
         self.readers.iter().map(|reader| &reader.records)
     }

@@ -69,8 +69,9 @@ fn whichever_entry_is_lost_every_stage_and_request_is_still_counted() {
 fn a_request_whose_outcome_is_lost_ends_within_its_own_stage() {
     let folder = tempdir().unwrap();
     damage(folder.path(), &two_stages(), 2);
-    let Some(Entry::Request(lost)) = read(folder.path()).pop() else { panic!() };
-    assert_eq!((lost.request.outcome, lost.request.ended), (Outcome::Cancelled, Nanos::from_millis(150)));
+    let [_, _, Entry::Request(lost), Entry::Stage(ended), ..] = &read(folder.path())[..] else { panic!() };
+    assert_eq!((ended.plan.index, ended.end.is_some()), (0, true));
+    assert_eq!((&lost.request.outcome, lost.request.ended), (&Outcome::Cancelled, Nanos::from_millis(150)));
 }
 
 #[test]
@@ -91,4 +92,12 @@ fn a_journal_with_entries_of_a_newer_version_stays_for_that_version() {
     records.seal(|| Ok(())).unwrap();
     assert_eq!(fs::read(&path).unwrap(), journal);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_request_that_comes_long_after_its_stage_is_not_left_out_silently() {
+    let folder = tempdir().unwrap();
+    crashed(folder.path(), &[two_stages(), vec![Entry::Request(support::reply(2, 0))]].concat());
+    let mut run = SavedRun::open(&RunLocation::find(folder.path()).unwrap().unwrap()).unwrap();
+    assert!(run.analyse().unwrap_err().reason.contains("1 of its records"));
 }
