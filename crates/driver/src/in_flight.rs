@@ -63,7 +63,7 @@ impl InFlightRequest {
             api: stage.encoder.api,
             stream: stage.encoder.options.stream,
             finish_reason: stage.expect_finish_reason,
-            keep_text: stage.keep_text || prepared.has_continuation(),
+            keep_text: stage.keep_text || prepared.has_live_continuation,
             results: prepared.expected_results,
         };
         Box::new(Self {

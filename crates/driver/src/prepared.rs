@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use protocol::{EncodedPrompt, Reply, Request};
 use record::{ChunkKind, Nanos, Planned};
-use session::{Message, Payload, Progress, ReadyStep, Role, Session};
+use session::{History, Message, Payload, Progress, ReadyStep, Role, Session};
 
 use crate::backoff::Backoff;
 use crate::config::StageConfig;
@@ -30,13 +30,15 @@ pub(crate) struct PreparedRequest {
     pub body_len: usize,
     /// Kept if a later step extends this one.
     pub prompt: Option<EncodedPrompt>,
+    /// A later step also carries its reply.
+    pub has_live_continuation: bool,
     /// `None` for a session of one step. Steps that run side by side share it.
-    pub progress: Option<Arc<Mutex<Progress<History>>>>,
+    pub progress: Option<Arc<Mutex<Progress<Context>>>>,
 }
 
 /// A step's prompt and reply, for the steps that extend it.
 #[derive(Clone)]
-pub(crate) struct History {
+pub(crate) struct Context {
     prompt: EncodedPrompt,
     /// The planned tokens of its prompts, plus the measured tokens of each answer.
     tokens: Option<u32>,
@@ -61,7 +63,7 @@ pub(crate) struct FollowUp {
 impl PreparedSession {
     /// `None` for a session without steps.
     pub fn new(stage: &StageConfig, session: Session) -> Option<Self> {
-        let Session { ordinal, first_index, due, class, adapter, steps } = session;
+        let Session { ordinal, key, first_index, due, class, adapter, steps } = session;
         let plan = Planned {
             stage: stage.index,
             index: first_index,
@@ -71,7 +73,7 @@ impl PreparedSession {
             turns: steps.len() as u32,
             class,
             adapter,
-            replica: replica_of(ordinal, stage.upstreams.len() as u64),
+            replica: replica_of(key.unwrap_or(ordinal), stage.upstreams.len() as u64),
             ..Planned::default()
         };
         let (progress, ready) = Progress::start(steps);
@@ -93,19 +95,27 @@ impl PreparedRequest {
     fn new(
         stage: &StageConfig,
         sibling: &Planned,
-        ready: ReadyStep<History>,
-        progress: Option<Arc<Mutex<Progress<History>>>>,
+        ready: ReadyStep<Context>,
+        progress: Option<Arc<Mutex<Progress<Context>>>>,
     ) -> Self {
-        let ReadyStep { index, step, due, history, has_continuation } = ready;
+        let ReadyStep { index, step, due, history, has_continuation, has_live_continuation } = ready;
         // Only messages can be joined into a conversation. Any other payload is sent alone.
         let is_messages = matches!(step.payload, Payload::Messages(_));
         let history = history.filter(|_| is_messages);
-        let (input_tokens, shared_tokens) = match &history {
-            Some(History { tokens, .. }) => {
-                (tokens.zip(step.input_tokens).map(|(old, new)| old.saturating_add(new)), *tokens)
+        let input_tokens_exact = step.input_tokens_exact && history.is_none();
+        let live_history = history.is_some() && step.history == History::Live;
+        let (mut prompt, carried_tokens, shared_tokens) = match (history, step.history) {
+            (None, _) => (EncodedPrompt::default(), Some(0), step.shared_tokens),
+            (Some(Context { prompt, tokens }), History::Live) => (prompt, tokens, tokens),
+            (Some(Context { mut prompt, .. }), History::Kept { messages, tokens }) => {
+                prompt.truncate(messages as usize);
+                (prompt, tokens, step.shared_tokens)
             }
-            None => (step.input_tokens, step.shared_tokens),
         };
+        let input_tokens = carried_tokens.zip(step.input_tokens).map(|(old, new)| old.saturating_add(new));
+        let mut waits_for: Vec<u32> = step.dependencies().map(|other| other as u32).collect();
+        waits_for.sort_unstable();
+        waits_for.dedup();
         let plan = Planned {
             index: sibling.index - u64::from(sibling.turn) + index as u64,
             turn: index as u32,
@@ -114,11 +124,15 @@ impl PreparedRequest {
             shared_tokens,
             repeated: step.repeated,
             documents: step.payload.documents(),
+            waits_for,
+            extends: step.extends.map(|other| other as u32),
+            pause: step.pause,
+            pause_cut: step.pause_cut,
+            agent: step.agent,
+            live_history,
             ..sibling.clone()
         };
 
-        let input_tokens_exact = step.input_tokens_exact && history.is_none();
-        let mut prompt = history.map(|history| history.prompt).unwrap_or_default();
         stage.encoder.append(&mut prompt, &step.payload);
         let model = plan.adapter.as_deref().unwrap_or(&stage.model);
         let body = stage.encoder.body(Request { model, prompt: &prompt, max_tokens: step.output_tokens });
@@ -136,13 +150,9 @@ impl PreparedRequest {
             cancel_after_chunks: step.cancel_after_chunks,
             expected_results: stage.encoder.expected_results(&step.payload, &prompt),
             prompt: (has_continuation && is_messages).then_some(prompt),
+            has_live_continuation: has_live_continuation && is_messages,
             progress,
         }
-    }
-
-    /// Whether a later step needs the text of its reply.
-    pub fn has_continuation(&self) -> bool {
-        self.prompt.is_some()
     }
 
     /// Tells its session that it ended at `ended`. `reply` is `None` unless it succeeded.
@@ -151,9 +161,11 @@ impl PreparedRequest {
             return FollowUp { requests: Vec::new(), session_is_over: true };
         };
         let history = self.prompt.take().zip(reply).map(|(mut prompt, reply)| {
-            let answer = Message::new(Role::Assistant, &reply.texts.answer);
-            stage.encoder.append(&mut prompt, &Payload::Messages(vec![answer]));
-            History {
+            if self.has_live_continuation {
+                let answer = Message::new(Role::Assistant, &reply.texts.answer);
+                stage.encoder.append(&mut prompt, &Payload::Messages(vec![answer]));
+            }
+            Context {
                 prompt,
                 tokens: self.plan.input_tokens.map(|input| input.saturating_add(answer_tokens(reply))),
             }
@@ -224,7 +236,7 @@ mod tests {
         let FollowUp { mut requests, session_is_over } =
             first.follow_up(&stage, Some(&reply("A")), Nanos(100));
         let second = &mut requests[0];
-        assert!(!session_is_over && !second.has_continuation());
+        assert!(!session_is_over && second.prompt.is_none());
         assert_eq!(contents(second), ["a", "A", "b"]);
         assert_eq!(
             (second.due, second.plan.index, second.plan.turn, &*second.id),
@@ -248,6 +260,27 @@ mod tests {
         assert_eq!(forks.iter().map(contents).collect::<Vec<_>>(), [vec!["a", "A", "b"], vec!["c"]]);
         let join = forks[1].follow_up(&stage, Some(&reply("C")), Nanos(200)).requests.remove(0);
         assert_eq!((contents(&join), join.plan.index), (vec!["a".into(), "A".into(), "d".into()], 43));
+        assert_eq!((&join.plan.waits_for[..], join.plan.extends), (&[0, 2][..], Some(0)));
+    }
+
+    #[test]
+    fn a_kept_history_is_the_start_of_the_earlier_prompt_without_its_reply() {
+        let stage = stage_config("127.0.0.1:1");
+        let kept = |text, messages, tokens| Step {
+            history: History::Kept { messages, tokens: Some(tokens) },
+            shared_tokens: Some(3),
+            ..step(text, None, &[])
+        };
+        let steps = [step("a", None, &[]), step("b", None, &[]), kept("c", 9, 24), kept("d", 2, 14)];
+        let mut request = start(&stage, Graph::chain(steps));
+        let mut next = |answer| {
+            request = request.follow_up(&stage, Some(&reply(answer)), Nanos(1)).requests.remove(0);
+            let Planned { input_tokens, shared_tokens, live_history, .. } = request.plan;
+            (contents(&request).concat(), input_tokens, shared_tokens, live_history)
+        };
+        assert_eq!(next("A"), ("aAb".into(), Some(24), Some(14), true));
+        assert_eq!(next("B"), ("aAbc".into(), Some(34), Some(3), false));
+        assert_eq!(next("C"), ("aAd".into(), Some(24), Some(3), false));
     }
 
     #[test]

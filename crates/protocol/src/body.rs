@@ -1,6 +1,6 @@
 //! Builds JSON request bodies from prompts that were encoded once.
 //!
-//! A later step of a session repeats all of its history. Each step's own part is kept as the bytes that it was sent
+//! A later step of a session repeats all of its history. Each message is kept as the bytes that it was sent
 //! as, so a step encodes only what is new and copies the rest.
 
 use std::sync::Arc;
@@ -26,7 +26,7 @@ impl Join {
     }
 }
 
-/// The part of one body field that comes from one payload.
+/// The part of one body field that comes from one message.
 #[derive(Debug)]
 struct EncodedField {
     name: &'static str,
@@ -35,11 +35,11 @@ struct EncodedField {
     json: Vec<u8>,
 }
 
-/// What one payload adds to the fields of a body.
+/// What one message, or a payload without messages, adds to the fields of a body.
 #[derive(Debug, Default)]
-pub(crate) struct EncodedPayload(Vec<EncodedField>);
+pub(crate) struct EncodedPart(Vec<EncodedField>);
 
-impl EncodedPayload {
+impl EncodedPart {
     /// Adds `text` to the string in the field `name`.
     pub fn push_text(&mut self, name: &'static str, text: &str) {
         let json = self.next_value(name, Join::Text);
@@ -66,15 +66,20 @@ impl EncodedPayload {
 
 /// A request's whole input, encoded for one API: its history, and then its own payload. Clones share the bytes.
 #[derive(Debug, Clone, Default)]
-pub struct EncodedPrompt(Vec<Arc<EncodedPayload>>);
+pub struct EncodedPrompt(Vec<Arc<EncodedPart>>);
 
 impl EncodedPrompt {
-    pub(crate) fn push(&mut self, payload: EncodedPayload) {
-        self.0.push(Arc::new(payload));
+    pub(crate) fn push(&mut self, part: EncodedPart) {
+        self.0.push(Arc::new(part));
+    }
+
+    /// Drops all but its first `messages` messages.
+    pub fn truncate(&mut self, messages: usize) {
+        self.0.truncate(messages);
     }
 
     fn fields(&self) -> impl Iterator<Item = &EncodedField> {
-        self.0.iter().flat_map(|payload| &payload.0)
+        self.0.iter().flat_map(|part| &part.0)
     }
 
     /// Whether the user's `extra` fields replace a part of it.

@@ -1,9 +1,9 @@
 //! All that differs between APIs.
 
 use record::{Api, Failure};
-use session::Payload;
+use session::{Message, Payload};
 
-use crate::body::{EncodedPayload, Request};
+use crate::body::{EncodedPart, Request};
 use crate::framing::Framing;
 use crate::options::{Field, RequestOptions};
 use crate::reply::ReplyBuilder;
@@ -76,8 +76,10 @@ pub struct Descriptor {
     pub context_field: Option<&'static str>,
     /// The body fields that ask for fewer results than there are inputs.
     pub(crate) result_limit_fields: &'static [&'static str],
-    /// Encodes one step's payload as parts of body fields.
-    pub(crate) write_payload: fn(&Payload, &mut EncodedPayload),
+    /// Encodes one message as parts of body fields.
+    pub(crate) write_message: fn(&Message, &mut EncodedPart),
+    /// Does the same for a payload that is not messages.
+    pub(crate) write_inputs: fn(&Payload, &mut EncodedPart),
     /// Builds the whole body from the options and the encoded prompt.
     pub(crate) write_body: fn(&RequestOptions, Request<'_>) -> Vec<u8>,
     pub(crate) framing: Framing,
@@ -91,7 +93,7 @@ impl Descriptor {
     /// An API that posts one text as JSON and gets tokens in one reply. Each API states how it differs from this.
     pub(crate) const fn new(
         route: Route,
-        write_payload: fn(&Payload, &mut EncodedPayload),
+        write_message: fn(&Message, &mut EncodedPart),
         write_body: fn(&RequestOptions, Request<'_>) -> Vec<u8>,
         read: fn(&[u8], &mut ReplyBuilder) -> Result<(), Failure>,
     ) -> Self {
@@ -110,7 +112,8 @@ impl Descriptor {
             min_thinking_budget: None,
             context_field: None,
             result_limit_fields: &[],
-            write_payload,
+            write_message,
+            write_inputs: |_, _| {},
             write_body,
             framing: Framing::Whole,
             ends_with_done: false,

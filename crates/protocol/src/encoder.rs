@@ -4,7 +4,7 @@ use record::Api;
 use session::Payload;
 
 use crate::apis::descriptor;
-use crate::body::{EncodedPayload, EncodedPrompt, Request};
+use crate::body::{EncodedPart, EncodedPrompt, Request};
 use crate::descriptor::{Descriptor, Unit};
 use crate::options::{Field, RequestOptions};
 
@@ -37,9 +37,17 @@ impl Encoder {
 
     /// Adds `payload` to the end of `prompt`.
     pub fn append(&self, prompt: &mut EncodedPrompt, payload: &Payload) {
-        let mut encoded = EncodedPayload::default();
-        (self.descriptor().write_payload)(payload, &mut encoded);
-        prompt.push(encoded);
+        let api = self.descriptor();
+        let Payload::Messages(messages) = payload else {
+            let mut part = EncodedPart::default();
+            (api.write_inputs)(payload, &mut part);
+            return prompt.push(part);
+        };
+        for message in messages {
+            let mut part = EncodedPart::default();
+            (api.write_message)(message, &mut part);
+            prompt.push(part);
+        }
     }
 
     /// The bytes of the request's body.

@@ -158,6 +158,33 @@ pub struct Planned {
     pub replica: u32,
     /// How many documents a rerank request holds.
     pub documents: Option<u32>,
+    /// Every step of its session that it waited for, in ascending order.
+    #[serde(default)]
+    pub waits_for: Vec<u32>,
+    /// The step from which its history came.
+    pub extends: Option<u32>,
+    /// The time from the end of the last step that it waited for, or from the session's start, until it was due.
+    #[serde(default)]
+    pub pause: Nanos,
+    /// What `--max-pause` took off that pause.
+    #[serde(default)]
+    pub pause_cut: Nanos,
+    /// The agent that sent it: 0 for the main one, and from 1 for sub-agents.
+    #[serde(default)]
+    pub agent: u32,
+    /// Its history holds the reply that the server gave to the step that it extends.
+    #[serde(default)]
+    pub live_history: bool,
+}
+
+/// The tool calls in one reply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCalls {
+    pub count: u32,
+    /// How many have a name, and arguments that are a JSON object.
+    pub parsed: u32,
+    /// The arrival of the last piece of the first call, from the run's origin. `None` if that call does not parse.
+    pub first_whole: Option<Nanos>,
 }
 
 /// Everything known about one request except its chunks. Times count from the run's origin.
@@ -197,6 +224,8 @@ pub struct RequestRecord {
     /// The median gap between chunks in the preflight requests, when the server had nothing else to do.
     #[serde(default)]
     pub idle_gap: Option<Nanos>,
+    /// `None` for a reply that called no tool.
+    pub tool_calls: Option<ToolCalls>,
     pub finish_reason: Option<String>,
     /// The id that the server gave its reply.
     pub reply_id: Option<String>,
@@ -225,6 +254,7 @@ impl RequestRecord {
             choices: None,
             unstreamed_tokens: 0,
             idle_gap: None,
+            tool_calls: None,
             finish_reason: None,
             reply_id: None,
             server: None,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use record::Nanos;
 
+use crate::fields::RequestFields;
 use crate::payload::Payload;
 
 /// The unit of a workload: a conversation or an agent's run.
@@ -12,6 +13,9 @@ use crate::payload::Payload;
 pub struct Session {
     /// Its index among the stage's sessions, over all shards.
     pub ordinal: u64,
+    /// Stands in for the ordinal in the session header's id and in the choice of a replica. Sessions of one stage with
+    /// the same key, such as a warm-up request and the session that it warms, are one session to a router.
+    pub key: Option<u64>,
     /// The request index of its first step. Later steps count on from it.
     pub first_index: u64,
     /// When it starts, from the stage's start; `None` in a closed loop.
@@ -28,6 +32,7 @@ impl Session {
     pub fn single(index: u64, step: Step) -> Self {
         Self {
             ordinal: 0,
+            key: None,
             first_index: index,
             due: None,
             class: None,
@@ -37,16 +42,34 @@ impl Session {
     }
 }
 
+/// What a step carries of the step that it extends.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum History {
+    /// That step's whole prompt, and the reply that the server gave.
+    #[default]
+    Live,
+    /// Only the first `messages` messages of that step's whole prompt, which are planned as `tokens` tokens. A live
+    /// reply within that prompt counts as one message.
+    Kept { messages: u32, tokens: Option<u32> },
+}
+
 /// One request of a session.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Step {
     /// The steps that must succeed before this one is sent. It also waits for the step that it extends.
     pub after: Vec<usize>,
-    /// The step whose prompt and reply it carries as its history.
+    /// The step from which its history comes.
     pub extends: Option<usize>,
+    pub history: History,
+    /// The agent that sends it: 0 for the main one, and from 1 for sub-agents.
+    pub agent: u32,
     /// The time from the end of the last step that it waits for, or from the session's start, until it is due.
     pub pause: Nanos,
+    /// What `--max-pause` took off the pause.
+    pub pause_cut: Nanos,
     pub payload: Payload,
+    /// Its further body fields. A step does not inherit them.
+    pub fields: Option<Arc<RequestFields>>,
     /// The cap on the reply.
     pub output_tokens: Option<u32>,
     /// The planned size of its payload, without the chat template or the history.
@@ -68,8 +91,12 @@ impl Step {
         Self {
             after: Vec::new(),
             extends: None,
+            history: History::Live,
+            agent: 0,
             pause: Nanos::ZERO,
+            pause_cut: Nanos::ZERO,
             payload,
+            fields: None,
             output_tokens,
             input_tokens: None,
             input_tokens_exact: false,
@@ -79,8 +106,8 @@ impl Step {
         }
     }
 
-    /// Every step that it waits for.
-    pub(crate) fn dependencies(&self) -> impl Iterator<Item = usize> {
+    /// Every step that it waits for. One may occur twice.
+    pub fn dependencies(&self) -> impl Iterator<Item = usize> {
         self.after.iter().copied().chain(self.extends)
     }
 }
@@ -119,7 +146,11 @@ impl Graph {
     pub fn total_tokens(&self, own_tokens: impl Fn(&Step) -> u64) -> u64 {
         let mut contexts: Vec<u64> = Vec::with_capacity(self.len());
         for step in self.iter() {
-            let history = step.extends.map_or(0, |index| contexts[index]);
+            let history = step.extends.map_or(0, |index| match step.history {
+                History::Kept { tokens: Some(tokens), .. } => tokens.into(),
+                // A kept part of unknown size is at most the whole.
+                History::Kept { tokens: None, .. } | History::Live => contexts[index],
+            });
             contexts.push(history.saturating_add(own_tokens(step)));
         }
         contexts.into_iter().fold(0, u64::saturating_add)
@@ -161,5 +192,12 @@ mod tests {
         let with_sub_agent =
             Graph::new(vec![step(None, &[]), step(None, &[0]), step(Some(0), &[1])]).unwrap();
         assert_eq!(with_sub_agent.total_tokens(|_| 10), 10 + 10 + 20);
+    }
+
+    #[test]
+    fn a_kept_history_counts_only_as_far_as_it_is_kept() {
+        let kept = |tokens| Step { history: History::Kept { messages: 1, tokens }, ..step(None, &[]) };
+        let steps = [step(None, &[]), kept(Some(3)), step(None, &[]), kept(None)];
+        assert_eq!(Graph::chain(steps).total_tokens(|_| 10), 10 + 13 + 23 + 33);
     }
 }

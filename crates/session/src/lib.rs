@@ -4,12 +4,14 @@
 //! [`Payload`]. A chat is a chain, and a single request is a graph of one step. [`Progress`] follows a session while
 //! it runs, and says which steps may be sent.
 
+mod fields;
 mod graph;
 mod message;
 mod payload;
 mod progress;
 
-pub use graph::{Graph, GraphError, Session, Step};
-pub use message::{Image, Message, Role, ToolCall, ToolResult};
+pub use fields::RequestFields;
+pub use graph::{Graph, GraphError, History, Session, Step};
+pub use message::{Image, Message, Original, Role, ToolCall, ToolResult};
 pub use payload::Payload;
 pub use progress::{Progress, ReadyStep};

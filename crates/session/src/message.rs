@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use record::words;
+use record::{Api, words};
+use serde::{Deserialize, Serialize};
 
 words! {
     /// Who wrote a message.
@@ -14,7 +15,7 @@ words! {
 }
 
 /// An image in a prompt.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Image {
     Inline {
         media_type: String,
@@ -25,7 +26,7 @@ pub enum Image {
 }
 
 /// A call of a tool by the assistant.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
@@ -34,7 +35,7 @@ pub struct ToolCall {
 }
 
 /// What a tool returned.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     /// The id and the name of the call that it answers. Most APIs need the id, and Ollama needs the name.
     pub call_id: String,
@@ -42,8 +43,17 @@ pub struct ToolResult {
     pub content: String,
 }
 
+/// A message as a log has it, with all that parsing loses: names, reasoning, signatures and cache marks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Original {
+    pub api: Api,
+    /// The JSON of its items in the request's list, separated by commas and without brackets. For a system prompt
+    /// that the API takes in a field of its own, the JSON value of that field.
+    pub items: Arc<str>,
+}
+
 /// A message, whose parts are sent in the order of these fields.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Role,
     /// The results of the calls in the message before. They come first, as every API requires.
@@ -51,12 +61,21 @@ pub struct Message {
     pub text: String,
     pub images: Vec<Image>,
     pub tool_calls: Vec<ToolCall>,
+    /// A request to the same API holds this in place of the parts.
+    pub original: Option<Original>,
 }
 
 impl Message {
     /// A message that holds only text.
     pub fn new(role: Role, text: impl Into<String>) -> Self {
-        Self { role, tool_results: Vec::new(), text: text.into(), images: Vec::new(), tool_calls: Vec::new() }
+        Self {
+            role,
+            tool_results: Vec::new(),
+            text: text.into(),
+            images: Vec::new(),
+            tool_calls: Vec::new(),
+            original: None,
+        }
     }
 
     /// Whether it has text or images to send. A message with no other part counts as having its empty text.

@@ -2,49 +2,53 @@
 
 use record::Nanos;
 
-use crate::graph::{Graph, Step};
+use crate::graph::{Graph, History, Step};
 
 /// A step that waits for nothing but its due time.
 #[derive(Debug)]
-pub struct ReadyStep<History> {
+pub struct ReadyStep<Context> {
     pub index: usize,
     pub step: Step,
     /// For a step that waits for no other, this counts from the session's start.
     pub due: Nanos,
     /// What the step that it extends left behind.
-    pub history: Option<History>,
-    /// A later step extends this one, so its reply must be kept.
+    pub history: Option<Context>,
+    /// A later step extends this one, so its prompt must be kept.
     pub has_continuation: bool,
+    /// A later step also carries its reply.
+    pub has_live_continuation: bool,
 }
 
-/// The state of one session. `History` is whatever the caller keeps of a step's prompt and reply.
+/// The state of one session. `Context` is whatever the caller keeps of a step's prompt and reply.
 #[derive(Debug)]
-pub struct Progress<History> {
-    nodes: Vec<Node<History>>,
+pub struct Progress<Context> {
+    nodes: Vec<Node<Context>>,
     /// The steps that have been released and have not ended.
     active: usize,
 }
 
 #[derive(Debug)]
-struct Node<History> {
+struct Node<Context> {
     /// `None` once it has been released.
     step: Option<Step>,
     unmet_dependencies: usize,
     /// The latest end among the dependencies that have succeeded.
     dependencies_ended: Nanos,
     dependents: Vec<usize>,
-    history: Option<History>,
+    history: Option<Context>,
     has_continuation: bool,
+    has_live_continuation: bool,
 }
 
-impl<History: Clone> Progress<History> {
+impl<Context: Clone> Progress<Context> {
     /// Also returns the steps that wait for no other.
-    pub fn start(graph: Graph) -> (Self, Vec<ReadyStep<History>>) {
-        let mut nodes: Vec<Node<History>> = Vec::with_capacity(graph.len());
+    pub fn start(graph: Graph) -> (Self, Vec<ReadyStep<Context>>) {
+        let mut nodes: Vec<Node<Context>> = Vec::with_capacity(graph.len());
         for (index, step) in graph.into_steps().into_iter().enumerate() {
             step.dependencies().for_each(|other| nodes[other].dependents.push(index));
             if let Some(other) = step.extends {
                 nodes[other].has_continuation = true;
+                nodes[other].has_live_continuation |= step.history == History::Live;
             }
             nodes.push(Node {
                 unmet_dependencies: step.dependencies().count(),
@@ -53,6 +57,7 @@ impl<History: Clone> Progress<History> {
                 dependents: Vec::new(),
                 history: None,
                 has_continuation: false,
+                has_live_continuation: false,
             });
         }
         let mut progress = Self { nodes, active: 0 };
@@ -65,8 +70,8 @@ impl<History: Clone> Progress<History> {
         &mut self,
         index: usize,
         ended: Nanos,
-        history: Option<History>,
-    ) -> Vec<ReadyStep<History>> {
+        history: Option<Context>,
+    ) -> Vec<ReadyStep<Context>> {
         self.active -= 1;
         let mut ready = Vec::new();
         for dependent in std::mem::take(&mut self.nodes[index].dependents) {
@@ -91,7 +96,7 @@ impl<History: Clone> Progress<History> {
         self.active == 0
     }
 
-    fn release(&mut self, index: usize) -> Option<ReadyStep<History>> {
+    fn release(&mut self, index: usize) -> Option<ReadyStep<Context>> {
         let node = &mut self.nodes[index];
         let step = node.step.take_if(|_| node.unmet_dependencies == 0)?;
         self.active += 1;
@@ -102,6 +107,7 @@ impl<History: Clone> Progress<History> {
             due,
             history: node.history.take(),
             has_continuation: node.has_continuation,
+            has_live_continuation: node.has_live_continuation,
         })
     }
 }

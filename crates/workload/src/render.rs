@@ -36,6 +36,7 @@ impl Renderer {
         let turns = planned.turns.iter().zip(planned.first_index..);
         Session {
             ordinal: planned.ordinal,
+            key: None,
             first_index: planned.first_index,
             due: planned.due,
             class: planned.class.clone(),

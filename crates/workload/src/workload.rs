@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use session::RequestFields;
+
 use crate::class::LoadedClass;
 use crate::lengths::MAX_WEIGHT;
 use crate::row::{Adapter, CountedText, Input, Output, RowTurn, SuppliedPrompt};
@@ -82,6 +84,11 @@ impl Workload {
             _ => None,
         });
         self.classes.iter().flat_map(|class| &class.adapters).chain(named).map(|name| &**name).collect()
+    }
+
+    /// The body fields that its requests bring: one example for each API and set of keys.
+    pub fn request_fields(&self) -> Vec<Arc<RequestFields>> {
+        Vec::new()
     }
 
     /// The workload in one line. It leaves out default lengths, which [`lengths`](Self::lengths) gives.

@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::Path;
 
-use record::Exchange;
+use record::{Exchange, Nanos, Planned};
 use serde_json::{Value, json};
 
 use crate::support::Scratch;
@@ -125,7 +125,16 @@ fn a_released_run_json_or_scenario_plans_the_same_requests_again() {
         let not_sent = scratch.stage(original)["turns_not_sent"].as_u64().unwrap() as usize;
         assert_eq!(sent_again.len(), sent.len() + not_sent, "{source}");
         for plan in &sent {
-            assert_eq!(&sent_again[plan.index as usize], plan, "{source}");
+            // The released version did not record how a turn depends on others.
+            let again = sent_again[plan.index as usize].clone();
+            let again = Planned {
+                waits_for: Vec::new(),
+                extends: None,
+                pause: Nanos::ZERO,
+                live_history: false,
+                ..again
+            };
+            assert_eq!(&again, plan, "{source}");
         }
 
         let [released, today] = [original, again].map(|run| scratch.json(&format!("{run}/run.json")));

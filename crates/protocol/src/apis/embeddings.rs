@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::openai::WireUsage;
-use super::payloads::write_plain;
+use super::payloads::{write_list, write_text};
 use crate::body::json_body;
 use crate::descriptor::{Descriptor, Feature, Route, Unit};
 use crate::failure::stream_error;
@@ -16,9 +16,10 @@ use crate::reply::{ReplyBuilder, Usage};
 pub(super) const EMBEDDINGS: Descriptor = Descriptor {
     features: &[Feature::TokenIds, Feature::Batches],
     unit: Unit::Vectors,
+    write_inputs: |payload, out| write_list("input", payload, out),
     ..Descriptor::new(
         Route::Versioned("/embeddings"),
-        |payload, out| write_plain("input", payload, out),
+        |message, out| write_text("input", message, out),
         |options, request| json_body(json!({}), request, &options.extra),
         read,
     )

@@ -4,10 +4,10 @@ use record::Failure;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use session::{Image, Message, Payload, Role};
+use session::{Image, Message, Role};
 
 use super::payloads::{arguments_object, content, with_role};
-use crate::body::{EncodedPayload, Request, json_body, set};
+use crate::body::{EncodedPart, Request, json_body, set};
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
@@ -32,15 +32,13 @@ pub(super) const MESSAGES: Descriptor = Descriptor {
     optional_fields: &[Field::IgnoreEos, Field::Temperature],
     min_thinking_budget: Some(MIN_THINKING_BUDGET),
     framing: Framing::Sse,
-    ..Descriptor::new(Route::Versioned("/messages"), write_messages, body, read)
+    ..Descriptor::new(Route::Versioned("/messages"), write_message, body, read)
 };
 
-fn write_messages(payload: &Payload, out: &mut EncodedPayload) {
-    for message in payload.messages() {
-        match message.role {
-            Role::System => out.push_text("system", &message.text),
-            _ => out.push_item("messages", with_role(message, blocks(message))),
-        }
+fn write_message(message: &Message, out: &mut EncodedPart) {
+    match message.role {
+        Role::System => out.push_text("system", &message.text),
+        _ => out.push_item("messages", with_role(message, blocks(message))),
     }
 }
 

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use session::{Image, Payload, ToolCall, ToolResult};
+use session::{Image, Message, ToolCall, ToolResult};
 
-use super::payloads::{arguments_object, with_role, write_plain};
-use crate::body::{EncodedPayload, Request, json_body, set};
+use super::payloads::{arguments_object, with_role, write_text};
+use crate::body::{EncodedPart, Request, json_body, set};
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
@@ -22,33 +22,31 @@ pub(super) const CHAT: Descriptor = Descriptor {
     optional_fields: &[Field::Temperature],
     context_field: Some("/options/num_ctx"),
     framing: Framing::Lines,
-    ..Descriptor::new(Route::Root("/api/chat"), write_messages, body, read)
+    ..Descriptor::new(Route::Root("/api/chat"), write_message, body, read)
 };
 
 pub(super) const GENERATE: Descriptor =
-    Descriptor { route: Route::Root("/api/generate"), write_payload: write_prompt, ..CHAT };
+    Descriptor { route: Route::Root("/api/generate"), write_message: write_prompt, ..CHAT };
 
-fn write_messages(payload: &Payload, out: &mut EncodedPayload) {
+fn write_message(message: &Message, out: &mut EncodedPart) {
     let call =
         |call: &ToolCall| json!({"function": {"name": call.name, "arguments": arguments_object(call)}});
-    for message in payload.messages() {
-        for ToolResult { name, content, .. } in &message.tool_results {
-            out.push_item("messages", json!({"role": "tool", "tool_name": name, "content": content}));
-        }
-        let images: Vec<&str> = message.images.iter().map(image_data).collect();
-        let calls: Vec<Value> = message.tool_calls.iter().map(call).collect();
-        if message.has_content() || !calls.is_empty() {
-            let mut written = with_role(message, message.text.as_str().into());
-            set(&mut written, "images", (!images.is_empty()).then_some(images));
-            set(&mut written, "tool_calls", (!calls.is_empty()).then_some(calls));
-            out.push_item("messages", written);
-        }
+    for ToolResult { name, content, .. } in &message.tool_results {
+        out.push_item("messages", json!({"role": "tool", "tool_name": name, "content": content}));
+    }
+    let images: Vec<&str> = message.images.iter().map(image_data).collect();
+    let calls: Vec<Value> = message.tool_calls.iter().map(call).collect();
+    if message.has_content() || !calls.is_empty() {
+        let mut written = with_role(message, message.text.as_str().into());
+        set(&mut written, "images", (!images.is_empty()).then_some(images));
+        set(&mut written, "tool_calls", (!calls.is_empty()).then_some(calls));
+        out.push_item("messages", written);
     }
 }
 
-fn write_prompt(payload: &Payload, out: &mut EncodedPayload) {
-    write_plain("prompt", payload, out);
-    for image in payload.messages().iter().flat_map(|message| &message.images) {
+fn write_prompt(message: &Message, out: &mut EncodedPart) {
+    write_text("prompt", message, out);
+    for image in &message.images {
         out.push_item("images", image_data(image));
     }
 }

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use session::{Payload, ToolCall};
+use session::{Message, ToolCall};
 
-use super::payloads::{content, image_url, with_role, write_plain};
-use crate::body::{EncodedPayload, Request, json_body, set};
+use super::payloads::{content, image_url, with_role, write_list, write_text};
+use crate::body::{EncodedPart, Request, json_body, set};
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
@@ -32,7 +32,7 @@ pub(super) const CHAT: Descriptor = Descriptor {
     cap_fields: &[DEFAULT_CAP_FIELD, "max_completion_tokens"],
     framing: Framing::Sse,
     ends_with_done: true,
-    ..Descriptor::new(Route::Versioned("/chat/completions"), write_messages, chat_body, read)
+    ..Descriptor::new(Route::Versioned("/chat/completions"), write_message, chat_body, read)
 };
 
 pub(super) const COMPLETIONS: Descriptor = Descriptor {
@@ -40,27 +40,26 @@ pub(super) const COMPLETIONS: Descriptor = Descriptor {
     features: &[Feature::Conversations, Feature::TokenIds],
     fallback: None,
     cap_fields: &[],
-    write_payload: |payload, out| write_plain("prompt", payload, out),
+    write_message: |message, out| write_text("prompt", message, out),
+    write_inputs: |payload, out| write_list("prompt", payload, out),
     write_body: |options, request| {
         json_body(settings(options, request, DEFAULT_CAP_FIELD), request, &options.extra)
     },
     ..CHAT
 };
 
-fn write_messages(payload: &Payload, out: &mut EncodedPayload) {
+fn write_message(message: &Message, out: &mut EncodedPart) {
     let image = |image: &_| json!({"type": "image_url", "image_url": {"url": image_url(image)}});
     let call = |ToolCall { id, name, arguments }: &ToolCall| json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
-    for message in payload.messages() {
-        for result in &message.tool_results {
-            let written = json!({"role": "tool", "tool_call_id": result.call_id, "content": result.content});
-            out.push_item("messages", written);
-        }
-        let calls: Vec<Value> = message.tool_calls.iter().map(call).collect();
-        if message.has_content() || !calls.is_empty() {
-            let mut written = with_role(message, content(message, "text", image));
-            set(&mut written, "tool_calls", (!calls.is_empty()).then_some(calls));
-            out.push_item("messages", written);
-        }
+    for result in &message.tool_results {
+        let written = json!({"role": "tool", "tool_call_id": result.call_id, "content": result.content});
+        out.push_item("messages", written);
+    }
+    let calls: Vec<Value> = message.tool_calls.iter().map(call).collect();
+    if message.has_content() || !calls.is_empty() {
+        let mut written = with_role(message, content(message, "text", image));
+        set(&mut written, "tool_calls", (!calls.is_empty()).then_some(calls));
+        out.push_item("messages", written);
     }
 }
 

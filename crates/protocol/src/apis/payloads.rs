@@ -3,15 +3,17 @@
 use serde_json::{Value, json};
 use session::{Image, Message, Payload, ToolCall};
 
-use crate::body::EncodedPayload;
+use crate::body::EncodedPart;
 
-/// Writes `payload` into one field, for an API that has no messages. A step's text is appended to that of its
-/// history.
-pub(super) fn write_plain(field: &'static str, payload: &Payload, out: &mut EncodedPayload) {
+/// Appends `message` to the text in one field, for an API that has no messages.
+pub(super) fn write_text(field: &'static str, message: &Message, out: &mut EncodedPart) {
+    message.texts().for_each(|text| out.push_text(field, text));
+}
+
+/// Writes token ids or several texts as the list in one field.
+pub(super) fn write_list(field: &'static str, payload: &Payload, out: &mut EncodedPart) {
     match payload {
-        Payload::Messages(messages) => {
-            messages.iter().flat_map(Message::texts).for_each(|text| out.push_text(field, text));
-        }
+        Payload::Messages(_) => {}
         Payload::TokenIds(ids) => ids.iter().for_each(|id| out.push_item(field, id)),
         Payload::Batch(texts) | Payload::Rerank { documents: texts, .. } => {
             texts.iter().for_each(|text| out.push_item(field, text));

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use session::Payload;
 
-use crate::body::{EncodedPayload, json_body};
+use crate::body::{EncodedPart, json_body};
 use crate::descriptor::{Descriptor, Feature, Route, Unit};
 use crate::failure::stream_error;
 use crate::json::{OptionalCount, parse, parse_list};
@@ -17,9 +17,10 @@ pub(super) const RERANK: Descriptor = Descriptor {
     unit: Unit::Scores,
     preflight_payload,
     result_limit_fields: &["top_n", "top_k"],
+    write_inputs,
     ..Descriptor::new(
         Route::Versioned("/rerank"),
-        write_payload,
+        |_, _| {},
         |options, request| json_body(json!({}), request, &options.extra),
         read,
     )
@@ -31,7 +32,7 @@ fn preflight_payload(text: String) -> Payload {
     Payload::Rerank { query: query.into(), documents: vec![document.into()] }
 }
 
-fn write_payload(payload: &Payload, out: &mut EncodedPayload) {
+fn write_inputs(payload: &Payload, out: &mut EncodedPart) {
     if let Payload::Rerank { query, documents } = payload {
         out.push_text("query", query);
         documents.iter().for_each(|document| out.push_item("documents", document));

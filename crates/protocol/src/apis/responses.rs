@@ -5,11 +5,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use session::{Payload, ToolCall, ToolResult};
+use session::{Message, ToolCall, ToolResult};
 
 use super::openai::TokenDetails;
 use super::payloads::{content, image_url, with_role};
-use crate::body::{EncodedPayload, Request, json_body, set};
+use crate::body::{EncodedPart, Request, json_body, set};
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
@@ -25,7 +25,7 @@ pub(super) const RESPONSES: Descriptor = Descriptor {
     features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
     optional_fields: &[Field::IgnoreEos, Field::Temperature],
     framing: Framing::Sse,
-    ..Descriptor::new(Route::Versioned("/responses"), write_items, body, read)
+    ..Descriptor::new(Route::Versioned("/responses"), write_message, body, read)
 };
 
 /// The smallest output cap to retry with, if a server's error `message` is about this API's cap. It applies to other
@@ -34,22 +34,20 @@ pub fn min_cap_after_refusal(message: &str) -> Option<u32> {
     message.contains(CAP_FIELD).then_some(MIN_CAP)
 }
 
-fn write_items(payload: &Payload, out: &mut EncodedPayload) {
+fn write_message(message: &Message, out: &mut EncodedPart) {
     let image = |image: &_| json!({"type": "input_image", "image_url": image_url(image), "detail": "auto"});
-    for message in payload.messages() {
-        for ToolResult { call_id, content, .. } in &message.tool_results {
-            out.push_item(
-                "input",
-                json!({"type": "function_call_output", "call_id": call_id, "output": content}),
-            );
-        }
-        if message.has_content() {
-            out.push_item("input", with_role(message, content(message, "input_text", image)));
-        }
-        for ToolCall { id, name, arguments } in &message.tool_calls {
-            let call = json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
-            out.push_item("input", call);
-        }
+    for ToolResult { call_id, content, .. } in &message.tool_results {
+        out.push_item(
+            "input",
+            json!({"type": "function_call_output", "call_id": call_id, "output": content}),
+        );
+    }
+    if message.has_content() {
+        out.push_item("input", with_role(message, content(message, "input_text", image)));
+    }
+    for ToolCall { id, name, arguments } in &message.tool_calls {
+        let call = json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
+        out.push_item("input", call);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The columns of `requests.parquet`.
 
 use analysis::Metric;
-use record::{Count, Exchange, Failure, Nanos, Outcome, Planned, RequestRecord, ServerTiming};
+use record::{Count, Exchange, Failure, Nanos, Outcome, Planned, RequestRecord, ServerTiming, ToolCalls};
 
 use super::timing::{get_timing, put_timing};
 use crate::columns::{Row, RowWriter};
@@ -63,6 +63,9 @@ pub fn put(row: &mut RowWriter, seq: u64, exchange: &Exchange) {
     row.put("choices", request.choices);
     row.put("unstreamed_tokens", request.unstreamed_tokens);
     row.put("idle_gap_ns", request.idle_gap);
+    row.put("tool_calls", request.tool_calls.map(|calls| calls.count));
+    row.put("tool_calls_parsed", request.tool_calls.map(|calls| calls.parsed));
+    row.put("first_tool_call_ns", request.tool_calls.and_then(|calls| calls.first_whole));
     row.put("finish_reason", request.finish_reason.as_deref());
     row.put("reply_id", request.reply_id.as_deref());
     row.put("server_timed", request.server.is_some());
@@ -99,11 +102,21 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
         // Older files lack this column.
         unstreamed_tokens: row.get::<Option<u32>>("unstreamed_tokens")?.unwrap_or(0),
         idle_gap: row.get("idle_gap_ns")?,
+        tool_calls: get_tool_calls(row)?,
         finish_reason: row.get("finish_reason")?,
         reply_id: row.get("reply_id")?,
         server: row.get::<bool>("server_timed")?.then(|| get_timing(row).map(Box::new)).transpose()?,
     };
     Ok((request, row.get("chunks")?))
+}
+
+fn get_tool_calls(row: &Row) -> Result<Option<ToolCalls>> {
+    let Some(count) = row.get("tool_calls")? else { return Ok(None) };
+    Ok(Some(ToolCalls {
+        count,
+        parsed: row.get("tool_calls_parsed")?,
+        first_whole: row.get("first_tool_call_ns")?,
+    }))
 }
 
 /// Derived columns, so that common queries need no join with `chunks.parquet`. They are never read back.
@@ -133,9 +146,18 @@ fn put_plan(row: &mut RowWriter, plan: &Planned) {
     row.put("planned_shared_tokens", plan.shared_tokens);
     row.put("repeated", plan.repeated);
     row.put("documents", plan.documents);
+    let waits_for: Vec<String> = plan.waits_for.iter().map(u32::to_string).collect();
+    row.put("waits_for", (!waits_for.is_empty()).then(|| waits_for.join(",")).as_deref());
+    row.put("extends", plan.extends);
+    row.put("pause_ns", plan.pause);
+    row.put("pause_cut_ns", plan.pause_cut);
+    row.put("agent", plan.agent);
+    row.put("live_history", plan.live_history);
 }
 
 fn get_plan(row: &Row) -> Result<Planned> {
+    let waits_for = row.get::<Option<&str>>("waits_for")?.into_iter().flat_map(|steps| steps.split(','));
+    let waits_for = waits_for.map(|step| step.parse().map_err(|_| row.invalid("waits_for")));
     Ok(Planned {
         stage: row.get("stage")?,
         index: row.get("request")?,
@@ -151,5 +173,12 @@ fn get_plan(row: &Row) -> Result<Planned> {
         shared_tokens: row.get("planned_shared_tokens")?,
         repeated: row.get("repeated")?,
         documents: row.get("documents")?,
+        // Older files lack the columns from here on.
+        waits_for: waits_for.collect::<Result<_>>()?,
+        extends: row.get("extends")?,
+        pause: row.get::<Option<_>>("pause_ns")?.unwrap_or_default(),
+        pause_cut: row.get::<Option<_>>("pause_cut_ns")?.unwrap_or_default(),
+        agent: row.get::<Option<_>>("agent")?.unwrap_or_default(),
+        live_history: row.get::<Option<_>>("live_history")?.unwrap_or_default(),
     })
 }

@@ -5,21 +5,30 @@ use std::path::Path;
 
 use arrow_schema::{DataType, Field};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use record::{Entry, Nanos};
+use record::{Entry, Nanos, ToolCalls};
 use tempfile::{TempDir, tempdir};
 use tokometer_store::Records;
 
 use crate::support::{self, crashed, read, seal};
 
 /// The columns of `requests.parquet` that the fixture of format 1 lacks, each with its index.
-const ADDED_COLUMNS: [(usize, &str, DataType); 7] = [
+const ADDED_COLUMNS: &[(usize, &str, DataType)] = &[
     (14, "documents", DataType::Int64),
-    (19, "ttfo_ms", DataType::Float64),
-    (20, "tpot_ms", DataType::Float64),
-    (22, "longest_stall_ms", DataType::Float64),
-    (40, "choices", DataType::Int64),
-    (41, "unstreamed_tokens", DataType::Int64),
-    (42, "idle_gap_ns", DataType::Int64),
+    (15, "waits_for", DataType::Utf8),
+    (16, "extends", DataType::Int64),
+    (17, "pause_ns", DataType::Int64),
+    (18, "pause_cut_ns", DataType::Int64),
+    (19, "agent", DataType::Int64),
+    (20, "live_history", DataType::Boolean),
+    (25, "ttfo_ms", DataType::Float64),
+    (26, "tpot_ms", DataType::Float64),
+    (28, "longest_stall_ms", DataType::Float64),
+    (46, "choices", DataType::Int64),
+    (47, "unstreamed_tokens", DataType::Int64),
+    (48, "idle_gap_ns", DataType::Int64),
+    (49, "tool_calls", DataType::Int64),
+    (50, "tool_calls_parsed", DataType::Int64),
+    (51, "first_tool_call_ns", DataType::Int64),
 ];
 
 fn sealed(entries: &[Entry]) -> TempDir {
@@ -41,7 +50,7 @@ fn columns_keep_their_names_types_and_order() {
     for name in ["requests.parquet", "chunks.parquet", "server.parquet", "timings.parquet"] {
         let mut expected = columns(&fixture.join(name));
         if name == "requests.parquet" {
-            for (index, column, data_type) in ADDED_COLUMNS {
+            for (index, column, data_type) in ADDED_COLUMNS.iter().cloned() {
                 expected.insert(index, Field::new(column, data_type, true));
             }
         }
@@ -57,6 +66,10 @@ fn added_columns_read_back() {
     request.choices = Some(32);
     request.unstreamed_tokens = 33;
     request.idle_gap = Some(Nanos(34));
+    request.tool_calls = Some(ToolCalls { count: 36, parsed: 35, first_whole: Some(Nanos(37)) });
+    let plan = &mut request.plan;
+    (plan.waits_for, plan.extends, plan.agent, plan.live_history) = (vec![0, 38], Some(38), 39, true);
+    (plan.pause, plan.pause_cut) = (Nanos(40), Nanos(41));
     let entries = [Entry::Request(exchange)];
     assert_eq!(read(sealed(&entries).path()), entries);
 }
