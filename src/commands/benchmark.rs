@@ -17,6 +17,9 @@ pub fn run(command: &str, spec: RunSpec, flags: &BenchFlags, settings: &Settings
     flags.workload.preset_notice().into_iter().for_each(note);
     let mut benchmark = Benchmark::new(spec)?;
     benchmark.notices().for_each(note);
+    if let Some(warning) = benchmark.disk_warning() {
+        output::note(format_args!("warning: {warning}"));
+    }
     if flags.dry_run {
         return output::result(dry_run::text(&benchmark.estimate())).map(|()| Exit::Success);
     }

@@ -1,7 +1,7 @@
 //! The text of `--dry-run`.
 
 use record::printable;
-use runner::{Estimate, StageEstimate, Tokens};
+use runner::{DiskNeed, Estimate, StageEstimate, Tokens};
 
 pub fn text(estimate: &Estimate) -> String {
     let models =
@@ -23,7 +23,8 @@ fn search_lines(estimate: &Estimate, search: &str) -> Vec<String> {
         Some(budget) => format!("at most {budget}"),
         None => "depend on the server's speed; bound them with --token-budget".into(),
     };
-    let mut lines = vec![format!("Search    {search}"), format!("Tokens    {tokens}")];
+    let mut lines =
+        vec![format!("Search    {search}"), format!("Tokens    {tokens}"), disk_line(estimate.disk)];
     lines.extend(estimate.time_cost.map(|cost| format!("Cost      at most {cost:.4} for the server's time")));
     lines.push("\nNothing was sent.".into());
     lines
@@ -45,6 +46,7 @@ fn stage_lines(estimate: &Estimate) -> Vec<String> {
     lines.extend(
         estimate.token_budget.map(|budget| format!("Budget    the run stops before {budget} tokens")),
     );
+    lines.push(disk_line(estimate.disk));
     if estimate.answers_freely {
         lines.push(
             "Replies end by themselves, so their tokens are an upper bound; --output-tokens sets them."
@@ -56,6 +58,16 @@ fn stage_lines(estimate: &Estimate) -> Vec<String> {
             .into(),
     );
     lines
+}
+
+fn disk_line(need: DiskNeed) -> String {
+    let size = match need {
+        DiskNeed::Total { bytes } => report::bytes(bytes),
+        DiskNeed::Each { request_bytes, output_token_bytes } => {
+            format!("{request_bytes} bytes for each request and {output_token_bytes} for each output token")
+        }
+    };
+    format!("Disk      up to about {size}, beside the server's metrics")
 }
 
 fn stage_line(number: u32, stage: &StageEstimate) -> String {

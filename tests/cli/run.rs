@@ -195,6 +195,28 @@ fn a_token_budget_is_not_exceeded() {
 }
 
 #[test]
+fn a_dry_run_states_the_disk_that_a_run_needs() {
+    let dry_run = |flags| {
+        Scratch::new().call(&format!("run localhost:1 --dry-run --output-tokens 100 {flags}")).exits(0)
+    };
+    dry_run("-c 4 --duration 1h").says("320 bytes for each request and 14 for each output token");
+    // A million requests of 320 + 100 × 14 bytes, and 9 MB for the last segment and the report.
+    for flags in
+        ["-c 4 -n 1000000", "--rate 500,500 --duration 1000s", "-c 4 -n 2000000 --shard 0/2 --salt s --out r"]
+    {
+        dry_run(flags).says("Disk      up to about 1.7 GB");
+    }
+    assert!(!dry_run("-c 4 -n 10").stderr.contains("warning"));
+}
+
+#[test]
+fn a_run_that_may_not_fit_on_its_disk_warns_before_it_starts() {
+    let closed = stub::ClosedPort::reserve();
+    let flags = "--rate 100000 --duration 300d --output-tokens 10000 --out new/run";
+    Scratch::new().call(&format!("run http://{} {flags}", closed.address)).exits(3).says("TB of disk, but /");
+}
+
+#[test]
 fn a_dry_run_adds_up_tokens_and_cost_without_a_server() {
     let flags = "-c 1,2 -n 500 --input-tokens 1000 --output-tokens 100 --price-input 2 --price-output 10";
     let scratch = Scratch::new();

@@ -8,6 +8,7 @@ mod config;
 mod connection;
 mod control;
 mod event;
+mod event_queue;
 mod feed;
 mod http1;
 mod http2;

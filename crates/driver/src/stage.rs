@@ -13,6 +13,7 @@ use session::Session;
 use crate::config::StageConfig;
 use crate::control::{Control, StopMode};
 use crate::event::Event;
+use crate::event_queue::event_queue;
 use crate::prepared::PreparedSession;
 use crate::scheduler::Schedule;
 use crate::worker::{Shared, Worker};
@@ -34,7 +35,7 @@ pub fn drive(
     let workers = schedule.workers;
     let (ready_workers, start, http2) = Default::default();
     let shared = &Shared { stage, control, clock, schedule, ready_workers, start, http2 };
-    let (sender, events) = mpsc::channel();
+    let (sender, events) = event_queue(control);
 
     thread::scope(|scope| {
         let _stop_threads = StopThreads(shared);
@@ -62,7 +63,7 @@ pub fn drive(
         let start = *shared.start.get_or_init(|| stage.not_before.max(shared.now() + START_DELAY));
         on_event(Event::Started { at: start, http2: shared.http2.load(SeqCst) });
         loop {
-            match events.try_recv() {
+            match events.try_recv(|| shared.now()) {
                 Ok(event) => on_event(event),
                 Err(mpsc::TryRecvError::Disconnected) => break,
                 Err(mpsc::TryRecvError::Empty) => {

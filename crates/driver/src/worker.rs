@@ -4,7 +4,6 @@ use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::mpsc::Sender;
 
 use mio::{Events, Poll, Token};
 use net::{Clock, Timer};
@@ -14,6 +13,7 @@ use crate::config::StageConfig;
 use crate::connection::{ConnectionEvent, ReadContext, Readiness, connect_failure};
 use crate::control::{Control, StopMode};
 use crate::event::Event;
+use crate::event_queue::EventSender;
 use crate::in_flight::{InFlightRequest, RequestEnd};
 use crate::poll_delay::PollDelay;
 use crate::pool::Pool;
@@ -76,7 +76,7 @@ pub(crate) struct Worker<'a> {
     stage: &'a StageConfig,
     shared: &'a Shared<'a>,
     scheduler: Scheduler<'a>,
-    events: Sender<Event>,
+    events: EventSender<'a>,
     pool: Pool<'a>,
     reader: Reader,
     poll_delay: PollDelay,
@@ -92,7 +92,7 @@ pub(crate) struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     /// Runs to the end of the stage, and returns how long it spent waiting.
-    pub fn run(index: usize, shared: &'a Shared<'a>, events: Sender<Event>) -> io::Result<Nanos> {
+    pub fn run(index: usize, shared: &'a Shared<'a>, events: EventSender<'a>) -> io::Result<Nanos> {
         let (stage, poll) = (shared.stage, Poll::new()?);
         let max_connections = shared.schedule.share(stage.max_connections, index);
         let mut worker = Self {
@@ -238,7 +238,7 @@ impl<'a> Worker<'a> {
         if let Some(InFlightRequest { prepared, sent: Some(at), resent: false, .. }) =
             connection.request.as_deref()
         {
-            self.events.send(Event::Sent { plan: prepared.plan.clone(), due: prepared.due, at: *at }).ok();
+            self.events.send(Event::Sent { plan: prepared.plan.clone(), due: prepared.due, at: *at }, *at);
         }
         self.handle(index, event);
     }
@@ -330,7 +330,7 @@ impl<'a> Worker<'a> {
         let (now, backoff) = (self.shared.now(), request.prepared.backoff);
         let (finished, follow_up) = request.finish(end, self.stage, now);
         self.scheduler.finish(&finished.record, backoff, finished.retry_after, follow_up, now);
-        self.events.send(Event::Finished(Box::new(finished))).ok();
+        self.events.send(Event::Finished(Box::new(finished)), now);
     }
 
     /// Gives every request that has come due its outcome now.
@@ -347,6 +347,6 @@ impl<'a> Worker<'a> {
 
     fn end_unsent(&self, request: PreparedRequest, end: RequestEnd, now: Nanos) {
         let (finished, _) = InFlightRequest::new(request, self.stage, now).finish(end, self.stage, now);
-        self.events.send(Event::Finished(Box::new(finished))).ok();
+        self.events.send(Event::Finished(Box::new(finished)), now);
     }
 }

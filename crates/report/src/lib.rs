@@ -12,6 +12,8 @@ mod numbers;
 pub mod terminal;
 mod text;
 
+pub use numbers::bytes;
+
 use analysis::{Analysis, Detail, Summary};
 use record::RunInfo;
 

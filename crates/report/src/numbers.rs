@@ -68,6 +68,15 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+/// A size in MB, GB or TB.
+pub fn bytes(value: u64) -> String {
+    let (unit, name) = [(1e12, "TB"), (1e9, "GB")]
+        .into_iter()
+        .find(|&(unit, _)| value as f64 >= unit)
+        .unwrap_or((1e6, "MB"));
+    format!("{:.1} {name}", value as f64 / unit)
+}
+
 /// Two formatted figures as a range, which names a unit that they share only once.
 pub fn range(low: &str, high: &str) -> String {
     let unit = high.rfind(' ').map_or("", |space| &high[space..]);

@@ -9,6 +9,7 @@ use store::RunFolder;
 
 use crate::checked::CheckedSpec;
 use crate::context::RunContext;
+use crate::disk::DiskNeed;
 use crate::error::{Error, Result};
 use crate::estimate::Estimate;
 use crate::recorder::Recorder;
@@ -54,6 +55,12 @@ impl Benchmark {
     /// What it would send and cost, worked out without the server.
     pub fn estimate(&self) -> Estimate {
         Estimate::new(&self.checked, &self.plan)
+    }
+
+    /// A warning if its records may not fit on their disk.
+    pub fn disk_warning(&self) -> Option<String> {
+        let warning = DiskNeed::new(&self.checked, &self.plan).warning(&self.checked)?;
+        Some(self.redactor().redacted(warning))
     }
 
     /// Loads the tokenizer now, rather than at the start of [`run`](Self::run). A download cannot be interrupted, so a

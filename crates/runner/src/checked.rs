@@ -201,6 +201,19 @@ impl CheckedSpec {
             ..workload::StageSettings::new(level.load)
         }
     }
+
+    /// Replies have tokens and end by themselves.
+    pub fn has_free_output(&self) -> bool {
+        self.answers_freely() && self.api.is_none_or(|api| descriptor(api).unit == Unit::Tokens)
+    }
+
+    /// What a stage asks for, with the most output tokens that its replies may have.
+    pub fn totals(&self, level: &Level) -> Option<workload::Totals> {
+        let totals = self.workload.totals(&self.workload_settings(level, self.api.map(descriptor)))?;
+        let free_output = totals.requests.saturating_mul(self.extra_cap().unwrap_or(FREE_ANSWER_CAP).into());
+        let output = if self.has_free_output() { free_output } else { totals.output_tokens };
+        Some(workload::Totals { output_tokens: output.saturating_mul(self.limits.choices.into()), ..totals })
+    }
 }
 
 /// The features that only one API has, each with whether `workload` needs it and the flag that asks for it.

@@ -2,17 +2,58 @@
 //! tokenizer, or the chunks.
 
 use driver::Finished;
-use protocol::Reply;
+use protocol::{Texts, Usage};
 use record::{ChunkKind, Count, Exchange, Outcome, RequestRecord, TokenSource};
 
-/// `tokenize` is called only where the server's own count is missing.
-pub(crate) fn complete(finished: Finished, tokenize: impl Fn(&str) -> Option<u32>) -> Exchange {
+/// What a tokenizer is needed for, because the server gave no count of it.
+pub(crate) struct Uncounted {
+    pub usage: Usage,
+    /// Empty if the server counted the whole output.
+    pub output: String,
+    /// Likewise for the reasoning.
+    pub reasoning: String,
+}
+
+/// A tokenizer's counts of an [`Uncounted`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tokenized {
+    usage: Usage,
+    output: Option<u32>,
+    reasoning: Option<u32>,
+}
+
+impl Uncounted {
+    pub fn tokenize(&self, count: impl Fn(&str) -> Option<u32>) -> Tokenized {
+        let count = |text: &str| if text.is_empty() { None } else { count(text) };
+        Tokenized { usage: self.usage, output: count(&self.output), reasoning: count(&self.reasoning) }
+    }
+}
+
+/// The record without a tokenizer's help, and the text whose counts would improve it.
+pub(crate) fn complete(finished: Finished) -> (Exchange, Option<Uncounted>) {
     let Finished { mut record, reply, input_tokens_exact, .. } = finished;
-    fill(&mut record, &reply, input_tokens_exact, tokenize);
+    let (usage, from) = (reply.usage, |source| move |tokens| Count { tokens, source });
+    let counted_input =
+        record.plan.input_tokens.filter(|_| input_tokens_exact).map(from(TokenSource::Tokenizer));
+    record.input_tokens = usage.input.map(from(TokenSource::Usage)).or(counted_input);
+    record.cached_tokens = usage.cached;
+    (record.choices, record.unstreamed_tokens) = (reply.choices, reply.unstreamed_tokens);
     record.server = reply.timings.as_deref().and_then(inspect::timings::from_reply).map(Box::new);
     (record.reasoning_chars, record.answer_chars) = (reply.reasoning_chars, reply.answer_chars);
     (record.finish_reason, record.reply_id) = (reply.finish_reason, reply.id);
-    Exchange { request: record, chunks: reply.chunks }
+    let mut exchange = Exchange { request: record, chunks: reply.chunks };
+    count_output(&mut exchange, Tokenized { usage, ..Tokenized::default() });
+
+    let is_missing = |count: Option<Count>| count.is_none_or(|count| count.source != TokenSource::Usage);
+    let Texts { reasoning, answer } = reply.texts;
+    let output = if is_missing(exchange.request.output_tokens) {
+        [&*reasoning, &answer].concat()
+    } else {
+        String::new()
+    };
+    let reasoning = if is_missing(exchange.request.reasoning_tokens) { reasoning } else { String::new() };
+    let has_text = !output.is_empty() || !reasoning.is_empty();
+    (exchange, has_text.then_some(Uncounted { usage, output, reasoning }))
 }
 
 /// What a request takes from the token budget. One that was refused takes nothing.
@@ -23,27 +64,15 @@ pub(crate) fn billed_tokens(record: &RequestRecord) -> u64 {
     [input, record.output_tokens.map(|count| count.tokens)].into_iter().flatten().map(u64::from).sum()
 }
 
-fn fill(
-    record: &mut RequestRecord,
-    reply: &Reply,
-    input_tokens_exact: bool,
-    tokenize: impl Fn(&str) -> Option<u32>,
-) {
+/// Sets the counts of the output and of the reasoning.
+pub(crate) fn count_output(exchange: &mut Exchange, tokenized: Tokenized) {
     let from = |source| move |tokens| Count { tokens, source };
-    let (usage, texts) = (reply.usage, &reply.texts);
-    (record.choices, record.unstreamed_tokens) = (reply.choices, reply.unstreamed_tokens);
-    let counted_input =
-        record.plan.input_tokens.filter(|_| input_tokens_exact).map(from(TokenSource::Tokenizer));
-    record.input_tokens = usage.input.map(from(TokenSource::Usage)).or(counted_input);
-    record.cached_tokens = usage.cached;
-
-    let tokenized = |text: &str| if text.is_empty() { None } else { tokenize(text) };
-    let chunks = reply.chunks.len() as u32;
+    let (record, usage, chunks) = (&mut exchange.request, tokenized.usage, exchange.chunks.len() as u32);
     record.output_tokens = (usage.output.map(from(TokenSource::Usage)))
-        .or_else(|| tokenized(&[&*texts.reasoning, &texts.answer].concat()).map(from(TokenSource::Tokenizer)))
+        .or(tokenized.output.map(from(TokenSource::Tokenizer)))
         .or((chunks > 0).then_some(chunks).map(from(TokenSource::Chunks)));
 
-    let reasoning = || reply.chunks.iter().filter(|chunk| chunk.kind == ChunkKind::Reasoning);
+    let reasoning = || exchange.chunks.iter().filter(|chunk| chunk.kind == ChunkKind::Reasoning);
     let output = record.output_tokens.map_or(u32::MAX, |count| count.tokens);
     let sized = || reasoning().try_fold(0u32, |sum, chunk| sum.checked_add(chunk.tokens?.into()));
     let by_chunks = || {
@@ -52,13 +81,13 @@ fn fill(
     };
     record.reasoning_tokens = (usage.reasoning.filter(|&n| n > 0).or_else(|| sized().filter(|&n| n > 0)))
         .map(from(TokenSource::Usage))
-        .or_else(|| tokenized(&texts.reasoning).map(|n| n.min(output)).map(from(TokenSource::Tokenizer)))
+        .or(tokenized.reasoning.map(|n| n.min(output)).map(from(TokenSource::Tokenizer)))
         .or_else(|| by_chunks().map(from(TokenSource::Chunks)));
 }
 
 #[cfg(test)]
 mod tests {
-    use protocol::{Texts, Usage};
+    use protocol::Reply;
     use record::TokenSource::{Chunks, Tokenizer, Usage as Server};
     use record::{Chunk, Nanos, Outcome, Planned};
 
@@ -72,9 +101,14 @@ mod tests {
             [ChunkKind::Reasoning, ChunkKind::Answer, ChunkKind::Answer, ChunkKind::Answer].map(chunk).into();
         let texts = Texts { reasoning: "a b c d e ".into(), answer: "f g h".into() };
         let plan = Planned { input_tokens: Some(99), ..Planned::default() };
-        let mut record = RequestRecord::new(plan, Nanos::ZERO, Outcome::Ok);
+        let record = RequestRecord::new(plan, Nanos::ZERO, Outcome::Ok);
         let words = |text: &str| has_tokenizer.then(|| text.split_whitespace().count() as u32);
-        fill(&mut record, &Reply { usage, chunks, texts, ..Reply::default() }, false, words);
+        let (reply, first_byte, retry_after) =
+            (Reply { usage, chunks, texts, ..Reply::default() }, None, None);
+        let (mut exchange, uncounted) =
+            complete(Finished { record, reply, input_tokens_exact: false, first_byte, retry_after });
+        uncounted.into_iter().for_each(|texts| count_output(&mut exchange, texts.tokenize(words)));
+        let record = exchange.request;
         assert_eq!(record.input_tokens, None, "a planned length is no measurement");
         [record.output_tokens, record.reasoning_tokens]
             .map(|count| count.map(|c| (c.tokens, c.source)).unwrap())

@@ -1,9 +1,9 @@
 //! What a run would send and cost, worked out without the server.
 
-use protocol::{Unit, descriptor};
 use record::{Load, Nanos};
 
-use crate::checked::{CheckedSpec, FREE_ANSWER_CAP};
+use crate::checked::CheckedSpec;
+use crate::disk::DiskNeed;
 use crate::level::Level;
 use crate::strategy::LoadPlan;
 
@@ -27,6 +27,7 @@ pub struct Estimate {
     /// From the prices, where they are given. For a search, the cost of the time is an upper bound.
     pub token_cost: Option<f64>,
     pub time_cost: Option<f64>,
+    pub disk: DiskNeed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -48,13 +49,8 @@ pub struct Tokens {
 impl Estimate {
     pub(crate) fn new(checked: &CheckedSpec, plan: &LoadPlan) -> Self {
         let (arms, search) = (&checked.spec.arms, plan.search_description(checked));
-        let answers_freely =
-            checked.answers_freely() && checked.api.is_none_or(|api| descriptor(api).unit == Unit::Tokens);
-        let stages: Vec<_> = plan
-            .known_levels()
-            .iter()
-            .map(|level| StageEstimate::new(checked, level, answers_freely))
-            .collect();
+        let stages: Vec<_> =
+            plan.known_levels().iter().map(|level| StageEstimate::new(checked, level)).collect();
 
         let models = arms.models.len().max(1) as u64;
         let total = |count: fn(Tokens) -> u64| {
@@ -89,7 +85,8 @@ impl Estimate {
             stages,
             tokens,
             token_budget: checked.spec.gates.token_budget,
-            answers_freely,
+            answers_freely: checked.has_free_output(),
+            disk: DiskNeed::new(checked, plan),
             token_cost,
             time_cost: arms
                 .prices
@@ -101,15 +98,11 @@ impl Estimate {
 }
 
 impl StageEstimate {
-    fn new(checked: &CheckedSpec, level: &Level, answers_freely: bool) -> Self {
-        let totals = checked.workload.totals(&checked.workload_settings(level, checked.api.map(descriptor)));
+    fn new(checked: &CheckedSpec, level: &Level) -> Self {
+        let totals = checked.totals(level);
         let is_closed = matches!(level.load, Load::Concurrency(_));
         let work = totals.map(|totals| {
-            let free_output =
-                totals.requests.saturating_mul(checked.extra_cap().unwrap_or(FREE_ANSWER_CAP).into());
-            let output = if answers_freely { free_output } else { totals.output_tokens };
-            let output = output.saturating_mul(checked.limits.choices.into());
-            (totals.requests, Tokens { input: totals.input_tokens, output })
+            (totals.requests, Tokens { input: totals.input_tokens, output: totals.output_tokens })
         });
         let duration = level.duration.filter(|_| is_closed || level.requests.is_none());
         Self {

@@ -55,7 +55,7 @@ pub enum Verdict {
 pub(crate) fn run(
     run: &RunContext<'_>,
     plan: &LoadPlan,
-    folder: RunFolder,
+    mut folder: RunFolder,
     invocation: Invocation,
 ) -> Result<Outcome> {
     if folder.local() != folder.location() {
@@ -74,12 +74,13 @@ pub(crate) fn run(
         return Err(Error::Interrupted);
     }
 
-    // One pass over the journal gives both the analysis and the Parquet files.
     let mut saved = SavedRun::from(folder.records(&info).map_err(Error::storage)?).sealing();
     let (info, analysis) = saved.analyse().map_err(Error::storage)?;
-    let notices = saved.notices();
+    let loss = run.recorder.loss_notice();
+    let is_whole = loss.is_none() && halted != Some(Stop::StorageFailed);
+    let notices = saved.notices().into_iter().chain(loss).collect();
     let report = save(saved, folder, &analysis, &info);
-    let verdict = match analysis.summary.passed() && halted != Some(Stop::StorageFailed) {
+    let verdict = match analysis.summary.passed() && is_whole {
         _ if run.is_interrupted() => Verdict::Interrupted,
         true => Verdict::Passed,
         false if any_measured => Verdict::Failed,

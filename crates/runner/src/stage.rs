@@ -3,21 +3,21 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use driver::{Control, Event, Pace, StageConfig, StopMode, drive};
+use driver::{Control, Pace, StageConfig, StopMode, drive};
 use record::{Api, Entry, Load, Nanos, RunInfo, StageEnd, StagePlan, StageRecord, Stop};
 use store::RunFolder;
 use workload::StageSettings;
 
 use crate::arm::Arm;
+use crate::collector::{Collector, Measured};
 use crate::context::RunContext;
-use crate::counts;
 use crate::error::{Error, Result};
 use crate::level::Level;
 use crate::sink::Status;
 use crate::spec::Warmup;
 use crate::strategy::Strategy;
+use crate::tokenizer_queue::TokenizerQueue;
 
-const FLUSH_INTERVAL: Nanos = Nanos::from_millis(500);
 /// Connections are opened this long before the agreed start of a sharded run.
 const CONNECT_AHEAD: Nanos = Nanos::from_millis(1000);
 
@@ -31,12 +31,6 @@ pub(crate) struct StageRunner<'a> {
     spent_tokens: u64,
     /// Why no further stage may run.
     pub halted: Option<Stop>,
-}
-
-/// The measured part of a stage, as opposed to its warm-up.
-struct Measured<'a> {
-    record: &'a mut StageRecord,
-    strategy: &'a mut dyn Strategy,
 }
 
 impl<'a> StageRunner<'a> {
@@ -166,7 +160,7 @@ impl<'a> StageRunner<'a> {
         arm: &Arm,
         stage: &StageConfig,
         settings: StageSettings,
-        mut measured: Option<Measured<'_>>,
+        measured: Option<Measured<'_>>,
     ) -> Result<StageEnd> {
         let (run, checked) = (self.run, self.run.checked);
         let control = Control::new(Arc::clone(&run.interrupted));
@@ -181,46 +175,30 @@ impl<'a> StageRunner<'a> {
             rest.map(|rest| tokens_left = rest).is_some()
         });
 
-        let (mut started, mut flushed) = (Nanos::ZERO, run.now());
-        let driven = drive(stage, sessions, run.clock, &control, |event| {
-            let entry = match event {
-                Event::Started { at, .. } => {
-                    started = at;
-                    measured.as_mut().map(|Measured { record, .. }| {
-                        record.started = at;
-                        Entry::Stage(record.clone())
-                    })
-                }
-                Event::Sent { plan, due, at } => Some(Entry::Sent { plan, due, at }),
-                Event::Finished(finished) => {
-                    let mut exchange = counts::complete(*finished, |text| run.tokenizer.get()?.count(text));
-                    exchange.request.idle_gap = arm.calibration.idle_gap;
-                    self.spent_tokens += counts::billed_tokens(&exchange.request);
-                    Some(Entry::Request(exchange))
-                }
-                Event::Tick => {
-                    let mode = measured.as_mut().and_then(|measured| measured.strategy.stop_early(run.now()));
-                    mode.into_iter().for_each(|mode| control.stop(mode, Stop::Decided));
-                    None
-                }
+        let driven = std::thread::scope(|scope| {
+            let mut collector = Collector {
+                run,
+                arm,
+                control: &control,
+                measured,
+                tokenizer: TokenizerQueue::start(scope, |text| run.tokenizer.get()?.count(text))?,
+                spent_tokens: &mut self.spent_tokens,
+                budget,
+                started: Nanos::ZERO,
+                flushed: run.now(),
             };
-            if let Some(entry) = entry.map(|entry| run.recorder.record(entry)) {
-                measured.iter_mut().for_each(|measured| measured.strategy.observe(&entry));
-            }
-            if self.spent_tokens > budget {
-                control.stop(StopMode::Drain, Stop::TokenBudget);
-            }
-            if run.now() - flushed >= FLUSH_INTERVAL {
-                flushed = run.now();
-                run.recorder.flush().unwrap_or_else(|_| control.stop(StopMode::Cancel, Stop::StorageFailed));
-            }
+            let driven = drive(stage, sessions, run.clock, &control, |event| collector.handle(event));
+            let started = collector.finish();
+            driven.map(|end| (started, end))
         });
 
-        let mut end = driven.map_err(|error| Error::Client(error.to_string()))?;
+        let (started, mut end) = driven.map_err(|error| Error::Client(error.to_string()))?;
+        // The tokenizer's counts may have passed the budget only after the load had ended.
+        let is_over_budget = self.spent_tokens > budget;
         let ran_its_time = stage.duration.is_some_and(|duration| end.at - started >= duration);
         if run.recorder.flush().is_err() {
             end.stop = Stop::StorageFailed;
-        } else if end.stop == Stop::Done && cut_by_budget.into_inner() && !ran_its_time {
+        } else if end.stop == Stop::Done && (is_over_budget || cut_by_budget.into_inner() && !ran_its_time) {
             end.stop = Stop::TokenBudget;
         }
         self.halt_if_needed(end.stop, budget);

@@ -65,6 +65,11 @@ pub fn remove_abandoned(folder: &Path) {
     }
 }
 
+/// Makes the renames in `folder` durable, where the system can.
+pub fn sync_folder(folder: &Path) {
+    File::open(folder).and_then(|folder| folder.sync_all()).ok();
+}
+
 /// Replaces the contents of `target` in one step.
 pub fn write(target: &Path, bytes: &[u8]) -> io::Result<()> {
     // A pipe or a device, such as /dev/stdout, must not be renamed over.

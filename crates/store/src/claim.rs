@@ -9,7 +9,7 @@ use crate::atomic;
 use crate::error::{Context, Error, Result};
 use crate::files::{self, Listing};
 use crate::journal::{self, Journal};
-use crate::layout::{JOURNAL, RUN_INFO, finished_files, is_run_file};
+use crate::layout::{JOURNAL, RUN_INFO, SEGMENTS, finished_files, is_run_file};
 use crate::run_location::RunLocation;
 
 const HOLDS_A_RUN: &str =
@@ -21,12 +21,11 @@ const NOT_WRITABLE: &str = "cannot be written";
 ///
 /// Of several runs that race for a folder, only the one that gets the journal's lock goes on.
 pub fn claim(folder: &Path) -> Result<Journal> {
-    let path = folder.join(JOURNAL);
     let listing = files::list(folder)?.unwrap_or_default();
     let file =
         if listing.has(JOURNAL) { take_over_journal(folder)? } else { create_journal(folder, &listing)? };
     atomic::remove_abandoned(folder);
-    Journal::new(&path, file).context(folder, NOT_WRITABLE)
+    Journal::new(folder, file).context(folder, NOT_WRITABLE)
 }
 
 /// Fails if `listing`, the contents of `location`, has any file that a run writes.
@@ -47,7 +46,7 @@ fn would_overwrite(location: &Path, name: &str) -> Error {
 fn create_journal(folder: &Path, listing: &Listing) -> Result<File> {
     refuse_run_files(folder, listing)?;
     // The listing leaves out pipes and devices, and a folder of such a name would fail the run at its end.
-    if let Some(name) = finished_files().chain([JOURNAL]).find(|name| folder.join(name).exists()) {
+    if let Some(name) = finished_files().chain([JOURNAL, SEGMENTS]).find(|name| folder.join(name).exists()) {
         return Err(would_overwrite(folder, name));
     }
     let file = match File::create_new(folder.join(JOURNAL)) {

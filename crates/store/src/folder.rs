@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use record::RunInfo;
 
 use crate::claim::{claim, refuse_run_files};
+use crate::compaction::Compactor;
 use crate::error::{Context, Error, Result};
 use crate::files::Listing;
 use crate::journal::Journal;
@@ -13,13 +14,15 @@ use crate::layout::{JOURNAL, RUN_INFO, finished_files};
 use crate::records::Records;
 use crate::run_parquet::Checksums;
 use crate::s3::Object;
-use crate::{files, info};
+use crate::{files, info, unsealed};
 
 /// A new run's folder. For a location in S3 it is a local one, which `close` uploads.
 pub struct RunFolder {
     location: PathBuf,
     local: PathBuf,
     journal: Journal,
+    /// `None` once the run has stopped recording.
+    compactor: Option<Compactor>,
     /// The local folder did not exist before this run, so it is removed if nothing is recorded.
     created: bool,
 }
@@ -40,8 +43,10 @@ impl RunFolder {
             (location.to_owned(), created)
         };
         let journal = claim(&local)?;
-        let folder = Self { location: location.to_owned(), local, journal, created };
+        let mut folder = Self { location: location.to_owned(), local, journal, compactor: None, created };
         folder.journal.flush()?;
+        let compactor = Compactor::start(&folder.local, &folder.journal);
+        folder.compactor = Some(compactor.context(location, "no thread can be started to write it")?);
         Ok(folder)
     }
 
@@ -66,8 +71,16 @@ impl RunFolder {
     }
 
     /// Reads back every entry that was appended, including those that a full disk refused.
-    pub fn records(&self, info: &RunInfo) -> Result<Records> {
-        Ok(Records::from_journal(info, &self.local, self.journal.read()?))
+    pub fn records(&mut self, info: &RunInfo) -> Result<Records> {
+        let notices = self.finish_compaction().err().map(|error| {
+            format!("{error}. The run took more disk than usual, as its journal could not be compacted.")
+        });
+        let journal = unsealed::Reader::of_own(&self.local, &self.journal)?;
+        Ok(Records::from_journal(info, &self.local, journal, notices.into_iter().collect()))
+    }
+
+    fn finish_compaction(&mut self) -> Result<()> {
+        self.compactor.take().map_or(Ok(()), Compactor::finish)
     }
 
     /// Ends the run, and uploads it if its location is in S3. A failed upload keeps the local folder.
@@ -85,6 +98,7 @@ impl RunFolder {
 impl Drop for RunFolder {
     fn drop(&mut self) {
         self.journal.flush().ok();
+        self.finish_compaction().ok();
         if self.journal.is_empty() && self.local.join(JOURNAL).exists() {
             // The journal goes last, as a kill that left only `run.json` would block the folder.
             fs::remove_file(self.local.join(RUN_INFO)).ok();

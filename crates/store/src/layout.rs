@@ -1,5 +1,7 @@
 //! The names of the files in a run folder, and of the folders of a run's shards.
 
+use std::path::{Path, PathBuf};
+
 use record::Shard;
 
 /// The name of a run's summary.
@@ -8,6 +10,8 @@ pub const SUMMARY: &str = "summary.json";
 pub const REPORT: &str = "report.html";
 pub const RUN_INFO: &str = "run.json";
 pub const JOURNAL: &str = "journal.bin";
+/// The folder of a long run's later journal segments, and of the Parquet parts that replace them.
+pub const SEGMENTS: &str = "journal.segments";
 /// The copy of a damaged journal that is kept when its folder is sealed.
 pub const DAMAGED_JOURNAL: &str = "journal.damaged";
 
@@ -26,6 +30,26 @@ pub fn finished_files() -> impl Iterator<Item = &'static str> {
 /// Whether a run writes a file of this name.
 pub fn is_run_file(name: &str) -> bool {
     name == JOURNAL || finished_files().any(|file| file == name)
+}
+
+/// The file of a journal segment in the run `folder`.
+pub fn segment(folder: &Path, index: usize) -> PathBuf {
+    if index == 0 { folder.join(JOURNAL) } else { part(folder, index).with_extension("bin") }
+}
+
+/// The index of the segment that has this name in `SEGMENTS`.
+pub fn parse_segment(name: &str) -> Option<usize> {
+    name.strip_suffix(".bin")?.parse().ok()
+}
+
+/// The folder of the Parquet files that replace a segment.
+pub fn part(folder: &Path, index: usize) -> PathBuf {
+    folder.join(SEGMENTS).join(format!("{index:06}"))
+}
+
+/// The file that says which segments have been replaced.
+pub fn checkpoint(folder: &Path) -> PathBuf {
+    folder.join(SEGMENTS).join("checkpoint")
 }
 
 /// The name of the folder that a shard writes inside the run's location.

@@ -2,16 +2,20 @@
 //!
 //! A *location* is a `Path`: a local one, or `s3://BUCKET/KEY`.
 //!
-//! A run writes its entries to the [`Journal`] of a [`RunFolder`]. Afterwards the folder is *sealed*: the entries
-//! are copied into Parquet files, and the journal is removed. [`Records`] reads a folder in either state, and
+//! A run writes its entries to the [`Journal`] of a [`RunFolder`]. While it lasts, each full *segment* of the
+//! journal is replaced by a Parquet *part*. Afterwards the folder is *sealed*: all entries are copied into the final
+//! Parquet files, and the journal is removed. [`Records`] reads a folder in either state, and
 //! [`SavedRun`] also merges the shards of a distributed run. [`collect`] finds our runs and other tools' results,
 //! [`table`] puts their figures in one table, and [`export`] writes our runs in other tools' formats.
 
 mod atomic;
+mod checkpoint;
 mod claim;
 pub mod collect;
 mod collected;
 mod columns;
+mod compaction;
+pub mod disk;
 mod error;
 pub mod export;
 pub mod files;
@@ -32,6 +36,7 @@ mod statistics;
 pub mod table;
 mod text;
 mod tools;
+mod unsealed;
 
 pub use error::{Error, Result};
 pub use folder::RunFolder;

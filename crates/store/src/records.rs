@@ -1,20 +1,19 @@
 //! Reads one run folder's entries, from its journal or its Parquet files, and seals the folder.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use record::{Entry, RunInfo};
 use tempfile::TempDir;
 
 use crate::error::{Context, Error, Result};
-use crate::journal::{self, Loss};
-use crate::layout::{DAMAGED_JOURNAL, JOURNAL, PARQUET_FILES, RUN_INFO};
-use crate::recovery::{InFlight, update_stage};
+use crate::layout::{self, DAMAGED_JOURNAL, JOURNAL, PARQUET_FILES, RUN_INFO, SEGMENTS};
+use crate::recovery::update_stage;
 use crate::s3::Object;
-use crate::{atomic, files, info, run_parquet};
+use crate::{atomic, files, info, journal, run_parquet, unsealed};
 
 enum Source {
-    Journal(journal::Reader),
+    Journal(Box<unsealed::Reader>),
     Parquet(Box<run_parquet::Reader>),
 }
 
@@ -28,9 +27,10 @@ pub struct Records {
     /// The run folder, or the local copy of one in S3.
     local: PathBuf,
     source: Source,
-    in_flight: InFlight,
-    /// The Parquet files being written, or why they could not be.
-    parquet: Option<Result<run_parquet::Writer>>,
+    /// Why `sealing` could not write the Parquet files.
+    failure: Option<Error>,
+    /// Those that `source` does not give itself.
+    notices: Vec<String>,
     /// Holds the downloaded files of a run in S3; `None` for a local run.
     staging: Option<TempDir>,
 }
@@ -45,32 +45,44 @@ impl Records {
         let fetch = |name: &str| {
             Object::parse(&location.join(name))?.map_or(Ok(()), |file| file.download(&local.join(name)))
         };
-        let journal = listing
+        let first_segment = listing
             .has(JOURNAL)
             .then(|| fetch(JOURNAL).and_then(|()| journal::Reader::open(&local.join(JOURNAL))));
-        let journal = journal.transpose()?;
+        let first_segment = first_segment.transpose()?;
         if !listing.has(RUN_INFO) {
-            let reason = if journal.is_some() && journal::Reader::has_no_entries(&local.join(JOURNAL)) {
+            let reason = if first_segment.is_some() && journal::Reader::has_no_entries(&local.join(JOURNAL)) {
                 "its run was stopped before it recorded anything; a new run can use the folder"
             } else {
                 "is not a run folder: it holds no run.json"
             };
             return Err(Error::new(location, reason));
         }
+        let is_segmented = first_segment.as_ref().is_some_and(|first| first.is_continued)
+            || listing.folders.iter().any(|name| name == SEGMENTS);
+        // The segments are listed before `run.json` is read, as another process that seals the folder removes them
+        // after it has written that file.
+        let journal = first_segment.map(|first| {
+            if remote && is_segmented {
+                let reason =
+                    "holds a long run that was cut short; copy it to a local folder, and run `report` there";
+                return Err(Error::unavailable(location, reason));
+            }
+            unsealed::Reader::open(&local, first, is_segmented).map(Box::new).map(Source::Journal)
+        });
         let (info, checksums) = info::read(location)?;
         let parquet = || {
             PARQUET_FILES.into_iter().try_for_each(fetch)?;
             run_parquet::Reader::open(&local, location, &checksums).map(Box::new).map(Source::Parquet)
         };
         // Checksums are written only once the Parquet files are complete. Those are then preferred, as they also
-        // hold the entries that a full disk kept out of the journal.
-        let source = match journal.map(Source::Journal) {
-            Some(journal) if checksums.is_empty() => journal,
-            Some(journal) => match parquet() {
-                Err(error) if !error.unavailable => journal,
+        // hold the entries that a full disk kept out of the journal. From then on, segments may have been removed.
+        let source = match journal {
+            Some(journal) if checksums.is_empty() => journal?,
+            Some(journal) if !is_segmented => match parquet() {
+                Err(error) if !error.unavailable => journal?,
                 other => other?,
             },
-            None => parquet()?,
+            _ => parquet()?,
         };
         Ok(Self::new(info, &local, source, staging))
     }
@@ -85,27 +97,70 @@ impl Records {
         Ok(Self { info: first.info, ..Self::open(location)? })
     }
 
-    pub(crate) fn from_journal(info: &RunInfo, local: &Path, journal: journal::Reader) -> Self {
-        Self::new(info.clone(), local, Source::Journal(journal), None)
+    pub(crate) fn from_journal(
+        info: &RunInfo,
+        local: &Path,
+        journal: unsealed::Reader,
+        notices: Vec<String>,
+    ) -> Self {
+        Self { notices, ..Self::new(info.clone(), local, Source::Journal(Box::new(journal)), None) }
     }
 
     fn new(mut info: RunInfo, local: &Path, source: Source, staging: Option<TempDir>) -> Self {
         info.stages.sort_by_key(|stage| stage.plan.index);
-        let (local, in_flight) = (local.to_owned(), InFlight::default());
-        Self { info, local, source, in_flight, parquet: None, staging }
+        Self { info, local: local.to_owned(), source, failure: None, notices: Vec::new(), staging }
     }
 
     pub(crate) fn local(&self) -> &Path {
         &self.local
     }
 
-    /// Prepares for `seal`: each entry that is read from a local journal is also written to temporary Parquet files.
+    /// The first half of `seal`: copies the entries of a local journal into the final Parquet files, and reads those
+    /// from then on. If that fails, the journal is read instead, and `seal` gives the error.
     pub fn sealing(mut self) -> Self {
         self.remove_abandoned_files();
-        if matches!(self.source, Source::Journal(_)) && self.staging.is_none() {
-            self.parquet = Some(run_parquet::Writer::new(&self.local));
+        if let (Source::Journal(journal), None) = (&self.source, &self.staging) {
+            self.failure = journal.reopen().and_then(|journal| self.write_parquet(journal)).err();
+        }
+        // The analysis may need the room that the segments take.
+        if self.is_in_local_parquet() && self.local.join(JOURNAL).exists() {
+            // The renames must be durable before anything is removed.
+            atomic::sync_folder(&self.local);
+            let segments = self.local.join(SEGMENTS);
+            self.failure =
+                unless_absent(fs::remove_dir_all(&segments)).context(&segments, "cannot be removed").err();
         }
         self
+    }
+
+    fn write_parquet(&mut self, mut journal: unsealed::Reader) -> Result<()> {
+        let mut parquet = run_parquet::Writer::new(&self.local)?;
+        while let Some(entry) = journal.next()? {
+            if let Entry::Stage(stage) = &entry {
+                update_stage(&mut self.info, stage);
+            }
+            parquet.push(&entry)?;
+        }
+        if journal.losses.iter().any(|(_, loss)| loss.unknown_entries > 0) {
+            // Parquet files without these entries would hide them from the newer version that can read them.
+            return Ok(());
+        }
+        for &(index, _) in journal.losses.iter().filter(|(_, loss)| loss.damaged_ranges > 0) {
+            let name = if index == 0 { DAMAGED_JOURNAL.into() } else { format!("{DAMAGED_JOURNAL}.{index}") };
+            let kept = self.local.join(name);
+            fs::copy(layout::segment(&self.local, index), &kept).context(&kept, "cannot be written")?;
+        }
+        let checksums = parquet.commit()?;
+        atomic::sync_folder(&self.local);
+        info::write(&self.local, &self.info, &checksums)?;
+        self.source =
+            Source::Parquet(Box::new(run_parquet::Reader::open(&self.local, &self.local, &checksums)?));
+        self.notices.extend(journal.notices());
+        Ok(())
+    }
+
+    fn is_in_local_parquet(&self) -> bool {
+        self.staging.is_none() && matches!(self.source, Source::Parquet(_))
     }
 
     /// Removes the temporary files that a kill during an earlier write left in the folder.
@@ -115,74 +170,36 @@ impl Records {
 
     /// The next entry, or `None` at the end.
     pub fn next_entry(&mut self) -> Result<Option<Entry>> {
-        let Some(entry) = self.read_entry()? else { return Ok(None) };
-        if let Entry::Stage(stage) = &entry {
+        let entry = match &mut self.source {
+            Source::Journal(reader) => reader.next()?,
+            Source::Parquet(reader) => reader.next()?,
+        };
+        if let Some(Entry::Stage(stage)) = &entry {
             update_stage(&mut self.info, stage);
         }
-        // Dropping a writer that failed frees its space on the disk.
-        if let Some(Ok(writer)) = &mut self.parquet
-            && let Err(error) = writer.push(&entry)
-        {
-            self.parquet = Some(Err(error));
-        }
-        Ok(Some(entry))
-    }
-
-    fn read_entry(&mut self) -> Result<Option<Entry>> {
-        loop {
-            if let Some(entry) = self.in_flight.pop() {
-                return Ok(Some(entry));
-            }
-            let entry = match &mut self.source {
-                Source::Journal(reader) => reader.next()?,
-                Source::Parquet(reader) => return reader.next(),
-            };
-            let Some(entry) = entry else {
-                self.in_flight.finish();
-                return Ok(self.in_flight.pop());
-            };
-            self.in_flight.push(entry);
-        }
-    }
-
-    fn loss(&self) -> Loss {
-        if let Source::Journal(reader) = &self.source { reader.loss } else { Loss::default() }
+        Ok(entry)
     }
 
     /// Messages about entries that could not be read. Complete once all entries have been read.
     pub fn notices(&self) -> Vec<String> {
-        let path = self.local.join(JOURNAL);
-        self.loss().notices().iter().map(|notice| format!("{}: {notice}", path.display())).collect()
+        let of_source =
+            if let Source::Journal(reader) = &self.source { reader.notices() } else { Vec::new() };
+        [self.notices.clone(), of_source].concat()
     }
 
-    /// Replaces the journal with Parquet files. Call it after `sealing`, once all entries have been read.
-    ///
-    /// It saves those files and `run.json`, then calls `write_results` for the summary and the report. The journal
-    /// is removed only when all of that is on the disk.
+    /// Completes the folder after `sealing`. It calls `write_results` for the summary and the report, and removes
+    /// `journal.bin` only when all is on the disk.
     pub fn seal(&mut self, write_results: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err).and(write_results())?;
         let journal = self.local.join(JOURNAL);
-        let saved = match self.parquet.take() {
-            // Parquet files without these entries would hide them from the newer version that can read them.
-            Some(_) if self.loss().unknown_entries > 0 => return write_results(),
-            Some(parquet) => parquet.and_then(|parquet| self.commit(parquet)),
-            // Already sealed, though a crash may have left the journal behind.
-            None if self.staging.is_none() && matches!(self.source, Source::Parquet(_)) => Ok(()),
-            None => return write_results(),
-        };
-        saved.and(write_results())?;
-        if !journal.exists() {
+        if !self.is_in_local_parquet() || !journal.exists() {
             return Ok(());
         }
-        // Makes the renames durable before the journal is removed. Not every system can sync a folder.
-        fs::File::open(&self.local).and_then(|folder| folder.sync_all()).ok();
-        fs::remove_file(&journal).context(&journal, "cannot be removed")
+        atomic::sync_folder(&self.local);
+        unless_absent(fs::remove_file(&journal)).context(&journal, "cannot be removed")
     }
+}
 
-    fn commit(&self, parquet: run_parquet::Writer) -> Result<()> {
-        if self.loss().damaged_ranges > 0 {
-            let kept = self.local.join(DAMAGED_JOURNAL);
-            fs::copy(self.local.join(JOURNAL), &kept).context(&kept, "cannot be written")?;
-        }
-        info::write(&self.local, &self.info, &parquet.commit()?)
-    }
+fn unless_absent(removed: io::Result<()>) -> io::Result<()> {
+    removed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -4,17 +4,20 @@ use std::collections::{HashMap, VecDeque};
 
 use record::{Entry, Exchange, Nanos, Outcome, Planned, RequestRecord, RunInfo, StageRecord};
 
-/// The requests that were sent and have no outcome so far.
-#[derive(Default)]
+use crate::journal::Item;
+
+/// The requests that were sent and have no final record so far.
+#[derive(Clone, Default)]
 pub struct InFlight {
-    requests: HashMap<RequestKey, RequestRecord>,
+    /// The `Sent` or the provisional record of each.
+    requests: HashMap<RequestKey, Item>,
     /// The latest time seen in each stage. It is kept for all stages, as damage can lose an outcome in any of them.
-    latest: HashMap<u32, Nanos>,
+    pub latest: HashMap<u32, Nanos>,
     ready: VecDeque<Entry>,
 }
 
 /// Identifies a request. Sorts by stage, with a stage's warm-up requests before its measured ones.
-#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct RequestKey {
     stage: u32,
     measured: bool,
@@ -26,29 +29,40 @@ fn key(plan: &Planned) -> RequestKey {
 }
 
 impl InFlight {
-    /// Takes the journal's next entry. A `Sent` is kept until its outcome comes, and any other is passed on to `pop`.
-    pub fn push(&mut self, entry: Entry) {
-        match entry {
-            Entry::Sent { plan, due, at } => {
-                self.update_latest(plan.stage, at);
-                let request = RequestRecord::new(plan, due, Outcome::Cancelled);
-                self.requests.insert(key(&request.plan), RequestRecord { sent: Some(at), ..request });
+    /// Takes the journal's next item. One that a final record should replace is kept, and any other goes to `pop`.
+    pub fn push(&mut self, item: Item) {
+        match &item {
+            Item::Entry(Entry::Sent { plan, at, .. }) => {
+                self.update_latest(plan.stage, *at);
+                self.requests.insert(key(plan), item);
                 return;
             }
-            Entry::Request(ref exchange) => {
-                self.update_latest(exchange.request.plan.stage, exchange.request.ended);
-                self.requests.remove(&key(&exchange.request.plan));
+            Item::Provisional(Exchange { request, .. }) => {
+                self.update_latest(request.plan.stage, request.ended);
+                self.requests.insert(key(&request.plan), item);
+                return;
             }
-            Entry::Scrape(ref scrape) => self.update_latest(scrape.stage, scrape.at),
-            Entry::Stage(StageRecord { ref plan, end: Some(_), .. }) => self.cancel_up_to(plan.index),
-            Entry::Stage(_) | Entry::Timing { .. } => {}
+            Item::Entry(Entry::Request(Exchange { request, .. })) => {
+                self.update_latest(request.plan.stage, request.ended);
+                self.requests.remove(&key(&request.plan));
+            }
+            Item::Entry(Entry::Scrape(scrape)) => self.update_latest(scrape.stage, scrape.at),
+            Item::Entry(Entry::Stage(StageRecord { plan, end: Some(_), .. })) => self.end_up_to(plan.index),
+            Item::Entry(Entry::Stage(_) | Entry::Timing { .. }) => {}
         }
-        self.ready.push_back(entry);
+        if let Item::Entry(entry) = item {
+            self.ready.push_back(entry);
+        }
+    }
+
+    /// The items that it keeps.
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.requests.values()
     }
 
     /// Marks the end of the journal.
     pub fn finish(&mut self) {
-        self.cancel_up_to(u32::MAX);
+        self.end_up_to(u32::MAX);
     }
 
     /// The next entry for the run's readers.
@@ -61,15 +75,24 @@ impl InFlight {
         *latest = time.max(*latest);
     }
 
-    /// Ends the requests of the stages up to `last`, as cancelled at their stage's latest time, in the plan's order.
-    fn cancel_up_to(&mut self, last: u32) {
+    /// Ends the requests of the stages up to `last`, in the plan's order. One that has no provisional record is
+    /// cancelled at its stage's latest time.
+    fn end_up_to(&mut self, last: u32) {
         let mut requests: Vec<_> = self.requests.extract_if(|key, _| key.stage <= last).collect();
         requests.sort_by(|a, b| a.0.cmp(&b.0));
-        for (key, request) in requests {
-            let ended = self.latest.get(&key.stage).copied().unwrap_or(request.ended);
-            let request = RequestRecord { ended, ..request };
-            self.ready.push_back(Entry::Request(Exchange { request, chunks: Vec::new() }));
-        }
+        self.ready.extend(requests.into_iter().map(|(key, item)| match item {
+            Item::Entry(Entry::Sent { plan, due, at }) => {
+                let ended = self.latest.get(&key.stage).copied().unwrap_or(at);
+                let request = RequestRecord {
+                    sent: Some(at),
+                    ended,
+                    ..RequestRecord::new(plan, due, Outcome::Cancelled)
+                };
+                Entry::Request(Exchange { request, chunks: Vec::new() })
+            }
+            Item::Entry(entry) => entry,
+            Item::Provisional(exchange) => Entry::Request(exchange),
+        }));
     }
 }
 

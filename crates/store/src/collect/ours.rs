@@ -50,7 +50,7 @@ impl Collected {
 /// they may be replaced.
 pub fn check_not_raw_records(location: &Path) -> Result<()> {
     let name = location.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let raw = (is_run_file(name) || name == DAMAGED_JOURNAL) && ![SUMMARY, REPORT].contains(&name);
+    let raw = (is_run_file(name) || name.starts_with(DAMAGED_JOURNAL)) && ![SUMMARY, REPORT].contains(&name);
     if raw && RunLocation::find(location).is_ok_and(|run| run.is_some()) {
         return Err(Error::new(
             location,

@@ -20,9 +20,21 @@ pub const ENTRY: u8 = 1;
 pub const COMPRESSED_ENTRY: u8 = 2;
 /// The kind of frame that holds a `PackedExchange`.
 pub const REQUEST: u8 = 3;
+/// Like `REQUEST`, for an `Item::Provisional`.
+const PROVISIONAL_REQUEST: u8 = 4;
+/// The kind of the last frame of a checkpoint. No segment holds one.
+pub const CHECKPOINT: u8 = 5;
 
 /// The limit on nesting, far above that of any record. It keeps a crafted body from overflowing the stack.
 const MAX_DEPTH: usize = 32;
+
+/// What a frame holds.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Item {
+    Entry(Entry),
+    /// A request that has ended, while its tokens are still being counted. It stands only if no `Entry` follows for it.
+    Provisional(Exchange),
+}
 
 /// An `Exchange` with its chunks stored as columns.
 #[derive(Serialize, Deserialize)]
@@ -34,10 +46,7 @@ struct PackedExchange<'a> {
 /// The kind of frame for `entry`, and its body.
 pub fn encode(entry: &Entry) -> io::Result<(u8, Vec<u8>)> {
     match entry {
-        Entry::Request(Exchange { request, chunks }) => {
-            let chunks = PackedChunks::pack(chunks).map_err(io::Error::other)?;
-            Ok((REQUEST, to_named(&PackedExchange { request: Cow::Borrowed(request), chunks })?))
-        }
+        Entry::Request(exchange) => Ok((REQUEST, pack(exchange)?)),
         Entry::Scrape(_) => {
             Ok((COMPRESSED_ENTRY, snap::raw::Encoder::new().compress_vec(&to_named(entry)?)?))
         }
@@ -45,19 +54,32 @@ pub fn encode(entry: &Entry) -> io::Result<(u8, Vec<u8>)> {
     }
 }
 
+/// The same for an `Item::Provisional`.
+pub fn encode_provisional(exchange: &Exchange) -> io::Result<(u8, Vec<u8>)> {
+    Ok((PROVISIONAL_REQUEST, pack(exchange)?))
+}
+
 /// `None` for a kind of frame, an enum variant or a layout that this version does not know.
-pub fn decode(kind: u8, body: &[u8]) -> Option<Entry> {
+pub fn decode(kind: u8, body: &[u8]) -> Option<Item> {
     match kind {
-        ENTRY => from_named(body),
+        ENTRY => from_named(body).map(Item::Entry),
         COMPRESSED_ENTRY if snap::raw::decompress_len(body).ok()? <= frame::MAX_BYTES => {
-            from_named(&snap::raw::Decoder::new().decompress_vec(body).ok()?)
+            from_named(&snap::raw::Decoder::new().decompress_vec(body).ok()?).map(Item::Entry)
         }
-        REQUEST => {
-            let PackedExchange { request, chunks } = from_named(body)?;
-            Some(Entry::Request(Exchange { request: request.into_owned(), chunks: chunks.unpack()? }))
-        }
+        REQUEST => unpack(body).map(Entry::Request).map(Item::Entry),
+        PROVISIONAL_REQUEST => unpack(body).map(Item::Provisional),
         _ => None,
     }
+}
+
+fn pack(Exchange { request, chunks }: &Exchange) -> io::Result<Vec<u8>> {
+    let chunks = PackedChunks::pack(chunks).map_err(io::Error::other)?;
+    to_named(&PackedExchange { request: Cow::Borrowed(request), chunks })
+}
+
+fn unpack(body: &[u8]) -> Option<Exchange> {
+    let PackedExchange { request, chunks } = from_named(body)?;
+    Some(Exchange { request: request.into_owned(), chunks: chunks.unpack()? })
 }
 
 /// MessagePack with the names of fields and variants.

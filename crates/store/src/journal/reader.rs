@@ -1,12 +1,10 @@
-//! Reads the entries of a journal of any format.
+//! Reads the entries of one segment of a journal of any format.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use record::Entry;
-
-use super::{FORMAT, Loss, MAGIC, body, format1, frame, header};
+use super::{CONTINUED_FORMAT, FORMAT, HEADER_BYTES, Item, Loss, MAGIC, body, format1, frame};
 use crate::error::{Context, Error, Result};
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -19,6 +17,8 @@ enum Frames {
 /// Reads a journal's entries in order. What it cannot read is skipped and counted in `loss`.
 pub struct Reader {
     path: PathBuf,
+    /// It is the first of several segments.
+    pub is_continued: bool,
     frames: Frames,
     /// Complete once all entries have been read.
     pub loss: Loss,
@@ -39,16 +39,21 @@ impl Reader {
 
     /// Whether the journal is known to end before its first whole entry. A damaged one may have had entries.
     pub fn has_no_entries(path: &Path) -> bool {
-        let Some(mut reader) = File::open(path).ok().and_then(|file| Self::new(path, file).ok()) else {
-            return false;
-        };
-        matches!(reader.next(), Ok(None)) && Loss { torn_bytes: 0, ..reader.loss } == Loss::default()
+        let Ok(mut reader) = Self::open_closed(path) else { return false };
+        !reader.is_continued
+            && matches!(reader.next(), Ok(None))
+            && Loss { torn_bytes: 0, ..reader.loss } == Loss::default()
+    }
+
+    /// Opens a segment that is no longer written, whether or not its run is over.
+    pub fn open_closed(path: &Path) -> Result<Self> {
+        Self::new(path, File::open(path).context(path, "cannot be read")?)
     }
 
     pub(super) fn new(path: &Path, input: impl Read + 'static) -> Result<Self> {
         let mut input: Box<dyn BufRead> = Box::new(BufReader::with_capacity(BUFFER_BYTES, input));
         let mut start = Vec::new();
-        input.by_ref().take(header().len() as u64).read_to_end(&mut start).context(path, "cannot be read")?;
+        input.by_ref().take(HEADER_BYTES).read_to_end(&mut start).context(path, "cannot be read")?;
         let format = match start.strip_prefix(MAGIC).map(<[u8; 4]>::try_from) {
             Some(Ok(format)) => Some(u32::from_le_bytes(format)),
             // The crash came before the header was whole.
@@ -63,33 +68,34 @@ impl Reader {
         };
         let frames = match format {
             Some(1) => Frames::Format1(format1::Reader::new(input)),
-            Some(FORMAT) => Frames::Format2(frame::Reader::new(input)),
+            Some(FORMAT | CONTINUED_FORMAT) => Frames::Format2(frame::Reader::new(input)),
             None | Some(0) => {
                 return Err(Error::new(path, "is not a Tokometer journal, or its header is damaged"));
             }
             Some(newer) => {
                 let reason = format!(
-                    "has journal format {newer}, but this Tokometer reads up to format {FORMAT}; a newer \
-                    version is needed, or its header is damaged"
+                    "has journal format {newer}, but this Tokometer reads up to format {CONTINUED_FORMAT}; a \
+                    newer version is needed, or its header is damaged"
                 );
                 return Err(Error::unavailable(path, reason));
             }
         };
-        Ok(Self { path: path.to_owned(), frames, loss: Loss::default() })
+        let is_continued = format == Some(CONTINUED_FORMAT);
+        Ok(Self { path: path.to_owned(), is_continued, frames, loss: Loss::default() })
     }
 
-    pub fn next(&mut self) -> Result<Option<Entry>> {
+    pub fn next(&mut self) -> Result<Option<Item>> {
         self.read_entry().context(&self.path, "cannot be read")
     }
 
-    fn read_entry(&mut self) -> io::Result<Option<Entry>> {
+    fn read_entry(&mut self) -> io::Result<Option<Item>> {
         let frames = match &mut self.frames {
-            Frames::Format1(reader) => return reader.next(&mut self.loss),
+            Frames::Format1(reader) => return Ok(reader.next(&mut self.loss)?.map(Item::Entry)),
             Frames::Format2(frames) => frames,
         };
         while let Some((kind, body)) = frames.next(&mut self.loss)? {
             match body::decode(kind, body) {
-                Some(entry) => return Ok(Some(entry)),
+                Some(item) => return Ok(Some(item)),
                 None => self.loss.unknown_entries += 1,
             }
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::chunks::PackedChunks;
-use super::{Loss, MAGIC, Reader, body, frame, header};
+use super::{Item, Loss, MAGIC, Reader, body, frame, header};
 use crate::error::Result;
 
 const FORMAT_1: &[u8] = include_bytes!("../../tests/store/data/format-1/crashed/journal.bin");
@@ -59,7 +59,9 @@ fn small_journal() -> (Vec<Entry>, Vec<u8>, Vec<usize>) {
 
 fn read(bytes: &[u8]) -> Result<(Vec<Entry>, Loss)> {
     let mut reader = Reader::new(Path::new("journal"), Cursor::new(bytes.to_vec()))?;
-    let entries = std::iter::from_fn(|| reader.next().transpose()).collect::<Result<_>>()?;
+    let items = std::iter::from_fn(|| reader.next().transpose()).collect::<Result<Vec<_>>>()?;
+    let entry = |item| if let Item::Entry(entry) = item { entry } else { panic!("{item:?}") };
+    let entries = items.into_iter().map(entry).collect();
     Ok((entries, reader.loss))
 }
 
@@ -135,8 +137,8 @@ fn a_block_of_zeros_loses_only_the_frames_that_it_touches() {
 
 #[test]
 fn a_newer_format_and_another_file_are_refused() {
-    let newer = [MAGIC.as_slice(), &[3, 0, 0, 0]].concat();
-    assert!(read(&newer).unwrap_err().reason.contains("format 3"));
+    let newer = [MAGIC.as_slice(), &[5, 0, 0, 0]].concat();
+    assert!(read(&newer).unwrap_err().reason.contains("format 5"));
     assert!(read(b"Dear diary, today was a good day").unwrap_err().reason.contains("not a Tokometer"));
 }
 

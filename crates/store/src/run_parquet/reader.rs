@@ -29,8 +29,7 @@ impl Reader {
             let (path, location) = (folder.join(name), location.join(name));
             let found = checksum(&path).context(&location, "cannot be read")?;
             if checksums.get(name).is_some_and(|&expected| expected != found) {
-                let reason =
-                    "does not match its checksum in run.json: it is damaged, rewritten or another run's";
+                let reason = "does not match its checksum: it is damaged, rewritten or another run's";
                 return Err(Error::new(&location, reason));
             }
             columns::Reader::open(&path, &location)

@@ -117,17 +117,29 @@ fn a_live_run_keeps_its_folder_before_it_has_recorded_anything() {
 fn sealing_removes_abandoned_temporary_files_and_no_others() {
     let folder = tempdir().unwrap();
     crashed(folder.path(), &entries());
-    let mut other_report = Records::open(folder.path()).unwrap().sealing();
-    for name in [".tokometer-abc123.tmp", "notes.tmp"] {
+    for name in [".tokometer-abc123.tmp", ".tokometer-in-use.tmp", "notes.tmp"] {
         fs::write(folder.path().join(name), "PAR1").unwrap();
     }
-    drop(Records::open(folder.path()).unwrap().sealing());
-    drain(&mut other_report);
-    other_report.seal(|| Ok(())).unwrap();
-    assert_eq!(
-        file_names(folder.path()),
-        ["chunks.parquet", "notes.tmp", "requests.parquet", "run.json", "server.parquet", "timings.parquet"]
-    );
+    let in_use = fs::File::open(folder.path().join(".tokometer-in-use.tmp")).unwrap();
+    in_use.lock().unwrap();
+    seal(folder.path());
+    let left: Vec<_> = file_names(folder.path()).into_iter().filter(|name| name.ends_with(".tmp")).collect();
+    assert_eq!(left, [".tokometer-in-use.tmp", "notes.tmp"]);
+}
+
+#[test]
+fn a_provisional_record_stands_only_if_no_final_one_follows() {
+    let (parent, [counted, uncounted]) = (tempdir().unwrap(), [0, 1].map(|index| support::reply(index, 5)));
+    let folder = RunFolder::create(parent.path()).unwrap();
+    folder.write_info(&support::info()).unwrap();
+    for exchange in [&support::reply(0, 2), &uncounted] {
+        let sent = Entry::Sent { plan: exchange.request.plan.clone(), due: Nanos(2), at: Nanos(3) };
+        folder.journal().append(&sent).unwrap();
+        folder.journal().append_provisional(exchange).unwrap();
+    }
+    folder.journal().append(&Entry::Request(counted.clone())).unwrap();
+    drop(folder);
+    assert_eq!(read(parent.path()), [counted, uncounted].map(Entry::Request));
 }
 
 #[test]

@@ -7,4 +7,5 @@ mod fixtures;
 mod folder;
 mod other_tools;
 mod parquet_columns;
+mod segments;
 mod support;

@@ -1,0 +1,129 @@
+//! Turns the driver's events into entries, saves them, and stops the load when a strategy, the budget or the disk
+//! calls for it.
+
+use std::time::{Duration, Instant};
+
+use driver::{Control, Event, StopMode};
+use record::{Entry, Exchange, Nanos, StageRecord, Stop};
+
+use crate::arm::Arm;
+use crate::context::RunContext;
+use crate::counts;
+use crate::strategy::Strategy;
+use crate::tokenizer_queue::TokenizerQueue;
+
+const FLUSH_INTERVAL: Nanos = Nanos::from_millis(500);
+/// The longest that a tick waits for the tokenizer.
+const MAX_TOKENIZER_WAIT: Duration = Duration::from_millis(100);
+/// After an interrupt, the tokenizer gets this long to catch up.
+const INTERRUPT_GRACE: Nanos = Nanos::from_millis(1000);
+
+/// The measured part of a stage, as opposed to its warm-up.
+pub(crate) struct Measured<'a> {
+    pub record: &'a mut StageRecord,
+    pub strategy: &'a mut dyn Strategy,
+}
+
+/// Follows one load.
+pub(crate) struct Collector<'a, 'm> {
+    pub run: &'a RunContext<'a>,
+    pub arm: &'a Arm,
+    pub control: &'a Control,
+    pub measured: Option<Measured<'m>>,
+    pub tokenizer: TokenizerQueue,
+    /// The run's input and output tokens so far, and the most that it may use.
+    pub spent_tokens: &'a mut u64,
+    pub budget: u64,
+    /// When the load's clock started.
+    pub started: Nanos,
+    pub flushed: Nanos,
+}
+
+impl Collector<'_, '_> {
+    pub fn handle(&mut self, event: Event) {
+        match event {
+            Event::Started { at, .. } => {
+                self.started = at;
+                if let Some(Measured { record, .. }) = &mut self.measured {
+                    record.started = at;
+                    let entry = Entry::Stage(record.clone());
+                    self.record(entry);
+                }
+            }
+            Event::Sent { plan, due, at } => self.record(Entry::Sent { plan, due, at }),
+            Event::Finished(finished) => {
+                let (mut exchange, uncounted) = counts::complete(*finished);
+                exchange.request.idle_gap = self.arm.calibration.idle_gap;
+                let ready = match uncounted.filter(|_| self.run.checked.spec.workload.tokenizer.is_some()) {
+                    Some(texts) => self.tokenizer.push(exchange, texts),
+                    None => Some(exchange),
+                };
+                ready.into_iter().for_each(|exchange| self.record_request(exchange));
+            }
+            Event::Tick => {
+                self.record_counted(MAX_TOKENIZER_WAIT);
+                // A strategy would take a request that waits for the tokenizer for one that the server has not answered.
+                if let Some(measured) = self.measured.as_mut().filter(|_| self.tokenizer.is_empty())
+                    && let Some(mode) = measured.strategy.stop_early(self.run.now())
+                {
+                    self.control.stop(mode, Stop::Decided);
+                }
+            }
+        }
+        self.flush_if_due();
+    }
+
+    /// Waits for the tokenizer once the load has ended, and returns when the load had started.
+    pub fn finish(mut self) -> Nanos {
+        let mut interrupted_at = None;
+        while !self.tokenizer.is_empty() {
+            self.record_counted(MAX_TOKENIZER_WAIT);
+            self.flush_if_due();
+            let now = self.run.now();
+            if self.run.is_interrupted() && now - *interrupted_at.get_or_insert(now) >= INTERRUPT_GRACE {
+                self.tokenizer.abandon().into_iter().for_each(|exchange| self.record_request(exchange));
+                // The tokenizer may take long over its last reply.
+                self.flush();
+            }
+        }
+        self.started
+    }
+
+    fn record_counted(&mut self, wait: Duration) {
+        let deadline = Instant::now() + wait;
+        while let Some(exchange) = self.tokenizer.pop(deadline) {
+            self.record_request(exchange);
+        }
+    }
+
+    fn record_request(&mut self, exchange: Exchange) {
+        *self.spent_tokens += counts::billed_tokens(&exchange.request);
+        if *self.spent_tokens > self.budget {
+            self.control.stop(StopMode::Drain, Stop::TokenBudget);
+        }
+        self.record(Entry::Request(exchange));
+    }
+
+    fn record(&mut self, entry: Entry) {
+        let entry = self.run.recorder.record(entry);
+        self.measured.iter_mut().for_each(|measured| measured.strategy.observe(&entry));
+    }
+
+    fn flush_if_due(&mut self) {
+        if self.run.now() - self.flushed >= FLUSH_INTERVAL {
+            self.flush();
+        }
+    }
+
+    /// After this, a kill loses no request that has been handed over.
+    fn flush(&mut self) {
+        self.flushed = self.run.now();
+        self.record_counted(Duration::ZERO);
+        self.tokenizer
+            .take_unseen()
+            .for_each(|exchange| self.run.recorder.record_provisional(exchange.clone()));
+        if self.run.recorder.flush().is_err() {
+            self.control.stop(StopMode::Cancel, Stop::StorageFailed);
+        }
+    }
+}
