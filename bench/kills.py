@@ -19,19 +19,18 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from processes import Simulator, conclude
 
 MAX_LOST_SECONDS = 1.0
 POLL_SECONDS = 0.0005
-SIMULATOR = ["--ttft", "20ms", "--itl", "5ms"]
-# Each stage outlasts the allowed loss, so a journal that was written only between stages would miss.
-LOAD = "--concurrency 1,2 --duration 1500ms --input-tokens 16 --output-tokens 4"
 SHORT_LOAD = "--concurrency 1 --requests 1 --input-tokens 16 --output-tokens 4"
 # RUNID-STAGE-INDEX; preflight requests have another form.
 MEASURED_REQUEST = re.compile(r"[0-9a-f]+-\d+-\d+")
 TEMPORARY_FILES = ".tokometer-*.tmp"
+SEGMENTS = "journal.segments"
 
 # Each phase of a run, with the test of its folder that says that the phase has begun.
 PHASES: dict[str, Callable[[Path], bool]] = {
@@ -42,6 +41,20 @@ PHASES: dict[str, Callable[[Path], bool]] = {
 
 
 @dataclass
+class Setting:
+    simulator: list[str]
+    load: str
+
+
+# Each stage outlasts the allowed loss, so a journal that was written only between stages would miss.
+SLOW = Setting(
+    ["--ttft", "20ms", "--itl", "5ms"], "--concurrency 1,2 --duration 1500ms --input-tokens 16 --output-tokens 4"
+)
+# About four segments of journal, so that kills meet their replacement by Parquet.
+LONG = Setting(["--instant"], "--concurrency 4,8 --requests 20000 --input-tokens 16 --output-tokens 4")
+
+
+@dataclass
 class Kill:
     phase: str
     delay_s: float
@@ -49,6 +62,7 @@ class Kill:
     landed: bool
     outcome: str
     lost_s: float
+    had_segments: bool
     had_temporary_files: bool
     kept_temporary_files: bool
 
@@ -66,11 +80,11 @@ def wait_for_phase(run: subprocess.Popen[bytes], out: Path, phase: str) -> None:
             return
 
 
-def phase_lengths(binary: Path) -> dict[str, float]:
+def phase_lengths(binary: Path, setting: Setting) -> dict[str, float]:
     """The seconds that each phase takes on this machine, in a run that is left alone."""
-    with tempfile.TemporaryDirectory() as folder, Simulator(binary, SIMULATOR) as simulator:
+    with tempfile.TemporaryDirectory() as folder, Simulator(binary, setting.simulator) as simulator:
         out, starts = Path(folder) / "run", []
-        run = start_run(binary, simulator.url, out, LOAD)
+        run = start_run(binary, simulator.url, out, setting.load)
         for phase in PHASES:
             wait_for_phase(run, out, phase)
             starts.append(time.monotonic())
@@ -90,31 +104,33 @@ def lost_seconds(log: Path, saved: int, killed_ns: int) -> float:
     return max(0.0, (killed_ns - ends[saved]) / 1e9) if len(ends) > saved else 0.0
 
 
-def kill_run(binary: Path, phase: str, delay_s: float) -> Kill:
+def kill_run(binary: Path, setting: Setting, phase: str, delay_s: float) -> Kill:
     with tempfile.TemporaryDirectory() as folder:
         out, log = Path(folder) / "run", Path(folder) / "truth.jsonl"
-        with Simulator(binary, [*SIMULATOR, "--log", str(log)]) as simulator:
-            run = start_run(binary, simulator.url, out, LOAD)
+        with Simulator(binary, [*setting.simulator, "--log", str(log)]) as simulator:
+            run = start_run(binary, simulator.url, out, setting.load)
             wait_for_phase(run, out, phase)
             time.sleep(delay_s)
             run.kill()
             killed_ns = time.time_ns()
             landed = run.wait() == -signal.SIGKILL
+        had_segments = (out / SEGMENTS).exists()
         had_temporary_files, saved = any(out.glob(TEMPORARY_FILES)), 0
         if subprocess.run([str(binary), "report", str(out)], capture_output=True).returncode == 0:
             stages = json.loads((out / "summary.json").read_text())["stages"]
             outcome, saved = "reported", sum(stage["requests"]["ok"] for stage in stages)
         else:
-            with Simulator(binary, SIMULATOR) as simulator:
+            with Simulator(binary, setting.simulator) as simulator:
                 outcome = "blocked" if start_run(binary, simulator.url, out, SHORT_LOAD).wait() else "used again"
         lost_s = lost_seconds(log, saved, killed_ns)
-        return Kill(phase, delay_s, landed, outcome, lost_s, had_temporary_files, any(out.glob(TEMPORARY_FILES)))
+        kept_files = any(out.glob(TEMPORARY_FILES)) or (out / SEGMENTS).exists()
+        return Kill(phase, delay_s, landed, outcome, lost_s, had_segments, had_temporary_files, kept_files)
 
 
-def kill_in_phase(binary: Path, phase: str, delay_s: float) -> Kill:
+def kill_in_phase(binary: Path, setting: Setting, phase: str, delay_s: float) -> Kill:
     """A run that ends before its kill proves nothing, so it is tried again with half the delay."""
     for halvings in range(5):
-        kill = kill_run(binary, phase, delay_s / 2**halvings)
+        kill = kill_run(binary, setting, phase, delay_s / 2**halvings)
         if kill.landed:
             break
     return kill
@@ -126,19 +142,22 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=2, help="how many runs go on at once")
+    parser.add_argument("--long", action="store_true", help="kill runs that fill several segments of the journal")
     args = parser.parse_args()
+    setting = LONG if args.long else SLOW
 
-    lengths, draw, names = phase_lengths(args.binary), random.Random(args.seed), list(PHASES)
+    lengths, draw, names = phase_lengths(args.binary, setting), random.Random(args.seed), list(PHASES)
     # The phases take turns, as moments drawn over the whole run would seldom fall in the short ones.
     phases = [names[index % len(names)] for index in range(args.kills)]
     delays = [draw.random() * lengths[phase] for phase in phases]
     with ThreadPoolExecutor(args.jobs) as pool:
-        kills = list(pool.map(kill_in_phase, [args.binary] * args.kills, phases, delays))
+        kills = list(pool.map(partial(kill_in_phase, args.binary, setting), phases, delays))
 
     figures = {
         "phase_s": {phase: round(length, 3) for phase, length in lengths.items()},
         "outcomes": {phase: Counter(kill.outcome for kill in kills if kill.phase == phase) for phase in PHASES},
         "max_lost_s": round(max(kill.lost_s for kill in kills), 3),
+        "kills_that_left_segments": sum(kill.had_segments for kill in kills),
         "kills_that_left_temporary_files": sum(kill.had_temporary_files for kill in kills),
     }
     checks = {

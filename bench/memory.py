@@ -1,32 +1,43 @@
 #!/usr/bin/env python3
-"""Measures the client's memory with many streams open, and its growth with requests and chunks.
+"""Measures the client's memory with many streams open and with many requests, and a long run's disk.
 
-Needs Linux, pyarrow, a release build, and a hard limit on open files above --streams. Prints JSON,
-and exits with 1 on a miss. Peaks are the kernel's high-water mark, read every 10 ms or so.
+Needs Linux, pyarrow, NumPy, a release build, a hard limit on open files above --streams, and a temporary
+folder (TMPDIR) on a disk. Prints JSON, and exits with 1 on a miss. Memory is the kernel's high-water mark.
+Disk is the largest sampled size of the run's folder, with the unnamed files that the client has open in it.
 """
 
 import argparse
 import itertools
 import json
+import math
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy
 import pyarrow.parquet
-from processes import Simulator, Usage, conclude, watch
+from processes import Simulator, Usage, conclude, folder_bytes, watch
 
-MOST_BYTES = 400e6
-MOST_BYTES_PER_REQUEST = 200
+MAX_SLOW_STREAMS_MB = 400
+MAX_MB = 100
 # Keeping anything of each chunk would take at least four.
-MOST_BYTES_PER_CHUNK = 1
-MOST_REPORT_RATIO = 15
+MAX_BYTES_PER_CHUNK = 1
+MAX_REPORT_RATIO = 15
+# The last segment of the journal and the parts' footers come on top of twice the final size.
+MAX_DISK_RATIO = 2.25
 TOKENS = 16
+POLL_SECONDS = 0.05
+METRICS = ["ttft_ms", "ttfo_ms", "tpot_ms", "e2e_ms", "longest_stall_ms", "input_tokens", "output_tokens"]
+PERCENTS = {"min": 0, "p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
+# Interpolation may differ in the last bits.
+MAX_RELATIVE_ERROR = 1e-12
 
 
-def run(binary: Path, url: str, out: Path, load: str, every: float = 0.01) -> Usage:
+def run(binary: Path, url: str, out: Path, load: str) -> Usage:
     flags = f"{load} --input-tokens 32 --progress none".split()
-    return watch([str(binary), "run", url, *flags, "--out", str(out)], every)
+    return watch([str(binary), "run", url, *flags, "--out", str(out)], POLL_SECONDS, folder=out)
 
 
 def slow_streams(binary: Path, folder: Path, streams: int, seconds: int) -> dict[str, Any]:
@@ -34,7 +45,7 @@ def slow_streams(binary: Path, folder: Path, streams: int, seconds: int) -> dict
     log, out = folder / "truth.jsonl", folder / "slow"
     with Simulator(binary, ["--instant", "--itl", "1s", "--log", str(log)]) as simulator:
         load = f"--rate {3 * streams / seconds} --requests {streams} --output-tokens {seconds}"
-        usage = run(binary, simulator.url, out, f"{load} --arrival constant", every=0.05)
+        usage = run(binary, simulator.url, out, f"{load} --arrival constant")
     prefix = json.loads((out / "run.json").read_text())["id"] + "-0-"
     lines = (json.loads(line) for line in log.read_text().splitlines())
     served = [it for it in lines if it["outcome"] == "ok" and (it["request_id"] or "").startswith(prefix)]
@@ -48,18 +59,44 @@ def slow_streams(binary: Path, folder: Path, streams: int, seconds: int) -> dict
     }
 
 
+def percentile_errors(out: Path) -> list[float]:
+    """How far each percentile in the summary is from NumPy's over `requests.parquet`, as a share of it."""
+    stage, errors = json.loads((out / "summary.json").read_text())["stages"][0], []
+    measured = [("warmup", "=", False), ("outcome", "=", "ok")]
+    for metric in METRICS:
+        column = pyarrow.parquet.read_table(out / "requests.parquet", columns=[metric], filters=measured)[metric]
+        values, found = column.drop_null().to_numpy(), stage[metric] or {"count": 0}
+        if found["count"] != len(values):
+            sys.exit(f"the summary has {found['count']} values of {metric}, and the file has {len(values)}")
+        if len(values):
+            expected = numpy.percentile(values, list(PERCENTS.values()))
+            errors += [abs(found[key] - it) / (it or 1) for key, it in zip(PERCENTS, expected, strict=True)]
+    return errors
+
+
 def sized_run(binary: Path, url: str, folder: Path, requests: int, tokens: int) -> dict[str, Any]:
     out = folder / f"{requests}x{tokens}"
     usage = run(binary, url, out, f"--concurrency 32 --requests {requests} --output-tokens {tokens}")
     chunks = pyarrow.parquet.read_metadata(out / "chunks.parquet").num_rows
     if chunks != requests * tokens:
         sys.exit(f"{chunks} chunks were saved of {requests * tokens}")
-    report = min(watch([str(binary), "report", str(out)], 0.002).seconds for _ in range(3))
+    errors, final_bytes, summary = percentile_errors(out), folder_bytes(out), (out / "summary.json").read_bytes()
+    report = watch([str(binary), "report", str(out)], POLL_SECONDS, folder=out)
+    if (out / "summary.json").read_bytes() != summary:
+        sys.exit("`report` gave another summary than `run`")
+    shutil.rmtree(out)
     return {
         "requests": requests,
         "chunks": chunks,
-        "peak_bytes": usage.peak_rss_bytes,
-        "report_s": round(report, 3),
+        "run_mb": usage.peak_rss_bytes / 1e6,
+        "report_mb": report.peak_rss_bytes / 1e6,
+        "run_s": round(usage.seconds, 1),
+        "report_s": round(report.seconds, 1),
+        "final_disk_mb": final_bytes / 1e6,
+        "peak_disk_mb": usage.peak_disk_bytes / 1e6,
+        "report_peak_disk_mb": report.peak_disk_bytes / 1e6,
+        "percentiles_checked": len(errors),
+        "worst_percentile_error": float(max(errors, default=math.inf)),
     }
 
 
@@ -68,36 +105,31 @@ def main() -> None:
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--streams", type=int, default=10_000)
     parser.add_argument("--stream-seconds", type=int, default=30)
-    parser.add_argument("--requests", type=int, default=50_000, help="of the shorter run")
+    parser.add_argument(
+        "--requests", type=int, default=500_000, help="of the shorter run; the longer has ten times more"
+    )
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
         slow = slow_streams(args.binary, Path(folder), args.streams, args.stream_seconds)
         with Simulator(args.binary, ["--instant"]) as simulator:
-            short, long, wordy = (
+            runs = short, long, wordy = [
                 sized_run(args.binary, simulator.url, Path(folder), args.requests * more, tokens)
-                for more, tokens in [(1, TOKENS), (10, TOKENS), (1, 10 * TOKENS)]
-            )
+                for more, tokens in [(1, TOKENS), (10, TOKENS), (1, 5 * TOKENS)]
+            ]
 
-    def bytes_per_added(unit: str, larger: dict[str, Any]) -> float:
-        return float((larger["peak_bytes"] - short["peak_bytes"]) / (larger[unit] - short[unit]))
-
-    per_request, per_chunk = bytes_per_added("requests", long), bytes_per_added("chunks", wordy)
-    report_ratio = long["report_s"] / short["report_s"]
-    figures = {
-        "slow_streams": slow,
-        "runs": [short, long, wordy],
-        "bytes_per_added_request": round(per_request, 1),
-        "bytes_per_added_chunk": round(per_chunk, 2),
-        "report_time_ratio": round(report_ratio, 1),
-    }
+    per_chunk = (wordy["run_mb"] - short["run_mb"]) * 1e6 / (wordy["chunks"] - short["chunks"])
+    figures = {"slow_streams": slow, "runs": runs, "bytes_per_added_chunk": round(per_chunk, 2)}
     checks = {
         "all streams were open at once": slow["most_open"] == args.streams,
         "no stream was lost": slow["whole"] == args.streams,
-        "peak memory": slow["peak_mb"] * 1e6 < MOST_BYTES,
-        "memory for each request": per_request <= MOST_BYTES_PER_REQUEST,
-        "memory for each chunk": per_chunk <= MOST_BYTES_PER_CHUNK,
-        "report time": report_ratio <= MOST_REPORT_RATIO,
+        "memory with slow streams": slow["peak_mb"] < MAX_SLOW_STREAMS_MB,
+        "memory of run": all(it["run_mb"] <= MAX_MB for it in runs),
+        "memory of report": all(it["report_mb"] <= MAX_MB for it in runs),
+        "memory for each chunk": per_chunk <= MAX_BYTES_PER_CHUNK,
+        "percentiles": all(it["worst_percentile_error"] <= MAX_RELATIVE_ERROR for it in runs),
+        "peak disk": all(it["peak_disk_mb"] <= it["final_disk_mb"] * MAX_DISK_RATIO for it in runs),
+        "report time": long["report_s"] <= short["report_s"] * MAX_REPORT_RATIO,
     }
     conclude(figures, checks)
 

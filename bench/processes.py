@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -50,22 +51,30 @@ class Usage:
     seconds: float
     peak_rss_bytes: int
     samples: list[Sample]
+    peak_disk_bytes: int
 
 
-def watch(command: list[str], every: float, tick: Callable[[float], None] | None = None) -> Usage:
-    """Runs `command`, which must succeed. With each sample, `tick` gets the seconds so far."""
+def watch(
+    command: list[str], every: float, tick: Callable[[float], None] | None = None, folder: Path | None = None
+) -> Usage:
+    """Runs `command`, which must succeed. With each sample, `tick` gets the seconds so far.
+
+    The disk that it uses is measured only in `folder`.
+    """
     began, samples = time.monotonic(), []
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    folder, peak = Path(f"/proc/{child.pid}"), 0
+    process, peak, peak_disk = Path(f"/proc/{child.pid}"), 0, 0
     try:
         while child.poll() is None:
             seconds = time.monotonic() - began
-            lines = (folder / "status").read_text().splitlines()
+            lines = (process / "status").read_text().splitlines()
             sizes = {line[:5]: int(line.split()[1]) * 1024 for line in lines if line[:2] == "Vm"}
             if sizes:
                 # wait4 would give this script's own peak where that is higher than the child's.
                 peak = sizes["VmHWM"]
-                samples.append(Sample(seconds, open_files(folder), sizes["VmRSS"]))
+                samples.append(Sample(seconds, open_files(process), sizes["VmRSS"]))
+            if folder:
+                peak_disk = max(peak_disk, folder_bytes(folder) + unnamed_bytes(process, folder))
             if tick:
                 tick(seconds)
             time.sleep(every)
@@ -73,7 +82,7 @@ def watch(command: list[str], every: float, tick: Callable[[float], None] | None
         child.kill()
     if child.returncode:
         sys.exit(f"exit {child.returncode}: {' '.join(command)}")
-    return Usage(time.monotonic() - began, peak, samples)
+    return Usage(time.monotonic() - began, peak, samples, peak_disk)
 
 
 def open_files(process: Path) -> int:
@@ -81,6 +90,27 @@ def open_files(process: Path) -> int:
         return len(os.listdir(process / "fd"))
     except PermissionError:  # It has just ended.
         return 0
+
+
+def folder_bytes(folder: Path | str) -> int:
+    """The disk blocks of all that is under `folder`, which may be changing."""
+    total = 0
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                total += entry.stat().st_blocks * 512 + (folder_bytes(entry.path) if entry.is_dir() else 0)
+    return total
+
+
+def unnamed_bytes(process: Path, folder: Path) -> int:
+    """The disk blocks of the files in `folder` that the process has open and that have no name."""
+    total = 0
+    with suppress(OSError):
+        for link in (process / "fd").iterdir():
+            with suppress(OSError):
+                if link.readlink().is_relative_to(folder.resolve()) and (file := link.stat()).st_nlink == 0:
+                    total += file.st_blocks * 512
+    return total
 
 
 def conclude(figures: dict[str, Any], checks: dict[str, bool]) -> NoReturn:
