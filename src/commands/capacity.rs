@@ -18,7 +18,8 @@ const EXAMPLES: &str = "\
 Examples:
   tokometer capacity localhost:8000 --slo 'ttft.p99<500ms'
   tokometer capacity localhost:8000 --slo 'ttft.p99<1s,tpot.p50<30ms' --preset chat --demand 200
-  tokometer capacity localhost:8000 --slo 'tpot.p90<25ms' --by concurrency --budget 3m";
+  tokometer capacity localhost:8000 --slo 'tpot.p90<25ms' --by concurrency --budget 3m
+  tokometer capacity localhost:8000 --slo 'ttft.p90<5s' --by concurrency --preset agent --gpus 8";
 
 /// Find the highest load that meets latency targets
 #[derive(clap::Args)]
@@ -33,7 +34,8 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Search")]
 struct SearchFlags {
-    /// What to vary: requests a second, or requests in flight [default: rate]
+    /// What to vary: requests a second, or requests in flight. Both count sessions if they have several steps
+    /// [default: rate]
     #[arg(long, value_name = "LOAD", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(By::WORDS).try_map(|word| word.to_lowercase().parse::<By>()))]
     by: Option<By>,

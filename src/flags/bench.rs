@@ -160,6 +160,10 @@ pub struct GateFlags {
     /// What a million output tokens cost
     #[arg(long, value_name = "PRICE", value_parser = price)]
     pub price_output: Option<f64>,
+
+    /// How many GPUs serve all of the URLs together, so that a capacity is also given for each GPU
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub gpus: Option<u32>,
 }
 
 #[derive(Debug, Clone, clap::Args)]

@@ -12,13 +12,14 @@ use super::values;
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Load")]
 pub struct LoadFlags {
-    /// Closed loop: requests in flight. A comma list runs one stage for each
+    /// Closed loop: requests in flight, or sessions at once if they have several steps. A comma list runs one stage for each
     #[arg(long, short, value_name = "N", value_delimiter = ',', conflicts_with = "rate")]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_STREAMS)), allow_negative_numbers = true)]
     #[arg(aliases = ["max-concurrency", "parallel", "num-concurrency", "num-concurrent-requests"])]
     pub concurrency: Vec<u32>,
 
-    /// Open loop: requests a second, or a ramp such as 1..50. A comma list runs one stage for each
+    /// Open loop: requests a second (sessions, if they have several steps), or a ramp such as 1..50. A comma list
+    /// runs one stage for each
     #[arg(long, short, value_name = "RATE", value_delimiter = ',', value_parser = rate)]
     #[arg(aliases = ["request-rate", "rates", "target-qps"], allow_negative_numbers = true)]
     pub rate: Vec<(f64, Option<f64>)>,

@@ -86,6 +86,7 @@ fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
             per_million_input_tokens: gates.price_input,
             per_million_output_tokens: gates.price_output,
         },
+        gpus: gates.gpus,
     })
 }
 

@@ -92,4 +92,5 @@ pages! {
     the_guide_for_other_tools_users_works: "docs/other-tools.md",
     the_guide_to_capacity_works: "docs/capacity.md",
     the_reference_of_run_works: "docs/run.md",
+    the_reference_of_results_for_sessions_works: "docs/sessions.md",
 }

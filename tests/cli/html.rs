@@ -107,3 +107,24 @@ fn a_failed_run_shows_names_tags_and_errors_as_text() {
     let seen = browse(&scratch.path("words.html"), None);
     assert!(contains(&seen["opened"]["text"], &format!("oops {HOSTILE}")));
 }
+
+#[test]
+#[ignore = "needs Chromium, Node.js, and `npm ci` in crates/report/web"]
+fn sessions_get_a_timeline_and_a_chart_of_hits_against_pauses() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--ttft 20ms --itl 5ms");
+    scratch
+        .call(&format!("run {} {QUICK} -c 6 --turns 4 --think-time 10ms..600ms --out run", sim.url))
+        .exits(0);
+    let seen = browse(&scratch.path("run/report.html"), None);
+    for (title, tip) in [("the longest: 4 steps", "main agent"), ("against the pause", "reported")] {
+        let charts = list(&seen["opened"]["charts"]);
+        let index = charts.iter().position(|chart| contains(&chart["title"], title)).unwrap();
+        assert!(
+            charts[index]["drawn"] == true && contains(&seen["tips"][index], tip),
+            "{title}: {}",
+            seen["tips"]
+        );
+    }
+    assert!(contains(&seen["opened"]["text"], "6 sessions at once"));
+}

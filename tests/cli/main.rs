@@ -23,6 +23,7 @@ mod s3;
 mod scenario;
 mod scripted;
 mod server_metrics;
+mod sessions;
 mod shards;
 mod signals;
 mod sim;

@@ -38,10 +38,10 @@ impl Estimates {
         self.figures.extend(value.map(|value| (figure, Estimate { value, projections })));
     }
 
-    /// Adds a metric's statistics, and returns their intervals by key.
-    pub(crate) fn add_latency(
+    /// Adds a distribution's statistics, and returns their intervals by key.
+    pub(crate) fn add_distribution(
         &mut self,
-        metric: Metric,
+        figure: impl Fn(Statistic) -> Figure,
         in_order: &Spool<f64>,
         sorted: &Sorted,
     ) -> Vec<(String, Interval)> {
@@ -52,7 +52,7 @@ impl Estimates {
         });
         let mut intervals = Vec::new();
         for (statistic, value, uncertainty) in [mean].into_iter().chain(percentiles) {
-            let (figure, uncertainty) = (Figure::Latency(metric, statistic), uncertainty.unwrap_or_default());
+            let (figure, uncertainty) = (figure(statistic), uncertainty.unwrap_or_default());
             intervals.extend(uncertainty.interval.map(|interval| (figure.to_string(), interval)));
             self.add(figure, value, uncertainty.projections);
         }
@@ -75,10 +75,10 @@ impl Estimates {
         &mut self,
         rows: &Spool<Row>,
         stage: &StageSummary,
-        closed_loop: bool,
+        back_to_back: bool,
         is_good: Option<impl Fn(&Row) -> bool>,
     ) {
-        let times = times_taken(rows, closed_loop);
+        let times = times_taken(rows, back_to_back);
         let mut add = |figure, value, work: &dyn Fn(&Row) -> f64| {
             let (all_work, all_time) =
                 (rows.iter().map(|row| work(&row)).sum::<f64>(), times.iter().sum::<f64>());
@@ -114,11 +114,11 @@ impl Estimates {
     }
 }
 
-/// The part of the stage's time that each request accounts for. In a closed loop that is how long it occupied its
-/// stream. In an open loop it is the time since the previous request ended.
-fn times_taken(rows: &Spool<Row>, closed_loop: bool) -> Spool<f64> {
+/// The part of the stage's time that each request accounts for. Where streams send `back_to_back`, that is how long
+/// it occupied its stream. Otherwise it is the time since the previous request ended.
+fn times_taken(rows: &Spool<Row>, back_to_back: bool) -> Spool<f64> {
     let scratch = rows.scratch();
-    if closed_loop {
+    if back_to_back {
         return Spool::of(scratch, rows.iter().map(|row| (row.end - row.due).secs()));
     }
     let ends = Sorted::of(scratch, rows.iter().map(|row| row.end.secs()));

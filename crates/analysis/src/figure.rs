@@ -45,6 +45,8 @@ impl fmt::Display for Statistic {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Figure {
     Latency(Metric, Statistic),
+    /// It can have a gate, but no target.
+    SessionTime(Statistic),
     OutputTokensPerS,
     RequestsPerS,
     Goodput,
@@ -56,6 +58,7 @@ impl Figure {
     pub fn label(self) -> String {
         match self {
             Self::Latency(metric, statistic) => format!("{} {statistic}", metric.label()),
+            Self::SessionTime(statistic) => format!("Whole session {statistic}"),
             Self::OutputTokensPerS => "Output throughput".into(),
             Self::RequestsPerS => "Request throughput".into(),
             Self::Goodput => "Goodput".into(),
@@ -66,7 +69,7 @@ impl Figure {
     /// `ms`, `tokens/s`, `req/s`, or `share` for a value from 0 to 1.
     pub fn unit(self) -> &'static str {
         match self {
-            Self::Latency(..) => "ms",
+            Self::Latency(..) | Self::SessionTime(_) => "ms",
             Self::OutputTokensPerS => "tokens/s",
             Self::RequestsPerS | Self::Goodput => "req/s",
             Self::ErrorRate => "share",
@@ -91,6 +94,11 @@ impl FromStr for Figure {
         let name = match name.trim_end_matches("_ms") {
             "e2el" | "latency" => "e2e",
             "stall" => "longest_stall",
+            "session" => {
+                return Ok(Self::SessionTime(
+                    statistic.ok_or("session needs a statistic, such as session.p50")?.parse()?,
+                ));
+            }
             name => name,
         };
         let latencies = || Metric::ALL.iter().filter(|metric| metric.is_latency());
@@ -107,6 +115,7 @@ impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Latency(metric, statistic) => write!(f, "{metric}.{statistic}"),
+            Self::SessionTime(statistic) => write!(f, "session_ms.{statistic}"),
             Self::OutputTokensPerS => f.write_str("output_tokens_per_s"),
             Self::RequestsPerS => f.write_str("requests_per_s"),
             Self::Goodput => f.write_str("goodput_per_s"),

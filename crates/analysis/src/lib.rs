@@ -12,6 +12,7 @@ mod metric;
 mod noise;
 pub mod search;
 pub mod server;
+mod session;
 mod slo;
 mod spool;
 mod stat;

@@ -67,17 +67,48 @@ pub enum Load {
     Replay,
 }
 
+words! {
+    /// What a load counts.
+    #[derive(Default)]
+    LoadUnit {
+        #[default]
+        Requests = "requests",
+        /// Some sessions have several steps.
+        Sessions = "sessions",
+    }
+}
+
+impl LoadUnit {
+    pub fn of(has_sessions: bool) -> Self {
+        if has_sessions { Self::Sessions } else { Self::Requests }
+    }
+
+    /// The unit of a rate.
+    pub fn per_second(self) -> &'static str {
+        if self == Self::Sessions { "sessions/s" } else { "req/s" }
+    }
+}
+
+impl Load {
+    /// The load in words, such as `concurrency 8` or `8 sessions at once`.
+    pub fn in_words(self, unit: LoadUnit) -> String {
+        let (rounded, per_second) = (|rate: f64| (rate * 1000.0).round() / 1000.0, unit.per_second());
+        match self {
+            Self::Concurrency(streams) if unit == LoadUnit::Requests => format!("concurrency {streams}"),
+            Self::Concurrency(1) => "1 session at once".into(),
+            Self::Concurrency(sessions) => format!("{sessions} sessions at once"),
+            Self::Rate { rate, ramp_to: None, .. } => format!("{} {per_second}", rounded(rate)),
+            Self::Rate { rate, ramp_to: Some(to), .. } => {
+                format!("{} to {} {per_second}", rounded(rate), rounded(to))
+            }
+            Self::Replay => "replay".into(),
+        }
+    }
+}
+
 impl fmt::Display for Load {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rounded = |rate: f64| (rate * 1000.0).round() / 1000.0;
-        match *self {
-            Self::Concurrency(streams) => write!(f, "concurrency {streams}"),
-            Self::Rate { rate, ramp_to: None, .. } => write!(f, "{} req/s", rounded(rate)),
-            Self::Rate { rate, ramp_to: Some(to), .. } => {
-                write!(f, "{} to {} req/s", rounded(rate), rounded(to))
-            }
-            Self::Replay => f.write_str("replay"),
-        }
+        f.write_str(&self.in_words(LoadUnit::Requests))
     }
 }
 

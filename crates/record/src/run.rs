@@ -45,6 +45,8 @@ pub struct RunInfo {
     /// The share of requests that may fail, from 0 to 1.
     pub max_error_rate: Option<f64>,
     pub prices: Prices,
+    /// How many GPUs serve the URLs, by the user's word.
+    pub gpus: Option<u32>,
     /// The search that chose the stages, if one did.
     pub search: Option<Search>,
     pub stages: Vec<StageRecord>,

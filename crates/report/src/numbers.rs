@@ -57,6 +57,15 @@ pub fn ms(value: f64) -> String {
     }
 }
 
+/// A duration given in seconds, shown in minutes from 2 minutes on, and in hours from 2 hours on.
+pub fn long_time(seconds: f64) -> String {
+    match seconds {
+        7200.0.. => format!("{} h", number(seconds / 3600.0)),
+        120.0.. => format!("{} min", number(seconds / 60.0)),
+        _ => ms(seconds * 1000.0),
+    }
+}
+
 /// A share given from 0 to 1. It never rounds to 0% or to 100%.
 pub fn percent(share: f64) -> String {
     let value = share * 100.0;

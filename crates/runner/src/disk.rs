@@ -26,7 +26,7 @@ pub enum DiskNeed {
 
 impl DiskNeed {
     pub(crate) fn new(checked: &CheckedSpec, plan: &LoadPlan) -> Self {
-        let sum = plan.known_levels().iter().try_fold((0.0, 0.0), |sum, level| {
+        let sum = plan.known_levels(checked).iter().try_fold((0.0, 0.0), |sum, level| {
             stage_size(checked, level).map(|(requests, tokens)| (sum.0 + requests, sum.1 + tokens))
         });
         let Some((requests, tokens)) = sum.filter(|_| plan.search().is_none()) else {

@@ -1,6 +1,6 @@
 //! What a run would send and cost, worked out without the server.
 
-use record::{Load, Nanos};
+use record::{Load, LoadUnit, Nanos};
 
 use crate::checked::CheckedSpec;
 use crate::disk::DiskNeed;
@@ -33,6 +33,7 @@ pub struct Estimate {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct StageEstimate {
     pub load: Load,
+    pub unit: LoadUnit,
     pub duration: Option<Nanos>,
     /// Its requests and their tokens; `None` if it sends as many as the server finishes.
     pub work: Option<(u64, Tokens)>,
@@ -50,7 +51,7 @@ impl Estimate {
     pub(crate) fn new(checked: &CheckedSpec, plan: &LoadPlan) -> Self {
         let (arms, search) = (&checked.spec.arms, plan.search_description(checked));
         let stages: Vec<_> =
-            plan.known_levels().iter().map(|level| StageEstimate::new(checked, level)).collect();
+            plan.known_levels(checked).iter().map(|level| StageEstimate::new(checked, level)).collect();
 
         let models = arms.models.len().max(1) as u64;
         let total = |count: fn(Tokens) -> u64| {
@@ -107,6 +108,7 @@ impl StageEstimate {
         let duration = level.duration.filter(|_| is_closed || level.requests.is_none());
         Self {
             load: level.load,
+            unit: LoadUnit::of(checked.workload.has_turns()),
             duration: duration.or(totals.and_then(|totals| totals.span)),
             work,
             may_end_sooner: is_closed && level.duration.is_some(),

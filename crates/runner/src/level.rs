@@ -1,7 +1,9 @@
 //! What a strategy decides about one stage.
 
 use record::{Load, Nanos};
-use workload::LengthPair;
+use workload::{LengthPair, Workload};
+
+const MIN_SESSIONS_PER_STREAM: f64 = 3.0;
 
 /// One load, and how long it lasts.
 #[derive(Debug, Clone)]
@@ -46,4 +48,10 @@ impl Level {
     pub fn one_stream() -> Self {
         Self::new(Load::Concurrency(1))
     }
+}
+
+/// How many requests a closed loop sends for each stream: `usual`, or those of a few whole sessions if that is more.
+/// Otherwise the first sessions would use them all up, and leave the other streams idle.
+pub(crate) fn requests_per_stream(usual: u64, workload: &Workload) -> u64 {
+    usual.max((MIN_SESSIONS_PER_STREAM * workload.mean_turns()) as u64)
 }

@@ -131,6 +131,7 @@ fn describe(
         slo: spec.gates.slo.as_ref().map(ToString::to_string),
         max_error_rate: spec.gates.max_error_rate,
         prices: spec.arms.prices,
+        gpus: spec.arms.gpus.filter(|&gpus| gpus > 0),
         search,
         ..RunInfo::default()
     };

@@ -38,6 +38,8 @@ pub struct ArmsSpec {
     pub request: RequestSpec,
     pub metrics: MetricsSpec,
     pub prices: Prices,
+    /// How many GPUs serve all of the URLs together.
+    pub gpus: Option<u32>,
 }
 
 /// How to reach a server.

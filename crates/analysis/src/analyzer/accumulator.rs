@@ -12,6 +12,7 @@ use super::token_checks::TokenChecks;
 use crate::Metric;
 use crate::detail::{self, MAX_REQUEST_ROWS, RequestRow};
 use crate::gap_histogram::GapHistogram;
+use crate::session::SessionLog;
 use crate::spool::{Scratch, Spool};
 
 /// Further classes get no figures of their own.
@@ -24,6 +25,7 @@ const NO_CLASS: u16 = u16::MAX;
 pub(crate) struct StageAccumulator {
     pub rows: Spool<Row>,
     pub gaps: GapHistogram,
+    pub sessions: SessionLog,
     pub tally: Tally,
     pub token_checks: TokenChecks,
     /// The estimated time spent on tokens that the server generated before each reply's first text, summed.
@@ -36,7 +38,7 @@ pub(crate) struct StageAccumulator {
 
 impl StageAccumulator {
     pub(super) fn new(scratch: &Scratch) -> Self {
-        Self { rows: Spool::new(scratch), ..Self::default() }
+        Self { rows: Spool::new(scratch), sessions: SessionLog::new(scratch), ..Self::default() }
     }
 
     pub(super) fn add(&mut self, exchange: &Exchange) {
@@ -45,6 +47,7 @@ impl StageAccumulator {
         let row = Row::new(exchange, &shape, class);
         self.tally.add(exchange, &shape);
         self.token_checks.add(&exchange.request);
+        self.sessions.add(&exchange.request, &row, &shape);
         if row.ok() {
             self.gaps.add_reply(exchange);
             // The first engine step makes one token, even with speculative decoding. Any more in the first chunk were

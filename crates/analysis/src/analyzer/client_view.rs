@@ -20,11 +20,13 @@ pub(super) fn client_view(
     let (decode_ms, tokens) = tpots.fold((0.0, 0.0), |sums, (tpot, n)| (sums.0 + tpot * n, sums.1 + n));
     // Setting up TLS takes a second round trip.
     let round_trips = if info.urls.iter().any(|url| url.starts_with("https:")) { 2.0 } else { 1.0 };
+    // A call that is held back comes long after the server's first token, and has no TPOT to compare.
+    let shows_tokens = !accumulator.tally.held_calls.exceeds(MAX_BUFFERED_SHARE);
     let times = ClientTimes {
-        ttft: mean(stage.ttft_ms),
+        ttft: mean(stage.ttft_ms).filter(|_| shows_tokens),
         e2e: mean(stage.e2e_ms),
-        tpot: mean(stage.tpot_ms),
-        pooled_tpot: (tokens > 0.0).then(|| decode_ms / tokens),
+        tpot: mean(stage.tpot_ms).filter(|_| shows_tokens),
+        pooled_tpot: (shows_tokens && tokens > 0.0).then(|| decode_ms / tokens),
         held_back: accumulator.held_back_ms / stage.requests.ok.max(1) as f64,
         round_trip: stage.connect_ms.map_or(0.0, |connect| connect.min / round_trips),
     };

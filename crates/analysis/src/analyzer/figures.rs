@@ -113,9 +113,17 @@ pub(super) fn by_group(
 
 /// The figures without ramp-up and drain. The window opens one typical request latency after the first send, when the
 /// server is fully loaded, and closes when the last session starts.
-pub(super) fn steady(rows: &Spool<Row>, started: Nanos, typical_e2e: Nanos) -> Option<Steady> {
+///
+/// A closed loop of long sessions may start them all at once, and stay `full_until` long after. That is then the end.
+pub(super) fn steady(
+    rows: &Spool<Row>,
+    started: Nanos,
+    typical_e2e: Nanos,
+    full_until: Option<Nanos>,
+) -> Option<Steady> {
     let session_starts = rows.iter().filter(|row| row.turn == 0).filter_map(|row| row.sent.get());
-    let (first_start, to) = session_starts.minmax().into_option()?;
+    let (first_start, last_start) = session_starts.minmax().into_option()?;
+    let to = full_until.filter(|&until| until - last_start > last_start - first_start).unwrap_or(last_start);
     let from = first_start + typical_e2e;
     let (mut inside, mut requests, mut tokens) = (Group::new(rows.scratch()), None, None);
     rows.iter().for_each(|row| {

@@ -19,7 +19,7 @@ pub(super) fn failures(stages: &[StageSummary], info: &RunInfo) -> Vec<GateFailu
     }
     for stage in stages {
         let mut fail = |gate, what: String| {
-            let message = format!("{} at {}: {what}", stage.model, stage.load.label);
+            let message = format!("{} at {}: {what}", stage.model, stage.load.in_words());
             failures.push(GateFailure { gate, stage: Some(stage.index), message });
         };
         if let Some(error) = &stage.error {

@@ -12,10 +12,11 @@ pub(crate) mod tally;
 #[cfg(test)]
 mod tests;
 pub(crate) mod token_checks;
+mod turns;
 
 use std::collections::BTreeMap;
 
-use record::{Entry, Exchange, FORMAT, Nanos, RunInfo, StageRecord};
+use record::{Entry, Exchange, FORMAT, LoadUnit, Nanos, RunInfo, StageRecord};
 
 use self::accumulator::StageAccumulator;
 use crate::search::{Conclusion, StageTrial};
@@ -120,6 +121,10 @@ impl Analyzer {
             conclusion.add(trial);
             stages.push(summary);
             details.push(detail);
+        }
+        // A stage of one request, such as a health check, shows nothing of the workload's sessions.
+        if stages.iter().any(|stage| stage.sessions.is_some()) {
+            stages.iter_mut().for_each(|stage| stage.load.unit = LoadUnit::Sessions);
         }
         let mut summary = Summary {
             format: FORMAT,

@@ -19,6 +19,8 @@ const BACKLOG_SPEEDUP_IF_REST_IS_SLOW: i64 = 3;
 /// A backlog spoils TPOT once it has this many chunks, and one in `MIN_BACKLOG_ONE_IN` of the reply's.
 const MIN_BACKLOG_CHUNKS: usize = 3;
 const MIN_BACKLOG_ONE_IN: usize = 5;
+/// A call that comes in one burst was held back if it has this many tokens.
+const MIN_HELD_CALL_TOKENS: u32 = 4;
 /// Assumed for the reasoning of a reply that has no answer to measure it on.
 const DEFAULT_CHARS_PER_TOKEN: f64 = 2.0;
 const MAX_CHARS_PER_TOKEN: f64 = 4.0;
@@ -31,6 +33,8 @@ pub(crate) enum Delivery {
     AsGenerated,
     /// The server or a proxy held the chunks back.
     Buffered,
+    /// The reply began with tool calls that came whole, as a tool parser sends them.
+    HeldCalls,
     /// The chunks piled up while the client was too busy to read.
     ClientStalled,
     /// The chunks of several choices came mixed, so their gaps mean nothing.
@@ -82,7 +86,7 @@ pub(crate) struct ReplyShape {
 impl ReplyShape {
     pub fn of(exchange: &Exchange) -> Self {
         let mut shape = Self::default();
-        let mut bursts = Bursts::default();
+        let bursts = Bursts::of(&exchange.chunks);
         let mut previous: Option<&Chunk> = None;
         for chunk in &exchange.chunks {
             match chunk.kind {
@@ -90,10 +94,7 @@ impl ReplyShape {
                 ChunkKind::Answer | ChunkKind::Tool => shape.answer.add(chunk),
             }
             let gap = previous.map(|before| chunk.at - before.at);
-            bursts.add(
-                previous.is_some_and(|before| before.shared_read)
-                    || gap.is_some_and(|gap| gap < MAX_GAP_IN_BURST),
-            );
+
             shape.longest_gap = shape.longest_gap.max(gap);
             shape.read_lag_us = shape.read_lag_us.max(chunk.read_lag_us);
             shape.stamped += u32::from(chunk.read_lag_us.is_some());
@@ -106,6 +107,7 @@ impl ReplyShape {
             shape.count_tokens(&exchange.request, first, running);
             shape.classify_delivery(&bursts, last.at - first.at, exchange.request.client_stall);
             shape.detect_backlog(exchange);
+            shape.detect_held_calls(exchange, &bursts);
         }
         if exchange.request.choices.is_some() {
             (shape.delivery, shape.longest_gap) = (Delivery::Interleaved, None);
@@ -175,14 +177,28 @@ impl ReplyShape {
         }
     }
 
+    /// A tool parser may hold a call back until it is whole. Only the text before the calls can then show a buffer.
+    fn detect_held_calls(&mut self, Exchange { request, chunks }: &Exchange, bursts: &Bursts) {
+        let Some(first_call) = chunks.iter().position(|chunk| chunk.kind == ChunkKind::Tool) else { return };
+        let text = Bursts::of(&chunks[..first_call]);
+        let calls = request.tool_calls.map_or(1, |calls| calls.count);
+        let tokens = request.output_tokens.map_or(0, |count| count.tokens);
+        let came_whole = bursts.count <= calls && tokens / bursts.count.max(1) >= MIN_HELD_CALL_TOKENS;
+        self.delivery = match self.delivery {
+            Delivery::Buffered if text.chunks >= MIN_CHUNKS_FOR_OPENING_BURST && text.is_bursty() => {
+                Delivery::Buffered
+            }
+            Delivery::Buffered if text.count > 1 => Delivery::AsGenerated,
+            Delivery::Buffered => Delivery::HeldCalls,
+            Delivery::AsGenerated if first_call == 0 && came_whole => Delivery::HeldCalls,
+            other => other,
+        };
+    }
+
     /// Detects chunks that came in bursts, and decides whether the client's `stall` explains them.
     fn classify_delivery(&mut self, bursts: &Bursts, span: Nanos, stall: Nanos) {
-        let is_bursty = bursts.chunks > 1
-            && (bursts.count == 1
-                || bursts.chunks / bursts.count >= MIN_BUFFERED_BURST
-                || (bursts.chunks >= MIN_CHUNKS_FOR_OPENING_BURST && bursts.first > bursts.chunks / 2));
         let explained = stall.0 / i64::from(bursts.largest.max(2) - 1) >= MIN_TOKEN_GAP.0;
-        self.delivery = match (is_bursty, explained) {
+        self.delivery = match (bursts.is_bursty(), explained) {
             (false, _) => Delivery::AsGenerated,
             (true, false) => Delivery::Buffered,
             (true, true) => Delivery::ClientStalled,
@@ -214,6 +230,24 @@ struct Bursts {
 }
 
 impl Bursts {
+    fn of(chunks: &[Chunk]) -> Self {
+        let (mut bursts, mut previous) = (Self::default(), None::<&Chunk>);
+        for chunk in chunks {
+            bursts.add(
+                previous.is_some_and(|before| before.shared_read || chunk.at - before.at < MAX_GAP_IN_BURST),
+            );
+            previous = Some(chunk);
+        }
+        bursts
+    }
+
+    fn is_bursty(&self) -> bool {
+        self.chunks > 1
+            && (self.count == 1
+                || self.chunks / self.count >= MIN_BUFFERED_BURST
+                || (self.chunks >= MIN_CHUNKS_FOR_OPENING_BURST && self.first > self.chunks / 2))
+    }
+
     fn add(&mut self, with_previous: bool) {
         self.chunks += 1;
         self.count += u32::from(!with_previous);

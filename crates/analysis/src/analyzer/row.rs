@@ -4,6 +4,7 @@ use record::{ErrorKind, Exchange, Nanos, Outcome, Phase};
 use serde::{Deserialize, Serialize};
 
 use super::reply_shape::{Delivery, ReplyShape};
+use super::turns::turn_group;
 use crate::Metric;
 use crate::spool::Spool;
 
@@ -114,6 +115,8 @@ pub(crate) struct Row {
     timed_answer_tokens: u32,
     pub chunks: u32,
     longest_stall: PackedU32,
+    /// From the send to the end of the first whole tool call.
+    tool_call: PackedU32,
     slot_wait: PackedU32,
     connect: PackedU32,
     read_lag: PackedU32,
@@ -122,6 +125,7 @@ pub(crate) struct Row {
     pub outcome: OutcomeKind,
     /// Its index in the stage's list of classes.
     pub class: u16,
+    /// Its step in its session, as [`turn_group`] gives it.
     pub turn: u8,
     /// The server streamed at most a summary of the reasoning, so TPOT is measured over the answer alone.
     reasoning_hidden: bool,
@@ -146,6 +150,7 @@ impl Row {
         // A load longer than the wait that the client saw cannot have been part of that wait.
         let load = load
             .filter(|&ms| ms > MIN_MODEL_LOAD_MS && request.sent.is_some_and(|at| ms <= (first - at).ms()));
+        let first_call = request.tool_calls.and_then(|calls| calls.first_whole);
         let if_timed = |tokens| if shape.delivery == Delivery::AsGenerated { tokens } else { 0 };
         Self {
             index: request.plan.index,
@@ -163,13 +168,16 @@ impl Row {
             timed_answer_tokens: if_timed(shape.answer.timed_tokens),
             chunks: u32::try_from(exchange.chunks.len()).unwrap_or(u32::MAX),
             longest_stall: PackedU32::from_duration(shape.longest_gap),
+            tool_call: PackedU32::from_duration(
+                first_call.zip(request.sent).map(|(whole, sent)| whole - sent),
+            ),
             slot_wait: PackedU32::from_duration(Some(request.slot_wait)),
             connect: PackedU32::from_duration(request.connect),
             read_lag: PackedU32::new(shape.read_lag_us),
             model_load: PackedU32::new(load.map(|ms| (ms * 1e3) as u32)),
             outcome,
             class,
-            turn: u8::try_from(request.plan.turn).unwrap_or(u8::MAX),
+            turn: turn_group(request.plan.turn),
             reasoning_hidden: shape.reasoning_hidden,
         }
     }
@@ -225,6 +233,7 @@ impl Row {
                 self.longest_stall.get().and(streamed_ms()).map(|ms| ms / f64::from(self.chunks - 1))
             }
             Metric::LongestStall => self.longest_stall.ms(),
+            Metric::ToolCall => Some(self.tool_call.ms()? - self.model_load.ms().unwrap_or(0.0)),
             Metric::ReasoningTime => self.reasoning.ms(),
             Metric::AnswerTime => self.answer.ms(),
             Metric::ReasoningRate => self.reasoning.rate(self.timed_reasoning_tokens),

@@ -5,15 +5,16 @@ use record::{Load, Nanos, Prices, RunInfo, StageRecord};
 use super::accumulator::StageAccumulator;
 use super::figures::{Totals, by_group, per_second, steady};
 use super::row::{Row, sort_by_due};
+use super::turns::{self, SINGLE_TURNS};
 use crate::detail::{self, StageDetail};
 use crate::estimates::Estimates;
 use crate::spool::{Sorted, Spool};
-use crate::summary::{ClassSummary, ClientSummary, Cost, TurnSummary};
+use crate::summary::{ClassSummary, ClientSummary, Cost, TurnRangeSummary, TurnSummary};
 use crate::warning::{self, Evidence};
-use crate::{Metric, Slo, StageSummary};
+use crate::{Figure, Metric, Slo, StageSummary};
 
-/// Later turns share the last row of `by_turn`.
-const MAX_TURNS: u8 = 32;
+/// Sessions with more turns than this also get figures for ranges of turns.
+const MAX_TURNS_WITHOUT_RANGES: u32 = 12;
 /// Taking more metrics from one pass over the rows saves time, but needs more room.
 const METRICS_PER_PASS: usize = 4;
 
@@ -21,6 +22,7 @@ impl StageAccumulator {
     /// The stage's summary, with its warnings, and its detail. It leaves the rows in order of due time.
     pub(super) fn finish(&mut self, record: &StageRecord, info: &RunInfo) -> (StageSummary, StageDetail) {
         sort_by_due(&mut self.rows);
+        self.sessions.sort();
         self.request_rows.sort_by_key(|row| row.index);
         let slo = info.slo.as_deref().and_then(|text| text.parse::<Slo>().ok());
         let slo = slo.as_ref();
@@ -29,7 +31,9 @@ impl StageAccumulator {
         if record.plan.max_in_flight.is_none() {
             stage.slot_wait_ms = None;
         }
-        self.add_breakdowns(&mut stage, record.started);
+        let full_until =
+            self.sessions.add_figures(record, self.tally.omits_zero_cached(), &mut stage, &mut detail);
+        self.add_breakdowns(&mut stage, record.started, full_until);
         stage.cost = cost(&stage, info.prices);
         stage.warnings = warning::of_stage(&Evidence { stage: &stage, accumulator: self, record, info, slo });
         (stage, detail)
@@ -56,7 +60,8 @@ impl StageAccumulator {
         let good_count = is_good.map(|is_good| self.rows.iter().filter(|row| is_good(row)).count() as u64);
         stage.goodput_per_s = per_second(good_count, stage.duration_s);
         stage.slo = slo.map(|slo| slo.judge(&self.rows, &self.gaps, closed_loop));
-        detail.estimates.add_rates(&self.rows, &stage, closed_loop, is_good);
+        let back_to_back = closed_loop && self.sessions.planned_pauses == Nanos::ZERO;
+        detail.estimates.add_rates(&self.rows, &stage, back_to_back, is_good);
         stage.intervals.extend(detail.estimates.rate_intervals());
         stage
     }
@@ -89,7 +94,7 @@ impl StageAccumulator {
             error_rate: requests.error_rate(),
             error_groups: tally.error_groups(),
             finish_reasons: tally.finish_reasons.clone(),
-            turns_not_sent: tally.turns_not_sent,
+            tool_calls: tally.tool_calls,
             requests_per_s: per_second(Some(requests.ok), duration_s),
             input_tokens_per_s: per_second(total_input_tokens, duration_s),
             output_tokens_per_s: per_second(total_output_tokens, duration_s),
@@ -148,19 +153,28 @@ impl StageAccumulator {
         stage.set_stat(metric, sorted.stat());
         detail.distributions.extend(detail::distribution(metric, &sorted).map(|found| (metric, found)));
         if metric.is_latency() {
-            stage.intervals.extend(detail.estimates.add_latency(metric, values, &sorted));
+            let figure = |statistic| Figure::Latency(metric, statistic);
+            stage.intervals.extend(detail.estimates.add_distribution(figure, values, &sorted));
         }
     }
 
     /// Adds the figures for the steady state, for each turn and for each class.
-    fn add_breakdowns(&self, stage: &mut StageSummary, started: Nanos) {
+    fn add_breakdowns(&self, stage: &mut StageSummary, started: Nanos, full_until: Option<Nanos>) {
         let (rows, seconds) = (&self.rows, stage.duration_s);
-        stage.steady =
-            stage.e2e_ms.and_then(|e2e| steady(rows, started, Nanos::from_secs_f64(e2e.p50 / 1e3)));
-        let turn_of = |row: &Row| usize::from(row.turn.min(MAX_TURNS - 1));
+        stage.steady = stage
+            .e2e_ms
+            .and_then(|e2e| steady(rows, started, Nanos::from_secs_f64(e2e.p50 / 1e3), full_until));
+        let turn_of = |row: &Row| usize::from(row.turn.min(SINGLE_TURNS - 1));
         if let Some(last @ 1..) = rows.iter().map(|row| turn_of(&row)).max() {
             let turns = (1..).zip(by_group(rows, last + 1, turn_of, seconds));
             stage.by_turn = turns.map(|(turn, figures)| TurnSummary { turn, figures }).collect();
+        }
+        if self.sessions.last_turn >= MAX_TURNS_WITHOUT_RANGES {
+            let ranges: Vec<_> = turns::ranges(self.sessions.last_turn.saturating_add(1)).collect();
+            let figures = by_group(rows, ranges.len(), |row| turns::range_index(row.turn), seconds);
+            let summary =
+                |((first_turn, last_turn), figures)| TurnRangeSummary { first_turn, last_turn, figures };
+            stage.by_turn_range = ranges.into_iter().zip(figures).map(summary).collect();
         }
         let classes = by_group(rows, self.classes.len(), |row| row.class.into(), seconds);
         for (name, &class) in &self.classes {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use record::{ErrorKind, Exchange, Failure, Outcome, RequestRecord, excerpt};
+use record::{ErrorKind, Exchange, Failure, Outcome, RequestRecord, TokenSource, ToolCalls, excerpt};
 
 use super::reply_shape::{Delivery, ReplyShape};
-use crate::summary::{ErrorGroup, PrefixHitRate, Timestamps, TokenSources};
+use crate::summary::{ErrorGroup, PrefixHitRate, Timestamps, TokenSources, ToolCallSummary};
 
 /// The server chooses finish reasons and error messages, so only this many different ones are kept.
 const MAX_DISTINCT_TEXTS: usize = 50;
@@ -44,16 +44,21 @@ pub(crate) struct Tally {
     groups: BTreeMap<(ErrorKind, String), (String, u64)>,
     pub finish_reasons: BTreeMap<String, u64>,
     pub sources: TokenSources,
-    pub turns_not_sent: u64,
+    pub tool_calls: Option<ToolCallSummary>,
     /// Prompt tokens that the workload meant to share, and that the server says it had cached, of all prompt tokens.
     planned_hits: Share,
     reported_hits: Share,
+    /// The prompt tokens of replies that had usage but no cached count, and whether any gave a count of 0.
+    input_without_cached_count: u64,
+    saw_zero_cached: bool,
     /// Chunks that have a kernel timestamp, of all chunks.
     stamped: Share,
     /// Chunks that were read together with a later one, of all chunks.
     pub shared_reads: Share,
     /// Successful replies that were buffered, of those with several chunks.
     pub buffered: Share,
+    /// Successful replies whose tool calls were held back, of all successful ones.
+    pub held_calls: Share,
     /// Successful replies that came as one body, of all successful ones.
     pub whole_bodies: Share,
     /// The documents of successful rerank requests.
@@ -72,18 +77,16 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub fn add(&mut self, exchange: &Exchange, shape: &ReplyShape) {
-        let request = &exchange.request;
-        match &request.outcome {
-            Outcome::Ok => return self.add_success(exchange, shape),
+        match &exchange.request.outcome {
+            Outcome::Ok => self.add_success(exchange, shape),
             Outcome::Failed(failure) => self.add_failure(failure),
             Outcome::Cancelled => {}
         }
-        self.turns_not_sent +=
-            u64::from(request.plan.turns.saturating_sub(request.plan.turn).saturating_sub(1));
     }
 
     fn add_success(&mut self, Exchange { request, chunks }: &Exchange, shape: &ReplyShape) {
         self.add_tokens(request);
+        request.tool_calls.into_iter().for_each(|calls| self.add_tool_calls(calls));
         if let Some(documents) = request.plan.documents {
             *self.documents.get_or_insert(0) += u64::from(documents);
         }
@@ -102,6 +105,7 @@ impl Tally {
         self.stamped.add(shape.stamped, count);
         self.shared_reads.add(shape.shared_reads, count);
         self.buffered.add(shape.delivery == Delivery::Buffered, count > 1);
+        self.held_calls.add(shape.delivery == Delivery::HeldCalls, 1u8);
         self.with_several_choices += u64::from(request.choices.is_some());
         self.with_unstreamed_tokens += u64::from(request.unstreamed_tokens > 0);
         self.whole_bodies.add(count == 0, 1u8);
@@ -131,9 +135,28 @@ impl Tally {
         if let (Some(shared), Some(input)) = (request.plan.shared_tokens, request.plan.input_tokens) {
             self.planned_hits.add(shared, input);
         }
-        if let (Some(cached), Some(input)) = (request.cached_tokens, request.input_tokens) {
-            self.reported_hits.add(cached, input.tokens);
+        match (request.cached_tokens, request.input_tokens) {
+            (Some(cached), Some(input)) => self.reported_hits.add(cached, input.tokens),
+            (None, Some(input)) if input.source == TokenSource::Usage => {
+                self.input_without_cached_count += u64::from(input.tokens);
+            }
+            _ => {}
         }
+        self.saw_zero_cached |= request.cached_tokens == Some(0);
+    }
+
+    fn add_tool_calls(&mut self, calls: ToolCalls) {
+        let all = self.tool_calls.get_or_insert_default();
+        all.replies += 1;
+        all.count += u64::from(calls.count);
+        all.parsed += u64::from(calls.parsed.min(calls.count));
+        all.parsed_share = all.parsed as f64 / all.count.max(1) as f64;
+    }
+
+    /// Some servers give a cached count only where it is above 0. Leaving their other replies out would hide every full
+    /// miss.
+    pub fn omits_zero_cached(&self) -> bool {
+        self.reported_hits.part > 0 && !self.saw_zero_cached
     }
 
     fn add_failure(&mut self, failure: &Failure) {
@@ -163,7 +186,11 @@ impl Tally {
     }
 
     pub fn prefix_hit_rate(&self) -> PrefixHitRate {
-        PrefixHitRate { planned: self.planned_hits.get(), reported: self.reported_hits.get() }
+        let mut reported = self.reported_hits;
+        if self.omits_zero_cached() {
+            reported.add(0u8, self.input_without_cached_count);
+        }
+        PrefixHitRate { planned: self.planned_hits.get(), reported: reported.get() }
     }
 
     pub fn timestamps(&self) -> Option<Timestamps> {

@@ -110,6 +110,14 @@ pub(super) fn caveats(base: &[Run], new: &[Run]) -> Vec<String> {
             joined(of_new)
         ));
     }
+    if base
+        .iter()
+        .chain(new)
+        .flat_map(|run| &run.analysis.summary.stages)
+        .any(|stage| stage.sessions.is_some())
+    {
+        notes.push("The concurrency or rate of a stage counts sessions, not requests.".into());
+    }
     if base.iter().chain(new).any(|run| run.analysis.summary.simulated) {
         notes.push("Simulated runs describe no real hardware.".into());
     }

@@ -25,12 +25,14 @@ pub const DEFAULT_GATES: [Figure; 5] = [
 ];
 
 /// Shown where they can be judged, gated or not.
-const ALSO_SHOWN: [Figure; 5] = [
+const ALSO_SHOWN: [Figure; 7] = [
     Figure::RequestsPerS,
     Figure::Goodput,
     Figure::Latency(Metric::Ttft, TAIL),
     Figure::Latency(Metric::Tpot, TAIL),
     Figure::Latency(Metric::E2e, TAIL),
+    Figure::Latency(Metric::ToolCall, MEDIAN),
+    Figure::SessionTime(MEDIAN),
 ];
 
 /// What counts as a regression.
@@ -54,7 +56,10 @@ pub struct NoMatch {
 pub fn parse_gate(text: &str) -> Result<Figure, String> {
     let figure = text.parse().or_else(|error| format!("{}.p50", text.trim()).parse().map_err(|_| error))?;
     match figure {
-        Figure::Latency(_, Statistic::Percentile(percent)) if !COMPARABLE_PERCENTILES.contains(&percent) => {
+        Figure::Latency(_, Statistic::Percentile(percent))
+        | Figure::SessionTime(Statistic::Percentile(percent))
+            if !COMPARABLE_PERCENTILES.contains(&percent) =>
+        {
             Err("a gate takes the mean, p50, p90, p95 or p99".into())
         }
         figure => Ok(figure),
@@ -197,7 +202,7 @@ fn judge_change(
     gated: bool,
     threshold: f64,
 ) -> Change {
-    let more_is_worse = matches!(figure, Figure::Latency(..) | Figure::ErrorRate);
+    let more_is_worse = matches!(figure, Figure::Latency(..) | Figure::SessionTime(_) | Figure::ErrorRate);
     let verdict = match interval {
         None => Verdict::Unknown,
         Some(interval) if interval.low <= 0.0 && interval.high >= 0.0 => Verdict::NoClearChange,

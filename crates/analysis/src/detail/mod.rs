@@ -16,6 +16,7 @@ pub use series::Series;
 
 use crate::analyzer::row::Row;
 use crate::server::ServerSeries;
+pub use crate::session::{SessionTimeline, TimelineStep};
 use crate::spool::Spool;
 use crate::{Estimates, Metric};
 
@@ -50,6 +51,8 @@ pub struct StageDetail {
     pub timeline: Vec<TimelineRow>,
     /// Every request of a stage that has at most 20; otherwise empty.
     pub requests: Vec<RequestRow>,
+    /// The longest session, and the one with the most sub-agents. Empty for a stage of single requests.
+    pub sessions: Vec<SessionTimeline>,
     #[serde(skip)]
     pub estimates: Estimates,
 }

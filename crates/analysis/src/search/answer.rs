@@ -6,17 +6,25 @@ use super::findings::{Cause, Findings};
 use super::load::{level, rounded};
 use super::trial::Trial;
 
-use crate::summary::Gate;
+use crate::summary::{CapacityUnit, Gate};
 use crate::wording::{ms, number, percent};
-use crate::{Capacity, StageSummary, Summary, WarningCode};
+use crate::{Capacity, Level, StageSummary, Summary, WarningCode};
 
 /// An interval whose half-width is more than this share of the answer gets a note.
 const MAX_HALF_WIDTH: f64 = 0.1;
 
 /// Sets the summary's `capacity`, and fails its gate if the search found none or the server went down.
-pub(super) fn conclude(summary: &mut Summary, findings: &Findings, demand: Option<f64>) {
+pub(super) fn conclude(summary: &mut Summary, findings: &Findings, demand: Option<f64>, gpus: Option<u32>) {
+    let unit = match findings.by {
+        _ if findings.session_pace().is_some() => CapacityUnit::Sessions,
+        By::Rate => CapacityUnit::Requests,
+        By::Concurrency => CapacityUnit::Streams,
+    };
     let mut capacity = Capacity {
         by: findings.by,
+        unit: Some(unit),
+        gpus,
+        per_gpu: None,
         value: None,
         low: None,
         high: None,
@@ -42,6 +50,9 @@ pub(super) fn conclude(summary: &mut Summary, findings: &Findings, demand: Optio
     // Use the interval's lower end, as a fleet sized at the estimate would fall short half of the time.
     capacity.replicas = demand.zip(capacity.low).map(|(demand, low)| (demand / low).ceil().max(1.0) as u64);
 
+    capacity.per_gpu = capacity.value.zip(gpus).map(|(value, gpus)| value / f64::from(gpus));
+    summary.warnings.extend(capacity.value.and_then(|value| findings.short_trials(value)));
+
     if let Some(trial) = findings.fatal_trial() {
         let words = summary.stages.last().and_then(|stage| stage.error_groups.first());
         let words =
@@ -51,7 +62,7 @@ pub(super) fn conclude(summary: &mut Summary, findings: &Findings, demand: Optio
         );
         summary.fail(
             Gate::Capacity,
-            format!("the server stopped answering during the trial at {} ({words})", trial.load),
+            format!("the server stopped answering during the trial at {} ({words})", trial.label()),
         );
     } else if let Some(failure) = failure {
         summary.fail(Gate::Capacity, failure);
@@ -76,11 +87,11 @@ fn estimate_capacity(capacity: &mut Capacity, summary: &Summary, findings: &Find
             (Some(lowest), Some((Cause::Client, _))) => {
                 format!(
                     "the client could not deliver even {}, so the server's capacity is unknown",
-                    lowest.load
+                    lowest.label()
                 )
             }
             (Some(lowest), Some(_)) => {
-                format!("the targets were missed down to the lowest load tried, {}", lowest.load)
+                format!("the targets were missed down to the lowest load tried, {}", lowest.label())
             }
             _ => "no trial came to a verdict in the time; raise --budget, or shorten the requests".into(),
         });
@@ -94,7 +105,7 @@ fn estimate_capacity(capacity: &mut Capacity, summary: &Summary, findings: &Find
                 Some(trial) => format!(
                     "The client is the limit, not the server: it could not deliver {}. The server's capacity is \
                      unknown, and at least this. Give Tokometer more idle cores, or more open files.",
-                    trial.load
+                    trial.label()
                 ),
                 None => {
                     "The search ended before it found the limit. Raise --budget, or any --max-load.".into()
@@ -135,16 +146,19 @@ fn explain_limit(summary: &Summary, findings: &Findings, cause: Cause, limit: f6
         let share = percent(stage.error_rate.unwrap_or(0.0));
         lines.push(format!(
             "At {}, {share} of requests failed ({}: {}).",
-            stage.load.label, group.kind, group.message
+            stage.load.in_words(),
+            group.kind,
+            group.message
         ));
     }
     let saturated = failed_trials.iter().filter_map(|trial| Some((trial, trial.saturated_at()?)));
     if let Some((trial, served)) = saturated.max_by_key(|(trial, _)| trial.requests) {
         let binds = if cause == Cause::Queue { " That sets the limit, before any target does." } else { "" };
         lines.push(format!(
-            "At {}, the queue grew without bound: the server took up about {} req/s.{binds}",
-            trial.load,
-            number(served)
+            "At {}, the queue grew without bound: the server took up about {} {}.{binds}",
+            trial.label(),
+            number(served),
+            trial.unit().per_second()
         ));
     }
     lines
@@ -156,7 +170,7 @@ fn stage<'a>(summary: &'a Summary, trial: &Trial) -> Option<&'a StageSummary> {
 
 fn diagnosis(stage: &StageSummary) -> Vec<String> {
     let findings = stage.server.iter().flat_map(|server| &server.diagnosis);
-    findings.map(|finding| format!("At {}: {}", stage.load.label, finding.message)).collect()
+    findings.map(|finding| format!("At {}: {}", stage.load.in_words(), finding.message)).collect()
 }
 
 fn gauges(stage: &StageSummary) -> Option<String> {
@@ -164,7 +178,7 @@ fn gauges(stage: &StageSummary) -> Option<String> {
     let (running, queued) = (number(gauges.running?.max), number(gauges.queued?.max));
     let cache =
         gauges.kv_cache_use.map(|used| format!(", and its KV cache was up to {} full", percent(used.max)));
-    let (load, cache) = (&stage.load.label, cache.unwrap_or_default());
+    let (load, cache) = (stage.load.in_words(), cache.unwrap_or_default());
     Some(format!("At {load}, the server had up to {running} requests running and {queued} waiting{cache}."))
 }
 
@@ -185,6 +199,11 @@ fn reconcile_stages(stages: &mut [StageSummary], findings: &Findings) {
     for stage in stages {
         let Some(trial) = findings.trials.iter().find(|trial| trial.stage == stage.index) else { continue };
         if let Some(slo) = &mut stage.slo {
+            // The stage's own verdicts include the opening requests, which such a trial leaves out.
+            if trial.skips_opening && trial.ok > 0 {
+                slo.met = true;
+                slo.targets.iter_mut().for_each(|verdict| verdict.met = true);
+            }
             slo.targets
                 .iter_mut()
                 .zip(&trial.margins)
@@ -195,9 +214,12 @@ fn reconcile_stages(stages: &mut [StageSummary], findings: &Findings) {
             WarningCode::RateNotReached | WarningCode::NotSteady => {
                 trial.passed() && largest_stage == Some(trial.stage)
             }
-            WarningCode::TooFewSamples => largest_stage == Some(trial.stage),
+            WarningCode::TooFewSamples | WarningCode::SessionsCutOff => largest_stage == Some(trial.stage),
             _ => true,
         });
+        // The answer does not rest on the time of a session, and short trials have a warning of their own.
+        let cut_off = stage.warnings.iter_mut().filter(|warning| warning.code == WarningCode::SessionsCutOff);
+        cut_off.for_each(|warning| warning.level = Level::Note);
     }
 }
 
@@ -216,5 +238,5 @@ pub(super) fn progress(findings: &Findings) -> Option<String> {
     let bracket = findings.limit().filter(|(_, limit)| limit.low > 0.0 && findings.best().is_some());
     let bracket = bracket
         .map(|(_, limit)| format!("; the limit is between {} and {}", number(limit.low), number(limit.high)));
-    Some(format!("{}: {verdict}{}", trial.load, bracket.unwrap_or_default()))
+    Some(format!("{}: {verdict}{}", trial.label(), bracket.unwrap_or_default()))
 }

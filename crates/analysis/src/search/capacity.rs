@@ -73,11 +73,16 @@ impl CapacitySearch {
         self.loaded_trial(left_s)
     }
 
+    fn has_sessions(&self) -> bool {
+        self.settings.session_steps > 1.0 || self.findings.trials.iter().any(|trial| trial.sessions.is_some())
+    }
+
     /// A trial of one request at a time, at `scale` times the usual length.
     fn baseline(&self, scale: f64, left: Nanos) -> TrialPlan {
         let duration =
             Nanos::from_secs_f64(self.settings.budget.secs() * scale / BASELINE_BUDGET_PARTS).min(left);
-        let requests = Some(BASELINE_REQUESTS * scale as u64);
+        let steps = (BASELINE_SESSIONS * self.settings.session_steps) as u64;
+        let requests = Some(BASELINE_REQUESTS.max(steps).saturating_mul(scale as u64));
         TrialPlan { requests, duration: Some(duration.max(MIN_BASELINE_DURATION)), ..one_at_a_time(left) }
     }
 
@@ -93,11 +98,13 @@ impl CapacitySearch {
         let cancel_after =
             Nanos::from_secs_f64((latency_s * HEALTH_CHECK_TIMEOUT_LATENCIES).max(HEALTH_CHECK_TIMEOUT_S))
                 .min(left - pause);
-        let requests = if latency_s * SHORT_BUDGET_LATENCIES < self.settings.budget.secs() {
-            HEALTH_CHECK_REQUESTS
-        } else {
-            1
-        };
+        // A second request of a session could follow a long pause.
+        let requests =
+            if !self.has_sessions() && latency_s * SHORT_BUDGET_LATENCIES < self.settings.budget.secs() {
+                HEALTH_CHECK_REQUESTS
+            } else {
+                1
+            };
         (cancel_after > Nanos::ZERO).then_some(TrialPlan {
             requests: Some(requests),
             pause,
@@ -142,6 +149,11 @@ impl CapacitySearch {
             By::Rate => {
                 (Load::Rate { rate: load, arrival: self.settings.arrival, ramp_to: None }, load, None)
             }
+            // A count of requests would be used up by the first few sessions, and leave the other streams idle.
+            By::Concurrency if self.has_sessions() => {
+                let step_s = self.findings.session_pace().map_or(latency_s, |pace| pace.step_s);
+                (Load::Concurrency(streams as u32), streams / step_s, None)
+            }
             // A closed loop's rate is only a guess, so a count bounds it too.
             By::Concurrency => {
                 let rate = self.findings.best().map_or(1.0, |best| best.offered.min(streams)) / latency_s;
@@ -157,8 +169,12 @@ impl CapacitySearch {
         } else {
             STEADY_LATENCIES
         };
-        let min_s =
-            (latency_s * latencies).min(share_s).max(latency_s * MIN_TRIAL_LATENCIES).max(MIN_TRIAL_S);
+        let for_sessions_s = self.findings.min_session_trial_s(budget_s);
+        let min_s = (latency_s * latencies)
+            .min(share_s)
+            .max(latency_s * MIN_TRIAL_LATENCIES)
+            .max(MIN_TRIAL_S)
+            .max(for_sessions_s);
         let wanted_s = (requests / rate).min(share_s).max(min_s);
         let drain_s = latency_s * DRAIN_LATENCIES;
         let available_s = left_s - drain_s - DRAIN_SLACK_S;
@@ -168,6 +184,7 @@ impl CapacitySearch {
                 .max(budget_s / BRACKET_BUDGET_PARTS)
                 .min(requests / rate)
                 .max(latency_s * MIN_NARROWING_LATENCIES)
+                .max(for_sessions_s)
         } else {
             min_s
         };
@@ -214,6 +231,8 @@ impl CapacitySearch {
             .usable_trials()
             .map(|trial| trial.saturated_at().unwrap_or(level(trial.load)))
             .reduce(f64::min);
+        // A rate counts sessions, and each keeps the server busy for all of its steps.
+        let idle_s = idle_s * findings.session_pace().map_or(1.0, |pace| pace.steps);
         match (by, lowest) {
             (By::Concurrency, _) => (findings.usable_trials().count() < MAX_ONE_STREAM_TRIALS).then_some(1.0),
             (By::Rate, None) if self.settings.budget.secs() < idle_s * TINY_BUDGET_LATENCIES => {

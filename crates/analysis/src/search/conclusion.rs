@@ -15,10 +15,9 @@ impl StageTrial {
     /// The stage's rows must be in order of due time.
     pub fn of(record: &StageRecord, accumulator: &StageAccumulator, info: &RunInfo) -> Self {
         let findings = Conclusion::new(info).0.filter(|_| record.error.is_none());
-        Self(
-            findings
-                .map(|findings| Trial::of(record, &accumulator.rows, &accumulator.gaps, &findings.targets)),
-        )
+        Self(findings.map(|findings| {
+            Trial::of(record, &accumulator.rows, &accumulator.gaps, &accumulator.sessions, &findings.targets)
+        }))
     }
 }
 
@@ -44,7 +43,7 @@ impl Conclusion {
     pub fn fill(self, summary: &mut Summary, info: &RunInfo) {
         match (info.search, self.0) {
             (Some(Search::Capacity { demand, .. }), Some(findings)) => {
-                answer::conclude(summary, &findings, demand)
+                answer::conclude(summary, &findings, demand, info.gpus)
             }
             (Some(Search::Sweep), _) => sweep::conclude(summary, info.max_error_rate),
             _ => {}

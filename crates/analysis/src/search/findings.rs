@@ -35,6 +35,8 @@ pub(super) struct Findings {
     pub by: By,
     pub targets: Vec<SloTarget>,
     pub trials: Vec<Trial>,
+    /// The first sessions of each trial start at a drawn step.
+    pub mid_session: bool,
 }
 
 impl Findings {
@@ -47,6 +49,7 @@ impl Findings {
             by,
             targets: slo.into_iter().flat_map(|slo| slo.targets).chain(errors).collect(),
             trials: Vec::new(),
+            mid_session: info.settings.get("mid-session").is_some_and(|value| *value == true),
         }
     }
 

@@ -14,6 +14,7 @@ mod load;
 mod margin;
 mod monitor;
 mod plan;
+mod sessions;
 mod sweep;
 #[cfg(test)]
 mod tests;

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use record::{Entry, Load, Nanos, StageRecord};
 
 use super::backlog::Backlog;
-use super::margin::{Margin, Pending, TrialRequests};
+use super::margin::{Margin, Pending, TrialRequests, without_opening};
 use super::plan::TrialPlan;
 use super::trial::Trial;
 use crate::SloTarget;
 use crate::analyzer::reply_shape::ReplyShape;
 use crate::analyzer::row::{Row, sort_by_due};
 use crate::gap_histogram::GapHistogram;
+use crate::session::SessionLog;
 use crate::spool::{Scratch, Spool};
 
 /// A trial with a smaller margin runs to its end, as requests near the limit are the most informative.
@@ -41,6 +42,7 @@ pub struct TrialMonitor {
     record: Option<StageRecord>,
     rows: Spool<Row>,
     gaps: GapHistogram,
+    sessions: SessionLog,
     /// Due times by request index.
     in_flight: BTreeMap<u64, Nanos>,
     /// The longest that a reply has taken from its first token to its last.
@@ -67,6 +69,7 @@ impl TrialMonitor {
             targets,
             record,
             rows: Spool::new(scratch),
+            sessions: SessionLog::new(scratch),
             gaps,
             in_flight,
             longest_reply_ms,
@@ -84,7 +87,9 @@ impl TrialMonitor {
             Entry::Stage(record) => self.record = Some(record.clone()),
             Entry::Sent { plan, due, .. } => drop(self.in_flight.insert(plan.index, *due)),
             Entry::Request(exchange) => {
-                let row = Row::new(exchange, &ReplyShape::of(exchange), 0);
+                let shape = ReplyShape::of(exchange);
+                let row = Row::new(exchange, &shape, 0);
+                self.sessions.add(&exchange.request, &row, &shape);
                 self.in_flight.remove(&row.index);
                 if row.ok() {
                     self.gaps.add_reply(exchange);
@@ -128,8 +133,9 @@ impl TrialMonitor {
             .map(|last_ms| Pending { first_ms: last_ms - 2.0 * self.longest_reply_ms, last_ms })
             .collect();
         let closed_loop = matches!(self.plan.load, Load::Concurrency(_));
+        let judged = without_opening(&self.rows, self.plan.load, self.sessions.has_sessions());
         let requests = TrialRequests {
-            rows: &self.rows,
+            rows: judged.as_ref().unwrap_or(&self.rows),
             gaps: &self.gaps,
             pending: &pending,
             closed_loop,
@@ -151,6 +157,7 @@ impl TrialMonitor {
 
     pub(super) fn finish(mut self) -> Option<Trial> {
         sort_by_due(&mut self.rows);
-        Some(Trial::of(self.record.as_ref()?, &self.rows, &self.gaps, &self.targets))
+        self.sessions.sort();
+        Some(Trial::of(self.record.as_ref()?, &self.rows, &self.gaps, &self.sessions, &self.targets))
     }
 }

@@ -12,6 +12,8 @@ pub struct SearchSettings {
     pub budget: Nanos,
     /// The highest load to send.
     pub max_load: f64,
+    /// The mean number of steps that the workload plans for a session.
+    pub session_steps: f64,
 }
 
 /// The load and the length of one trial.

@@ -98,7 +98,8 @@ pub(super) fn conclude(summary: &mut Summary, max_error_rate: Option<f64>) {
             value: streams(knee).into(),
         }));
         if let Some(stage) = curve.iter().find(|stage| is_down(stage)) {
-            failures.push((Gate::NoSuccess, format!("{model} stopped answering at {}", stage.load.label)));
+            failures
+                .push((Gate::NoSuccess, format!("{model} stopped answering at {}", stage.load.in_words())));
         }
         if curve.iter().all(|stage| stage.slo.as_ref().is_some_and(|slo| !slo.met)) {
             failures.push((Gate::Slo, format!("{model} missed the targets at every level of the sweep")));
@@ -118,7 +119,7 @@ pub(super) fn conclude(summary: &mut Summary, max_error_rate: Option<f64>) {
                 WarningCode::ClientOverloaded,
                 format!(
                     "The sweep of {model} ended at {} because the client was the limit, not the server.",
-                    stage.load.label
+                    stage.load.in_words()
                 ),
                 "Give Tokometer more idle cores, or more open files.",
             ));

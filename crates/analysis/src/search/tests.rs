@@ -142,7 +142,13 @@ impl Server {
     fn search(self, slo: &str, by: By, budget_s: f64, seed: u64, save: &mut dyn FnMut(&Entry)) -> Findings {
         let budget = Nanos::from_secs_f64(budget_s);
         let mut search = CapacitySearch::new(
-            SearchSettings { by, arrival: ArrivalProcess::Poisson, budget, max_load: 1e6 },
+            SearchSettings {
+                by,
+                arrival: ArrivalProcess::Poisson,
+                budget,
+                max_load: 1e6,
+                session_steps: 1.0,
+            },
             &info(slo, by),
         );
         let (mut now, mut index) = (Nanos::ZERO, 0);
@@ -208,7 +214,7 @@ impl Server {
         for seed in 1..=seeds {
             let (findings, mut summary) =
                 (self.search(slo, by, 3600.0, seed, &mut |_| ()), Summary::default());
-            answer::conclude(&mut summary, &findings, None);
+            answer::conclude(&mut summary, &findings, None, None);
             let capacity = summary.capacity.unwrap();
             errors.push((capacity.value.unwrap() / truth - 1.0) * 100.0);
             covered += u64::from((capacity.low.unwrap()..=capacity.high.unwrap()).contains(&truth));

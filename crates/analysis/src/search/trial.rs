@@ -1,11 +1,12 @@
 //! Summarises one trial of a capacity search from its records.
 
-use record::{ErrorKind, Load, Nanos, StageRecord, Stop};
+use record::{ErrorKind, Load, LoadUnit, Nanos, StageRecord, Stop};
 
 use super::backlog::Backlog;
-use super::margin::{Margin, TrialRequests};
+use super::margin::{Margin, TrialRequests, without_opening};
 use crate::analyzer::row::{OutcomeKind, Row};
 use crate::gap_histogram::GapHistogram;
+use crate::session::{SessionLog, SessionPace};
 use crate::spool::Spool;
 use crate::tolerance::Tolerance;
 use crate::{Metric, SloTarget, stat};
@@ -44,16 +45,33 @@ pub(super) struct Trial {
     pub backlog: Option<Backlog>,
     /// The client was the bottleneck, so the trial says nothing of the server.
     pub client_bound: bool,
+    /// `None` for a trial of single requests.
+    pub sessions: Option<SessionPace>,
+    /// Its opening requests are not in its margins.
+    pub skips_opening: bool,
 }
 
 impl Trial {
-    /// `rows` are in order of due time.
-    pub fn of(record: &StageRecord, rows: &Spool<Row>, gaps: &GapHistogram, targets: &[SloTarget]) -> Self {
+    /// `rows` are in order of due time, and `sessions` is sorted.
+    pub fn of(
+        record: &StageRecord,
+        rows: &Spool<Row>,
+        gaps: &GapHistogram,
+        sessions: &SessionLog,
+        targets: &[SloTarget],
+    ) -> Self {
         let load = record.plan.load;
         let closed_loop = matches!(load, Load::Concurrency(_));
         let stopped = record.end.is_some_and(|end| end.stop != Stop::Done);
-        let requests =
-            TrialRequests { rows, gaps, closed_loop, stopped, pending: &[], subtract_client_lag: false };
+        let judged = without_opening(rows, load, sessions.has_sessions());
+        let requests = TrialRequests {
+            rows: judged.as_ref().unwrap_or(rows),
+            gaps,
+            closed_loop,
+            stopped,
+            pending: &[],
+            subtract_client_lag: false,
+        };
         let margins: Vec<_> = targets.iter().map(|target| requests.margin(target)).collect();
         let count =
             |outcome: &dyn Fn(OutcomeKind) -> bool| rows.iter().filter(|row| outcome(row.outcome)).count();
@@ -65,8 +83,9 @@ impl Trial {
         let lagged = match load {
             Load::Concurrency(streams) => {
                 let idle_ms = mean(rows.iter().skip(streams as usize).filter_map(|row| row.client_lag_ms()));
+                let step_ms = request_ms.map(|ms| ms + sessions.planned_pauses.ms() / rows.len() as f64);
                 streams > 1
-                    && idle_ms.zip(request_ms).is_some_and(|(idle, ms)| STREAM_IDLE.is_exceeded(idle, ms))
+                    && idle_ms.zip(step_ms).is_some_and(|(idle, ms)| STREAM_IDLE.is_exceeded(idle, ms))
             }
             _ => {
                 let without_lag = TrialRequests { subtract_client_lag: true, ..requests };
@@ -92,11 +111,22 @@ impl Trial {
             latency_s: request_ms.map(|ms| ms / 1e3),
             margins,
             backlog: Backlog::of(rows).filter(|_| !closed_loop),
+            sessions: sessions.pace(record),
+            skips_opening: judged.is_some(),
             client_bound: busy
                 || record.end.is_some_and(|end| end.stop == Stop::ClientBehind)
                 || lagged
                 || count(&|outcome| outcome == OutcomeKind::Failed(ErrorKind::Client)) > 0,
         }
+    }
+
+    pub fn unit(&self) -> LoadUnit {
+        LoadUnit::of(self.sessions.is_some())
+    }
+
+    /// Its load in words.
+    pub fn label(&self) -> String {
+        self.load.in_words(self.unit())
     }
 
     /// The rate that the server kept up, where its queue grew without bound.

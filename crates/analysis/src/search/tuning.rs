@@ -22,6 +22,8 @@ pub const MAX_TRIALS: usize = 100;
 
 /// The baseline sends this many requests, unless its part of the budget runs out first.
 pub const BASELINE_REQUESTS: u64 = 20;
+/// If this many sessions have more steps, it sends those.
+pub const BASELINE_SESSIONS: f64 = 3.0;
 pub const BASELINE_BUDGET_PARTS: f64 = 30.0;
 pub const MIN_BASELINE_DURATION: Nanos = Nanos::from_millis(50);
 /// A baseline that misses a target is repeated at this many times the length.
@@ -59,6 +61,10 @@ pub const MIN_NARROWING_LATENCIES: f64 = 2.5;
 /// The time that is kept free for a trial's last requests to finish, plus `DRAIN_SLACK_S`.
 pub const DRAIN_LATENCIES: f64 = 1.5;
 pub const DRAIN_SLACK_S: f64 = 0.1;
+/// A trial of sessions is planned this many times as long as it must be, since sessions slow down under load. It gets
+/// no more than its part of the budget for that.
+pub const SESSION_TRIAL_MARGIN: f64 = 1.5;
+pub const SESSION_BUDGET_PARTS: f64 = 10.0;
 /// A narrowing trial may end as passed after one of this many parts of its duration.
 pub const EARLY_PASS_PARTS: f64 = 3.0;
 

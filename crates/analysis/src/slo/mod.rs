@@ -79,7 +79,7 @@ impl FromStr for SloTarget {
             Figure::ErrorRate => share(&limit)
                 .filter(|&share| inclusive || share > 0.0)
                 .ok_or_else(|| format!("{text:?} needs a share such as <1%, <0.01 or <=0"))?,
-            _ => return Err(format!("{figure} cannot be a target; limit a latency or error_rate")),
+            _ => return Err(format!("{figure} cannot be a target; limit a request's latency or error_rate")),
         };
         Ok(Self { figure, limit, inclusive })
     }

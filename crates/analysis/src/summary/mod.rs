@@ -2,6 +2,7 @@
 
 mod parts;
 mod search;
+mod sessions;
 mod stage;
 
 use std::collections::BTreeMap;
@@ -9,8 +10,9 @@ use std::collections::BTreeMap;
 pub use parts::*;
 use record::{Target, words};
 use schemars::JsonSchema;
-pub use search::{Capacity, Knee};
+pub use search::{Capacity, CapacityUnit, Knee};
 use serde::{Deserialize, Serialize};
+pub use sessions::*;
 pub use stage::StageSummary;
 
 use crate::Warning;

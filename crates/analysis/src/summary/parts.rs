@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use record::{Load, StagePlan, TokenSource, words};
+use record::{ArrivalProcess, Load, LoadUnit, StagePlan, TokenSource, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -20,8 +20,21 @@ pub struct LoadSummary {
     /// The length distributions as flags spell them; null where a file gives the lengths.
     pub input_tokens: Option<String>,
     pub output_tokens: Option<String>,
-    /// The load as reports show it, such as `concurrency 8` or `2.5 req/s`.
+    /// The load in a few words, such as `concurrency 8` or `2.5 req/s`. They are the same for either `unit`.
     pub label: String,
+    /// What `concurrency` and `rate` count.
+    #[serde(default)]
+    pub unit: LoadUnit,
+}
+
+impl LoadSummary {
+    /// The load as reports show it, which for sessions says that it counts them.
+    pub fn in_words(&self) -> String {
+        let Self { concurrency, rate, ramp_to, unit, .. } = *self;
+        let open_loop = rate.map(|rate| Load::Rate { rate, arrival: ArrivalProcess::Poisson, ramp_to });
+        let load = concurrency.map(Load::Concurrency).or(open_loop).filter(|_| unit == LoadUnit::Sessions);
+        load.map_or_else(|| self.label.clone(), |load| load.in_words(unit))
+    }
 }
 
 impl From<&StagePlan> for LoadSummary {
@@ -82,7 +95,8 @@ pub struct TokenSources {
 pub struct PrefixHitRate {
     /// What the workload meant to share.
     pub planned: Option<f64>,
-    /// Cached tokens over input tokens, in the replies that give both.
+    /// Cached tokens over input tokens, in the replies that give both. With a server that never gives a cached count
+    /// of 0, a reply without one counts as a miss.
     pub reported: Option<f64>,
 }
 
@@ -116,6 +130,16 @@ pub struct Steady {
 pub struct TurnSummary {
     /// From 1. The 32nd entry holds all later turns too.
     pub turn: u32,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// The requests that were in a range of turns of their sessions.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TurnRangeSummary {
+    /// From 1.
+    pub first_turn: u32,
+    pub last_turn: u32,
     #[serde(flatten)]
     pub figures: Figures,
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::parts::*;
+use super::sessions::*;
 use crate::server::ServerSummary;
 use crate::{Interval, Metric, Stat, Warning};
 
@@ -38,8 +39,26 @@ pub struct StageSummary {
     /// Failures by kind and wording, the commonest first.
     pub error_groups: Vec<ErrorGroup>,
     pub finish_reasons: BTreeMap<String, u64>,
-    /// Turns that never came due because an earlier turn of their conversation failed or was cancelled.
+    /// Steps that never came due, in sessions where a step failed or was cancelled.
     pub turns_not_sent: u64,
+
+    /// Null unless a session has several steps, as are the other figures of sessions.
+    pub sessions: Option<Sessions>,
+    /// Successful sessions a second.
+    pub sessions_per_s: Option<f64>,
+    /// The mean number of sessions that were open at once, whether in a step or in a pause.
+    pub mean_open_sessions: Option<f64>,
+    /// First send to last token, of successful sessions.
+    pub session_ms: Option<Stat>,
+    pub session_path: Option<SessionPath>,
+    pub pauses: Option<Pauses>,
+    /// Cache hits by how long a step's context had lain idle. Bins without a step are left out.
+    #[serde(default)]
+    pub cache_by_pause: Vec<PauseBin>,
+    /// Null where replies give no cached counts.
+    pub prefilled_again: Option<PrefilledAgain>,
+    /// Null where no reply called a tool.
+    pub tool_calls: Option<ToolCallSummary>,
 
     pub requests_per_s: Option<f64>,
     pub input_tokens_per_s: Option<f64>,
@@ -65,6 +84,8 @@ pub struct StageSummary {
     pub e2e_ms: Option<Stat>,
     /// The longest gap between token chunks of each request.
     pub longest_stall_ms: Option<Stat>,
+    /// Send to the end of the first tool call, for replies in which that call is whole.
+    pub tool_call_ms: Option<Stat>,
     pub ttft_from_due_ms: Option<Stat>,
     pub ttfo_from_due_ms: Option<Stat>,
     pub e2e_from_due_ms: Option<Stat>,
@@ -107,6 +128,9 @@ pub struct StageSummary {
     pub steady: Option<Steady>,
     /// Empty unless conversations have several turns.
     pub by_turn: Vec<TurnSummary>,
+    /// Turns 1, 2, 3 to 4, 5 to 8 and so on. Empty unless a session reached its 13th turn.
+    #[serde(default)]
+    pub by_turn_range: Vec<TurnRangeSummary>,
     /// Empty unless the workload is a mix of classes.
     pub by_class: Vec<ClassSummary>,
     pub slo: Option<SloSummary>,
@@ -143,6 +167,7 @@ fields! {
     Itl => itl_ms,
     E2e => e2e_ms,
     LongestStall => longest_stall_ms,
+    ToolCall => tool_call_ms,
     TtftFromDue => ttft_from_due_ms,
     TtfoFromDue => ttfo_from_due_ms,
     E2eFromDue => e2e_from_due_ms,

@@ -140,7 +140,9 @@ fn idle_streams(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Sympto
     let lags = accumulator.rows.iter().skip(streams).filter_map(|row| row.client_lag_ms());
     let (count, sum_ms) = lags.fold((0, 0.0), |(count, sum), lag| (count + 1, sum + lag));
     let (idle_ms, e2e_ms) = (sum_ms / count as f64, stage.e2e_ms?.mean);
-    (count >= MIN_AFFECTED && STREAM_IDLE.is_exceeded(idle_ms, e2e_ms)).then(|| {
+    // A stream that pauses between its steps loses a smaller share of its time.
+    let pause_ms = accumulator.sessions.planned_pauses.ms() / stage.requests.planned as f64;
+    (count >= MIN_AFFECTED && STREAM_IDLE.is_exceeded(idle_ms, e2e_ms + pause_ms)).then(|| {
         Symptom::serious(format!(
             "streams waited about {} for it between requests of {}",
             ms(idle_ms),

@@ -199,8 +199,10 @@ fn mostly_ramp_up_and_drain(Evidence { stage, .. }: &Evidence) -> Option<Warning
             )
         }
     };
-    let remedy =
-        "Raise --requests or --duration until the stage lasts at least ten times as long as a request.";
+    let unit = if stage.sessions.is_some() { "session" } else { "request" };
+    let remedy = format!(
+        "Raise --requests or --duration until the stage lasts at least ten times as long as a {unit}."
+    );
     Some(Warning::new(WarningCode::NotSteady, message, remedy))
 }
 

@@ -4,6 +4,7 @@ mod client;
 mod evidence;
 mod load;
 mod replies;
+mod sessions;
 mod tokens;
 mod types;
 
@@ -21,6 +22,7 @@ const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     load::rate_limited,
     load::rate_not_reached,
     load::stopped_early,
+    sessions::too_few_sessions,
     load::model_reloaded,
     tokens::cached_beyond_plan,
     tokens::repeated_prompts,
@@ -32,6 +34,8 @@ const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     replies::several_choices,
     replies::failed_past_eos,
     tokens::estimated_tokens,
+    sessions::held_tool_calls,
+    sessions::sessions_cut_off,
     load::not_steady,
     load::too_few_samples,
 ];

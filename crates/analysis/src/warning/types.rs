@@ -36,6 +36,10 @@ words! {
         SeveralChoices = "several_choices",
         FailedPastEos = "failed_past_eos",
         DelayedAckStall = "delayed_ack_stall",
+        SessionsCutOff = "sessions_cut_off",
+        TooFewSessions = "too_few_sessions",
+        HeldToolCalls = "held_tool_calls",
+        ShortTrials = "short_trials",
     }
 }
 

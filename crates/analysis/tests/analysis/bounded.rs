@@ -30,6 +30,7 @@ fn scattered(count: u32) -> impl Iterator<Item = Exchange> {
     (0..count).map(move |at| {
         with(reply(f64::from(at * 7 % count) * 3.0, f64::from(at * 11 % count + 1), 4, 2.0), |it| {
             (it.request.plan.turn, it.request.plan.turns) = (at % 3, 3);
+            it.request.plan.conversation = (at / 3).into();
             it.request.plan.class = Some(format!("class {}", at % 20).into());
         })
     })

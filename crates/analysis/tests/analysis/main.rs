@@ -11,6 +11,7 @@ mod levels;
 mod metrics;
 mod robustness;
 mod schema;
+mod sessions;
 mod support;
 mod targets;
 mod warnings;

@@ -136,6 +136,7 @@ fn only_successes_have_latencies_and_warm_up_has_nothing() {
 fn turns_and_classes_have_their_own_figures() {
     let exchanges = back_to_back(6, |at, it| {
         let plan = &mut it.request.plan;
+        plan.conversation = (at / 4).into();
         (plan.turn, plan.turns, plan.class) = (at % 4, 4, Some(if at < 4 { "rag" } else { "chat" }.into()));
         (plan.shared_tokens, it.request.cached_tokens) = (Some(if at == 0 { 0 } else { 50 }), Some(25));
         it.request.sent = it.request.sent.map(|sent| sent + ms(f64::from(at % 4)));

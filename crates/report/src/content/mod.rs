@@ -8,6 +8,7 @@ mod prompt;
 mod restated;
 mod run_view;
 mod server;
+mod sessions;
 mod stage;
 mod stages;
 mod verdicts;
@@ -17,10 +18,11 @@ use distinct::distinct;
 pub use overview::overview;
 pub use restated::restatement;
 pub use server::diagnosis;
+pub use sessions::pause_label;
 use stage::percentiles;
 pub use stage::{Tile, tiles};
 pub use stages::{LabelledStage, label_stages};
-pub use verdicts::{errors, result, warnings};
+pub use verdicts::{errors, result, sessions_carried, warnings};
 
 use crate::RunView;
 use crate::document::{Block, Tone, section};
@@ -34,6 +36,7 @@ pub fn run(run: RunView) -> Vec<Block> {
     let mut blocks = vec![Block::heading(run.title())];
     blocks.extend((!run.summary.workload.is_empty()).then(|| Block::aside(run.workload())));
     blocks.extend(run.simulated().then(|| Block::text(Tone::Warn.of(SIMULATED))));
+    blocks.extend(sessions_carried(run.summary));
     match stages.as_slice() {
         [] => blocks.push(Block::text("No stage ran.")),
         _ if run.is_small_prompt_run() => blocks.extend(prompt::tables(&stages)),
@@ -44,14 +47,18 @@ pub fn run(run: RunView) -> Vec<Block> {
         }
         _ => {
             blocks.push(Block::Table(overview(&stages)));
+            blocks.extend(sessions::overview(&stages));
             blocks.extend(parts::thinking(&stages));
         }
     }
     if !run.is_small_prompt_run() {
         blocks.extend(server::time_table(&stages));
     }
+    blocks.extend(sessions::longest_path(&stages));
     blocks.extend(parts::by_turn_and_class(&stages));
+    blocks.extend(sessions::cache_by_pause(&stages));
     blocks.extend(parts::optional_figures(&stages));
+    blocks.extend(sessions::findings(&stages));
     blocks.extend(parts::model_loading(&stages));
     blocks.extend(section("Diagnosis", server::diagnosis(&stages)));
     blocks.extend(verdicts::targets(&stages));
@@ -71,6 +78,13 @@ pub fn stage_phases(stage: &LabelledStage) -> Vec<Block> {
         parts::thinking(only),
     ]
     .concat()
+}
+
+/// What the HTML report says of a stage's sessions, beside their charts.
+pub fn stage_sessions(stage: &LabelledStage) -> Vec<Block> {
+    let only = std::slice::from_ref(stage);
+    let totals = sessions::totals(stage.stage).into_iter().chain(sessions::findings(only));
+    [totals.collect(), sessions::longest_path(only), sessions::cache_by_pause(only)].concat()
 }
 
 /// The tables that the HTML report shows below a stage's charts.
@@ -94,6 +108,7 @@ pub fn overlay(runs: &[RunView]) -> Vec<Block> {
     let mut blocks = vec![Block::heading(plural(runs.len() as u64, "run"))];
     blocks.extend(mixed_workloads(runs).map(|note| Block::text(Tone::Warn.of(note))));
     blocks.push(Block::Table(overview(&stages)));
+    blocks.extend(sessions::overview(&stages));
     blocks.extend(errors(&stages));
     blocks
 }

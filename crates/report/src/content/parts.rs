@@ -1,11 +1,11 @@
 //! The parts of a stage that only some runs have: thinking, turns, classes, caches and cost.
 
-use analysis::summary::Figures;
+use analysis::summary::{Figures, TurnRangeSummary};
 use analysis::{Metric, StageSummary, Stat};
 use record::TokenSource;
 
 use super::distinct;
-use super::stages::{LabelledStage, figure, label_columns};
+use super::stages::{LabelledStage, figure, label_columns, last_of_each_model, stage_heading};
 use crate::document::{Block, Column, TableBuilder, Tone, section};
 use crate::numbers::{amount, count, ms, number, percent};
 
@@ -135,26 +135,19 @@ pub fn figures(title: &str, rows: &[(String, &Figures)], rates: bool) -> Block {
         .block()
 }
 
-/// The last stage of each model that had a success. Only the HTML report has room for all stages.
-fn last_of_each_model<'a, 'b>(
-    stages: &'a [LabelledStage<'b>],
-) -> impl Iterator<Item = &'a LabelledStage<'b>> {
-    let models = distinct(stages.iter().map(|labelled| &labelled.stage.model)).into_iter();
-    models.filter_map(|model| {
-        stages.iter().rfind(|labelled| labelled.stage.model == *model && labelled.stage.requests.ok > 0)
-    })
-}
-
-/// `heading`, with the stage's label if there are several stages.
-fn stage_heading(heading: &str, labelled: &LabelledStage, stages: &[LabelledStage]) -> String {
-    if stages.len() > 1 { format!("{heading} ({})", labelled.label()) } else { heading.into() }
+fn turn_range(&TurnRangeSummary { first_turn, last_turn, .. }: &TurnRangeSummary) -> String {
+    if first_turn == last_turn { first_turn.to_string() } else { format!("{first_turn} to {last_turn}") }
 }
 
 pub fn by_turn_and_class(stages: &[LabelledStage]) -> Vec<Block> {
     let mut blocks = Vec::new();
     for labelled in last_of_each_model(stages) {
         let stage = labelled.stage;
-        let turns: Vec<_> = stage.by_turn.iter().map(|turn| (turn.turn.to_string(), &turn.figures)).collect();
+        let turns: Vec<_> = if stage.by_turn_range.is_empty() {
+            stage.by_turn.iter().map(|turn| (turn.turn.to_string(), &turn.figures)).collect()
+        } else {
+            stage.by_turn_range.iter().map(|range| (turn_range(range), &range.figures)).collect()
+        };
         let classes: Vec<_> =
             stage.by_class.iter().map(|class| (class.class.clone(), &class.figures)).collect();
         let turns = (!turns.is_empty()).then(|| figures("Turn", &turns, false));

@@ -24,7 +24,7 @@ fn stage(run: &str, stage: &RestatedStage) -> Vec<Block> {
     let outcomes = format!("{} of {} succeeded", count(stage.requests.ok), count(stage.requests.planned));
     let totals = Block::text(rates.chain([outcomes]).collect::<Vec<_>>().join(" · "));
     let table = (stage.requests.ok > 0).then(|| table.block());
-    section(format!("{run} · {} · {}", stage.model, stage.load.label), table.into_iter().chain([totals]))
+    section(format!("{run} · {} · {}", stage.model, stage.load.in_words()), table.into_iter().chain([totals]))
 }
 
 /// Named runs, all under the formulas of one tool.

@@ -27,7 +27,7 @@ impl<'a> RunView<'a> {
     pub(crate) fn title(&self) -> String {
         let stages = &self.summary.stages;
         let models = distinct(stages.iter().map(|stage| stage.model.as_str()));
-        let loads = distinct(stages.iter().map(|stage| stage.load.label.as_str()));
+        let loads = distinct(stages.iter().map(|stage| stage.load.in_words()));
         let parts = [
             Some(if models.len() > 1 { plural(models.len() as u64, "model") } else { models.concat() }),
             (loads.len() == 1).then(|| loads.concat()),

@@ -3,6 +3,7 @@
 use analysis::{Metric, StageSummary, Stat};
 use serde::Serialize;
 
+use super::sessions;
 use crate::document::{Block, Column, Span, TableBuilder, Tone, section};
 use crate::numbers::{count, format_of, ms, number, plural, range};
 use crate::text::capitalised;
@@ -22,13 +23,16 @@ fn name(metric: Metric) -> String {
     }
 }
 
+/// A row of the percentiles: its name, the formatter of its unit, and its figures.
+type Distribution = (String, fn(f64) -> String, Stat);
+
 /// The main metrics by percentile, or `all` that were measured.
 pub fn percentiles(stage: &StageSummary, all: bool) -> Option<Block> {
     let thinks = stage.reasoning_ttft_ms.is_some();
     let waited = stage.send_lag_ms.is_some_and(|lag| lag.p99 > NOTABLE_SEND_LAG_MS)
         && stage.load.concurrency.is_none();
     let shown = |metric: &Metric| match metric {
-        Metric::Ttft | Metric::Tpot | Metric::Itl | Metric::E2e => true,
+        Metric::Ttft | Metric::Tpot | Metric::Itl | Metric::E2e | Metric::ToolCall => true,
         Metric::InputTokens | Metric::OutputTokens => true,
         Metric::Ttfo => thinks,
         Metric::TtfoFromDue | Metric::AnswerTime | Metric::AnswerRate | Metric::AnswerTokens => all && thinks,
@@ -36,12 +40,17 @@ pub fn percentiles(stage: &StageSummary, all: bool) -> Option<Block> {
         _ => all,
     };
     let metrics = Metric::ALL.iter().copied().filter(shown);
-    let rows: Vec<_> = metrics.filter_map(|metric| Some((metric, stage.stat(metric)?))).collect();
+    let mut rows: Vec<Distribution> =
+        metrics.filter_map(|metric| Some((name(metric), format_of(metric), stage.stat(metric)?))).collect();
+    if let Some(stat) = stage.session_ms {
+        let first_count = rows.iter().position(|(label, ..)| *label == name(Metric::InputTokens));
+        rows.insert(first_count.unwrap_or(rows.len()), ("Whole session".into(), ms, stat));
+    }
     let cell = |tone: Tone, pick: fn(&Stat) -> f64| {
-        move |(metric, stat): &(Metric, Stat)| Some(tone.of(format_of(*metric)(pick(stat))))
+        move |(_, format, stat): &Distribution| Some(tone.of(format(pick(stat))))
     };
     let table = TableBuilder::new(&rows)
-        .column(Column::label(""), |(metric, _)| Some(name(*metric)))
+        .column(Column::label(""), |(label, ..)| Some(label.clone()))
         .column(Column::figure("", "mean").drop_order(1), cell(Tone::Plain, |stat| stat.mean))
         .column(Column::figure("", "min"), |row| cell(Tone::Plain, |stat| stat.min)(row).filter(|_| all))
         .column(Column::figure("", "median"), cell(Tone::Strong, |stat| stat.p50))
@@ -49,7 +58,7 @@ pub fn percentiles(stage: &StageSummary, all: bool) -> Option<Block> {
         .column(Column::figure("", "p95"), |row| cell(Tone::Plain, |stat| stat.p95)(row).filter(|_| all))
         .column(Column::figure("", "p99"), cell(Tone::Plain, |stat| stat.p99))
         .column(Column::figure("", "max").drop_order(3), cell(Tone::Plain, |stat| stat.max))
-        .column(Column::figure("", "count"), |(_, stat)| all.then(|| Tone::Faint.of(count(stat.count))));
+        .column(Column::figure("", "count"), |(.., stat)| all.then(|| Tone::Faint.of(count(stat.count))));
     (!rows.is_empty()).then(|| table.block())
 }
 
@@ -96,7 +105,8 @@ pub fn totals(stage: &StageSummary) -> Vec<Block> {
     let steady = stage.steady.as_ref().and_then(|steady| steady.figures.output_tokens_per_s);
     let steady = steady.map(|rate| format!("{} output tokens/s without ramp-up and drain", number(rate)));
     let lines = [rates, steady.into_iter().map(Span::from).collect(), outcomes];
-    lines.into_iter().filter(|spans| !spans.is_empty()).map(|spans| Block::Text { spans }).collect()
+    let lines = lines.into_iter().filter(|spans| !spans.is_empty()).map(|spans| Block::Text { spans });
+    lines.chain(sessions::totals(stage)).collect()
 }
 
 /// The whole stage beside its steady part.
@@ -155,5 +165,9 @@ pub fn tiles(stage: &StageSummary) -> Vec<Tile> {
             .chain(stage.duration_s.map(|s| format!("in {}", ms(s * 1000.0))))
             .collect(),
     };
-    throughput.into_iter().chain(latencies).chain([outcomes]).collect()
+    let session = stage.sessions.zip(stage.session_ms).map(|(all, time)| {
+        let finished = format!("{} of {}", count(all.ok), plural(all.planned, "session"));
+        tile("Whole session, median", ms(time.p50), [Some(finished), bounds("session_ms.p50", ms)])
+    });
+    throughput.into_iter().chain(latencies).chain(session).chain([outcomes]).collect()
 }

@@ -1,7 +1,7 @@
 //! Labels stages by what tells them apart, for tables and sentences that cover several.
 
 use analysis::{Metric, StageSummary, Stat};
-use record::excerpt;
+use record::{LoadUnit, excerpt};
 
 use super::distinct;
 use crate::RunView;
@@ -79,7 +79,7 @@ pub fn label_stages<'a>(runs: &[RunView<'a>]) -> Vec<LabelledStage<'a>> {
     let all = || runs.iter().flat_map(|run| &run.summary.stages);
     let varying = |part: fn(&StageSummary) -> String| (distinct(all().map(part)).len() > 1).then_some(part);
     let model = varying(|stage| stage.model.clone());
-    let load = varying(|stage| stage.load.label.clone());
+    let load = varying(|stage| stage.load.in_words());
     let repeat = varying(|stage| (u64::from(stage.repeat) + 1).to_string());
     let mut labelled = Vec::new();
     for (run_index, run) in runs.iter().enumerate() {
@@ -110,16 +110,23 @@ pub fn label_stages<'a>(runs: &[RunView<'a>]) -> Vec<LabelledStage<'a>> {
 
 /// A table that starts with the columns that tell `stages` apart.
 pub fn label_columns<'a, 'b>(stages: &'a [LabelledStage<'b>]) -> TableBuilder<'a, LabelledStage<'b>> {
-    let closed_loop = stages.iter().all(|labelled| labelled.stage.load.concurrency.is_some());
+    let all_at_once = |unit| {
+        stages
+            .iter()
+            .all(|labelled| labelled.stage.load.concurrency.is_some() && labelled.stage.load.unit == unit)
+    };
+    let titles = [(LoadUnit::Requests, "Concurrency"), (LoadUnit::Sessions, "Sessions at once")];
+    let closed_loop = titles.into_iter().find(|(unit, _)| all_at_once(*unit)).map(|(_, title)| title);
     let load = |labelled: &LabelledStage| {
-        let label = labelled.load.as_deref()?;
-        let label = if closed_loop { label.trim_start_matches("concurrency ") } else { label };
+        let label = labelled.load.clone()?;
+        let label =
+            closed_loop.and(labelled.stage.load.concurrency).map_or(label, |streams| streams.to_string());
         Some(if labelled.is_knee() { Tone::Strong.of(format!("{label} (knee)")) } else { label.into() })
     };
     TableBuilder::new(stages)
         .column(Column::label("Run"), |labelled| labelled.run_name.clone())
         .column(Column::label("Model"), |labelled| labelled.model.clone())
-        .column(Column::label(if closed_loop { "Concurrency" } else { "Load" }), load)
+        .column(Column::label(closed_loop.unwrap_or("Load")), load)
         .column(Column::label("Tokens"), |labelled| labelled.lengths.clone())
         .column(Column::label("Repeat"), |labelled| labelled.repeat.clone())
 }
@@ -127,4 +134,25 @@ pub fn label_columns<'a, 'b>(stages: &'a [LabelledStage<'b>]) -> TableBuilder<'a
 /// One figure of a metric, formatted in the metric's unit.
 pub fn figure(stage: &StageSummary, metric: Metric, pick: fn(Stat) -> f64) -> Option<String> {
     stage.stat(metric).map(pick).map(format_of(metric))
+}
+
+/// The last stage of each model that had a success. Only the HTML report has room for all stages. A capacity search's
+/// trials are in order of load, and the last one that met the targets says the most.
+pub fn last_of_each_model<'a, 'b>(
+    stages: &'a [LabelledStage<'b>],
+) -> impl Iterator<Item = &'a LabelledStage<'b>> {
+    let models = distinct(stages.iter().map(|labelled| &labelled.stage.model)).into_iter();
+    models.filter_map(|model| {
+        let mut served =
+            stages.iter().filter(|labelled| labelled.stage.model == *model && labelled.stage.requests.ok > 0);
+        let passed = served.clone().rfind(|LabelledStage { run, stage, .. }| {
+            run.summary.capacity.is_some() && stage.slo.as_ref().is_some_and(|slo| slo.met)
+        });
+        passed.or_else(|| served.next_back())
+    })
+}
+
+/// `heading`, with the stage's label if there are several stages.
+pub fn stage_heading(heading: &str, labelled: &LabelledStage, stages: &[LabelledStage]) -> String {
+    if stages.len() > 1 { format!("{heading} ({})", labelled.label()) } else { heading.into() }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use analysis::summary::SloVerdict;
-use analysis::{Capacity, Level, Summary, Warning};
-use record::{By, Stop, excerpt};
+use analysis::summary::{CapacityUnit, SloVerdict};
+use analysis::{Capacity, Level, Summary, Warning, WarningCode};
+use record::{By, LoadUnit, Stop, excerpt};
 
 use super::distinct;
 use super::stages::{LabelledStage, label_stages, location};
@@ -50,23 +50,57 @@ pub fn targets(stages: &[LabelledStage]) -> Vec<Block> {
     section("Targets", [Some(table.block()), goodput, from_due, misses].into_iter().flatten())
 }
 
-fn load(by: By, value: f64) -> String {
-    match by {
-        By::Rate => format!("{} requests/s", number(value)),
-        By::Concurrency => format!("concurrency {}", amount(value)),
+fn load(by: By, unit: LoadUnit, value: f64) -> String {
+    match (by, unit) {
+        (By::Rate, _) => format!("{} {unit}/s", number(value)),
+        (By::Concurrency, LoadUnit::Requests) => format!("concurrency {}", amount(value)),
+        (By::Concurrency, LoadUnit::Sessions) => {
+            format!("{} session{} at once", amount(value), if value == 1.0 { "" } else { "s" })
+        }
     }
 }
 
+/// Such as `, or 2.5 for each of its 8 GPUs`; empty where their number is unknown.
+fn per_gpu(capacity: &Capacity) -> String {
+    match capacity.per_gpu.zip(capacity.gpus) {
+        None => String::new(),
+        Some((_, 1)) => " on 1 GPU".into(),
+        Some((each, gpus)) => format!(", or {} for each of {gpus} GPUs", amount(each)),
+    }
+}
+
+/// The answer to "how many agents can this server carry?", for a search that asked it.
+pub fn sessions_carried(summary: &Summary) -> Option<Block> {
+    let capacity = summary.capacity.as_ref();
+    let capacity =
+        capacity.filter(|it| it.by == By::Concurrency && it.unit == Some(CapacityUnit::Sessions))?;
+    let Some(value) = capacity.value else {
+        return Some(Block::text(
+            Tone::Bad.of("This server was not shown to carry even one agent within the targets."),
+        ));
+    };
+    let short_trials = summary.warnings.iter().any(|warning| warning.code == WarningCode::ShortTrials);
+    let answer = format!(
+        "This server can carry {}{} (sessions at once) within the targets{}.",
+        if capacity.high.is_none() { "at least " } else { "" },
+        plural(value as u64, "agent"),
+        per_gpu(capacity)
+    );
+    let doubt = short_trials
+        .then(|| Tone::Warn.of("It may be fewer, as the trials were too short for these sessions."));
+    Some(Block::Text { spans: [Tone::Strong.of(answer)].into_iter().chain(doubt).collect() })
+}
+
 fn capacity(capacity: &Capacity) -> Vec<Block> {
-    let at = |value| load(capacity.by, value);
+    let at = |value| load(capacity.by, LoadUnit::of(capacity.unit == Some(CapacityUnit::Sessions)), value);
     let (lead, bounds) = match (capacity.value, capacity.low, capacity.high) {
         (None, ..) => (Tone::Bad.of("Capacity: none."), "No load that was tried met the targets.".into()),
         (Some(value), _, None) => (
-            Tone::Strong.of(format!("Capacity: at least {}.", at(value))),
+            Tone::Strong.of(format!("Capacity: at least {}{}.", at(value), per_gpu(capacity))),
             "No higher load was shown to miss.".into(),
         ),
         (Some(value), low, Some(high)) => (
-            Tone::Strong.of(format!("Capacity: {}.", at(value))),
+            Tone::Strong.of(format!("Capacity: {}{}.", at(value), per_gpu(capacity))),
             format!("The limit lies between {} and {}.", amount(low.unwrap_or(value)), amount(high)),
         ),
     };
@@ -78,6 +112,10 @@ fn capacity(capacity: &Capacity) -> Vec<Block> {
     let mut blocks = vec![Block::item(lead, sentences.join(" "))];
     blocks
         .extend(capacity.evidence.iter().map(|evidence| Block::item(Tone::Strong.of("Evidence:"), evidence)));
+    if capacity.by == By::Concurrency && capacity.unit == Some(CapacityUnit::Sessions) {
+        blocks
+            .push(Block::aside("A trial's verdict leaves out its opening requests, which all come at once."));
+    }
     blocks.extend(capacity.note.iter().map(|note| Block::item(Tone::Warn.of("Note:"), note)));
     blocks
 }
@@ -95,11 +133,12 @@ fn answer(summary: &Summary) -> Vec<Block> {
     let knee = summary.knees().map(|knee| {
         let stage = stages.iter().find(|labelled| labelled.stage.index == knee.stage);
         let rate = stage.and_then(|labelled| labelled.stage.output_tokens_per_s);
+        let unit = stage.map(|labelled| labelled.stage.load.unit).unwrap_or_default();
         let curve = stage.map(LabelledStage::curve).filter(|curve| !curve.is_empty());
         let curve = curve.map(|curve| format!(" ({curve})")).unwrap_or_default();
         let gives =
             rate.map(|rate| format!("It gives {} output tokens/s. ", number(rate))).unwrap_or_default();
-        let lead = Tone::Strong.of(format!("Knee{curve}: {}.", load(knee.by, knee.value)));
+        let lead = Tone::Strong.of(format!("Knee{curve}: {}.", load(knee.by, unit, knee.value)));
         Block::item(lead, format!("{gives}More load buys little throughput for much latency."))
     });
     summary.capacity.iter().flat_map(capacity).chain(knee).collect()

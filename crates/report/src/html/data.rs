@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use analysis::summary::PauseBin;
 use analysis::{Metric, StageDetail, StageSummary};
 use record::{Quantity, printable};
 use serde::Serialize;
@@ -57,6 +58,9 @@ struct Stage<'a> {
     tiles: Vec<Tile>,
 
     phases: Vec<Block>,
+    sessions: Vec<Block>,
+    /// Each bin with its label.
+    cache_by_pause: Vec<(String, PauseBin)>,
     tables: Vec<Block>,
     detail: Option<ChartData<'a>>,
 }
@@ -69,6 +73,7 @@ struct ChartData<'a> {
     /// Times and values, by quantity.
     server: BTreeMap<Quantity, Vec<(f64, f64)>>,
     timeline: Vec<TimelineBar<'a>>,
+    sessions: &'a [analysis::detail::SessionTimeline],
 }
 
 /// A request's index, its due, send, first token, first answer token and end times, and its outcome.
@@ -114,7 +119,10 @@ impl Run {
             workload: printable(&run.workload()),
             started_ms: info.map(|info| info.origin_unix_ns / 1_000_000).filter(|ms| *ms > 0),
             tags: summary.tags.iter().map(|(key, value)| (printable(key), printable(value))).collect(),
-            verdicts: content::result(summary),
+            verdicts: content::sessions_carried(summary)
+                .into_iter()
+                .chain(content::result(summary))
+                .collect(),
             warnings: content::warnings(summary, ""),
             diagnosis: content::diagnosis(&stages),
             errors: content::errors(&stages),
@@ -148,7 +156,7 @@ impl<'a> Stage<'a> {
             run: labelled.run_index,
             model: printable(&stage.model),
             label: printable(&labelled.label()),
-            load: printable(&stage.load.label),
+            load: printable(&stage.load.in_words()),
             curve: printable(&labelled.curve()),
             level: stage.load.rate.or(stage.load.concurrency.map(f64::from)),
             closed_loop: stage.load.concurrency.is_some(),
@@ -160,6 +168,12 @@ impl<'a> Stage<'a> {
             tiles: content::tiles(stage),
 
             phases: content::stage_phases(labelled),
+            sessions: content::stage_sessions(labelled),
+            cache_by_pause: stage
+                .cache_by_pause
+                .iter()
+                .map(|bin| (content::pause_label(bin), *bin))
+                .collect(),
             tables: content::stage_tables(labelled),
             detail: labelled.run.detail_of(stage).map(ChartData::of),
         }
@@ -187,6 +201,7 @@ impl<'a> ChartData<'a> {
             distributions: &detail.distributions,
             series: &detail.series,
             timeline: timeline.collect(),
+            sessions: &detail.sessions,
         }
     }
 }

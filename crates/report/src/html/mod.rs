@@ -12,7 +12,7 @@ const STYLES: [&str; 2] =
 const UPLOT: &str = include_str!("../../web/vendor/uPlot.iife.min.js");
 const UPLOT_LICENCE: &str = include_str!("../../web/vendor/uPlot.LICENSE");
 /// Each module comes after those that it imports.
-const MODULES: [&str; 8] = [
+const MODULES: [&str; 9] = [
     include_str!("../../web/src/dom.js"),
     include_str!("../../web/src/format.js"),
     include_str!("../../web/src/chart.js"),
@@ -20,6 +20,7 @@ const MODULES: [&str; 8] = [
     include_str!("../../web/src/curves.js"),
     include_str!("../../web/src/distributions.js"),
     include_str!("../../web/src/time.js"),
+    include_str!("../../web/src/sessions.js"),
     include_str!("../../web/src/main.js"),
 ];
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use analysis::Metric;
-use record::{Entry, ErrorKind, Exchange, Nanos, Outcome, Planned, Quantity, Scrape, StageRecord};
+use record::{Entry, ErrorKind, Exchange, LoadUnit, Nanos, Outcome, Planned, Quantity, Scrape, StageRecord};
 use record::{excerpt, printable};
 
 use super::line;
@@ -59,6 +59,8 @@ struct Stage {
 #[derive(Default)]
 struct Observed {
     warm_up: bool,
+    /// A session of several steps has begun.
+    has_sessions: bool,
     /// When the first measured request was due.
     measured_from: Option<Nanos>,
     last_success: Nanos,
@@ -140,6 +142,7 @@ impl Stage {
 
     fn came_due(&mut self, plan: &Planned, due: Nanos) {
         self.observed.warm_up |= plan.warmup;
+        self.observed.has_sessions |= plan.turns > 1;
         if !plan.warmup {
             self.observed.measured_from = Some(self.observed.measured_from.map_or(due, |from| from.min(due)));
         }
@@ -269,7 +272,7 @@ impl Stage {
         Status {
             position: None,
             model: printable(&plan.model),
-            load: plan.load.to_string(),
+            load: plan.load.in_words(LoadUnit::of(observed.has_sessions)),
             elapsed_s: self.elapsed_s(now).max(0.0),
             warming_up: observed.warm_up && observed.measured_from.is_none(),
             draining: fraction == Some(1.0) && oldest.is_some(),

@@ -128,6 +128,43 @@ fn each_extra_shows_where_it_applies() {
 }
 
 #[test]
+fn sessions_show_their_path_their_cache_and_their_calls() {
+    let mut only = stage(0, "llama-8b", 8);
+    only.load.unit = record::LoadUnit::Sessions;
+    only.sessions = Some(Sessions { planned: 12, ok: 9, failed: 1, cancelled: 2 });
+    (only.sessions_per_s, only.mean_open_sessions) = (Some(0.3), Some(7.9));
+    (only.session_ms, only.tool_call_ms) = (around(20_000.0), around(1500.0));
+    let (prefill_ms, decode_ms) = (Some(2000.0), Some(8000.0));
+    only.session_path = Some(SessionPath {
+        steps: 6.5,
+        prefill_ms,
+        decode_ms,
+        pause_ms: 11_990.0,
+        client_ms: 10.0,
+        ..Default::default()
+    });
+    only.pauses = Some(Pauses { total_s: 600.0, cut: 3, cut_s: 9000.0 });
+    only.tool_calls = Some(ToolCallSummary { replies: 80, count: 100, parsed: 97, parsed_share: 0.97 });
+    only.prefilled_again =
+        Some(PrefilledAgain { requests: 4, tokens: 400_000, share: 0.8, time_s: Some(20.0) });
+    let bins = [(0.0, Some(0.1), 0.97), (30.0, Some(60.0), 0.6), (3600.0, None, 0.1)];
+    let bin = |(from_s, to_s, hits)| PauseBin {
+        from_s,
+        to_s,
+        requests: 4,
+        planned: Some(0.98),
+        reported: Some(hits),
+        ..Default::default()
+    };
+    only.cache_by_pause = bins.map(bin).into();
+    let figures = Figures { requests: only.requests, ttft_ms: only.ttft_ms, ..Figures::default() };
+    let range =
+        |(first_turn, last_turn)| TurnRangeSummary { first_turn, last_turn, figures: figures.clone() };
+    only.by_turn_range = [(1, 1), (513, 1000)].map(range).into();
+    insta::assert_snapshot!("sessions", shown(&run(vec![only])));
+}
+
+#[test]
 fn a_sweep_has_a_row_for_each_stage_and_says_each_thing_once() {
     insta::assert_snapshot!("sweep", shown(&sweep()) + "\n" + &terminal::warnings(&sweep(), PLAIN));
 }

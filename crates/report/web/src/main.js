@@ -5,6 +5,7 @@ import { filterBar, filtersOf, passes, picker } from "./controls.js";
 import { curveCharts, curveColours } from "./curves.js";
 import { distributionCharts } from "./distributions.js";
 import { blockOf, el, tableOf, tableRow, spanOf } from "./dom.js";
+import { pauseChart, sessionCharts } from "./sessions.js";
 import { timeCharts, timelineChart } from "./time.js";
 
 /** @import { Block, Child, Report, Run, Stage } from "./types" */
@@ -150,6 +151,15 @@ function stageTable(stages, chosen) {
   return table;
 }
 
+/** @param {Stage} stage */
+function sessionParts(stage) {
+  const timelines = sessionCharts(stage);
+  const hint =
+    timelines.length > 0 &&
+    el("p", "faint", "Drag across a timeline to zoom in, and double-click to zoom out.");
+  return [cards(stage.sessions), pauseChart(stage), timelines, hint];
+}
+
 /** @param {Run} run */
 function runDetails({ command, facts }) {
   const list = el("dl", "", ...facts.map(([name, value]) => [el("dt", "faint", name), el("dd", "", value)]));
@@ -201,6 +211,7 @@ function results(stages, chosen, runs) {
       section("Distributions", distributionCharts(chosen, stages)),
       section("Over time", timeCharts(chosen)),
       section("Where the time went", cards(chosen.phases)),
+      section("Sessions", sessionParts(chosen)),
       section("Request timeline", [timelineChart(chosen)]),
       section("All figures", cards(chosen.tables)),
     ),

@@ -59,6 +59,11 @@ export interface Stage {
   tiles: { label: string; value: Span; notes: string[] }[];
 
   phases: Block[];
+  sessions: Block[];
+  cache_by_pause: [
+    label: string,
+    bin: { requests: number; planned: number | null; reported: number | null },
+  ][];
   tables: Block[];
   detail: Detail | null;
 }
@@ -82,6 +87,32 @@ export interface Detail {
   /** Keyed by quantity, such as `queued` or `kv_cache_use`. */
   server: Record<string, [at_s: number, value: number][]>;
   timeline: TimelineBar[];
+  sessions: SessionTimeline[];
+}
+
+export interface SessionTimeline {
+  session: number;
+  reason: string;
+  outcome: "ok" | "failed" | "cancelled";
+  step_count: number;
+  steps: TimelineStep[];
+}
+
+/** Times are seconds from the session's first send. */
+export interface TimelineStep {
+  turn: number;
+  agent: number;
+  ready_s: number;
+  due_s: number;
+  sent_s: number | null;
+  queue_s: number | null;
+  first_s: number | null;
+  last_s: number;
+  outcome: string;
+  on_longest_path: boolean;
+  input_tokens: number | null;
+  cached_tokens: number | null;
+  prefilled_again_tokens: number | null;
 }
 
 export interface Distribution {

@@ -50,14 +50,19 @@ pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<Searc
         arrival: spec.arrival.unwrap_or(ArrivalProcess::Poisson),
         budget: budget.into(),
         max_load,
+        session_steps: checked.workload.mean_turns(),
     })
 }
 
 pub(super) fn description(checked: &CheckedSpec, bounds: &SearchSettings) -> String {
     let targets = checked.spec.gates.slo.as_ref().map(ToString::to_string).unwrap_or_default();
+    let load = match (bounds.by, checked.workload.has_turns()) {
+        (By::Concurrency, true) => "number of sessions at once",
+        (By::Rate, true) => "rate of sessions",
+        (by, false) => by.as_str(),
+    };
     format!(
-        "the highest {} that meets {targets}, in at most {}",
-        bounds.by,
+        "the highest {load} that meets {targets}, in at most {}",
         format_duration(bounds.budget.duration())
     )
 }

@@ -52,10 +52,10 @@ impl LoadPlan {
     }
 
     /// The levels that are known before the server is asked; none for a search.
-    pub fn known_levels(&self) -> Vec<Level> {
+    pub fn known_levels(&self, checked: &CheckedSpec) -> Vec<Level> {
         match self {
             Self::Fixed(levels) => levels.clone(),
-            Self::QuickLook => quick::levels().collect(),
+            Self::QuickLook => quick::levels(checked).collect(),
             Self::Sweep(_) | Self::Capacity { .. } => Vec::new(),
         }
     }

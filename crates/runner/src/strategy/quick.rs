@@ -10,7 +10,7 @@ use super::interface::Strategy;
 use crate::arm::Arm;
 use crate::checked::CheckedSpec;
 use crate::context::RunContext;
-use crate::level::Level;
+use crate::level::{Level, requests_per_stream};
 
 const CONCURRENCIES: [u32; 3] = [1, 4, 16];
 const STAGE_DURATION: Nanos = Nanos::from_millis(12_000);
@@ -29,9 +29,10 @@ pub(super) struct QuickLook {
     has_failures: bool,
 }
 
-pub(super) fn levels() -> impl Iterator<Item = Level> {
-    CONCURRENCIES.into_iter().map(|streams| Level {
-        requests: Some(REQUESTS_PER_STREAM * u64::from(streams)),
+pub(super) fn levels(checked: &CheckedSpec) -> impl Iterator<Item = Level> {
+    let per_stream = requests_per_stream(REQUESTS_PER_STREAM, &checked.workload);
+    CONCURRENCIES.into_iter().map(move |streams| Level {
+        requests: Some(per_stream.saturating_mul(streams.into())),
         duration: Some(STAGE_DURATION),
         ..Level::new(Load::Concurrency(streams))
     })
@@ -52,7 +53,7 @@ impl QuickLook {
             (!is_quick(&LENGTHS[0])).then(|| LENGTHS.into_iter().find(is_quick).unwrap_or(LENGTHS[2]));
         // A hosted API charges for its tokens, so it is spared the last level.
         let count = CONCURRENCIES.len() - usize::from(profile(arm.server.target.engine).hosted);
-        let remaining = levels().take(count).map(|level| Level { default_lengths, ..level }).collect();
+        let remaining = levels(checked).take(count).map(|level| Level { default_lengths, ..level }).collect();
         Self { remaining, began: None, slowest: Nanos::ZERO, has_failures: false }
     }
 }

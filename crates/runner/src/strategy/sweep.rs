@@ -10,7 +10,7 @@ use super::interface::Strategy;
 use crate::checked::CheckedSpec;
 use crate::context::RunContext;
 use crate::error::{Result, require};
-use crate::level::Level;
+use crate::level::{Level, requests_per_stream};
 use crate::spec::{MAX_STREAMS, StageLength};
 
 /// Where the user gives no length, a level lasts at least this long, and at least as long as `MIN_ROUNDS` requests
@@ -24,6 +24,7 @@ const ENOUGH_REQUESTS_PER_STREAM: u64 = 20;
 pub(super) struct Sweep {
     length: StageLength,
     max_streams: u32,
+    requests_per_stream: u64,
     /// One level for each curve that is not finished. The first is the current one.
     curves: VecDeque<Level>,
     /// The current curve so far.
@@ -61,7 +62,8 @@ impl Sweep {
             .into_iter()
             .map(|lengths| Level { lengths, ..Level::one_stream() })
             .collect();
-        Self { length, max_streams, curves, stages: Vec::new(), running: None }
+        let requests_per_stream = requests_per_stream(ENOUGH_REQUESTS_PER_STREAM, &checked.workload);
+        Self { length, max_streams, requests_per_stream, curves, stages: Vec::new(), running: None }
     }
 
     /// The number of requests and the duration of the level with `streams`.
@@ -72,7 +74,7 @@ impl Sweep {
         let below = self.stages.iter().rfind(|stage| stage.load.concurrency < Some(streams));
         let request_ms = below.and_then(|stage| stage.e2e_ms).map_or(0.0, |e2e| e2e.mean);
         let duration = MIN_DURATION.max(Nanos::from_secs_f64(request_ms / 1e3 * MIN_ROUNDS));
-        (Some(ENOUGH_REQUESTS.max(ENOUGH_REQUESTS_PER_STREAM * u64::from(streams))), Some(duration))
+        (Some(ENOUGH_REQUESTS.max(self.requests_per_stream.saturating_mul(streams.into()))), Some(duration))
     }
 
     fn end_curve(&mut self) {

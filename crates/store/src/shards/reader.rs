@@ -46,6 +46,7 @@ fn shift(entry: &mut Entry, offset: Nanos) {
         Entry::Request(exchange) => {
             let request = &mut exchange.request;
             [&mut request.due, &mut request.ended].into_iter().chain(&mut request.sent).for_each(add_offset);
+            request.tool_calls.iter_mut().flat_map(|calls| &mut calls.first_whole).for_each(add_offset);
             exchange.chunks.iter_mut().map(|chunk| &mut chunk.at).for_each(add_offset);
         }
         Entry::Scrape(scrape) => add_offset(&mut scrape.at),

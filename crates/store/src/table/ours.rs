@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use analysis::{Metric, StageSummary};
+use analysis::{Metric, StageSummary, Stat};
 use serde_json::{Value, json};
 
 use super::grid::ColumnType::{self, Bool, Float, Int, Text};
@@ -86,8 +86,24 @@ const STAGE_COLUMNS: &[StageColumn] = &[
     StageColumn::new("cost_per_million_output_tokens", Float, "/cost/per_million_output_tokens"),
 ];
 
+/// These follow the metrics' columns. They are null for single requests, except `load_unit`.
+const SESSION_COLUMNS: &[StageColumn] = &[
+    StageColumn::new("load_unit", Text, "/load/unit"),
+    StageColumn::new("sessions_planned", Int, "/sessions/planned"),
+    StageColumn::new("sessions_ok", Int, "/sessions/ok"),
+    StageColumn::new("sessions_failed", Int, "/sessions/failed"),
+    StageColumn::new("sessions_cancelled", Int, "/sessions/cancelled"),
+    StageColumn::new("sessions_per_s", Float, "/sessions_per_s"),
+    StageColumn::new("mean_open_sessions", Float, "/mean_open_sessions"),
+    StageColumn::new("pauses_cut_s", Float, "/pauses/cut_s"),
+    StageColumn::new("prefilled_again_tokens", Int, "/prefilled_again/tokens"),
+    StageColumn::new("prefilled_again_time_s", Float, "/prefilled_again/time_s"),
+    StageColumn::new("tool_calls_parsed_share", Float, "/tool_calls/parsed_share"),
+];
+const SESSION_TIME: &str = "session_ms";
+
 /// Each has a column for every one of `STATISTICS`.
-const METRICS: [Metric; 11] = [
+const METRICS: [Metric; 12] = [
     Metric::Ttft,
     Metric::Ttfo,
     Metric::Tpot,
@@ -99,6 +115,7 @@ const METRICS: [Metric; 11] = [
     Metric::OutputTokens,
     Metric::ReasoningTokens,
     Metric::CachedTokens,
+    Metric::ToolCall,
 ];
 
 pub fn grid(runs: &[Collected]) -> Grid {
@@ -121,11 +138,12 @@ fn cells(run: &Collected, stage: &StageSummary, other_tags: &BTreeSet<&str>) -> 
     other_tags.iter().for_each(|tag| put(&format!("tag_{tag}"), Text, json!(run.tag(tag))));
     put("warmup", Bool, json!(run.warmups.contains(&stage.index)));
     STAGE_COLUMNS.iter().for_each(|column| put(column.name, column.column_type, lookup(column.pointer)));
-    for metric in METRICS {
+    for key in METRICS.map(Metric::as_str).into_iter().chain([SESSION_TIME]) {
         for statistic in STATISTICS {
-            put(&format!("{metric}_{statistic}"), Float, lookup(&format!("/{metric}/{statistic}")));
+            put(&format!("{key}_{statistic}"), Float, lookup(&format!("/{key}/{statistic}")));
         }
     }
+    SESSION_COLUMNS.iter().for_each(|column| put(column.name, column.column_type, lookup(column.pointer)));
     let warnings = run.summary.warnings.iter().chain(&stage.warnings);
     let codes: BTreeSet<&str> = warnings.map(|warning| warning.code.as_str()).collect();
     put("warnings", Text, json!(Vec::from_iter(codes).join(" ")));
@@ -183,8 +201,9 @@ fn read_stage(row: &Row) -> Result<StageSummary> {
     if row.get("requests_ok", Int)?.is_null() {
         return Err(Error::new(&row.location, "has no `requests_ok`"));
     }
-    let mut json = json!(StageSummary::default());
-    for column in STAGE_COLUMNS {
+    let sessions = (!row.get("sessions_planned", Int)?.is_null()).then(Default::default);
+    let mut json = json!(StageSummary { sessions, ..StageSummary::default() });
+    for column in STAGE_COLUMNS.iter().chain(SESSION_COLUMNS) {
         let value = row.get(column.name, column.column_type)?;
         if let Some(slot) = json.pointer_mut(column.pointer).filter(|_| !value.is_null()) {
             *slot = value;
@@ -193,9 +212,14 @@ fn read_stage(row: &Row) -> Result<StageSummary> {
     let mut stage: StageSummary =
         serde_json::from_value(json).context(&row.location, "has an impossible value")?;
     for metric in METRICS {
-        let cell = |name| Ok((name, row.get(&format!("{metric}_{name}"), Float)?));
-        let values: Value = STATISTICS.into_iter().map(cell).collect::<Result<_>>()?;
-        stage.set_stat(metric, build_stat(stage.requests.ok, |name| values[name].as_f64()));
+        stage.set_stat(metric, read_stat(row, metric.as_str(), stage.requests.ok)?);
     }
+    stage.session_ms = read_stat(row, SESSION_TIME, stage.sessions.map_or(0, |sessions| sessions.ok))?;
     Ok(stage)
+}
+
+fn read_stat(row: &Row, key: &str, count: u64) -> Result<Option<Stat>> {
+    let cell = |name| Ok((name, row.get(&format!("{key}_{name}"), Float)?));
+    let values: Value = STATISTICS.into_iter().map(cell).collect::<Result<_>>()?;
+    Ok(build_stat(count, |name| values[name].as_f64()))
 }

@@ -1,0 +1,59 @@
+//! Warnings that a stage's sessions, or its tool calls, are not what its figures suggest.
+
+use super::{Evidence, Warning, WarningCode};
+use crate::Metric;
+use crate::analyzer::tally::MAX_BUFFERED_SHARE;
+
+/// The share of sessions that may be left unfinished without a note, and without a warning.
+const UNFINISHED_SHARE_NOTE: f64 = 0.1;
+const UNFINISHED_SHARE_WARNING: f64 = 0.3;
+
+pub(super) fn sessions_cut_off(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
+    let sessions = stage.sessions?;
+    let share = sessions.cancelled as f64 / sessions.planned as f64;
+    let effect = match sessions.ok {
+        0 => "Their later steps, with the largest prompts, were never sent.",
+        _ => "Long ones are cut off most often, so the time and the rate of sessions are too low.",
+    };
+    (share > UNFINISHED_SHARE_NOTE).then(|| {
+        Warning::new(
+            WarningCode::SessionsCutOff,
+            format!("{} of {} sessions were left unfinished. {effect}", sessions.cancelled, sessions.planned),
+            "Run for several times as long as a session takes, or shorten the pauses with --max-pause.",
+        )
+        .note_unless(share > UNFINISHED_SHARE_WARNING)
+    })
+}
+
+/// `--requests` counts steps, so it can run out before every stream has a session.
+pub(super) fn too_few_sessions(Evidence { stage, info, .. }: &Evidence) -> Option<Warning> {
+    let (started, streams) = (stage.sessions?.planned, u64::from(stage.load.concurrency?));
+    let streams = info.shard.map_or(streams, |shard| shard.share(streams));
+    (started < streams).then(|| {
+        Warning::new(
+            WarningCode::TooFewSessions,
+            format!(
+                "Only {started} of the {streams} sessions that were to run at once ever started, so these are the \
+                 figures of a lighter load."
+            ),
+            "Give --duration, or raise --requests, which counts steps and not sessions.",
+        )
+    })
+}
+
+pub(super) fn held_tool_calls(evidence @ Evidence { accumulator, .. }: &Evidence) -> Option<Warning> {
+    let held = accumulator.tally.held_calls;
+    let has_target = evidence.has_target(&[Metric::Ttft, Metric::Ttfo, Metric::Tpot, Metric::Itl]);
+    held.exceeds(MAX_BUFFERED_SHARE).then(|| {
+        Warning::new(
+            WarningCode::HeldToolCalls,
+            format!(
+                "{} of {} replies were tool calls that came whole, as from a parser that holds them back. Their \
+                 TTFT includes the decoding, and they have no TPOT.",
+                held.part, held.whole
+            ),
+            "Set targets on the time to a whole call, such as --slo 'tool_call.p90<5s'.",
+        )
+        .note_unless(has_target)
+    })
+}

@@ -1,0 +1,59 @@
+//! The results of sessions, from runs against the simulator.
+
+use serde_json::json;
+
+use crate::support::{Scratch, number};
+
+#[test]
+fn a_server_repeats_no_prefill_with_a_large_cache_and_all_of_it_with_none() {
+    let flags = "-c 1 -n 12 --turns 3 --think-time 50ms --input-tokens 1000 --output-tokens 20";
+    let again = |cache_tokens: &str| {
+        let scratch = Scratch::new();
+        let sim = scratch.sim(&format!("--ttft 5ms --itl 1ms --prefill 50us --cache-tokens {cache_tokens}"));
+        scratch.call(&format!("run {} {flags} --out run", sim.url)).exits(0).says("1 session at once");
+        let stage = scratch.stage("run");
+        assert_eq!(stage["sessions"], json!({"planned": 4, "ok": 4, "failed": 0, "cancelled": 0}));
+        assert_eq!(stage["session_path"]["pause_ms"], 100.0);
+        stage["prefilled_again"].clone()
+    };
+    assert_eq!(again("unlimited")["tokens"], 0);
+    // Each session sends prompts of about 1,005 and 2,031 tokens again, and the simulator takes 50 µs for each.
+    let evicted = again("0");
+    let tokens = number(&evicted["tokens"]);
+    assert!(evicted["requests"] == 8 && (tokens / (4.0 * 3036.0) - 1.0).abs() < 0.02, "{evicted}");
+    assert!((number(&evicted["time_s"]) / (tokens * 50e-6) - 1.0).abs() < 0.3, "{evicted}");
+}
+
+#[test]
+fn capacity_opens_with_the_agents_that_a_server_can_carry() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant");
+    let flags = "--by concurrency --slo 'ttft.p90<5s' --turns 40 --think-time 100ms --input-tokens 8 --output-tokens 2";
+    let line = format!("capacity {} {flags} --max-load 4 --gpus 2 --budget 10s --out run", sim.url);
+    let output = scratch.call(&line).exits(0).says("short_trials");
+    let answer = "This server can carry at least 4 agents (sessions at once) within the targets, or 2 for each of 2 GPUs.";
+    let words = output.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.find(answer).is_some_and(|at| at < words.find("Requests").unwrap()), "{}", output.stdout);
+    let summary = scratch.json("run/summary.json");
+    assert_eq!(
+        (&summary["capacity"]["unit"], &summary["capacity"]["per_gpu"]),
+        (&json!("sessions"), &json!(2.0))
+    );
+    assert_eq!(summary["stages"][1]["sessions"]["planned"], 4);
+}
+
+#[test]
+fn a_sweep_starts_a_session_on_every_stream_however_long_they_are() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --slots 1 --ttft 3ms");
+    scratch
+        .call(&format!("run {} --sweep --turns 70 --input-tokens 2 --output-tokens 1 --out run", sim.url))
+        .exits(0);
+    for stage in scratch.json("run/summary.json")["stages"].as_array().unwrap() {
+        assert!(
+            number(&stage["sessions"]["planned"]) >= number(&stage["load"]["concurrency"]),
+            "{}",
+            stage["load"]
+        );
+    }
+}
