@@ -4,6 +4,7 @@ use itertools::Itertools;
 use record::Nanos;
 
 use crate::analyzer::row::Row;
+use crate::session::SessionPace;
 use crate::spool::{Sorted, Spool};
 use crate::stat::slope;
 
@@ -43,6 +44,13 @@ impl Backlog {
             return Some(started);
         }
         Self::of_wait(rows, MIN_SPAN_IN_REPLIES, end).filter(|ended| ended.growing).or(Some(started))
+    }
+
+    /// A queue of first steps drains faster than whole sessions could, as their later steps are still to come. So the rate
+    /// of an overloaded server is at most that of all its steps, over the steps of a session.
+    pub fn with_later_steps(self, sessions: Option<SessionPace>, steps_per_s: f64) -> Self {
+        let whole = sessions.map(|pace| steps_per_s / pace.steps).filter(|&rate| self.growing && rate > 0.0);
+        Self { served: whole.map_or(self.served, |whole| whole.min(self.served)), ..self }
     }
 
     /// Measures the wait from each send until `reached`. Growth counts only if the trial lasted `min_span_in_waits`

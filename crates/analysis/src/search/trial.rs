@@ -78,6 +78,9 @@ impl Trial {
         let request_ms = mean(rows.iter().filter_map(|row| row.value(Metric::E2e)));
         let span = record.end.map_or(Nanos::ZERO, |end| end.at - record.started);
 
+        let (pace, ok) = (sessions.pace(record), count(&|outcome| outcome == OutcomeKind::Ok));
+        let ok_per_s = ok as f64 / span.secs();
+
         let busy =
             record.end.is_some_and(|end| end.client.busy >= MAX_BUSY_SHARE) && span >= MIN_BUSY_DURATION;
         let lagged = match load {
@@ -103,15 +106,17 @@ impl Trial {
             is_health_check: load == Load::Concurrency(1) && record.plan.duration.is_none(),
             offered: offered(load, rows),
             requests: rows.len(),
-            ok: count(&|outcome| outcome == OutcomeKind::Ok),
+            ok,
             failed: count(&|outcome| matches!(outcome, OutcomeKind::Failed(_))),
             throttled: count(&|outcome| outcome == OutcomeKind::Failed(ErrorKind::Http(429))) > 0,
             cut_short: stopped && count(&|outcome| outcome == OutcomeKind::Cancelled) > 0,
             seconds: span.secs(),
             latency_s: request_ms.map(|ms| ms / 1e3),
             margins,
-            backlog: Backlog::of(rows).filter(|_| !closed_loop),
-            sessions: sessions.pace(record),
+            backlog: Backlog::of(rows)
+                .filter(|_| !closed_loop)
+                .map(|backlog| backlog.with_later_steps(pace, ok_per_s)),
+            sessions: pace,
             skips_opening: judged.is_some(),
             client_bound: busy
                 || record.end.is_some_and(|end| end.stop == Stop::ClientBehind)

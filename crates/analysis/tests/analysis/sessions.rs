@@ -1,12 +1,13 @@
 //! The figures of sessions and of tool calls.
 
 use record::{
-    ChunkKind, ErrorKind, Exchange, Failure, Load, LoadUnit, Outcome, Phase, ServerTiming, ToolCalls,
+    By, ChunkKind, ErrorKind, Exchange, Failure, Load, LoadUnit, Outcome, Phase, Search, ServerTiming,
+    ToolCalls,
 };
 use serde_json::json;
 use tokometer_analysis::compare::Verdict;
 use tokometer_analysis::summary::Sessions;
-use tokometer_analysis::{Level, StageSummary, WarningCode};
+use tokometer_analysis::{Level, StageSummary, Summary, WarningCode};
 
 use crate::conform::validate;
 use crate::support::*;
@@ -334,6 +335,45 @@ fn compare_shows_and_gates_the_time_of_a_session() {
     );
     near(change.base, 1205.0);
     near(change.new, 1805.0);
+}
+
+fn search(run: TestRun, by: By) -> Summary {
+    let settings = (Some(Search::Capacity { by, demand: None }), Some("ttft.p99<500ms".into()), Some(4));
+    run.set(|info| (info.search, info.slo, info.gpus) = settings).analyse().summary
+}
+
+/// Each stream sends three sessions in a row, each up to its third step. Its opening request has a slow first token.
+fn trial(streams: u64, turns: u32, is_overloaded: bool) -> impl Iterator<Item = Exchange> {
+    let sessions = (0..3 * streams).flat_map(move |at| chain(at, (at / streams) as f64 * 3000.0, 3, turns));
+    sessions.map(move |it| {
+        let is_slow = is_overloaded || it.request.due == ms(0.0);
+        with(it, |it| delay_first_token(it, if is_slow { 700.0 } else { 0.0 }))
+    })
+}
+
+#[test]
+fn a_capacity_in_sessions_leaves_out_the_opening_requests_and_names_trials_that_were_too_short() {
+    for (turns, warnings) in [(3, vec![]), (50, vec![WarningCode::ShortTrials])] {
+        let run = TestRun::of(Load::Concurrency(10), trial(10, turns, false));
+        let summary = search(run.then("m", Load::Concurrency(11), trial(11, turns, true)), By::Concurrency);
+        let capacity = summary.capacity.unwrap();
+        assert_eq!((capacity.value, capacity.high, capacity.per_gpu), (Some(10.0), Some(11.0), Some(2.5)));
+        assert_eq!(
+            summary.stages.iter().map(|it| it.slo.as_ref().unwrap().met).collect::<Vec<_>>(),
+            [true, false]
+        );
+        assert_eq!(summary.warnings.iter().map(|warning| warning.code).collect::<Vec<_>>(), warnings);
+    }
+}
+
+#[test]
+fn an_overloaded_server_is_not_credited_with_sessions_of_which_it_served_only_the_first_step() {
+    // Sessions of four steps come at 50 a second. The server ends one step each 100 ms, the last after 10.1 s.
+    let first_steps = (0..100)
+        .map(|at| with(step(at, 0, 4, at as f64 * 20.0), |it| delay_first_token(it, at as f64 * 80.0)));
+    let run = TestRun::of(rate(0.5), (0..10).flat_map(|at| chain(at, at as f64 * 2000.0, 4, 4)));
+    let capacity = search(run.then("m", rate(50.0), first_steps), By::Rate).capacity.unwrap();
+    assert!(capacity.evidence.concat().contains("took up about 2.48 sessions/s"), "{capacity:?}");
 }
 
 #[test]
