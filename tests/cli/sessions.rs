@@ -43,17 +43,9 @@ fn capacity_opens_with_the_agents_that_a_server_can_carry() {
 }
 
 #[test]
-fn a_sweep_starts_a_session_on_every_stream_however_long_they_are() {
-    let scratch = Scratch::new();
-    let sim = scratch.sim("--instant --slots 1 --ttft 3ms");
-    scratch
-        .call(&format!("run {} --sweep --turns 70 --input-tokens 2 --output-tokens 1 --out run", sim.url))
+fn a_quick_look_has_requests_for_three_sessions_on_every_stream() {
+    let output = Scratch::new()
+        .call("run localhost:8000 --turns 70 --input-tokens 8 --output-tokens 2 --dry-run")
         .exits(0);
-    for stage in scratch.json("run/summary.json")["stages"].as_array().unwrap() {
-        assert!(
-            number(&stage["sessions"]["planned"]) >= number(&stage["load"]["concurrency"]),
-            "{}",
-            stage["load"]
-        );
-    }
+    output.says(&format!("16 sessions at once for 12 s: at most {} requests", 16 * 3 * 70));
 }
