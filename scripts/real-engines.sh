@@ -8,6 +8,7 @@ Usage:
   real-engines.sh install [vllm] [sglang] [dynamo] [litellm] [routers]   Install these, or all. Safe to repeat.
   real-engines.sh isolate COMMAND...          Run COMMAND in a new network namespace that has only loopback.
   real-engines.sh serve KIND PORT [FLAG...]   Serve the model `smol` on 127.0.0.1, in such a namespace.
+  real-engines.sh python ARGUMENT...          Run the Python of vLLM, which has OpenAI's and Anthropic's SDKs.
 
 KIND is one of:
   vllm, vllm-rust        vLLM with its Python or its Rust front end
@@ -168,6 +169,7 @@ serve() {
 
 case ${1:-} in
 install | isolate | serve) "$@" ;;
+python) use vllm && exec "$bin/python" "${@:2}" ;;
 -h | --help) usage ;;
 *)
     usage >&2

@@ -83,6 +83,10 @@ pub struct RequestFlags {
     #[arg(long, value_name = "JSON", value_parser = extra_body, alias = "extra-request-body")]
     pub extra_body: Option<Map<String, Value>>,
 
+    /// The header that tells a router which session a request belongs to, or none [default: X-Session-ID]
+    #[arg(long, value_name = "NAME")]
+    pub session_header: Option<String>,
+
     /// Accepted and ignored: other tools' flags for what is the default here.
     #[arg(long, aliases = ["streaming", "save-result"], hide = true, overrides_with = "ignore_eos")]
     pub ignore_eos: bool,

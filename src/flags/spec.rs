@@ -73,6 +73,7 @@ fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
             think: request.think,
             temperature: request.temperature,
             no_ignore_eos: request.no_ignore_eos,
+            session_header: request.session_header.clone(),
             extra_body: request.extra_body.clone().unwrap_or_default(),
         },
         metrics: MetricsSpec {

@@ -93,4 +93,5 @@ pages! {
     the_guide_to_capacity_works: "docs/capacity.md",
     the_reference_of_run_works: "docs/run.md",
     the_reference_of_results_for_sessions_works: "docs/sessions.md",
+    the_reference_of_tools_works: "docs/tools.md",
 }

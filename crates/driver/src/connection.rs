@@ -137,10 +137,12 @@ impl Connection {
                 *http = Http1::default();
                 self.transport.queue(&prepared.wire)
             }
-            Http::Two(http) => {
-                (http.send(upstream, &prepared.id, &prepared.wire[prepared.wire.len() - prepared.body_len..]))
-                    .and_then(|()| self.transport.queue(&http.take_output()))
-            }
+            Http::Two(http) => (http.send(
+                upstream,
+                prepared.ids(),
+                &prepared.wire[prepared.wire.len() - prepared.body_len..],
+            ))
+            .and_then(|()| self.transport.queue(&http.take_output())),
         };
         request.connect = (!std::mem::replace(&mut self.used, true)).then_some(self.connect_time);
         self.checks_since_send = 0;
@@ -387,7 +389,10 @@ mod tests {
 
         fn send(&mut self) -> usize {
             let session = Session::single(0, Step::new(Payload::text("Hi"), None));
-            let prepared = PreparedSession::new(&self.stage, session).unwrap().requests.remove(0);
+            let prepared = PreparedSession::new(&self.stage, session, &mut Default::default())
+                .unwrap()
+                .requests
+                .remove(0);
             let len = prepared.wire.len();
             self.connection.request = Some(InFlightRequest::new(prepared, &self.stage, Nanos::ZERO));
             self.connection.send(&self.stage.upstreams[0], &self.clock);

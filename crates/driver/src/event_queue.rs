@@ -68,6 +68,8 @@ fn bytes_of(event: &Event) -> usize {
         + reply.chunks.capacity() * size_of::<Chunk>()
         + reply.texts.reasoning.capacity()
         + reply.texts.answer.capacity()
+        // The calls hold the same text again.
+        + 2 * reply.texts.tools.capacity()
         + reply.timings.as_ref().map_or(0, Vec::capacity)
 }
 

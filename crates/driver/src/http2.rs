@@ -15,7 +15,7 @@ use record::{ErrorKind, Failure};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::http1::ReplyHandler;
-use crate::upstream::{REQUEST_ID, Upstream};
+use crate::upstream::{RequestIds, Upstream};
 
 const WINDOW_BYTES: u32 = 8 << 20;
 
@@ -58,9 +58,9 @@ impl Http2 {
         Ok(Self { pipe, connection: Some(connection), sender, stream: Stream::None })
     }
 
-    pub fn send(&mut self, upstream: &Upstream, id: &str, body: &[u8]) -> io::Result<()> {
-        let request =
-            http::Request::post(&upstream.uri).header(REQUEST_ID, id).header("content-length", body.len());
+    pub fn send(&mut self, upstream: &Upstream, ids: RequestIds<'_>, body: &[u8]) -> io::Result<()> {
+        let request = http::Request::post(&upstream.uri).header("content-length", body.len());
+        let request = upstream.id_headers(ids).fold(request, |request, (name, id)| request.header(name, id));
         let mut request = request.body(()).map_err(io::Error::other)?;
         request.headers_mut().extend(upstream.headers.clone());
         let (reply, mut stream) = self.sender.send_request(request, false).map_err(io::Error::other)?;

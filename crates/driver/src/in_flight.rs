@@ -154,6 +154,7 @@ impl InFlightRequest {
             connect,
             client_stall,
             slot_wait: prepared.slot_wait,
+            tool_calls: reply.tool_calls,
             ..RequestRecord::new(prepared.plan, prepared.due, outcome)
         };
         let (first_byte, retry_after) = (self.first_byte, self.retry_after);

@@ -2,13 +2,20 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use protocol::{EncodedPrompt, Reply, Request};
-use record::{ChunkKind, Nanos, Planned};
-use session::{History, Message, Payload, Progress, ReadyStep, Role, Session};
+use protocol::{EncodedFields, EncodedPrompt, Reply, Request};
+use record::{ChunkKind, Nanos, Planned, ToolCalls};
+use session::{History, Payload, Progress, ReadyStep, Session, Step};
 
 use crate::backoff::Backoff;
 use crate::config::StageConfig;
+use crate::field_cache::FieldCache;
 use crate::replicas::replica_of;
+use crate::upstream::RequestIds;
+
+/// Text is taken to hold at most one token for this many bytes.
+const MIN_BYTES_PER_TOKEN: usize = 2;
+/// About what a chat template puts around a call's name and arguments.
+const CALL_SYNTAX_TOKENS: u32 = 20;
 
 /// A request with its bytes and its due time.
 #[derive(Default)]
@@ -32,8 +39,17 @@ pub(crate) struct PreparedRequest {
     pub prompt: Option<EncodedPrompt>,
     /// A later step also carries its reply.
     pub has_live_continuation: bool,
-    /// `None` for a session of one step. Steps that run side by side share it.
-    pub progress: Option<Arc<Mutex<Progress<Context>>>>,
+    /// `None` for a request that stands alone.
+    pub session: Option<Arc<RunningSession>>,
+}
+
+/// What the steps of one session share. Some of them may run side by side.
+pub(crate) struct RunningSession {
+    /// What the session header carries.
+    id: String,
+    /// Those of each step.
+    fields: Vec<Arc<EncodedFields>>,
+    progress: Mutex<Progress<Context>>,
 }
 
 /// A step's prompt and reply, for the steps that extend it.
@@ -50,6 +66,8 @@ pub(crate) struct PreparedSession {
     /// From the stage's start.
     pub due: Nanos,
     pub requests: Vec<PreparedRequest>,
+    /// About how much memory its later steps take.
+    later_bytes: usize,
 }
 
 /// What follows from the end of a request.
@@ -62,7 +80,7 @@ pub(crate) struct FollowUp {
 
 impl PreparedSession {
     /// `None` for a session without steps.
-    pub fn new(stage: &StageConfig, session: Session) -> Option<Self> {
+    pub fn new(stage: &StageConfig, session: Session, cache: &mut FieldCache) -> Option<Self> {
         let Session { ordinal, key, first_index, due, class, adapter, steps } = session;
         let plan = Planned {
             stage: stage.index,
@@ -76,18 +94,39 @@ impl PreparedSession {
             replica: replica_of(key.unwrap_or(ordinal), stage.upstreams.len() as u64),
             ..Planned::default()
         };
+        let fields: Vec<_> =
+            steps.iter().map(|step| cache.get(&stage.encoder, step.fields.as_ref())).collect();
+        let later_bytes = later_bytes(&steps, &fields);
         let (progress, ready) = Progress::start(steps);
-        let progress = (plan.turns > 1).then(|| Arc::new(Mutex::new(progress)));
-        let prepare = |step| PreparedRequest::new(stage, &plan, step, progress.clone());
+        let session = (plan.turns > 1 || key.is_some()).then(|| {
+            // A warm-up numbers its sessions from 0 as well, but a key joins it to the measured load.
+            let warmup = if stage.warmup && key.is_none() { "w" } else { "" };
+            let id = format!("{}-{}-{warmup}s{}", stage.run_id, stage.index, key.unwrap_or(ordinal));
+            Arc::new(RunningSession { id, fields: fields.clone(), progress: Mutex::new(progress) })
+        });
+        let prepare = |ready: ReadyStep<Context>| {
+            let fields = &fields[ready.index];
+            PreparedRequest::new(stage, &plan, ready, fields, session.clone())
+        };
         // Thousands of sessions wait in the feed, and `collect` would leave each with room to spare.
         let mut requests = Vec::with_capacity(ready.len());
         requests.extend(ready.into_iter().map(prepare));
-        (!requests.is_empty()).then(|| Self { due: due.unwrap_or_default(), requests })
+        (!requests.is_empty()).then(|| Self { due: due.unwrap_or_default(), requests, later_bytes })
     }
 
     pub fn bytes(&self) -> usize {
-        self.requests.iter().map(|request| request.wire.len()).sum()
+        self.requests.iter().map(|request| request.wire.len()).sum::<usize>() + self.later_bytes
     }
+}
+
+/// The memory of the steps that wait for others. Fields that steps in a row share count once.
+fn later_bytes(steps: &[Step], fields: &[Arc<EncodedFields>]) -> usize {
+    let later = steps.iter().filter(|step| step.dependencies().next().is_some());
+    let own_fields = fields.windows(2).filter(|pair| !Arc::ptr_eq(&pair[0], &pair[1]));
+    later
+        .map(|step| size_of::<Step>() + step.payload.bytes())
+        .chain(own_fields.map(|pair| pair[1].bytes()))
+        .sum()
 }
 
 impl PreparedRequest {
@@ -96,7 +135,8 @@ impl PreparedRequest {
         stage: &StageConfig,
         sibling: &Planned,
         ready: ReadyStep<Context>,
-        progress: Option<Arc<Mutex<Progress<Context>>>>,
+        fields: &EncodedFields,
+        session: Option<Arc<RunningSession>>,
     ) -> Self {
         let ReadyStep { index, step, due, history, has_continuation, has_live_continuation } = ready;
         // Only messages can be joined into a conversation. Any other payload is sent alone.
@@ -135,11 +175,18 @@ impl PreparedRequest {
 
         stage.encoder.append(&mut prompt, &step.payload);
         let model = plan.adapter.as_deref().unwrap_or(&stage.model);
-        let body = stage.encoder.body(Request { model, prompt: &prompt, max_tokens: step.output_tokens });
+        let body = stage.encoder.body(Request {
+            model,
+            prompt: &prompt,
+            fields,
+            max_tokens: step.output_tokens,
+            is_in_session: session.is_some(),
+        });
         let id =
             format!("{}-{}-{}{}", stage.run_id, plan.stage, if plan.warmup { "w" } else { "" }, plan.index);
+        let ids = RequestIds { request: &id, session: session.as_ref().map(|session| &*session.id) };
         Self {
-            wire: stage.upstreams[plan.replica as usize].request(&id, &body),
+            wire: stage.upstreams[plan.replica as usize].request(ids, &body),
             body_len: body.len(),
             id,
             plan,
@@ -151,26 +198,29 @@ impl PreparedRequest {
             expected_results: stage.encoder.expected_results(&step.payload, &prompt),
             prompt: (has_continuation && is_messages).then_some(prompt),
             has_live_continuation: has_live_continuation && is_messages,
-            progress,
+            session,
         }
+    }
+
+    pub fn ids(&self) -> RequestIds<'_> {
+        RequestIds { request: &self.id, session: self.session.as_ref().map(|session| &*session.id) }
     }
 
     /// Tells its session that it ended at `ended`. `reply` is `None` unless it succeeded.
     pub fn follow_up(&mut self, stage: &StageConfig, reply: Option<&Reply>, ended: Nanos) -> FollowUp {
-        let Some(shared) = self.progress.take() else {
+        let Some(session) = self.session.take() else {
             return FollowUp { requests: Vec::new(), session_is_over: true };
         };
         let history = self.prompt.take().zip(reply).map(|(mut prompt, reply)| {
             if self.has_live_continuation {
-                let answer = Message::new(Role::Assistant, &reply.texts.answer);
-                stage.encoder.append(&mut prompt, &Payload::Messages(vec![answer]));
+                stage.encoder.append_reply(&mut prompt, reply);
             }
             Context {
                 prompt,
                 tokens: self.plan.input_tokens.map(|input| input.saturating_add(answer_tokens(reply))),
             }
         });
-        let mut progress = shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut progress = session.progress.lock().unwrap_or_else(PoisonError::into_inner);
         let ready = if reply.is_some() {
             progress.succeed(self.plan.turn as usize, ended, history)
         } else {
@@ -179,7 +229,10 @@ impl PreparedRequest {
         };
         let session_is_over = progress.is_over();
         drop(progress);
-        let prepare = |step| Self::new(stage, &self.plan, step, Some(Arc::clone(&shared)));
+        let prepare = |ready: ReadyStep<Context>| {
+            let fields = &session.fields[ready.index];
+            Self::new(stage, &self.plan, ready, fields, Some(Arc::clone(&session)))
+        };
         FollowUp { requests: ready.into_iter().map(prepare).collect(), session_is_over }
     }
 }
@@ -189,14 +242,20 @@ fn answer_tokens(reply: &Reply) -> u32 {
     let reasoning_chunks =
         reply.chunks.iter().filter(|chunk| chunk.kind == ChunkKind::Reasoning).count() as u32;
     let output = reply.usage.output.unwrap_or(reply.chunks.len() as u32);
-    output.saturating_sub(reply.usage.reasoning.unwrap_or(0).max(reasoning_chunks))
+    let answer = output.saturating_sub(reply.usage.reasoning.unwrap_or(0).max(reasoning_chunks));
+    // A tool parser may drop all that `ignore_eos` made the model write after its calls.
+    let kept = |calls: ToolCalls| {
+        let text = (reply.texts.answer.len() + reply.texts.tools.len()) / MIN_BYTES_PER_TOKEN;
+        (text as u32).saturating_add(calls.count * CALL_SYNTAX_TOKENS)
+    };
+    reply.tool_calls.map_or(answer, |calls| answer.min(kept(calls)))
 }
 
 #[cfg(test)]
 mod tests {
     use protocol::{Texts, Usage};
     use serde_json::Value;
-    use session::{Graph, Step};
+    use session::Graph;
 
     use super::*;
     use crate::config::tests::stage_config;
@@ -212,13 +271,17 @@ mod tests {
 
     fn start(stage: &StageConfig, steps: Graph) -> PreparedRequest {
         let session = Session { steps, ..Session::single(40, step("", None, &[])) };
-        PreparedSession::new(stage, session).unwrap().requests.remove(0)
+        PreparedSession::new(stage, session, &mut FieldCache::default()).unwrap().requests.remove(0)
     }
 
     /// A reply of seven tokens, of which three are reasoning.
     fn reply(answer: &str) -> Reply {
         let usage = Usage { output: Some(7), reasoning: Some(3), ..Usage::default() };
-        Reply { usage, texts: Texts { reasoning: "hm".into(), answer: answer.into() }, ..Reply::default() }
+        Reply {
+            usage,
+            texts: Texts { reasoning: "hm".into(), answer: answer.into(), ..Texts::default() },
+            ..Reply::default()
+        }
     }
 
     fn contents(request: &PreparedRequest) -> Vec<String> {
@@ -244,6 +307,17 @@ mod tests {
         );
         assert_eq!((second.plan.shared_tokens, second.plan.input_tokens), (Some(10 + 4), Some(10 + 4 + 10)));
         assert!(second.follow_up(&stage, Some(&reply("B")), Nanos(200)).session_is_over);
+    }
+
+    #[test]
+    fn tokens_that_a_parser_dropped_after_a_call_are_not_planned_as_history() {
+        let called = |output| Reply {
+            usage: Usage { output: Some(output), ..Usage::default() },
+            texts: Texts { tools: "x".repeat(40), ..Texts::default() },
+            tool_calls: Some(ToolCalls { count: 1, parsed: 1, first_whole: None }),
+            ..Reply::default()
+        };
+        assert_eq!([29, 500].map(|output| answer_tokens(&called(output))), [29, 40 / 2 + 20]);
     }
 
     #[test]
@@ -281,6 +355,40 @@ mod tests {
         assert_eq!(next("A"), ("aAb".into(), Some(24), Some(14), true));
         assert_eq!(next("B"), ("aAbc".into(), Some(34), Some(3), false));
         assert_eq!(next("C"), ("aAd".into(), Some(24), Some(3), false));
+    }
+
+    #[test]
+    fn a_session_has_one_id_and_one_replica_and_a_key_joins_a_warm_up_to_it() {
+        let mut stage = stage_config("127.0.0.1:1");
+        stage.upstreams[0].session_header = crate::session_header("X-Session-ID");
+        stage.upstreams = vec![stage.upstreams[0].clone(); 5];
+        let first = |warmup, ordinal, key, steps| {
+            let steps = Graph::chain(vec![step("a", None, &[]); steps]);
+            let session = Session { ordinal, key, steps, ..Session::single(0, step("", None, &[])) };
+            let stage = StageConfig { warmup, ..stage.clone() };
+            PreparedSession::new(&stage, session, &mut FieldCache::default()).unwrap().requests.remove(0)
+        };
+        let route = |request: &PreparedRequest| {
+            let wire = str::from_utf8(&request.wire).unwrap();
+            let id = wire.lines().find_map(|line| line.strip_prefix("x-session-id: "));
+            (id.map(str::to_owned), request.plan.replica)
+        };
+        let mut measured = first(false, 3, None, 2);
+        let wanted = (Some("run-0-s3".to_owned()), 3);
+        assert_eq!(route(&measured), wanted);
+        assert_eq!(route(&measured.follow_up(&stage, Some(&reply("A")), Nanos(1)).requests[0]), wanted);
+        assert_eq!(route(&first(true, 0, Some(3), 1)), wanted);
+        assert_eq!(route(&first(true, 3, None, 2)).0.unwrap(), "run-0-ws3");
+        assert_eq!(route(&first(false, 3, None, 1)).0, None);
+    }
+
+    #[test]
+    fn later_steps_count_towards_the_memory_of_a_waiting_session() {
+        let steps = Graph::chain([step("a", None, &[]), step(&"b".repeat(1 << 20), None, &[])]);
+        let session = Session { steps, ..Session::single(0, step("", None, &[])) };
+        let prepared =
+            PreparedSession::new(&stage_config("127.0.0.1:1"), session, &mut FieldCache::default());
+        assert_eq!(prepared.unwrap().bytes() >> 20, 1);
     }
 
     #[test]

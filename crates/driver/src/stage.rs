@@ -14,6 +14,7 @@ use crate::config::StageConfig;
 use crate::control::{Control, StopMode};
 use crate::event::Event;
 use crate::event_queue::event_queue;
+use crate::field_cache::FieldCache;
 use crate::prepared::PreparedSession;
 use crate::scheduler::Schedule;
 use crate::worker::{Shared, Worker};
@@ -39,7 +40,8 @@ pub fn drive(
 
     thread::scope(|scope| {
         let _stop_threads = StopThreads(shared);
-        let prepared = sessions.filter_map(|session| PreparedSession::new(stage, session));
+        let mut fields = FieldCache::default();
+        let prepared = sessions.filter_map(move |session| PreparedSession::new(stage, session, &mut fields));
         let feeder = Builder::new().name("feeder".into()).spawn_scoped(scope, || {
             let _cancel = CancelOnPanic(control);
             shared.schedule.feed.fill(prepared);

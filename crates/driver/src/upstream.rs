@@ -5,13 +5,37 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderValue, header};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
 use net::{Endpoint, Proxy};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 
 const ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
-pub(crate) const REQUEST_ID: &str = "x-request-id";
+const REQUEST_ID: &str = "x-request-id";
+/// The headers that each request sets itself, or that govern the connection.
+const RESERVED_HEADERS: [&str; 9] = [
+    REQUEST_ID,
+    "content-length",
+    "host",
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// The header `name`, if it can carry a session's id.
+pub fn session_header(name: &str) -> Option<HeaderName> {
+    name.parse().ok().filter(|name: &HeaderName| !RESERVED_HEADERS.contains(&name.as_str()))
+}
+
+/// What a request's headers say of it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RequestIds<'a> {
+    pub request: &'a str,
+    pub session: Option<&'a str>,
+}
 
 /// A server, or the proxy before it, that cannot be reached.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +53,8 @@ pub struct Upstream {
     pub(crate) tunnel: Option<Vec<u8>>,
     /// Acknowledge what arrives at once. Without this, it is delayed as an ordinary client's would be.
     pub quick_acks: bool,
+    /// The header that carries a session's id.
+    pub session_header: Option<HeaderName>,
     pub(crate) uri: String,
     pub(crate) headers: HeaderMap,
     /// An HTTP/1.1 request up to the headers that differ each time.
@@ -76,15 +102,25 @@ impl Upstream {
             target = endpoint.origin() + path;
         }
         let head = head("POST", &target, host, &all);
-        Ok(Self { address, tls, tunnel, quick_acks: true, uri, head, headers: all })
+        Ok(Self { address, tls, tunnel, quick_acks: true, session_header: None, uri, head, headers: all })
+    }
+
+    /// The headers that carry `ids`, but for those that the user has set.
+    pub(crate) fn id_headers<'a>(&'a self, ids: RequestIds<'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let session = self.session_header.as_ref().map(HeaderName::as_str).zip(ids.session);
+        [(REQUEST_ID, ids.request)]
+            .into_iter()
+            .chain(session)
+            .filter(|(name, _)| !self.headers.contains_key(*name))
     }
 
     /// A whole HTTP/1.1 request.
-    pub(crate) fn request(&self, id: &str, body: &[u8]) -> Vec<u8> {
-        let mut wire = Vec::with_capacity(self.head.len() + id.len() + body.len() + 64);
+    pub(crate) fn request(&self, ids: RequestIds<'_>, body: &[u8]) -> Vec<u8> {
+        let id_bytes: usize = self.id_headers(ids).map(|(name, id)| name.len() + id.len() + 4).sum();
+        let mut wire = Vec::with_capacity(self.head.len() + id_bytes + body.len() + 48);
         wire.extend_from_slice(&self.head);
-        if !self.headers.contains_key(REQUEST_ID) {
-            write!(wire, "{REQUEST_ID}: {id}\r\n").ok();
+        for (name, id) in self.id_headers(ids) {
+            write!(wire, "{name}: {id}\r\n").ok();
         }
         write!(wire, "content-length: {}\r\n\r\n", body.len()).ok();
         wire.extend_from_slice(body);
@@ -119,6 +155,8 @@ fn first_reachable(addresses: &[SocketAddr]) -> io::Result<SocketAddr> {
 mod tests {
     use super::*;
 
+    const IDS: RequestIds<'_> = RequestIds { request: "7", session: None };
+
     fn through_proxy(url: &str) -> Upstream {
         let endpoint = Endpoint::parse("127.0.0.1:3128").unwrap();
         let proxy = Proxy { endpoint, authorization: Some(HeaderValue::from_static("Basic eDp5")) };
@@ -129,7 +167,7 @@ mod tests {
     #[test]
     fn a_plain_request_through_a_proxy_names_the_whole_url() {
         let request =
-            String::from_utf8(through_proxy("http://gpu.invalid:8000").request("7", b"{}")).unwrap();
+            String::from_utf8(through_proxy("http://gpu.invalid:8000").request(IDS, b"{}")).unwrap();
         assert!(
             request.starts_with("POST http://gpu.invalid:8000/v1/x HTTP/1.1\r\nhost: gpu.invalid:8000\r\n")
         );
@@ -145,6 +183,6 @@ mod tests {
         let upstream = through_proxy("https://gpu.invalid");
         let tunnel = "CONNECT gpu.invalid:443 HTTP/1.1\r\nhost: gpu.invalid:443\r\nproxy-authorization: Basic eDp5\r\n\r\n";
         assert_eq!(upstream.tunnel.as_deref(), Some(tunnel.as_bytes()));
-        assert!(!String::from_utf8(upstream.request("7", b"{}")).unwrap().contains("eDp5"));
+        assert!(!String::from_utf8(upstream.request(IDS, b"{}")).unwrap().contains("eDp5"));
     }
 }

@@ -1,6 +1,6 @@
 //! Reads the body of one HTTP reply with a success status, and checks that it is a complete answer.
 
-use record::{Api, ErrorKind, Failure};
+use record::{Api, ErrorKind, Failure, Nanos};
 
 use crate::apis::descriptor;
 use crate::descriptor::Descriptor;
@@ -44,6 +44,7 @@ pub struct Decoder {
     framer: Framer,
     /// The body's first byte has been seen. It shows whether the server really sent a stream.
     started: bool,
+    last_read: Nanos,
     events: EventReader,
 }
 
@@ -74,7 +75,7 @@ impl Decoder {
             arrival: None,
             has_event: false,
         };
-        Self { expected, framer, started: false, events }
+        Self { expected, framer, started: false, last_read: Nanos::ZERO, events }
     }
 
     /// Reads more of the body. After an error, call `finish` with that error in `Ending::Cut`.
@@ -88,6 +89,7 @@ impl Decoder {
                 self.framer.framing = Framing::Whole;
             }
         }
+        self.last_read = arrival.at;
         self.events.arrival = (self.framer.framing != Framing::Whole).then_some(arrival);
         self.framer.feed(bytes, &mut |kind, data| self.events.read(kind, data))
     }
@@ -123,7 +125,7 @@ impl Decoder {
 
     /// What the reply held so far, without checking that it is complete.
     pub fn abandon(self) -> Reply {
-        self.events.builder.into_reply()
+        self.events.builder.into_reply(self.last_read)
     }
 
     /// Returns what the reply held, and whether it was a complete answer.

@@ -1,12 +1,15 @@
 //! All that differs between APIs.
 
 use record::{Api, Failure};
+use serde_json::Value;
 use session::{Message, Payload};
 
-use crate::body::{EncodedPart, Request};
+use crate::body::MarkForCache;
 use crate::framing::Framing;
-use crate::options::{Field, RequestOptions};
+use crate::options::{Field, Generation, RequestOptions};
+use crate::prompt::EncodedPart;
 use crate::reply::ReplyBuilder;
+use crate::translation::Translation;
 
 /// Where an API is served.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +40,8 @@ pub enum Feature {
     Documents,
     /// A setting for how hard the model thinks.
     Thinking,
+    /// Tool definitions, calls and results as such, and not as text.
+    Tools,
 }
 
 /// What an API's replies consist of.
@@ -80,8 +85,22 @@ pub struct Descriptor {
     pub(crate) write_message: fn(&Message, &mut EncodedPart),
     /// Does the same for a payload that is not messages.
     pub(crate) write_inputs: fn(&Payload, &mut EncodedPart),
-    /// Builds the whole body from the options and the encoded prompt.
-    pub(crate) write_body: fn(&RequestOptions, Request<'_>) -> Vec<u8>,
+    /// The field that lists the messages, and the one for the system prompt if it has its own. Logged messages go
+    /// there as they were.
+    pub(crate) messages_field: Option<&'static str>,
+    pub(crate) system_field: Option<&'static str>,
+    /// The body's fields apart from the model, the prompt and those that the workload or the user gives.
+    pub(crate) settings: fn(&RequestOptions, Generation) -> Value,
+    /// Where the settings have the temperature, and how hard to think. Each is a name, or `outer.inner`.
+    pub(crate) temperature_field: &'static str,
+    pub(crate) thinking_fields: &'static [&'static str],
+    /// Give this API's fields the names and shapes of chat, and the reverse.
+    pub(crate) fields_to_chat: fn(&mut Translation<'_>),
+    pub(crate) fields_from_chat: fn(&mut Translation<'_>),
+    /// The `tool_choice` that forbids calls.
+    pub(crate) no_tool_calls: Option<fn() -> Value>,
+    /// For an API with [`Field::CacheControl`]. It is given a tool, a block of the system prompt or a message.
+    pub(crate) mark_for_cache: Option<MarkForCache>,
     pub(crate) framing: Framing,
     /// Streams give a finish reason and then `[DONE]`, rather than one closing event.
     pub(crate) ends_with_done: bool,
@@ -94,7 +113,7 @@ impl Descriptor {
     pub(crate) const fn new(
         route: Route,
         write_message: fn(&Message, &mut EncodedPart),
-        write_body: fn(&RequestOptions, Request<'_>) -> Vec<u8>,
+        settings: fn(&RequestOptions, Generation) -> Value,
         read: fn(&[u8], &mut ReplyBuilder) -> Result<(), Failure>,
     ) -> Self {
         Self {
@@ -114,7 +133,15 @@ impl Descriptor {
             result_limit_fields: &[],
             write_message,
             write_inputs: |_, _| {},
-            write_body,
+            messages_field: None,
+            system_field: None,
+            settings,
+            temperature_field: "temperature",
+            thinking_fields: &[],
+            fields_to_chat: |_| {},
+            fields_from_chat: |_| {},
+            no_tool_calls: None,
+            mark_for_cache: None,
             framing: Framing::Whole,
             ends_with_done: false,
             read,

@@ -76,8 +76,9 @@ impl<'de> Deserialize<'de> for OptionalCount {
     }
 }
 
-/// A tool call's arguments. They should be JSON in a string, but some servers send the object itself.
-pub(crate) fn arguments(raw: Option<&RawValue>) -> String {
+/// The text of a string, or the JSON of any other value. A tool call's arguments should be JSON in a string, but some
+/// servers send the object itself.
+pub(crate) fn text_or_json(raw: Option<&RawValue>) -> String {
     let Some(json) = raw.map(RawValue::get) else { return String::new() };
     serde_json::from_str::<Text<'_>>(json)
         .ok()

@@ -18,11 +18,19 @@ pub enum Field {
     Temperature,
     /// Asks Dynamo for its own timings of the request.
     DynamoTiming,
+    /// Marks the prefixes that the server should cache, for an API that caches only on request.
+    CacheControl,
 }
 
 impl Field {
-    pub const ALL: [Self; 5] =
-        [Self::ContinuousUsage, Self::IgnoreEos, Self::StreamUsage, Self::Temperature, Self::DynamoTiming];
+    pub const ALL: [Self; 6] = [
+        Self::ContinuousUsage,
+        Self::IgnoreEos,
+        Self::StreamUsage,
+        Self::Temperature,
+        Self::DynamoTiming,
+        Self::CacheControl,
+    ];
 
     /// The field's name in a request body.
     pub fn name(self) -> &'static str {
@@ -32,6 +40,7 @@ impl Field {
             Self::StreamUsage => "stream_options",
             Self::Temperature => "temperature",
             Self::DynamoTiming => "nvext",
+            Self::CacheControl => "cache_control",
         }
     }
 }
@@ -93,10 +102,13 @@ pub struct RequestOptions {
     pub default_cap: Option<u32>,
     /// The optional fields to send.
     pub fields: BTreeSet<Field>,
-    pub temperature: f64,
+    /// The one that the user chose. Otherwise it is that of the request's own fields, or else 0.
+    pub temperature: Option<f64>,
     pub think: Option<Think>,
     /// The server switches thinking through its chat template, as self-hosted engines do.
     pub thinks_by_template: bool,
+    /// The server cannot parse tool calls, so requests that leave the choice to the model forbid them.
+    pub forbid_tool_calls: bool,
     /// The user's own fields, merged in last. A null removes a field.
     pub extra: Map<String, Value>,
 }
@@ -110,16 +122,12 @@ impl RequestOptions {
     pub(crate) fn has(&self, field: Field) -> bool {
         self.fields.contains(&field)
     }
+}
 
-    pub(crate) fn cap(&self, max_tokens: Option<u32>) -> Option<u32> {
-        max_tokens.or(self.default_cap)
-    }
-
-    pub(crate) fn ignore_eos(&self, max_tokens: Option<u32>) -> Option<bool> {
-        (max_tokens.is_some() && self.has(Field::IgnoreEos)).then_some(true)
-    }
-
-    pub(crate) fn temperature(&self) -> Option<f64> {
-        self.has(Field::Temperature).then_some(self.temperature)
-    }
+/// The settings that differ between the requests of a stage. `None` is not sent.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Generation {
+    pub cap: Option<u32>,
+    pub temperature: Option<f64>,
+    pub ignore_eos: Option<bool>,
 }

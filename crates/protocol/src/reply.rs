@@ -3,17 +3,21 @@
 use std::hint::black_box;
 use std::ops::Range;
 
-use record::{Chunk, ChunkKind, ErrorKind, Failure, Nanos, excerpt};
+use record::{Chunk, ChunkKind, ErrorKind, Failure, Nanos, ToolCalls, excerpt};
+use session::ToolCall;
 
 use crate::counts::{EmptyEvent, StreamCounts};
 use crate::failure::finish_reason_failure;
 use crate::think_tags::ThinkTags;
+use crate::tool_calls::{CallCollector, CallPiece, MAX_CALLS};
 
 /// With `MAX_TEXT_BYTES`, it bounds the memory that an endless reply can take.
 const MAX_CHUNKS: usize = 2_000_000;
 const MAX_TEXT_BYTES: usize = 64 << 20;
 /// The limit on a reply's id and finish reason.
 const MAX_LABEL_CHARS: usize = 200;
+/// The finish reasons, in all APIs, of a reply that reached its cap.
+const CAPPED_FINISHES: [&str; 3] = ["length", "max_tokens", "max_output_tokens"];
 
 /// When some bytes arrived.
 #[derive(Debug, Clone, Copy, Default)]
@@ -56,11 +60,13 @@ impl Usage {
     }
 }
 
-/// A reply's text, split into reasoning and answer.
+/// A reply's text, split into reasoning, answer and tool calls.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Texts {
     pub reasoning: String,
     pub answer: String,
+    /// The names and arguments of the tools that it used.
+    pub tools: String,
 }
 
 /// All that a reply held, however it ended.
@@ -78,6 +84,9 @@ pub struct Reply {
     pub unstreamed_tokens: u32,
     /// Empty unless the text was asked for.
     pub texts: Texts,
+    /// The calls that the client is asked to run. Empty unless the text was asked for.
+    pub calls: Vec<ToolCall>,
+    pub tool_calls: Option<ToolCalls>,
     /// The last event that held the server's own timings, as JSON.
     pub timings: Option<Vec<u8>>,
 }
@@ -88,7 +97,10 @@ pub(crate) enum Channel {
     Reasoning,
     /// Answer text, which may hold inline reasoning.
     Content,
+    /// A tool's name, or the input of a tool that the server runs itself.
     Tool,
+    /// The arguments of the call at this position.
+    Arguments(u32),
 }
 
 /// What has been read from the current event so far.
@@ -104,6 +116,8 @@ struct CurrentEvent {
     /// It is the type of event that carries a token, whether or not it has text.
     is_token_event: bool,
     has_finish_reason: bool,
+    /// It added to the reply's first tool call.
+    grew_first_call: bool,
 }
 
 /// Builds a `Reply`. An API's reader calls it with what each event holds, and the decoder then calls `end_event`.
@@ -113,6 +127,7 @@ pub(crate) struct ReplyBuilder {
     tags: ThinkTags,
     event: CurrentEvent,
     counts: StreamCounts,
+    calls: CallCollector,
     /// The text came in the API's field for a refusal.
     refused: bool,
     /// The API's closing event came.
@@ -131,6 +146,7 @@ impl ReplyBuilder {
             tags: ThinkTags::new(),
             event: CurrentEvent::default(),
             counts: StreamCounts::default(),
+            calls: CallCollector::default(),
             refused: false,
             closed: false,
             has_result: false,
@@ -150,9 +166,13 @@ impl ReplyBuilder {
                 reply.reasoning_chars = reply.reasoning_chars.saturating_add(chars());
                 ChunkKind::Reasoning
             }
-            Channel::Tool => {
-                self.tags.disable();
-                self.tags.push(text);
+            Channel::Tool | Channel::Arguments(_) => {
+                self.tags.end_reasoning();
+                reply.answer_chars = reply.answer_chars.saturating_add(chars());
+                if let Channel::Arguments(position) = channel {
+                    self.calls.arguments(position as usize).push_str(text);
+                    self.event.grew_first_call |= position == 0;
+                }
                 ChunkKind::Tool
             }
             Channel::Content => {
@@ -164,15 +184,51 @@ impl ReplyBuilder {
             }
         };
         if self.keep_text {
-            let texts = &mut reply.texts;
-            if channel == Channel::Reasoning { &mut texts.reasoning } else { &mut texts.answer }
-                .push_str(text);
+            match channel {
+                Channel::Reasoning => reply.texts.reasoning.push_str(text),
+                Channel::Content => reply.texts.answer.push_str(text),
+                Channel::Tool | Channel::Arguments(_) => reply.texts.tools.push_str(text),
+            }
         }
         self.counts.text_bytes += text.len();
         let address = text.as_ptr().addr();
         self.event.kind = self.event.kind.max(Some(kind));
         self.event.text = Some((channel, address..address + text.len()));
         self.event.updates += 1;
+    }
+
+    /// Adds a piece of a tool call, which starts one or continues one.
+    pub fn tool_call(&mut self, piece: CallPiece<'_>) {
+        self.add_to_call(self.calls.continued_by(&piece), piece);
+    }
+
+    /// Adds what is still missing of a call that the event states in full.
+    pub fn whole_tool_call(&mut self, mut call: CallPiece<'_>) {
+        let position = self.calls.repeated_by(&call);
+        if position.is_some_and(|position| !self.calls.arguments(position).is_empty()) {
+            call.arguments = "";
+        }
+        self.add_to_call(position, call);
+    }
+
+    /// Whether a call with this index has begun, or any call if there is no index.
+    pub fn has_tool_call(&self, index: Option<u64>) -> bool {
+        self.calls.continued_by(&CallPiece { index, ..CallPiece::default() }).is_some()
+    }
+
+    fn add_to_call(&mut self, position: Option<usize>, piece: CallPiece<'_>) {
+        let is_blank = [piece.id, piece.name, piece.arguments].iter().all(|text| text.is_empty());
+        if is_blank || self.calls.len() > MAX_CALLS {
+            return;
+        }
+        let position = position.unwrap_or_else(|| self.calls.start(&piece));
+        if self.calls.add_name(position, &piece) {
+            self.text(Channel::Tool, piece.name);
+            self.event.grew_first_call |= position == 0;
+        }
+        self.text(Channel::Arguments(position as u32), piece.arguments);
+        // Another event of the same shape would name another call, so this one must not become a template.
+        self.event.updates += u32::from(!piece.id.is_empty() || !piece.name.is_empty());
     }
 
     /// Notes that the reply holds `count` vectors or scores.
@@ -269,7 +325,14 @@ impl ReplyBuilder {
             self.closed = false;
             return Err(past_limit(MAX_TEXT_BYTES >> 20, "MiB of text"));
         }
+        if self.calls.len() > MAX_CALLS {
+            self.closed = false;
+            return Err(past_limit(MAX_CALLS, "tool calls"));
+        }
         let Some(ReadTime { at, read_lag_us }) = arrival else { return Ok(()) };
+        if event.grew_first_call {
+            self.calls.first_call_grew = Some(at);
+        }
         let (chunks, counts) = (&mut self.reply.chunks, &mut self.counts);
         if chunks.len() + counts.empty_events.len() >= MAX_CHUNKS {
             return Err(past_limit(MAX_CHUNKS, "chunks"));
@@ -312,9 +375,15 @@ impl ReplyBuilder {
         self.reply.finish_reason.as_deref()
     }
 
-    /// Reconciles the token counts with the chunks, and separates inline reasoning from the answer.
-    pub fn into_reply(self) -> Reply {
+    /// Reconciles the token counts with the chunks, and separates inline reasoning from the answer. `last_read` is
+    /// the arrival of the body's last bytes.
+    pub fn into_reply(self, last_read: Nanos) -> Reply {
         let mut reply = self.reply;
+        let was_cut = reply.finish_reason.as_deref().is_none_or(|reason| CAPPED_FINISHES.contains(&reason));
+        (reply.calls, reply.tool_calls) = self.calls.finish(was_cut, last_read);
+        if !self.keep_text {
+            reply.calls = Vec::new();
+        }
         let Usage { output, reasoning, .. } = &mut reply.usage;
         // If there is more reasoning than output, the server's output count must leave the reasoning out.
         if let (Some(output), Some(reasoning)) = (output.as_mut(), *reasoning)
@@ -336,9 +405,10 @@ impl ReplyBuilder {
         let (reasoning, answer) = self.tags.split_chars();
         reply.reasoning_chars =
             reply.reasoning_chars.saturating_add(reasoning.try_into().unwrap_or(u32::MAX));
-        reply.answer_chars = answer.try_into().unwrap_or(u32::MAX);
+        reply.answer_chars = reply.answer_chars.saturating_add(answer.try_into().unwrap_or(u32::MAX));
         if let Some((inline, answer)) = reply.texts.answer.split_at_checked(self.tags.reasoning_bytes()) {
-            reply.texts = Texts { reasoning: reply.texts.reasoning + inline, answer: answer.to_owned() };
+            reply.texts.reasoning.push_str(inline);
+            reply.texts.answer = answer.to_owned();
         }
         reply
     }

@@ -58,6 +58,11 @@ impl ThinkTags {
         }
     }
 
+    /// A tool call has begun, so any inline reasoning is over.
+    pub fn end_reasoning(&mut self) {
+        self.state = State::Answering;
+    }
+
     /// Reads the next piece of text.
     pub fn push(&mut self, text: &str) -> TextClass {
         let mut earlier_was_reasoning = false;

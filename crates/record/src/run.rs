@@ -71,6 +71,12 @@ pub struct PreflightFindings {
     pub delayed_ack_stall: Option<Nanos>,
     /// Whether requests ask the model to think, or not to; `None` where they leave it to the model.
     pub thinking: Option<bool>,
+    /// What tool definitions added to a prompt; `None` without definitions, or without the server's counts.
+    pub tool_tokens: Option<u32>,
+    /// That is too little for them to be in the prompt.
+    pub tools_not_in_prompt: bool,
+    /// The server refused to let the model choose a tool, so requests forbid calls.
+    pub tool_calls_forbidden: bool,
 }
 
 /// The machine that sent the load.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use analysis::{Figure, Metric};
 use driver::Timeouts;
-use net::Endpoint;
+use net::{Endpoint, HeaderName};
 use protocol::{Descriptor, ExtraCap, ExtraLimits, Feature, Unit, api_at, descriptor};
 use record::{Api, Shard};
 use workload::{Class, LengthPair, Lengths, Spec, Workload};
@@ -19,6 +19,7 @@ use crate::spec::{LoadSpec, RunSpec};
 /// The cap on an answer that is left to end by itself.
 pub(crate) const FREE_ANSWER_CAP: u32 = 4096;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+const DEFAULT_SESSION_HEADER: &str = "X-Session-ID";
 const MAX_SHARDS: u32 = 100_000;
 /// Open files that are kept for results, scrapes and the runtime, beside three for each worker.
 const RESERVED_FILES: u64 = 24;
@@ -33,6 +34,7 @@ pub(crate) struct CheckedSpec {
     pub workload: Workload,
     /// What the extra body fields say of the replies' length.
     pub limits: ExtraLimits,
+    pub session_header: Option<HeaderName>,
     pub timeouts: Timeouts,
     pub run_id: String,
     pub salt: String,
@@ -75,6 +77,7 @@ impl CheckedSpec {
             notices: workload.notices(),
             workload,
             limits: ExtraLimits::of(&request.extra_body),
+            session_header: session_header(request.session_header.as_deref())?,
             timeouts: timeouts(&spec.load),
             salt: salt(&spec)?,
             folder: folder(&spec, &run_id)?,
@@ -241,6 +244,19 @@ fn check_shard(shard: Option<Shard>) -> Result<()> {
     require!((1..=MAX_SHARDS).contains(&count), "--shard: the count is from 1 to {MAX_SHARDS}");
     require!(index < count, "--shard {index}/{count}: shards are numbered from 0 to {}", count - 1);
     Ok(())
+}
+
+fn session_header(name: Option<&str>) -> Result<Option<HeaderName>> {
+    let name = name.unwrap_or(DEFAULT_SESSION_HEADER);
+    if name.eq_ignore_ascii_case("none") {
+        return Ok(None);
+    }
+    let header = driver::session_header(name);
+    require!(
+        header.is_some(),
+        "--session-header takes `none`, or the name of a header that has no other use"
+    );
+    Ok(header)
 }
 
 fn timeouts(load: &LoadSpec) -> Timeouts {

@@ -45,9 +45,9 @@ pub(crate) fn complete(finished: Finished) -> (Exchange, Option<Uncounted>) {
     count_output(&mut exchange, Tokenized { usage, ..Tokenized::default() });
 
     let is_missing = |count: Option<Count>| count.is_none_or(|count| count.source != TokenSource::Usage);
-    let Texts { reasoning, answer } = reply.texts;
+    let Texts { reasoning, answer, tools } = reply.texts;
     let output = if is_missing(exchange.request.output_tokens) {
-        [&*reasoning, &answer].concat()
+        [&*reasoning, &answer, &tools].concat()
     } else {
         String::new()
     };
@@ -99,7 +99,7 @@ mod tests {
             |kind| Chunk { at: Nanos::ZERO, read_lag_us: None, tokens: None, kind, shared_read: false };
         let chunks =
             [ChunkKind::Reasoning, ChunkKind::Answer, ChunkKind::Answer, ChunkKind::Answer].map(chunk).into();
-        let texts = Texts { reasoning: "a b c d e ".into(), answer: "f g h".into() };
+        let texts = Texts { reasoning: "a b c d e ".into(), answer: "f g".into(), tools: " h".into() };
         let plan = Planned { input_tokens: Some(99), ..Planned::default() };
         let record = RequestRecord::new(plan, Nanos::ZERO, Outcome::Ok);
         let words = |text: &str| has_tokenizer.then(|| text.split_whitespace().count() as u32);

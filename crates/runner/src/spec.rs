@@ -64,7 +64,7 @@ pub struct ServerSpec {
     pub wait: Duration,
 }
 
-/// What every request body says, beside its prompt and length.
+/// What every request says, beside its prompt and length.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RequestSpec {
@@ -73,6 +73,8 @@ pub struct RequestSpec {
     pub think: Option<Think>,
     pub temperature: Option<f64>,
     pub no_ignore_eos: bool,
+    /// The header that carries each session's id, or `none`. `None` means `X-Session-ID`.
+    pub session_header: Option<String>,
     /// Merged into every body. A null removes a field.
     pub extra_body: Map<String, Value>,
 }

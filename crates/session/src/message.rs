@@ -85,6 +85,16 @@ impl Message {
             || (self.tool_results.is_empty() && self.tool_calls.is_empty())
     }
 
+    /// About how much memory its contents take.
+    pub(crate) fn bytes(&self) -> usize {
+        let images = self.images.iter().map(|image| match image {
+            Image::Inline { base64, .. } => &**base64,
+            Image::Url(url) => url,
+        });
+        let original = self.original.as_ref().map(|original| &*original.items);
+        self.texts().chain(images).chain(original).map(str::len).sum()
+    }
+
     /// The text of each of its parts, in order.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let results = self.tool_results.iter().map(|result| &result.content);

@@ -33,6 +33,15 @@ impl Payload {
         if let Self::Rerank { documents, .. } = self { Some(documents.len() as u32) } else { None }
     }
 
+    /// About how much memory its contents take.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::TokenIds(ids) => size_of_val(&ids[..]),
+            Self::Messages(messages) => messages.iter().map(Message::bytes).sum(),
+            Self::Batch(texts) | Self::Rerank { documents: texts, .. } => texts.iter().map(String::len).sum(),
+        }
+    }
+
     /// A guess at its size, on the high side, for text that nothing has counted.
     pub fn estimate_tokens(&self) -> u64 {
         const BYTES_PER_TOKEN: usize = 3;

@@ -7,6 +7,8 @@
 //!
 //! The engines share their cores with the client, so these tests hold counts and diagnoses, and no times.
 
+mod agents;
+mod sdk_types;
 mod server;
 
 use serde_json::{Value, json};
@@ -50,14 +52,19 @@ fn serious_warnings(stage: &Value) -> Vec<&str> {
 #[track_caller]
 fn assert_counts_equal(server: &Server, apis: &[&str], flags: &str) {
     for api in apis {
-        let stage =
-            server.stage(&format!("--api {api} -c 4 -n 12 --input-tokens 60 --output-tokens 20 {flags}"));
-        let ours = [&json!(12), &stage["total_input_tokens"], &json!(12 * 20)];
-        let counters =
-            ["requests", "input_tokens", "output_tokens"].map(|name| &stage["server"]["counters"][name]);
-        assert_eq!(counters, ours, "{api}: {}", stage["warnings"]);
-        assert_eq!(stage["total_output_tokens"], 12 * 20, "{api}");
+        assert_counts_equal_with(server, &format!("--api {api} {flags}"), 20);
     }
+}
+
+/// The server gives `output_tokens` for a cap of 20.
+#[track_caller]
+fn assert_counts_equal_with(server: &Server, flags: &str, output_tokens: u32) {
+    let stage = server.stage(&format!("-c 4 -n 12 --input-tokens 60 --output-tokens 20 {flags}"));
+    let ours = [&json!(12), &stage["total_input_tokens"], &json!(12 * output_tokens)];
+    let counters =
+        ["requests", "input_tokens", "output_tokens"].map(|name| &stage["server"]["counters"][name]);
+    assert_eq!(counters, ours, "{flags}: {}", stage["warnings"]);
+    assert_eq!(stage["total_output_tokens"], 12 * output_tokens, "{flags}");
 }
 
 /// The cause comes first. A queue may follow from it.
@@ -176,7 +183,9 @@ fn sglang_is_counted_and_diagnosed_alone_and_behind_its_router() {
 fn sglangs_rust_front_end_is_counted() {
     let server = Server::start("sglang-rust", SGLANG_LIMITS);
     assert_eq!(server.probe()["engine"], "sglang");
-    assert_counts_equal(&server, &EVERY_API, "");
+    assert_counts_equal(&server, &["chat", "completions", "messages"], "");
+    // Its Responses API stops two tokens short of the cap.
+    assert_counts_equal_with(&server, "--api responses", 18);
 }
 
 #[test]

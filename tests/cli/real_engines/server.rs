@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::support::Scratch;
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/real-engines.sh");
+pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/real-engines.sh");
 const START_TIMEOUT: Duration = Duration::from_secs(400);
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 /// LiteLLM does not start without a key. The other servers ignore it.
@@ -69,17 +69,22 @@ impl Server {
         serde_json::from_str(&output.exits(0).stdout).unwrap()
     }
 
-    /// The summary of a run in which every request succeeded.
+    /// A folder with the results, in `run`, of a run in which every request succeeded.
     #[track_caller]
-    pub fn summary(&self, flags: &str) -> Value {
-        let summary = self.try_run(flags).unwrap_or_else(|output| panic!("{flags}\n{output}"));
-        let stage = &summary["stages"][0];
+    pub fn run(&self, flags: &str) -> Scratch {
+        let scratch = self.try_run(flags).unwrap_or_else(|output| panic!("{flags}\n{output}"));
+        let stage = scratch.stage("run");
         assert_eq!(
             stage["requests"]["ok"], stage["requests"]["planned"],
             "{flags}: {}",
             stage["error_groups"]
         );
-        summary
+        scratch
+    }
+
+    #[track_caller]
+    pub fn summary(&self, flags: &str) -> Value {
+        self.run(flags).json("run/summary.json")
     }
 
     #[track_caller]
@@ -87,11 +92,11 @@ impl Server {
         self.summary(flags)["stages"][0].take()
     }
 
-    fn try_run(&self, flags: &str) -> Result<Value, String> {
+    fn try_run(&self, flags: &str) -> Result<Scratch, String> {
         let scratch = Scratch::new();
         let line = format!("run {} --api-key {KEY} --scrape-interval 250ms --out run {flags}", self.url);
         match scratch.call(&line) {
-            output if output.code == Some(0) => Ok(scratch.json("run/summary.json")),
+            output if output.code == Some(0) => Ok(scratch),
             output => Err(output.stdout + &output.stderr),
         }
     }

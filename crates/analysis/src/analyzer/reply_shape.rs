@@ -21,6 +21,12 @@ const MIN_BACKLOG_CHUNKS: usize = 3;
 const MIN_BACKLOG_ONE_IN: usize = 5;
 /// A call that comes in one burst was held back if it has this many tokens.
 const MIN_HELD_CALL_TOKENS: u32 = 4;
+/// A tool parser sends nothing until it has a call's name, which takes up to about this many tokens.
+const CALL_OPENING_TOKENS: u32 = 20;
+/// Tokens that were made before the first chunk spoil TPOT once they are one in this many of the reply's.
+const MAX_HELD_ONE_IN: u32 = 10;
+/// A call whose chunks average more tokens than this was held back in large parts.
+const MAX_TOKENS_PER_CALL_CHUNK: u32 = 8;
 /// Assumed for the reasoning of a reply that has no answer to measure it on.
 const DEFAULT_CHARS_PER_TOKEN: f64 = 2.0;
 const MAX_CHARS_PER_TOKEN: f64 = 4.0;
@@ -33,7 +39,7 @@ pub(crate) enum Delivery {
     AsGenerated,
     /// The server or a proxy held the chunks back.
     Buffered,
-    /// The reply began with tool calls that came whole, as a tool parser sends them.
+    /// The reply had tool calls of which the server's parser held back too much to time their tokens.
     HeldCalls,
     /// The chunks piled up while the client was too busy to read.
     ClientStalled,
@@ -184,13 +190,22 @@ impl ReplyShape {
         let calls = request.tool_calls.map_or(1, |calls| calls.count);
         let tokens = request.output_tokens.map_or(0, |count| count.tokens);
         let came_whole = bursts.count <= calls && tokens / bursts.count.max(1) >= MIN_HELD_CALL_TOKENS;
+        let may_be_held = match tokens.saturating_sub(bursts.chunks) {
+            // The server's running count says how many tokens the first chunk stands for.
+            _ if chunks[first_call].tokens.is_some() => 0,
+            beyond_chunks if tokens / bursts.chunks > MAX_TOKENS_PER_CALL_CHUNK => beyond_chunks,
+            beyond_chunks => beyond_chunks.min(CALL_OPENING_TOKENS),
+        };
+        let began_late = came_whole || may_be_held > tokens / MAX_HELD_ONE_IN;
         self.delivery = match self.delivery {
             Delivery::Buffered if text.chunks >= MIN_CHUNKS_FOR_OPENING_BURST && text.is_bursty() => {
                 Delivery::Buffered
             }
             Delivery::Buffered if text.count > 1 => Delivery::AsGenerated,
             Delivery::Buffered => Delivery::HeldCalls,
-            Delivery::AsGenerated if first_call == 0 && came_whole => Delivery::HeldCalls,
+            Delivery::AsGenerated if first_call == 0 && began_late => Delivery::HeldCalls,
+            // The tokens that enclose a call have no text of their own.
+            Delivery::AsGenerated if request.unstreamed_tokens > 0 => Delivery::HeldCalls,
             other => other,
         };
     }

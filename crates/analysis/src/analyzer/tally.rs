@@ -107,7 +107,8 @@ impl Tally {
         self.buffered.add(shape.delivery == Delivery::Buffered, count > 1);
         self.held_calls.add(shape.delivery == Delivery::HeldCalls, 1u8);
         self.with_several_choices += u64::from(request.choices.is_some());
-        self.with_unstreamed_tokens += u64::from(request.unstreamed_tokens > 0);
+        self.with_unstreamed_tokens +=
+            u64::from(request.unstreamed_tokens > 0 && shape.delivery != Delivery::HeldCalls);
         self.whole_bodies.add(count == 0, 1u8);
         self.merged.add(if shape.merged_by_stall { shape.shared_reads } else { 0 }, count);
         if count > 0 && shape.stamped == 0 {

@@ -18,6 +18,7 @@ const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     client::overloaded,
     client::buffered_stream,
     client::unstreamed,
+    tokens::tools_not_in_prompt,
     tokens::prompt_truncated,
     load::rate_limited,
     load::rate_not_reached,

@@ -48,8 +48,8 @@ pub(super) fn held_tool_calls(evidence @ Evidence { accumulator, .. }: &Evidence
         Warning::new(
             WarningCode::HeldToolCalls,
             format!(
-                "{} of {} replies were tool calls that came whole, as from a parser that holds them back. Their \
-                 TTFT includes the decoding, and they have no TPOT.",
+                "{} of {} replies were tool calls that the server's parser held back, whole or in part. Their \
+                 TTFT includes that decoding, and they have no TPOT.",
                 held.part, held.whole
             ),
             "Set targets on the time to a whole call, such as --slo 'tool_call.p90<5s'.",

@@ -47,6 +47,23 @@ pub(super) fn long_outputs(Evidence { accumulator, .. }: &Evidence) -> Option<Wa
     })
 }
 
+pub(super) fn tools_not_in_prompt(evidence: &Evidence) -> Option<Warning> {
+    let findings = evidence.preflight().filter(|findings| findings.tools_not_in_prompt)?;
+    Some(Warning::new(
+        WarningCode::ToolsNotInPrompt,
+        format!(
+            "The tool definitions added only {} tokens to a preflight request, so the model does not see them, and \
+             prompts were shorter than planned.",
+            findings.tool_tokens?
+        ),
+        if findings.tool_calls_forbidden {
+            "Start the server with a tool parser, and with a chat template that has tools."
+        } else {
+            "Give the server a chat template that has tools. Some servers also leave them out if tool_choice is none."
+        },
+    ))
+}
+
 pub(super) fn prompt_truncated(Evidence { stage, accumulator, info, .. }: &Evidence) -> Option<Warning> {
     let checks = &accumulator.token_checks;
     let model = info.target.models.iter().find(|model| model.id == stage.model);

@@ -40,6 +40,7 @@ words! {
         TooFewSessions = "too_few_sessions",
         HeldToolCalls = "held_tool_calls",
         ShortTrials = "short_trials",
+        ToolsNotInPrompt = "tools_not_in_prompt",
     }
 }
 

@@ -1,6 +1,6 @@
 //! A cause is a warning where it can spoil a figure, and a note where it cannot.
 
-use record::{ErrorKind, Exchange, PreflightFindings};
+use record::{ChunkKind, ErrorKind, Exchange, PreflightFindings};
 use tokometer_analysis::Level::{self, Note, Warning};
 use tokometer_analysis::WarningCode::{self, *};
 
@@ -118,4 +118,34 @@ fn the_stall_of_ordinary_clients_is_noted_once_for_the_run() {
     let found: Vec<_> = summary.warnings.iter().map(|warning| (warning.code, warning.level)).collect();
     assert_eq!(found, [(DelayedAckStall, Note)]);
     assert!(summary.stages.iter().all(|stage| stage.warnings.is_empty()));
+}
+
+#[test]
+fn definitions_that_the_prompt_lacks_are_a_warning() {
+    let found = |tools_not_in_prompt| {
+        let findings = PreflightFindings { tool_tokens: Some(3), tools_not_in_prompt, ..Default::default() };
+        level(&after_preflight(with_some(0, |_| ()), findings), ToolsNotInPrompt)
+    };
+    assert_eq!([found(true), found(false)], [Some(Warning), None]);
+}
+
+#[test]
+fn a_call_whose_opening_was_held_back_has_a_pace_only_with_a_running_count() {
+    // 21 tokens come 10 ms apart, but a parser sends nothing before the twelfth.
+    let judge = |change: fn(&mut Exchange)| {
+        let run = with_some(100, |it| {
+            it.chunks.drain(..11);
+            it.chunks.iter_mut().for_each(|chunk| chunk.kind = ChunkKind::Tool);
+            change(it);
+        });
+        (run.codes(), mean(run.stage().tpot_ms))
+    };
+    assert_eq!(judge(|_| ()), (vec![HeldToolCalls], None));
+    assert_eq!(judge(|it| it.request.unstreamed_tokens = 11), (vec![HeldToolCalls], None));
+    let counted = |it: &mut Exchange| {
+        (0..)
+            .zip(&mut it.chunks)
+            .for_each(|(index, chunk)| chunk.tokens = Some(if index == 0 { 12 } else { 1 }));
+    };
+    assert_eq!(judge(counted), (vec![], Some(10.0)));
 }

@@ -33,7 +33,11 @@ fn schedule(stage: &StageConfig, sessions: Vec<(i64, Graph)>) -> Schedule {
     schedule.feed.fill(sessions.into_iter().filter_map(|(due, steps)| {
         let single = Session::single(first_index, step(0));
         first_index += steps.len() as u64;
-        PreparedSession::new(stage, Session { due: Some(Nanos::from_millis(due)), steps, ..single })
+        PreparedSession::new(
+            stage,
+            Session { due: Some(Nanos::from_millis(due)), steps, ..single },
+            &mut Default::default(),
+        )
     }));
     schedule
 }
@@ -217,6 +221,40 @@ fn a_stream_stays_with_its_session_until_every_branch_has_ended() {
 
     let failing = |index| if index == 1 { ok(100) } else { Answer { status: 500, ..ok(10) } };
     assert_eq!(sent(&closed(1), sessions(), failing), [(0, 0, 0), (1, 3, 3), (4, 103, 103)]);
+}
+
+/// The main agent starts three sub-agents, and 5 ms after the last has ended it goes on.
+fn fork_and_join() -> Vec<(i64, Graph)> {
+    let after = |others: &[usize], pause_ms| Step { after: others.into(), ..step(pause_ms) };
+    let steps = vec![step(0), after(&[0], 0), after(&[0], 0), after(&[0], 0), after(&[1, 2, 3], 5)];
+    vec![(0, Graph::new(steps).unwrap())]
+}
+
+#[test]
+fn sub_agents_run_side_by_side_on_one_stream_but_each_needs_a_slot() {
+    let side_by_side = [(0, 0, 0), (1, 10, 10), (2, 10, 10), (3, 10, 10), (4, 25, 25)];
+    assert_eq!(sent(&closed(1), fork_and_join(), |_| ok(10)), side_by_side);
+    let two_slots = [(0, 0, 0), (1, 10, 10), (2, 10, 10), (3, 10, 20), (4, 35, 35)];
+    assert_eq!(sent(&open(Some(2)), fork_and_join(), |_| ok(10)), two_slots);
+}
+
+#[test]
+fn draining_finishes_the_sub_agents_that_are_due_and_cancelling_returns_them() {
+    let stage = open(Some(1));
+    for is_cancelled in [false, true] {
+        let schedule = schedule(&stage, fork_and_join());
+        let mut worker = FakeWorker::new(&stage, &schedule, 0);
+        worker.run(15, |_| ok(10));
+        if is_cancelled {
+            let unsent: Vec<_> =
+                worker.scheduler.take_unsent().iter().map(|request| request.plan.index).collect();
+            assert_eq!(unsent, [2, 3]);
+        } else {
+            worker.scheduler.drain();
+            worker.run(WHOLE_STAGE, |_| ok(10));
+            assert_eq!(worker.sent, [(0, 0, 0), (1, 10, 10), (2, 10, 20), (3, 10, 30)]);
+        }
+    }
 }
 
 #[test]

@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::openai::WireUsage;
 use super::payloads::{write_list, write_text};
-use crate::body::json_body;
 use crate::descriptor::{Descriptor, Feature, Route, Unit};
 use crate::failure::stream_error;
 use crate::json::parse;
@@ -20,7 +19,7 @@ pub(super) const EMBEDDINGS: Descriptor = Descriptor {
     ..Descriptor::new(
         Route::Versioned("/embeddings"),
         |message, out| write_text("input", message, out),
-        |options, request| json_body(json!({}), request, &options.extra),
+        |_, _| json!({}),
         read,
     )
 };

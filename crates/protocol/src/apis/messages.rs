@@ -3,17 +3,21 @@
 use record::Failure;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 use session::{Image, Message, Role};
 
 use super::payloads::{arguments_object, content, with_role};
-use crate::body::{EncodedPart, Request, json_body, set};
+use crate::body::set;
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
 use crate::json::{OptionalCount, Text, parse};
-use crate::options::{Field, RequestOptions, Think};
+use crate::options::{Field, Generation, RequestOptions, Think};
+use crate::prompt::EncodedPart;
 use crate::reply::{Channel, ReplyBuilder, Usage};
+use crate::tool_calls::{ArgumentForm, CallPiece};
+use crate::translation::{Translation, empty_schema, named_choice, schema_format, stop_list};
 
 /// The API requires `max_tokens`, so this is sent when the request has no cap.
 const DEFAULT_CAP: u32 = 4096;
@@ -28,11 +32,18 @@ pub(super) const MESSAGES: Descriptor = Descriptor {
     headers: &[("anthropic-version", "2023-06-01")],
     key_header: Some("x-api-key"),
     key_variable: Some("ANTHROPIC_API_KEY"),
-    features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
-    optional_fields: &[Field::IgnoreEos, Field::Temperature],
+    features: &[Feature::Conversations, Feature::Images, Feature::Thinking, Feature::Tools],
+    optional_fields: &[Field::IgnoreEos, Field::Temperature, Field::CacheControl],
     min_thinking_budget: Some(MIN_THINKING_BUDGET),
+    messages_field: Some("messages"),
+    system_field: Some("system"),
+    thinking_fields: &["thinking"],
+    fields_to_chat,
+    fields_from_chat,
+    no_tool_calls: Some(|| json!({"type": "none"})),
+    mark_for_cache: Some(mark_for_cache),
     framing: Framing::Sse,
-    ..Descriptor::new(Route::Versioned("/messages"), write_message, body, read)
+    ..Descriptor::new(Route::Versioned("/messages"), write_message, settings, read)
 };
 
 fn write_message(message: &Message, out: &mut EncodedPart) {
@@ -54,23 +65,112 @@ fn blocks(message: &Message) -> Value {
         return content(message, "text", image);
     }
     let results = (message.tool_results.iter()).map(
-        |result| json!({"type": "tool_result", "tool_use_id": result.call_id, "content": result.content}),
+        |result| json!({"type": "tool_result", "tool_use_id": call_id(&result.call_id), "content": result.content}),
     );
     // The API refuses an empty text block.
     let text = (!message.text.is_empty()).then(|| json!({"type": "text", "text": message.text}));
     let calls = (message.tool_calls.iter()).map(
-        |call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)}),
+        |call| json!({"type": "tool_use", "id": call_id(&call.id), "name": call.name, "input": arguments_object(call)}),
     );
     results.chain(text).chain(message.images.iter().map(image)).chain(calls).collect()
 }
 
-fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
-    let cap = options.cap(request.max_tokens).unwrap_or(DEFAULT_CAP);
+/// The API takes only letters, digits, `_` and `-` in an id. Other servers write ids such as `functions.read:0`.
+fn call_id(id: &str) -> String {
+    id.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
+}
+
+/// Anthropic caches a prompt only up to a marked tool or block. A message is marked on its last block.
+fn mark_for_cache(item: &mut Value) {
+    let block = match item.get_mut("content") {
+        None => Some(item),
+        Some(content) => {
+            if content.as_str().is_some_and(|text| !text.is_empty()) {
+                *content = json!([{"type": "text", "text": content.take()}]);
+            }
+            let can_be_marked = |block: &&mut Value| {
+                !matches!(block["type"].as_str(), Some("thinking" | "redacted_thinking"))
+                    && block["text"] != ""
+            };
+            content.as_array_mut().and_then(|blocks| blocks.iter_mut().rfind(can_be_marked))
+        }
+    };
+    if let Some(Value::Object(block)) = block {
+        block.insert(Field::CacheControl.name().into(), json!({"type": "ephemeral"}));
+    }
+}
+
+fn fields_to_chat(fields: &mut Translation<'_>) {
+    fields.tools_as_chat("input_schema");
+    let name = fields.take("tool_choice.name").unwrap_or_default();
+    fields.convert("tool_choice.type", "tool_choice", |kind| match kind.as_str()? {
+        "auto" | "none" => Some(kind),
+        "any" => Some(json!("required")),
+        _ => named_choice(&name),
+    });
+    fields.convert("tool_choice.disable_parallel_tool_use", "parallel_tool_calls", |off| {
+        Some(json!(!off.as_bool()?))
+    });
+    fields.convert("output_config.format", "response_format", |format| {
+        let mut format = schema_format(format.get("schema")?.clone());
+        // This API always holds a reply to its schema, and chat only on request.
+        format["json_schema"]["strict"] = true.into();
+        Some(format)
+    });
+    fields.copy(&["temperature", "top_p", "top_k"]);
+    fields.rename("stop_sequences", "stop");
+    fields.rename("metadata.user_id", "user");
+}
+
+fn fields_from_chat(fields: &mut Translation<'_>) {
+    let functions = fields.take_functions("parameters");
+    fields.put_tools(functions, |mut function| {
+        function.entry("parameters").or_insert_with(empty_schema);
+        let renamed = |(key, value): (String, _)| {
+            (if key == "parameters" { "input_schema".into() } else { key }, value)
+        };
+        function.into_iter().map(renamed).collect::<Map<_, _>>().into()
+    });
+    if fields.has_tools() {
+        let is_serial = fields.take("parallel_tool_calls").is_some_and(|parallel| parallel == false);
+        let choice = fields.take("tool_choice").or(is_serial.then(|| json!("auto")));
+        match choice.map(|choice| tool_choice(&choice, is_serial)) {
+            Some(Some(choice)) => fields.put("tool_choice", choice),
+            Some(None) => fields.leave_out("tool_choice"),
+            None => {}
+        }
+    }
+    match &fields.take("response_format") {
+        Some(format) if let Some(schema) = format.pointer("/json_schema/schema") => {
+            fields.put("output_config.format", json!({"type": "json_schema", "schema": schema}));
+        }
+        Some(format) if format["type"] != "text" => fields.leave_out("response_format"),
+        _ => {}
+    }
+    fields.copy(&["temperature", "top_p", "top_k"]);
+    fields.convert("stop", "stop_sequences", stop_list);
+    fields.rename("user", "metadata.user_id");
+}
+
+/// This API's form of chat's `choice`. `is_serial` allows only one call at a time.
+fn tool_choice(choice: &Value, is_serial: bool) -> Option<Value> {
+    let mut written = match choice.as_str() {
+        Some("none") => return Some(json!({"type": "none"})),
+        Some("auto") => json!({"type": "auto"}),
+        Some("required") => json!({"type": "any"}),
+        _ => json!({"type": "tool", "name": choice["function"]["name"].as_str()?}),
+    };
+    set(&mut written, "disable_parallel_tool_use", is_serial.then_some(true));
+    Some(written)
+}
+
+fn settings(options: &RequestOptions, generation: Generation) -> Value {
+    let cap = generation.cap.unwrap_or(DEFAULT_CAP);
     let mut body = json!({"stream": options.stream, "max_tokens": cap});
-    set(&mut body, "temperature", options.temperature());
-    set(&mut body, "ignore_eos", options.ignore_eos(request.max_tokens));
+    set(&mut body, "temperature", generation.temperature);
+    set(&mut body, "ignore_eos", generation.ignore_eos);
     set(&mut body, "thinking", options.think.map(|think| thinking(think, cap)));
-    json_body(body, request, &options.extra)
+    body
 }
 
 /// The `thinking` field. The API requires a budget that is below the output cap.
@@ -89,11 +189,13 @@ fn thinking(think: Think, cap: u32) -> Value {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Part<'a> {
+    r#type: Text<'a>,
     id: Text<'a>,
     text: Text<'a>,
     thinking: Text<'a>,
     partial_json: Text<'a>,
     name: Text<'a>,
+    input: Option<&'a RawValue>,
     stop_reason: Text<'a>,
     usage: Option<WireUsage>,
 }
@@ -102,6 +204,7 @@ struct Part<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Event<'a> {
     r#type: Text<'a>,
+    index: OptionalCount,
     message: Option<Part<'a>>,
     content_block: Option<Part<'a>>,
     delta: Option<Part<'a>>,
@@ -139,6 +242,24 @@ impl WireUsage {
     }
 }
 
+/// Reads any tool's name or input in `part`.
+fn read_tool_use(part: &Part<'_>, index: Option<u64>, reply: &mut ReplyBuilder) {
+    // The server runs tools of the types `server_tool_use` and `mcp_tool_use` itself, so they are no calls to answer.
+    if !part.name.is_empty() && !part.r#type.ends_with("_tool_use") {
+        // An empty object also stands for arguments that are still to come, or that were cut off.
+        let is_empty =
+            |input: &str| input.bytes().all(|byte| matches!(byte, b'{' | b'}') || byte.is_ascii_whitespace());
+        let arguments = part.input.map(RawValue::get).filter(|input| !is_empty(input));
+        let (arguments, form) = (arguments.unwrap_or_default(), ArgumentForm::JsonOrNothing);
+        reply.tool_call(CallPiece { index, id: &part.id, name: &part.name, arguments, form });
+    } else if !part.partial_json.is_empty() && reply.has_tool_call(index) {
+        reply.tool_call(CallPiece { index, arguments: &part.partial_json, ..CallPiece::default() });
+    } else {
+        reply.text(Channel::Tool, &part.name);
+        reply.text(Channel::Tool, &part.partial_json);
+    }
+}
+
 fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     let event: Event<'_> = parse(data)?;
     if event.error.is_some() || &*event.r#type == "error" {
@@ -153,8 +274,7 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     for part in event.content_block.iter().chain(&event.delta).chain(event.content.iter().flatten()) {
         reply.text(Channel::Reasoning, &part.thinking);
         reply.text(Channel::Content, &part.text);
-        reply.text(Channel::Tool, &part.name);
-        reply.text(Channel::Tool, &part.partial_json);
+        read_tool_use(part, event.index.0.map(u64::from), reply);
         reply.finish_reason(&part.stop_reason)?;
     }
     if let Some(counts) = &event.usage {

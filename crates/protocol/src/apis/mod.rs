@@ -10,6 +10,7 @@ mod responses;
 
 use record::Api;
 
+pub(crate) use self::openai::constrains_reply;
 pub use self::responses::min_cap_after_refusal;
 use crate::descriptor::Descriptor;
 

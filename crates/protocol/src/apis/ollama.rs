@@ -8,31 +8,50 @@ use serde_json::{Value, json};
 use session::{Image, Message, ToolCall, ToolResult};
 
 use super::payloads::{arguments_object, with_role, write_text};
-use crate::body::{EncodedPart, Request, json_body, set};
+use crate::body::set;
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{OptionalCount, Text, parse};
-use crate::options::{Field, RequestOptions, Think};
+use crate::json::{OptionalCount, Text, parse, text_or_json};
+use crate::options::{Field, Generation, RequestOptions, Think};
+use crate::prompt::EncodedPart;
 use crate::reply::{Channel, ReplyBuilder, Usage};
+use crate::tool_calls::{ArgumentForm, CallPiece};
+use crate::translation::{Translation, schema_format, stop_list};
+
+/// The fields under `options` that have the same name and meaning in chat, or in its engines.
+const SAMPLING_OPTIONS: [&str; 6] =
+    ["temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty"];
 
 pub(super) const CHAT: Descriptor = Descriptor {
     key_variable: Some("OLLAMA_API_KEY"),
-    features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
+    features: &[Feature::Conversations, Feature::Images, Feature::Thinking, Feature::Tools],
     optional_fields: &[Field::Temperature],
     context_field: Some("/options/num_ctx"),
+    messages_field: Some("messages"),
+    temperature_field: "options.temperature",
+    thinking_fields: &["think"],
+    fields_to_chat,
+    fields_from_chat,
     framing: Framing::Lines,
-    ..Descriptor::new(Route::Root("/api/chat"), write_message, body, read)
+    ..Descriptor::new(Route::Root("/api/chat"), write_message, settings, read)
 };
 
-pub(super) const GENERATE: Descriptor =
-    Descriptor { route: Route::Root("/api/generate"), write_message: write_prompt, ..CHAT };
+pub(super) const GENERATE: Descriptor = Descriptor {
+    route: Route::Root("/api/generate"),
+    features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
+    write_message: write_prompt,
+    messages_field: None,
+    ..CHAT
+};
 
 fn write_message(message: &Message, out: &mut EncodedPart) {
-    let call =
-        |call: &ToolCall| json!({"function": {"name": call.name, "arguments": arguments_object(call)}});
-    for ToolResult { name, content, .. } in &message.tool_results {
-        out.push_item("messages", json!({"role": "tool", "tool_name": name, "content": content}));
+    let call = |call: &ToolCall| json!({"id": call.id, "function": {"name": call.name, "arguments": arguments_object(call)}});
+    for ToolResult { call_id, name, content } in &message.tool_results {
+        out.push_item(
+            "messages",
+            json!({"role": "tool", "tool_name": name, "tool_call_id": call_id, "content": content}),
+        );
     }
     let images: Vec<&str> = message.images.iter().map(image_data).collect();
     let calls: Vec<Value> = message.tool_calls.iter().map(call).collect();
@@ -59,16 +78,49 @@ fn image_data(image: &Image) -> &str {
     }
 }
 
-fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
+fn fields_to_chat(fields: &mut Translation<'_>) {
+    fields.tools_as_chat("parameters");
+    fields.convert("format", "response_format", |format| match format {
+        Value::Object(_) => Some(schema_format(format)),
+        _ => (format == "json").then(|| json!({"type": "json_object"})),
+    });
+    for name in SAMPLING_OPTIONS.into_iter().chain(["stop"]) {
+        fields.rename(&format!("options.{name}"), name);
+    }
+}
+
+fn fields_from_chat(fields: &mut Translation<'_>) {
+    fields.tools_as_chat("parameters");
+    // The model always chooses. Leaving the definitions out would forbid calls, but shorten the prompt.
+    for (name, default) in [("tool_choice", json!("auto")), ("parallel_tool_calls", json!(true))] {
+        if fields.take(name).is_some_and(|value| value != default) {
+            fields.leave_out(name);
+        }
+    }
+    match &fields.take("response_format") {
+        Some(format) if let Some(schema) = format.pointer("/json_schema/schema") => {
+            fields.put("format", schema.clone())
+        }
+        Some(format) if format["type"] == "json_object" => fields.put("format", json!("json")),
+        Some(format) if format["type"] != "text" => fields.leave_out("response_format"),
+        _ => {}
+    }
+    for name in SAMPLING_OPTIONS {
+        fields.rename(name, &format!("options.{name}"));
+    }
+    fields.convert("stop", "options.stop", stop_list);
+}
+
+fn settings(options: &RequestOptions, generation: Generation) -> Value {
     let mut body = json!({"stream": options.stream, "options": {}});
-    set(&mut body["options"], "num_predict", options.cap(request.max_tokens));
-    set(&mut body["options"], "temperature", options.temperature());
+    set(&mut body["options"], "num_predict", generation.cap);
+    set(&mut body["options"], "temperature", generation.temperature);
     let think = options.think.map(|think| match think {
         Think::Level(level) => Value::from(level),
         switch => (switch == Think::On).into(),
     });
     set(&mut body, "think", think);
-    json_body(body, request, &options.extra)
+    body
 }
 
 /// One line of a stream. `/api/chat` puts the text in `message`, and `/api/generate` at the top level.
@@ -77,7 +129,7 @@ fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
 struct Line<'a> {
     response: Text<'a>,
     thinking: Text<'a>,
-    tool_calls: Option<Vec<&'a RawValue>>,
+    tool_calls: Option<Vec<Call<'a>>>,
     message: Option<LineMessage<'a>>,
     done: bool,
     done_reason: Text<'a>,
@@ -92,7 +144,21 @@ struct Line<'a> {
 struct LineMessage<'a> {
     content: Text<'a>,
     thinking: Text<'a>,
-    tool_calls: Option<Vec<&'a RawValue>>,
+    tool_calls: Option<Vec<Call<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Call<'a> {
+    id: Text<'a>,
+    function: Function<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Function<'a> {
+    name: Text<'a>,
+    arguments: Option<&'a RawValue>,
 }
 
 fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
@@ -108,10 +174,9 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     reply.mark_token_event();
     reply.text(Channel::Reasoning, &message.thinking);
     reply.text(Channel::Content, &message.content);
-    for call in message.tool_calls.iter().flatten() {
-        // Copied so that `EventTemplate` does not learn from it: a template's text must be the inside of a JSON
-        // string.
-        reply.text(Channel::Tool, &String::from(call.get()));
+    for Call { id, function } in message.tool_calls.iter().flatten() {
+        let (arguments, form) = (&text_or_json(function.arguments), ArgumentForm::JsonOrNothing);
+        reply.tool_call(CallPiece { index: None, id, name: &function.name, arguments, form });
     }
     if line.done {
         let (input, output) = (line.prompt_eval_count.0, line.eval_count.0);

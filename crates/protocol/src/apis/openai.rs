@@ -4,22 +4,61 @@ use record::{Api, Failure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use session::{Message, ToolCall};
 
 use super::payloads::{content, image_url, with_role, write_list, write_text};
-use crate::body::{EncodedPart, Request, json_body, set};
+use crate::body::set;
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{FirstItem, OptionalCount, Text, arguments, parse};
-use crate::options::{Field, RequestOptions, Think};
+use crate::json::{FirstItem, OptionalCount, Text, parse, text_or_json};
+use crate::options::{Field, Generation, RequestOptions, Think};
+use crate::prompt::EncodedPart;
 use crate::reply::{Channel, ReplyBuilder, Usage};
+use crate::tool_calls::{ArgumentForm, CallPiece};
+use crate::translation::Translation;
 
 const DEFAULT_CAP_FIELD: &str = "max_tokens";
+/// The fields that chat and text completions both have.
+const SAMPLING_FIELDS: &[&str] = &[
+    "temperature",
+    "top_p",
+    "seed",
+    "stop",
+    "frequency_penalty",
+    "presence_penalty",
+    "logit_bias",
+    "n",
+    "user",
+];
+/// The fields that chat and Responses both have, beside those for tools and formats.
+pub(super) const PLATFORM_FIELDS: &[&str] = &[
+    "temperature",
+    "top_p",
+    "user",
+    "metadata",
+    "store",
+    "service_tier",
+    "safety_identifier",
+    "prompt_cache_key",
+    "prompt_cache_retention",
+];
+/// The fields by which vLLM, SGLang and llama.cpp take a grammar.
+const GRAMMAR_FIELDS: [&str; 9] = [
+    "structured_outputs",
+    "guided_json",
+    "guided_regex",
+    "guided_choice",
+    "guided_grammar",
+    "json_schema",
+    "regex",
+    "ebnf",
+    "grammar",
+];
 
 pub(super) const CHAT: Descriptor = Descriptor {
-    features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
+    features: &[Feature::Conversations, Feature::Images, Feature::Thinking, Feature::Tools],
     // A base model has no chat template, so its server refuses chat and serves only completions.
     fallback: Some(Api::Completions),
     optional_fields: &[
@@ -30,9 +69,14 @@ pub(super) const CHAT: Descriptor = Descriptor {
         Field::DynamoTiming,
     ],
     cap_fields: &[DEFAULT_CAP_FIELD, "max_completion_tokens"],
+    messages_field: Some("messages"),
+    thinking_fields: &["reasoning_effort"],
+    fields_to_chat: |fields| fields.copy_rest(),
+    fields_from_chat: chat_fields,
+    no_tool_calls: Some(|| json!("none")),
     framing: Framing::Sse,
     ends_with_done: true,
-    ..Descriptor::new(Route::Versioned("/chat/completions"), write_message, chat_body, read)
+    ..Descriptor::new(Route::Versioned("/chat/completions"), write_message, chat_settings, read)
 };
 
 pub(super) const COMPLETIONS: Descriptor = Descriptor {
@@ -42,9 +86,10 @@ pub(super) const COMPLETIONS: Descriptor = Descriptor {
     cap_fields: &[],
     write_message: |message, out| write_text("prompt", message, out),
     write_inputs: |payload, out| write_list("prompt", payload, out),
-    write_body: |options, request| {
-        json_body(settings(options, request, DEFAULT_CAP_FIELD), request, &options.extra)
-    },
+    messages_field: None,
+    settings: |options, generation| settings(options, generation, DEFAULT_CAP_FIELD),
+    fields_from_chat: |fields| fields.copy(SAMPLING_FIELDS),
+    no_tool_calls: None,
     ..CHAT
 };
 
@@ -63,8 +108,30 @@ fn write_message(message: &Message, out: &mut EncodedPart) {
     }
 }
 
-fn chat_body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
-    let mut body = settings(options, request, options.cap_field.unwrap_or(DEFAULT_CAP_FIELD));
+/// Keeps those of another API's fields that OpenAI defines for chat.
+fn chat_fields(fields: &mut Translation<'_>) {
+    fields.copy(&["tools"]);
+    if fields.has_tools() {
+        fields.copy(&["tool_choice", "parallel_tool_calls"]);
+    }
+    fields.copy(SAMPLING_FIELDS);
+    fields.copy(PLATFORM_FIELDS);
+    fields.copy(&["response_format", "reasoning_effort", "verbosity"]);
+}
+
+/// Whether `fields`, in chat's form, force a tool call or a format.
+pub(crate) fn constrains_reply(fields: &Map<String, Value>) -> bool {
+    let get = |name: &str| fields.get(name).unwrap_or(&Value::Null);
+    let (choice, format) = (get("tool_choice"), &get("response_format")["type"]);
+    choice == "required"
+        || matches!(choice["type"].as_str(), Some("function" | "custom"))
+        || choice["allowed_tools"]["mode"] == "required"
+        || (format.is_string() && format != "text")
+        || GRAMMAR_FIELDS.iter().any(|name| !get(name).is_null())
+}
+
+fn chat_settings(options: &RequestOptions, generation: Generation) -> Value {
+    let mut body = settings(options, generation, options.cap_field.unwrap_or(DEFAULT_CAP_FIELD));
     match options.think {
         Some(think @ (Think::On | Think::Off)) if options.thinks_by_template => {
             body["chat_template_kwargs"] =
@@ -72,15 +139,15 @@ fn chat_body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
         }
         think => set(&mut body, "reasoning_effort", think.map(Think::effort)),
     }
-    json_body(body, request, &options.extra)
+    body
 }
 
 /// The body fields that chat and text completions have in common.
-fn settings(options: &RequestOptions, request: Request<'_>, cap_field: &str) -> Value {
+fn settings(options: &RequestOptions, generation: Generation, cap_field: &str) -> Value {
     let mut body = json!({"stream": options.stream});
-    set(&mut body, cap_field, options.cap(request.max_tokens));
-    set(&mut body, "temperature", options.temperature());
-    set(&mut body, "ignore_eos", options.ignore_eos(request.max_tokens));
+    set(&mut body, cap_field, generation.cap);
+    set(&mut body, "temperature", generation.temperature);
+    set(&mut body, "ignore_eos", generation.ignore_eos);
     set(&mut body, "nvext", options.has(Field::DynamoTiming).then(|| json!({"extra_fields": ["timing"]})));
     if options.has(Field::StreamUsage) {
         body["stream_options"] = json!({"include_usage": true});
@@ -142,6 +209,9 @@ struct ReasoningDetail<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct ToolCallDelta<'a> {
+    index: OptionalCount,
+    id: Option<&'a RawValue>,
+    custom: Option<Function<'a>>,
     function: Option<Function<'a>>,
 }
 
@@ -149,6 +219,7 @@ struct ToolCallDelta<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Function<'a> {
     name: Text<'a>,
+    #[serde(alias = "input")]
     arguments: Option<&'a RawValue>,
 }
 
@@ -206,7 +277,7 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     if let Some(FirstItem(Some(choice), choice_count)) = &event.choices {
         reply.choices(choice.index.0.map_or(0, |index| index.saturating_add(1)).max(*choice_count));
         match choice.delta.as_ref().or(choice.message.as_ref()) {
-            Some(delta) => read_delta(delta, reply),
+            Some(delta) => read_delta(delta, choice.index.0.unwrap_or(0), reply),
             None => {
                 reply.mark_token_event();
                 reply.text(Channel::Content, &choice.text);
@@ -223,7 +294,7 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     Ok(())
 }
 
-fn read_delta(delta: &Delta<'_>, reply: &mut ReplyBuilder) {
+fn read_delta(delta: &Delta<'_>, choice: u32, reply: &mut ReplyBuilder) {
     // The first event only names the role, and is no token. Some servers repeat the role in every later event.
     if delta.role.is_none() || reply.chunks() > 0 {
         reply.mark_token_event();
@@ -248,9 +319,24 @@ fn read_delta(delta: &Delta<'_>, reply: &mut ReplyBuilder) {
         }
         reply.text(Channel::Content, part["text"].as_str().unwrap_or_default());
     }
-    let calls = delta.tool_calls.iter().flatten().filter_map(|call| call.function.as_ref());
-    for function in calls.chain(&delta.function_call) {
-        reply.text(Channel::Tool, &function.name);
-        reply.text(Channel::Tool, &arguments(function.arguments));
+    let mut add = |index: Option<u32>, id: &str, function: &Function<'_>, form| {
+        // Each choice numbers its calls from 0.
+        let index = index.map(|index| u64::from(choice) << 32 | u64::from(index));
+        reply.tool_call(CallPiece {
+            index,
+            id,
+            name: &function.name,
+            arguments: &text_or_json(function.arguments),
+            form,
+        });
+    };
+    for call in delta.tool_calls.iter().flatten() {
+        let (index, id) = (call.index.0, text_or_json(call.id));
+        match (&call.function, &call.custom) {
+            (None, Some(custom)) => add(index, &id, custom, ArgumentForm::Text),
+            (Some(function), _) => add(index, &id, function, ArgumentForm::Json),
+            (None, None) => add(index, &id, &Function::default(), ArgumentForm::Json),
+        }
     }
+    delta.function_call.iter().for_each(|function| add(Some(0), "", function, ArgumentForm::Json));
 }

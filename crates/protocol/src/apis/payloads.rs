@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use session::{Image, Message, Payload, ToolCall};
 
-use crate::body::EncodedPart;
+use crate::prompt::EncodedPart;
 
 /// Appends `message` to the text in one field, for an API that has no messages.
 pub(super) fn write_text(field: &'static str, message: &Message, out: &mut EncodedPart) {

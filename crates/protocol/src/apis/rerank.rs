@@ -6,10 +6,10 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use session::Payload;
 
-use crate::body::{EncodedPart, json_body};
 use crate::descriptor::{Descriptor, Feature, Route, Unit};
 use crate::failure::stream_error;
 use crate::json::{OptionalCount, parse, parse_list};
+use crate::prompt::EncodedPart;
 use crate::reply::{ReplyBuilder, Usage};
 
 pub(super) const RERANK: Descriptor = Descriptor {
@@ -18,12 +18,7 @@ pub(super) const RERANK: Descriptor = Descriptor {
     preflight_payload,
     result_limit_fields: &["top_n", "top_k"],
     write_inputs,
-    ..Descriptor::new(
-        Route::Versioned("/rerank"),
-        |_, _| {},
-        |options, request| json_body(json!({}), request, &options.extra),
-        read,
-    )
+    ..Descriptor::new(Route::Versioned("/rerank"), |_, _| {}, |_, _| json!({}), read)
 };
 
 /// The query is a part of `text`, so that all that the server counts beyond `text` is what it adds to a pair.

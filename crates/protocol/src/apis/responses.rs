@@ -4,28 +4,37 @@ use record::Failure;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use session::{Message, ToolCall, ToolResult};
 
-use super::openai::TokenDetails;
+use super::openai::{PLATFORM_FIELDS, TokenDetails};
 use super::payloads::{content, image_url, with_role};
-use crate::body::{EncodedPart, Request, json_body, set};
+use crate::body::set;
 use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
-use crate::json::{OptionalCount, Text, arguments, parse};
-use crate::options::{Field, RequestOptions};
+use crate::json::{OptionalCount, Text, parse, text_or_json};
+use crate::options::{Field, Generation, RequestOptions};
+use crate::prompt::EncodedPart;
 use crate::reply::{Channel, ReplyBuilder, Usage};
+use crate::tool_calls::{ArgumentForm, CallPiece};
+use crate::translation::{Translation, empty_schema, named_choice};
 
 const CAP_FIELD: &str = "max_output_tokens";
 /// OpenAI refuses a smaller cap.
 const MIN_CAP: u32 = 16;
 
 pub(super) const RESPONSES: Descriptor = Descriptor {
-    features: &[Feature::Conversations, Feature::Images, Feature::Thinking],
+    features: &[Feature::Conversations, Feature::Images, Feature::Thinking, Feature::Tools],
     optional_fields: &[Field::IgnoreEos, Field::Temperature],
+    messages_field: Some("input"),
+    system_field: Some("instructions"),
+    thinking_fields: &["reasoning.effort"],
+    fields_to_chat,
+    fields_from_chat,
+    no_tool_calls: Some(|| json!("none")),
     framing: Framing::Sse,
-    ..Descriptor::new(Route::Versioned("/responses"), write_message, body, read)
+    ..Descriptor::new(Route::Versioned("/responses"), write_message, settings, read)
 };
 
 /// The smallest output cap to retry with, if a server's error `message` is about this API's cap. It applies to other
@@ -51,13 +60,61 @@ fn write_message(message: &Message, out: &mut EncodedPart) {
     }
 }
 
-fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
+fn fields_to_chat(fields: &mut Translation<'_>) {
+    fields.tools_as_chat("parameters");
+    fields.convert("tool_choice", "tool_choice", |choice| {
+        if choice.is_string() { Some(choice) } else { named_choice(&choice["name"]) }
+    });
+    fields.convert("text.format", "response_format", |mut format| {
+        if format["type"] != "json_schema" {
+            return Some(format);
+        }
+        format.as_object_mut()?.shift_remove("type");
+        Some(json!({"type": "json_schema", "json_schema": format}))
+    });
+    fields.copy(&["parallel_tool_calls"]);
+    fields.copy(PLATFORM_FIELDS);
+    fields.rename("reasoning.effort", "reasoning_effort");
+    fields.rename("text.verbosity", "verbosity");
+}
+
+fn fields_from_chat(fields: &mut Translation<'_>) {
+    let functions = fields.take_functions("parameters");
+    fields.put_tools(functions, |mut function| {
+        function.entry("parameters").or_insert_with(empty_schema);
+        // Chat's default is false, and this API's is true.
+        function.entry("strict").or_insert(false.into());
+        with_type("function", function)
+    });
+    if fields.has_tools() {
+        fields.convert("tool_choice", "tool_choice", |choice| match choice.is_string() {
+            true => Some(choice),
+            false => Some(json!({"type": "function", "name": choice["function"]["name"].as_str()?})),
+        });
+        fields.copy(&["parallel_tool_calls"]);
+    }
+    fields.convert("response_format", "text.format", |format| match format["type"].as_str()? {
+        "json_schema" => Some(with_type("json_schema", format["json_schema"].as_object()?.clone())),
+        "json_object" | "text" => Some(format),
+        _ => None,
+    });
+    fields.copy(PLATFORM_FIELDS);
+    fields.rename("reasoning_effort", "reasoning.effort");
+    fields.rename("verbosity", "text.verbosity");
+}
+
+/// `fields` after a first one, `type`.
+fn with_type(kind: &str, fields: Map<String, Value>) -> Value {
+    [("type".to_owned(), Value::from(kind))].into_iter().chain(fields).collect()
+}
+
+fn settings(options: &RequestOptions, generation: Generation) -> Value {
     let mut body = json!({"stream": options.stream});
-    set(&mut body, CAP_FIELD, options.cap(request.max_tokens));
-    set(&mut body, "temperature", options.temperature());
-    set(&mut body, "ignore_eos", options.ignore_eos(request.max_tokens));
+    set(&mut body, CAP_FIELD, generation.cap);
+    set(&mut body, "temperature", generation.temperature);
+    set(&mut body, "ignore_eos", generation.ignore_eos);
     set(&mut body, "reasoning", options.think.map(|think| json!({"effort": think.effort()})));
-    json_body(body, request, &options.extra)
+    body
 }
 
 #[derive(Default, Deserialize)]
@@ -65,6 +122,8 @@ fn body(options: &RequestOptions, request: Request<'_>) -> Vec<u8> {
 struct Event<'a> {
     r#type: Text<'a>,
     delta: Text<'a>,
+    output_index: OptionalCount,
+    item: Option<Item<'a>>,
     response: Option<Response<'a>>,
     error: Option<IgnoredAny>,
     timings: Option<IgnoredAny>,
@@ -88,7 +147,26 @@ struct Item<'a> {
     r#type: Text<'a>,
     content: Text<'a>,
     summary: Text<'a>,
+    call_id: Text<'a>,
+    name: Text<'a>,
     arguments: Option<&'a RawValue>,
+    input: Option<&'a RawValue>,
+}
+
+impl Item<'_> {
+    /// The item as a call that the client should run, without its arguments; `None` for any other item.
+    fn as_call(&self, index: Option<u64>) -> Option<CallPiece<'_>> {
+        let form = match &*self.r#type {
+            "function_call" => ArgumentForm::Json,
+            "custom_tool_call" => ArgumentForm::Text,
+            _ => return None,
+        };
+        Some(CallPiece { index, id: &self.call_id, name: &self.name, arguments: "", form })
+    }
+
+    fn arguments(&self) -> String {
+        text_or_json(self.arguments.or(self.input))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -106,6 +184,7 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     if event.timings.is_some() {
         reply.timings(data);
     }
+    let index = event.output_index.0.map(u64::from);
     match event.r#type.strip_prefix("response.").unwrap_or(&event.r#type) {
         "error" | "failed" => return Err(stream_error(data)),
         _ if event.error.is_some() => return Err(stream_error(data)),
@@ -119,7 +198,17 @@ fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
             reply.text(Channel::Reasoning, &event.delta);
         }
         "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
-            reply.text(Channel::Tool, &event.delta)
+            reply.tool_call(CallPiece { index, arguments: &event.delta, ..CallPiece::default() });
+        }
+        "output_item.added" if let Some(call) = event.item.as_ref().and_then(|item| item.as_call(index)) => {
+            reply.tool_call(call);
+        }
+        // Some servers send a call's arguments only here.
+        "output_item.done"
+            if let Some(item) = &event.item
+                && let Some(call) = item.as_call(index) =>
+        {
+            reply.whole_tool_call(CallPiece { arguments: &item.arguments(), ..call });
         }
         "completed" | "incomplete" => read_final_response(data, event.response.unwrap_or_default(), reply)?,
         // A reply that is not streamed has no `type`: it is the response object itself.
@@ -140,7 +229,10 @@ fn read_item(item: &Item<'_>, reply: &mut ReplyBuilder) {
         reply.text(channel, part["text"].as_str().unwrap_or_default());
         reply.refusal(part["refusal"].as_str().unwrap_or_default());
     }
-    reply.text(Channel::Tool, &arguments(item.arguments));
+    match item.as_call(None) {
+        Some(call) => reply.tool_call(CallPiece { arguments: &item.arguments(), ..call }),
+        None => reply.text(Channel::Tool, &text_or_json(item.arguments)),
+    }
 }
 
 fn read_final_response(data: &[u8], response: Response<'_>, reply: &mut ReplyBuilder) -> Result<(), Failure> {

@@ -2,7 +2,9 @@
 
 mod counts;
 mod engines;
+mod fields;
 mod replies;
 mod requests;
 mod results;
 mod support;
+mod tool_calls;

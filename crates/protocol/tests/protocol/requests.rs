@@ -8,7 +8,13 @@ use tokometer_protocol::{EncodedPrompt, Encoder, ExtraCap, ExtraLimits, Request,
 fn body_of_steps(encoder: &Encoder, payloads: &[Payload]) -> Value {
     let mut prompt = EncodedPrompt::default();
     payloads.iter().for_each(|payload| encoder.append(&mut prompt, payload));
-    let body = encoder.body(Request { model: "m", prompt: &prompt, max_tokens: Some(2000) });
+    let body = encoder.body(Request {
+        model: "m",
+        prompt: &prompt,
+        fields: &encoder.encode_fields(None),
+        max_tokens: Some(2000),
+        is_in_session: false,
+    });
     serde_json::from_slice(&body).expect("JSON")
 }
 
@@ -136,8 +142,8 @@ fn tool_calls_and_results_have_each_apis_shape() {
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "etc"}]},
     ]);
     let ollama = json!([
-        {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "ls", "arguments": object}}]},
-        {"role": "tool", "tool_name": "ls", "content": "etc"},
+        {"role": "assistant", "content": "", "tool_calls": [{"id": "c1", "function": {"name": "ls", "arguments": object}}]},
+        {"role": "tool", "tool_name": "ls", "tool_call_id": "c1", "content": "etc"},
     ]);
     for (api, field, wanted) in [
         (Api::Chat, "messages", chat),

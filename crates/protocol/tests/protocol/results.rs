@@ -9,7 +9,13 @@ use tokometer_protocol::{Decoder, EncodedPrompt, Encoder, Ending, Expectations, 
 fn exchange(encoder: &Encoder, payload: &Payload, reply: Value) -> (Value, Result<Option<u32>, ErrorKind>) {
     let mut prompt = EncodedPrompt::default();
     encoder.append(&mut prompt, payload);
-    let body = encoder.body(Request { model: "m", prompt: &prompt, max_tokens: None });
+    let body = encoder.body(Request {
+        model: "m",
+        prompt: &prompt,
+        fields: &encoder.encode_fields(None),
+        max_tokens: None,
+        is_in_session: false,
+    });
     let results = encoder.expected_results(payload, &prompt);
     let expected =
         Expectations { api: encoder.api, stream: false, finish_reason: false, keep_text: false, results };

@@ -76,7 +76,7 @@ fn add_fields_one_by_one(
 }
 
 /// Whether a different request might be accepted.
-fn is_refusal(failure: &Failure) -> bool {
+pub(super) fn is_refusal(failure: &Failure) -> bool {
     matches!(failure.kind, ErrorKind::Http(400 | 422 | 424))
         || Field::ALL.iter().any(|field| failure.message.contains(field.name()))
 }

@@ -5,6 +5,7 @@ mod calibrate;
 mod fields;
 mod negotiate;
 mod preflight;
+mod tools;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -18,6 +19,7 @@ use workload::{ContextLimits, Lengths, PromptSizer};
 
 use self::calibrate::{Calibration, FIRST_PROMPT_WORDS, calibrate_lengths};
 use self::negotiate::negotiate_fields;
+use self::tools::check_tools;
 use crate::checked::FREE_ANSWER_CAP;
 use crate::context::RunContext;
 use crate::error::{Error, Result, require};
@@ -65,6 +67,10 @@ impl Arm {
             None
         };
 
+        let examples = checked.workload.request_fields();
+        let tools = check_tools(run, &mut preflight, &examples, &payload);
+        preflight.stage.encoder.notices(&examples).iter().for_each(|notice| run.recorder.note(notice));
+
         let (mut stage, reply) = (preflight.stage, first.reply.reply);
         stage.expect_finish_reason = reply.finish_reason.is_some();
         if checked.answers_freely() {
@@ -82,6 +88,9 @@ impl Arm {
             http: if preflight.http2 { "HTTP/2" } else { "HTTP/1.1" }.into(),
             delayed_ack_stall,
             thinking: stage.encoder.options.think.map(|think| think != Think::Off),
+            tool_tokens: tools.map(|check| check.tokens),
+            tools_not_in_prompt: tools.is_some_and(|check| check.is_missing),
+            tool_calls_forbidden: stage.encoder.options.forbid_tool_calls,
         };
         let template_tokens = calibration.template_tokens.unwrap_or(0);
         let context = context.map(|context| ContextLimits { template_tokens, ..context });

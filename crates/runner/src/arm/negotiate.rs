@@ -9,6 +9,7 @@ use record::{Api, ErrorKind, Failure, Nanos, Target};
 
 use super::fields::{Accepted, find_accepted_fields};
 use super::preflight::Preflight;
+use super::tools::with_tool_choice_fallback;
 use crate::checked::CheckedSpec;
 use crate::context::RunContext;
 use crate::error::{Error, Result};
@@ -28,7 +29,8 @@ pub(super) fn negotiate_fields<'a>(
         checked.check_api(api)?;
         let mut preflight = Preflight::new(run, stage_config(checked, model, api, profile)?);
         let payload = preflight.payload(text);
-        let accepted = find_accepted_fields(&mut preflight, &payload);
+        let accepted =
+            with_tool_choice_fallback(&mut preflight, |preflight| find_accepted_fields(preflight, &payload));
         Ok((preflight, accepted))
     };
     let api = checked.api.unwrap_or_else(|| choose_api(checked, target, model));
@@ -72,6 +74,10 @@ pub(super) fn negotiate_fields<'a>(
     if accepted.refused.contains(&Field::Temperature) && checked.spec.arms.request.temperature.is_some() {
         run.recorder.note(format_args!("{model} refuses a temperature, so none is sent"));
     }
+    if accepted.refused.contains(&Field::CacheControl) {
+        run.recorder
+            .note(format_args!("{model} refuses cache_control, so no prefix is marked for its cache"));
+    }
     Ok((preflight, accepted))
 }
 
@@ -105,8 +111,11 @@ fn stage_config(checked: &CheckedSpec, model: &str, api: Api, profile: &Profile)
             Route::Root(route) => endpoint.root_path(route),
         };
         let tls = checked.access.tls.config(!checked.spec.arms.server.http1);
-        Upstream::new(endpoint, &path, &headers, tls, checked.access.proxy(endpoint)?.as_ref())
-            .map_err(Error::unreachable)
+        let mut upstream =
+            Upstream::new(endpoint, &path, &headers, tls, checked.access.proxy(endpoint)?.as_ref())
+                .map_err(Error::unreachable)?;
+        upstream.session_header.clone_from(&checked.session_header);
+        Ok(upstream)
     };
     Ok(StageConfig {
         run_id: checked.run_id.clone(),
@@ -131,7 +140,7 @@ fn encoder(checked: &CheckedSpec, api: Api, profile: &Profile) -> Encoder {
     let options = RequestOptions {
         stream: descriptor(api).can_stream() && !request.no_stream,
         cap_field: Some(profile.chat_cap_field),
-        temperature: request.temperature.unwrap_or(0.0),
+        temperature: request.temperature,
         think: request.think,
         thinks_by_template: profile.thinks_by_template,
         extra: request.extra_body.clone(),
@@ -144,6 +153,10 @@ fn encoder(checked: &CheckedSpec, api: Api, profile: &Profile) -> Encoder {
         Field::Temperature => request.temperature.is_some() || !has_thinking_budget,
         Field::StreamUsage => true,
         Field::DynamoTiming => profile.dynamo_timing,
+        Field::CacheControl => {
+            checked.workload.has_turns()
+                || checked.workload.request_fields().iter().any(|it| it.is_whole_request)
+        }
     };
     let mut encoder = Encoder { api, options };
     encoder.options.fields = encoder.possible_fields().filter(is_wanted).collect();

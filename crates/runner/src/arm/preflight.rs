@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use driver::{Control, Event, Finished, Pace, StageConfig, drive};
-use protocol::ExtraLimits;
+use protocol::{ExtraLimits, Field};
 use record::{ErrorKind, Failure, Nanos, Outcome};
-use session::{Payload, Session, Step};
+use session::{Payload, RequestFields, Session, Step};
 
 use crate::context::RunContext;
 
@@ -26,6 +26,8 @@ pub(super) struct Preflight<'a> {
     /// What the load will be sent with. Negotiation changes its encoder.
     pub stage: StageConfig,
     pub output_tokens: u32,
+    /// The body fields of the next requests.
+    pub fields: Option<Arc<RequestFields>>,
     pub http2: bool,
     sent: u64,
     /// Until when a server that is starting, or loading this model, is waited for.
@@ -35,7 +37,7 @@ pub(super) struct Preflight<'a> {
 impl<'a> Preflight<'a> {
     pub fn new(run: &'a RunContext<'a>, stage: StageConfig) -> Self {
         let wait_until = run.now() + run.checked.spec.arms.server.wait.into();
-        Self { run, stage, output_tokens: OUTPUT_TOKENS, http2: false, sent: 0, wait_until }
+        Self { run, stage, output_tokens: OUTPUT_TOKENS, fields: None, http2: false, sent: 0, wait_until }
     }
 
     /// `text` in the form that the API takes.
@@ -87,7 +89,11 @@ impl<'a> Preflight<'a> {
     /// Sends `payload` once, whatever comes of it.
     pub fn send_once(&mut self, payload: &Payload, replica: usize) -> Result<Finished, Failure> {
         let (run, stage) = (self.run, self.small_stage(replica));
-        let session = Session::single(self.sent, Step::new(payload.clone(), Some(self.output_tokens)));
+        let step =
+            Step { fields: self.fields.clone(), ..Step::new(payload.clone(), Some(self.output_tokens)) };
+        // Only a part of a session carries cache marks, and the server's answer to them has to be known.
+        let key = stage.encoder.options.fields.contains(&Field::CacheControl).then_some(self.sent);
+        let session = Session { key, ..Session::single(self.sent, step) };
         self.sent += 1;
         let (mut result, mut notice_due) = (None, Some(run.now() + SLOW_REPLY));
         let control = Control::new(Arc::clone(&run.interrupted));
