@@ -97,7 +97,8 @@ impl Encoder {
         ResolvedFields::new(self.api, &self.options, fields, changes)
     }
 
-    /// The size, as JSON, of the tool definitions in a request with `fields`; `None` if it has none.
+    /// The size, as JSON, of the tool definitions in a request with `fields`; `None` if it has none, or
+    /// has them as a part of the prompt's text.
     pub fn definition_bytes(&self, fields: Option<&RequestFields>) -> Option<usize> {
         self.resolve(fields, &mut Changes::default()).definition_bytes(&self.options.extra)
     }

@@ -132,10 +132,9 @@ impl ResolvedFields {
         constrains_reply(&self.as_chat(extra)) || constrains_reply(&self.without_tools(extra))
     }
 
-    /// The size of the tool definitions that are sent, as JSON; `None` without any.
+    /// The size of the tool definitions that are sent as such, as JSON; `None` without any.
     pub fn definition_bytes(&self, extra: &Map<String, Value>) -> Option<usize> {
-        let in_field = self.definitions_field(extra).map(|tools| tools.to_string().len());
-        self.definitions.as_ref().map(String::len).or(in_field)
+        self.definitions_field(extra).map(|tools| tools.to_string().len())
     }
 
     pub fn encode(self, options: &RequestOptions) -> EncodedFields {

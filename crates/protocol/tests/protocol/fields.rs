@@ -210,6 +210,7 @@ fn an_api_without_tools_gets_the_definitions_as_text() {
     for api in [Api::Completions, Api::OllamaGenerate] {
         assert_eq!(translated(&given, api), json!({"prompt": format!("{}\n\nHi", chat_tools())}));
         assert!(notices(&Encoder::new(api), &given).iter().any(|notice| notice.ends_with("sent as text")));
+        assert_eq!(Encoder::new(api).definition_bytes(Some(&given)), None, "no template can drop them");
     }
 }
 
