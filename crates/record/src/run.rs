@@ -52,6 +52,13 @@ pub struct RunInfo {
     pub stages: Vec<StageRecord>,
 }
 
+impl RunInfo {
+    /// Whether the first session on each stream of a closed loop starts at a drawn step.
+    pub fn starts_mid_session(&self) -> bool {
+        self.settings.get("mid-session").is_some_and(|value| *value == true)
+    }
+}
+
 /// What the preflight requests showed about one model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

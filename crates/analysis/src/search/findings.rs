@@ -49,7 +49,7 @@ impl Findings {
             by,
             targets: slo.into_iter().flat_map(|slo| slo.targets).chain(errors).collect(),
             trials: Vec::new(),
-            mid_session: info.settings.get("mid-session").is_some_and(|value| *value == true),
+            mid_session: info.starts_mid_session(),
         }
     }
 

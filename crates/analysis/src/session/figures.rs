@@ -30,7 +30,7 @@ impl SessionLog {
             cache.add(session);
             timelines.add(session);
             let (ending, start, end) = (session.ending(), session.start(), session.end());
-            times.extend((ending == Ending::Ok).then(|| (start, (end - start).ms())));
+            times.extend(self.is_timed(session).then(|| (start, (end - start).ms())));
             if ending != Ending::CutOff && Some(end) > self.last_start {
                 full_until = full_until.min(Some(end));
             }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use record::{Nanos, RequestRecord, StageRecord, Stop};
 
 use super::cache::BlockSize;
-use super::graph::Session;
+use super::graph::{Ending, Session};
 use super::step::Step;
 use super::totals::{SessionPace, Totals};
 use crate::analyzer::reply_shape::ReplyShape;
@@ -25,6 +25,8 @@ pub(crate) struct SessionLog {
     pub(super) block_size: BlockSize,
     pub(super) last_start: Option<Nanos>,
     pub(super) last_send: Option<Nanos>,
+    /// The sessions with a lower ordinal began at a later step, so their time is not that of a whole session.
+    pub partial_sessions: u64,
     /// The highest step that came due, from 0.
     pub last_turn: u32,
     /// The sum of the planned pauses.
@@ -44,13 +46,19 @@ impl SessionLog {
         self.last_turn = self.last_turn.max(step.turn);
         self.planned_pauses = self.planned_pauses + plan.pause;
         if plan.turns <= 1 {
-            self.singles.add(Session(&[step]), step.ended);
-            let sent = step.sent.filter(|_| step.ok());
+            let is_timed = self.is_timed(Session(&[step]));
+            self.singles.add(Session(&[step]), step.ended, is_timed);
+            let sent = step.sent.filter(|_| is_timed);
             return self.single_times.extend(sent.map(|sent| (sent, (step.last_token - sent).ms())));
         }
         self.block_size.add(step.cached.unwrap_or(0));
         self.joins.extend(plan.waits_for.iter().rev().skip(1).map(|&other| (step.session, step.turn, other)));
         self.steps.push(step);
+    }
+
+    /// Whether a session ran successfully from its first step to its last.
+    pub(super) fn is_timed(&self, session: Session) -> bool {
+        session.ending() == Ending::Ok && session.0.iter().all(|step| step.session >= self.partial_sessions)
     }
 
     /// Whether any session has more than one step.
@@ -77,7 +85,7 @@ impl SessionLog {
             steps.extend(group);
             let own_joins = joins.peeking_take_while(|join| join.0 <= ordinal);
             let session = Session::link(&mut steps, own_joins.map(|(_, turn, other)| (turn, other)));
-            totals.add(session, cutoff);
+            totals.add(session, cutoff, self.is_timed(session));
             visit(session);
         }
         totals

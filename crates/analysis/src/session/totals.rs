@@ -37,8 +37,9 @@ pub(super) struct Totals {
 }
 
 impl Totals {
-    /// `cutoff` is when the stage stopped sending. A session that it cut off was open until then.
-    pub fn add(&mut self, session: Session, cutoff: Nanos) {
+    /// `cutoff` is when the stage stopped sending. A session that it cut off was open until then. Only one that
+    /// `is_timed` counts in the path.
+    pub fn add(&mut self, session: Session, cutoff: Nanos, is_timed: bool) {
         let ending = session.ending();
         self.sessions.planned += 1;
         match ending {
@@ -47,11 +48,11 @@ impl Totals {
             Ending::Cancelled | Ending::CutOff => self.sessions.cancelled += 1,
         }
         match ending {
-            Ending::Ok => self.path.add(session),
+            Ending::Ok if is_timed => self.path.add(session),
             Ending::Failed | Ending::Cancelled => {
                 self.turns_not_sent += session.planned_steps() - session.0.len() as u64;
             }
-            Ending::CutOff => {}
+            Ending::Ok | Ending::CutOff => {}
         }
         for step in session.0 {
             self.pauses.total_s +=

@@ -11,9 +11,12 @@ const UNFINISHED_SHARE_WARNING: f64 = 0.3;
 pub(super) fn sessions_cut_off(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
     let sessions = stage.sessions?;
     let share = sessions.cancelled as f64 / sessions.planned as f64;
-    let effect = match sessions.ok {
-        0 => "Their later steps, with the largest prompts, were never sent.",
-        _ => "Long ones are cut off most often, so the time and the rate of sessions are too low.",
+    let effect = match stage.session_ms {
+        None => "No session ran from its first step to its last.".into(),
+        Some(time) => format!(
+            "Long ones are cut off most often, so the time of a session, which rests on {}, is too low.",
+            time.count
+        ),
     };
     (share > UNFINISHED_SHARE_NOTE).then(|| {
         Warning::new(

@@ -166,6 +166,16 @@ fn sessions_that_a_timed_stage_cut_off_are_cancelled_and_named_once_they_are_man
 }
 
 #[test]
+fn sessions_that_began_at_a_later_step_succeed_but_have_no_time() {
+    let steps = chain(0, 0.0, 1, 1).chain(chain(1, 0.0, 2, 2)).chain(chain(2, 200.0, 4, 4));
+    let run = TestRun::of(Load::Concurrency(2), steps);
+    let stage = run.set(|info| drop(info.settings.insert("mid-session".into(), true.into()))).stage();
+    let time = stage.session_ms.unwrap();
+    assert_eq!((stage.sessions.unwrap().ok, time.count, time.mean), (3, 1, 3200.0));
+    assert_eq!(stage.session_path.unwrap().steps, 4.0);
+}
+
+#[test]
 fn a_closed_loop_that_never_started_a_session_on_each_stream_is_a_warning() {
     let codes =
         |streams| TestRun::of(Load::Concurrency(streams), (0..2).flat_map(|at| chain(at, 0.0, 3, 3))).codes();

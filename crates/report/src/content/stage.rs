@@ -166,7 +166,7 @@ pub fn tiles(stage: &StageSummary) -> Vec<Tile> {
             .collect(),
     };
     let session = stage.sessions.zip(stage.session_ms).map(|(all, time)| {
-        let finished = format!("{} of {}", count(all.ok), plural(all.planned, "session"));
+        let finished = format!("{} of {}", count(time.count), plural(all.planned, "session"));
         tile("Whole session, median", ms(time.p50), [Some(finished), bounds("session_ms.p50", ms)])
     });
     throughput.into_iter().chain(latencies).chain(session).chain([outcomes]).collect()
