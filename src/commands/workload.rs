@@ -52,7 +52,7 @@ pub struct Args {
 
     /// How many requests [default: all of the file]
     #[arg(long, short = 'n', value_name = "N", help_heading = "Plan")]
-    #[arg(value_parser = value_parser!(u64).range(1..=workload::MAX_ROWS))]
+    #[arg(value_parser = value_parser!(u64).range(1..=workload::MAX_WRITTEN_REQUESTS))]
     requests: Option<u64>,
 
     /// End the times after this long
@@ -142,9 +142,9 @@ fn settings(args: &Args, workload: &Workload) -> anyhow::Result<StageSettings> {
     if args.requests.is_none() && args.duration.is_some() {
         let requests = workload.totals(&settings).map_or(0, |totals| totals.requests);
         anyhow::ensure!(
-            requests <= workload::MAX_ROWS,
+            requests <= workload::MAX_WRITTEN_REQUESTS,
             "that is about {requests} requests; a file holds at most {}",
-            workload::MAX_ROWS
+            workload::MAX_WRITTEN_REQUESTS
         );
     }
     if let Some(name) = &args.tokenizer {

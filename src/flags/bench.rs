@@ -104,6 +104,10 @@ pub struct PacingFlags {
     #[arg(aliases = ["num-warmups", "warmup-requests", "warmup-request-count"])]
     pub warmup: Option<Warmup>,
 
+    /// Start each of the first sessions at a drawn step, after an unmeasured request that warms its context
+    #[arg(long)]
+    pub mid_session: bool,
+
     /// The longest that a request may take [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = values::positive_duration)]
     pub timeout: Option<Duration>,

@@ -1,6 +1,7 @@
 //! Groups of flags that several commands share, and their translation into a specification.
 
 pub mod access;
+mod agent;
 pub mod bench;
 pub mod foreign;
 pub mod load;

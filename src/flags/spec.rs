@@ -40,6 +40,7 @@ pub fn run_spec(
         load: LoadSpec {
             strategy,
             warmup: pacing.warmup,
+            mid_session: pacing.mid_session,
             timeout: pacing.timeout,
             idle_timeout: pacing.idle_timeout,
             drain: pacing.drain,

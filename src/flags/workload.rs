@@ -2,13 +2,17 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::ensure;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use record::{Nanos, UnknownWord};
-use workload::{ImageSize, Lengths, MAX_IMAGES, MAX_TOKENS, Preset, Source, Spec, TooLong, Turns};
+use workload::{
+    Answers, Filler, ImageSize, Lengths, MAX_IMAGES, MAX_TOKENS, Preset, Source, Spec, TooLong, Turns,
+};
 
+use super::agent::AgentFlags;
 use super::values;
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -29,9 +33,13 @@ pub struct WorkloadFlags {
     #[arg(long, value_name = "TEXT", conflicts_with = "workload")]
     pub prompt: Option<String>,
 
-    /// A dataset or a trace; its format is found from its content
-    #[arg(long, value_name = "FILE", aliases = ["dataset-path", "input-file"])]
+    /// A dataset, a trace or a log, or a folder of them; the format is found from the content
+    #[arg(long, value_name = "PATH", aliases = ["dataset-path", "input-file"])]
     pub workload: Option<PathBuf>,
+
+    /// Read one of our fields from any column or dotted path, such as at=startTime or prompt=request.text
+    #[arg(long, value_name = "NAME=PATH", value_parser = field)]
+    pub field: Vec<(String, String)>,
 
     /// The flags of a common job; those that you give yourself win
     #[arg(long, value_name = "NAME", ignore_case = true, value_parser = presets())]
@@ -44,6 +52,18 @@ pub struct WorkloadFlags {
     /// The pause between an answer and the next turn, such as 2s or 1s..5s
     #[arg(long, value_name = "TIME", value_parser = think_time)]
     pub think_time: Option<(Nanos, Nanos)>,
+
+    /// Cap each pause between the steps of a session
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    pub max_pause: Option<Duration>,
+
+    /// Whose answers a session's history holds [default: recorded where an agent's log has them, else live]
+    #[arg(long, value_name = "ANSWERS", value_parser = one_of::<Answers>(Answers::WORDS))]
+    pub history: Option<Answers>,
+
+    /// What synthetic text looks like [default: code for a coding agent's log, else prose]
+    #[arg(long, value_name = "KIND", value_parser = one_of::<Filler>(Filler::WORDS))]
+    pub filler: Option<Filler>,
 
     /// Put a shared prefix of this length before each prompt, on top of --input-tokens
     #[arg(long, value_name = "N", aliases = ["random-prefix-len", "prefix-prompt-length"])]
@@ -105,6 +125,9 @@ pub struct WorkloadFlags {
     /// Documents in each rerank request; --input-tokens sizes each of them [default: 10]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=65_536))]
     pub documents: Option<u32>,
+
+    #[command(flatten)]
+    pub agent: AgentFlags,
 }
 
 impl WorkloadFlags {
@@ -141,6 +164,11 @@ impl WorkloadFlags {
             cancel_after: flags.cancel_after,
             batch_size: flags.batch_size,
             documents: flags.documents,
+            history: flags.history.or(preset.history),
+            max_pause: flags.max_pause.map(Into::into),
+            filler: flags.filler.or(preset.filler),
+            fields: flags.field,
+            agent: flags.agent.spec(preset.agent),
         };
         // Opening the workload checks this too, but cannot say which class of a mix is wrong.
         spec.check()?;
@@ -164,13 +192,16 @@ impl WorkloadFlags {
         preset.prefix_groups.take_if(|_| self.prefix_groups.is_some());
         preset.turns.take_if(|_| self.turns.is_some());
         preset.think_time.take_if(|_| self.think_time.is_some());
+        preset.history.take_if(|_| self.history.is_some());
+        preset.filler.take_if(|_| self.filler.is_some());
+        self.agent.remove_replaced(&mut preset.agent);
         preset
     }
 }
 
 /// The flags that would set what `preset` sets.
 fn as_flags(preset: &Spec) -> String {
-    let time = |time: Nanos| humantime::format_duration(time.duration());
+    let time = |time: Nanos| humantime::format_duration(time.duration()).to_string().replace(' ', "");
     let flags = [
         preset.input_tokens.first().map(|lengths| format!("--input-tokens {lengths}")),
         preset.output_tokens.first().map(|lengths| format!("--output-tokens {lengths}")),
@@ -178,8 +209,10 @@ fn as_flags(preset: &Spec) -> String {
         preset.prefix_groups.map(|groups| format!("--prefix-groups {groups}")),
         preset.turns.as_ref().map(|turns| format!("--turns {turns}")),
         preset.think_time.map(|(low, high)| format!("--think-time {}..{}", time(low), time(high))),
+        preset.history.map(|answers| format!("--history {answers}")),
+        preset.filler.map(|filler| format!("--filler {filler}")),
     ];
-    flags.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    flags.into_iter().flatten().chain(super::agent::as_flags(&preset.agent)).collect::<Vec<_>>().join(" ")
 }
 
 /// Parses an enum of fixed words, and lists them in the help.
@@ -194,6 +227,11 @@ fn presets() -> impl TypedValueParser<Value = Preset> {
     let choices =
         Preset::ALL.iter().map(|preset| PossibleValue::new(preset.as_str()).help(as_flags(&preset.spec())));
     PossibleValuesParser::new(choices).try_map(|word| word.parse::<Preset>())
+}
+
+fn field(text: &str) -> Result<(String, String), String> {
+    let pair = text.split_once('=').map(|(name, path)| (name.trim().to_owned(), path.trim().to_owned()));
+    pair.filter(|(name, path)| !name.is_empty() && !path.is_empty()).ok_or("expected NAME=PATH".into())
 }
 
 fn think_time(text: &str) -> Result<(Nanos, Nanos), String> {
@@ -243,7 +281,13 @@ mod tests {
     fn any_flag_of_a_preset_can_be_replaced() {
         for name in Preset::ALL {
             for flag in as_flags(&name.spec()).split(' ').step_by(2) {
-                let own = format!("{flag} {}", if flag == "--think-time" { "3s" } else { "3" });
+                let own = match flag {
+                    "--think-time" | "--tool-time" => format!("{flag} 3s"),
+                    "--tool-share" | "--sub-agents" => format!("{flag} 3%"),
+                    "--history" => format!("{flag} live"),
+                    "--filler" => format!("{flag} prose"),
+                    _ => format!("{flag} 3"),
+                };
                 let both = flags(&format!("--preset {name} {own}"));
                 let shown = as_flags(&both.unreplaced_preset());
                 assert_eq!(both.spec().unwrap(), flags(&format!("{shown} {own}")).spec().unwrap());

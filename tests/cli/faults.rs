@@ -252,16 +252,12 @@ fn with_ulimit(scratch: &Scratch, limit: &str, line: &str) -> Output {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_workload_that_does_not_fit_in_memory_is_refused() {
+fn a_row_that_does_not_fit_in_memory_is_refused() {
     let scratch = Scratch::new();
-    scratch.write("rows.txt", "a\n".repeat(3_000_000));
     scratch.write("ids.jsonl", format!("{{\"input_ids\": [{}1]}}", "1,".repeat(15_000_000)));
-    for (name, what) in [("rows.txt", "its 3000000 rows"), ("ids.jsonl", "ids.jsonl:1: ")] {
-        with_ulimit(&scratch, "-v 1000000", &format!("workload {name}"))
-            .exits(2)
-            .says("not enough memory")
-            .says(what);
-    }
+    with_ulimit(&scratch, "-v 1000000", "workload ids.jsonl")
+        .exits(2)
+        .says("ids.jsonl:1: there is not enough memory");
 }
 
 #[test]

@@ -1,21 +1,14 @@
 //! Turns the bytes of a text file into UTF-8, however an editor, a shell or a spreadsheet saved it.
 
-use std::io::{self, BufRead, BufReader, Read};
-
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// Returns the encoding of `source`, and a reader of its text as UTF-8 without a byte-order mark.
-///
-/// It reads UTF-8 and UTF-16, with or without a byte-order mark, and Windows-1252. The encoding is chosen from the
-/// first buffer of `source`, which for a slice is all of it. Invalid UTF-16 becomes U+FFFD. Invalid UTF-8 is
-/// passed on, so that the caller can say where it is.
-pub fn utf8_reader<R: BufRead>(mut source: R) -> io::Result<(&'static Encoding, impl BufRead + use<R>)> {
-    let head = source.fill_buf()?;
+/// The encoding of a text that starts with `head`: UTF-8 or UTF-16, with or without a byte-order mark, or
+/// Windows-1252.
+pub fn encoding_of(head: &[u8]) -> &'static Encoding {
     let (valid_utf8, rest) = head.split_at(Encoding::utf8_valid_up_to(head));
     // The detector crates do not recognise UTF-16 without a mark, and can mistake Windows-1252 for another code
     // page: `chardetng` reads "£5" as "Ł5".
-    let encoding = match head {
+    match head {
         _ if let Some((marked, _)) = Encoding::for_bom(head) => marked,
         // Two Latin characters, or the start of a comment, a section or a quoted name, which may go on in any script.
         [1..=255, 0, 1..=255, 0, ..] | [b'#' | b';' | b'[' | b'"', 0, _, 1..=255, ..] => UTF_16LE,
@@ -23,20 +16,14 @@ pub fn utf8_reader<R: BufRead>(mut source: R) -> io::Result<(&'static Encoding, 
         // The first character beyond ASCII is not UTF-8.
         _ if !rest.is_empty() && valid_utf8.is_ascii() => WINDOWS_1252,
         _ => UTF_8,
-    };
-    let transcode_from = (encoding != UTF_8).then_some(encoding);
-    let mut builder = DecodeReaderBytesBuilder::new();
-    let decoder = builder.encoding(transcode_from).utf8_passthru(true).strip_bom(true).build(source);
-    // Given a buffer of under 4 bytes, the decoder can lose part of the U+FFFD that ends a truncated file.
-    // `BufReader` prevents that, and `take` keeps `read_to_end` from bypassing it.
-    Ok((encoding, BufReader::new(decoder).take(u64::MAX)))
+    }
 }
 
-/// The text of a whole file, as [`utf8_reader`] reads it. Invalid sequences become U+FFFD.
+/// The text of a whole file, without its byte-order mark. Invalid sequences become U+FFFD.
 ///
 /// Valid UTF-8 is used in place, as a copy would double the memory for a large file.
 pub fn decode_text(mut bytes: Vec<u8>) -> String {
-    let (encoding, _) = utf8_reader(bytes.as_slice()).expect("reading from memory cannot fail");
+    let encoding = encoding_of(&bytes);
     if encoding != UTF_8 {
         return encoding.decode_with_bom_removal(&bytes).0.into_owned();
     }
@@ -85,21 +72,8 @@ mod tests {
     }
 
     #[test]
-    fn truncated_utf16_ends_in_a_whole_replacement_character() {
-        // Some of these lengths leave the output buffer nearly full at the end.
-        for text in (2..300).map(|length| "a".repeat(length)) {
-            let bytes = [utf16(&text, u16::to_le_bytes), vec![b'b']].concat();
-            let (_, reader) = utf8_reader(bytes.as_slice()).unwrap();
-            assert_eq!(io::read_to_string(reader).unwrap(), text + "\u{fffd}");
-        }
-    }
-
-    #[test]
-    fn a_stream_is_decoded_across_its_buffers() {
-        let text = "ab 世界 😀\n".repeat(5000);
-        let bytes = utf16(&text, u16::to_le_bytes);
-        let (encoding, reader) = utf8_reader(BufReader::with_capacity(7, bytes.as_slice())).unwrap();
-        assert_eq!((encoding, io::read_to_string(reader).unwrap()), (UTF_16LE, text));
+    fn truncated_utf16_ends_in_a_replacement_character() {
+        assert_eq!(decode_text([utf16("aa", u16::to_le_bytes), vec![b'b']].concat()), "aa\u{fffd}");
     }
 
     #[test]

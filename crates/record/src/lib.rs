@@ -12,7 +12,7 @@ mod text;
 mod time;
 mod word;
 
-pub use encoding::{decode_text, utf8_reader};
+pub use encoding::{decode_text, encoding_of};
 pub use entry::*;
 pub use panic::catch_panic;
 pub use plan::*;

@@ -7,7 +7,7 @@ use analysis::{Figure, Metric};
 use driver::Timeouts;
 use net::{Endpoint, HeaderName};
 use protocol::{Descriptor, ExtraCap, ExtraLimits, Feature, Unit, api_at, descriptor};
-use record::{Api, Shard};
+use record::{Api, Load, Shard};
 use workload::{Class, LengthPair, Lengths, Spec, Workload};
 
 use crate::access::{Access, server_endpoint};
@@ -87,6 +87,10 @@ impl CheckedSpec {
             spec,
         };
         api.map_or(Ok(()), |api| checked.check_api(api))?;
+        require!(
+            !checked.spec.load.mid_session || checked.workload.has_turns(),
+            "--mid-session needs sessions of several steps"
+        );
         checked.check_targets()?;
         checked.check_extra_cap()?;
         Ok(checked)
@@ -194,6 +198,10 @@ impl CheckedSpec {
             salt: self.salt.clone(),
             requests: level.requests,
             duration: level.duration,
+            mid_sessions: match level.load {
+                Load::Concurrency(streams) if self.spec.load.mid_session => streams.into(),
+                _ => 0,
+            },
             shard: self.shard(),
             lengths: LengthPair {
                 output_tokens: capped.or(level.lengths.output_tokens.clone()),
@@ -231,12 +239,14 @@ fn api_with(feature: Feature) -> Option<Api> {
     Api::ALL.iter().copied().find(|&api| descriptor(api).has(feature))
 }
 
-/// The API that a workload leaves no choice about.
+/// The API that a workload leaves no choice about, or that its file names.
 fn api_for(workload: &Workload) -> Option<Api> {
     needed_features(workload)
         .into_iter()
         .find(|(is_needed, ..)| *is_needed)
         .and_then(|(_, feature, _)| api_with(feature))
+        // Chat is the usual choice anyway, and a server without it should still get the rows.
+        .or(workload.api().filter(|&api| api != Api::Chat))
 }
 
 fn check_shard(shard: Option<Shard>) -> Result<()> {

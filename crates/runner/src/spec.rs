@@ -115,6 +115,8 @@ pub struct WorkloadSpec {
 pub struct LoadSpec {
     pub strategy: StrategySpec,
     pub warmup: Option<Warmup>,
+    /// In a closed loop, each stream's first session starts at a drawn step, with its context in the cache.
+    pub mid_session: bool,
     /// The longest that a request may take.
     pub timeout: Option<Duration>,
     /// The longest wait for the first or the next token.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use driver::{Control, Pace, StageConfig, StopMode, drive};
 use record::{Api, Entry, Load, Nanos, RunInfo, StageEnd, StagePlan, StageRecord, Stop};
+use session::Session;
 use store::RunFolder;
 use workload::StageSettings;
 
@@ -126,12 +127,15 @@ impl<'a> StageRunner<'a> {
         {
             run.recorder.record(Entry::Stage(record.clone()));
             let stage = StageConfig { warmup: true, duration, not_before: Nanos::ZERO, ..stage.clone() };
-            self.send_load(
-                arm,
-                &stage,
-                StageSettings { warmup: true, requests, duration, ..settings.clone() },
-                None,
-            )?;
+            let settings =
+                StageSettings { warmup: true, requests, duration, mid_sessions: 0, ..settings.clone() };
+            self.send_load(arm, &stage, checked.workload.stream(settings), None)?;
+        }
+        if settings.mid_sessions > 0 {
+            run.recorder.record(Entry::Stage(record.clone()));
+            let stage =
+                StageConfig { warmup: true, duration: None, not_before: Nanos::ZERO, ..stage.clone() };
+            self.send_load(arm, &stage, checked.workload.context_warmups(settings.clone()), None)?;
         }
         if !self.is_over() {
             run.sleep_until(stage.not_before - CONNECT_AHEAD);
@@ -143,7 +147,8 @@ impl<'a> StageRunner<'a> {
         let watches = in_parallel(&*arm.server.watchers, |watcher| {
             watcher.begin(stage.index, &arm.stage.model, Arc::clone(&record_scrape))
         });
-        let end = self.send_load(arm, &stage, settings, Some(Measured { record: &mut record, strategy }));
+        let sessions = checked.workload.stream(settings);
+        let end = self.send_load(arm, &stage, sessions, Some(Measured { record: &mut record, strategy }));
         in_parallel(watches, |watch| watch.finish());
 
         record.end = end.as_ref().ok().copied();
@@ -159,17 +164,17 @@ impl<'a> StageRunner<'a> {
         &mut self,
         arm: &Arm,
         stage: &StageConfig,
-        settings: StageSettings,
+        sessions: impl Iterator<Item = Session> + Send,
         measured: Option<Measured<'_>>,
     ) -> Result<StageEnd> {
         let (run, checked) = (self.run, self.run.checked);
         let control = Control::new(Arc::clone(&run.interrupted));
         self.halted.into_iter().for_each(|reason| control.stop(StopMode::Drain, reason));
-        let budget = checked.spec.gates.token_budget.map_or(u64::MAX, |total| settings.shard.share(total));
+        let budget = checked.spec.gates.token_budget.map_or(u64::MAX, |total| checked.shard().share(total));
         let (mut tokens_left, cut_by_budget) =
             (budget.saturating_sub(self.spent_tokens), AtomicBool::new(false));
         let choices = checked.limits.choices;
-        let sessions = checked.workload.stream(settings).take_while(|session| {
+        let sessions = sessions.take_while(|session| {
             let rest = tokens_left.checked_sub(arm.max_tokens(session, choices));
             cut_by_budget.store(rest.is_none(), Ordering::Relaxed);
             rest.map(|rest| tokens_left = rest).is_some()

@@ -18,8 +18,11 @@
 //! Inside, `read` turns a file into rows, `plan` turns rows and distributions into sessions without text,
 //! and `render` generates the text of those that this shard owns. `write` and `profile` save and describe a plan.
 
+mod agent_spec;
+mod chat_form;
 mod class;
 mod error;
+mod facts;
 mod hub;
 mod image;
 mod lengths;
@@ -28,27 +31,30 @@ mod preset;
 mod profile;
 mod random;
 mod read;
+mod recent;
 mod render;
 mod row;
+mod rows;
 mod save;
 mod settings;
 mod spec;
+mod spool;
 mod text;
 mod tokenizer;
 mod workload;
 mod write;
 
+pub use agent_spec::AgentSpec;
 pub use error::Error;
 pub use image::{ImageSize, MAX_IMAGES};
 pub use lengths::{Lengths, MAX_TOKENS};
 pub use plan::Totals;
 pub use preset::Preset;
 pub use profile::{Bin, LengthStats, Profile};
-pub use read::MAX_ROWS;
 pub use save::save;
 pub use settings::{ContextLimits, LengthPair, StageSettings};
-pub use spec::{Class, MAX_TURNS, Source, Spec, TooLong, Turns};
+pub use spec::{Answers, Class, Filler, MAX_TURNS, Source, Spec, TooLong, Turns};
 pub use text::PromptSizer;
 pub use tokenizer::Tokenizer;
 pub use workload::Workload;
-pub use write::{OutputFormat, PromptForm, WriteError};
+pub use write::{MAX_WRITTEN_REQUESTS, OutputFormat, PromptForm, WriteError};

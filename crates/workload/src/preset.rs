@@ -2,7 +2,7 @@
 
 use record::{Nanos, words};
 
-use crate::{Lengths, Spec, Turns};
+use crate::{AgentSpec, Answers, Filler, Lengths, Spec, Turns};
 
 words! {
     /// A use case that `--preset` can name.
@@ -13,6 +13,7 @@ words! {
         Summarize = "summarize",
         Reasoning = "reasoning",
         Agent = "agent",
+        CodingAgent = "coding-agent",
     }
 }
 
@@ -48,6 +49,23 @@ impl Preset {
                 turns: turns("4..12"),
                 think_time: think_time(100, 2000),
                 ..with_lengths("lognormal:600:700:max=4000", "lognormal:150:150:max=1000")
+            },
+            // docs/agents.md gives the published figure behind each of these.
+            Self::CodingAgent => Spec {
+                prefix_tokens: 2600,
+                turns: turns("50..80"),
+                think_time: think_time(10_000, 160_000),
+                history: Some(Answers::Recorded),
+                filler: Some(Filler::Code),
+                agent: AgentSpec {
+                    tool_tokens: 10_500,
+                    first_tokens: 11_000,
+                    tool_share: 0.89,
+                    tool_time: Some(Nanos::from_millis(300)),
+                    sub_agent_share: 0.005,
+                    compact_at: Some(200_000),
+                },
+                ..with_lengths("lognormal:1400:2600:max=40000", "lognormal:450:800:max=8000")
             },
         }
     }

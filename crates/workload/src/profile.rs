@@ -1,13 +1,15 @@
 //! Describes a workload: its counts, lengths, rate over time and best possible prefix hit rate.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use record::Nanos;
 use serde::Serialize;
+use session::Message;
 
-use crate::plan::{Plan, PlannedSession};
+use crate::plan::{Plan, PlannedSession, PlannedTurn, Tools};
 use crate::random::{hash_bytes, hash_u64};
+use crate::recent::RecentMap;
 use crate::row::SuppliedPrompt;
 use crate::{StageSettings, Totals, Workload};
 
@@ -15,6 +17,8 @@ use crate::{StageSettings, Totals, Workload};
 const MAX_RATE_INTERVALS: usize = 12;
 /// There are fewer intervals if they would average fewer starts than this.
 const STARTS_PER_INTERVAL: usize = 4;
+/// The rate over time is worked out from at most this many starts, evenly picked.
+const MAX_SAMPLED_STARTS: usize = 1 << 20;
 /// A histogram has doubling bins if its largest length is at least this many times its smallest.
 const LOG_SCALE_RATIO: u32 = 32;
 /// Otherwise it has about this many bins of equal width.
@@ -66,16 +70,38 @@ pub struct Bin {
     pub count: usize,
 }
 
+/// How often each length occurs.
+#[derive(Default)]
+pub(crate) struct LengthCounts(BTreeMap<u32, u64>);
+
+impl LengthCounts {
+    pub fn add(&mut self, length: u32) {
+        *self.0.entry(length).or_default() += 1;
+    }
+
+    /// The length at `rank` in rising order, from 0.
+    fn at_rank(&self, rank: u64) -> u32 {
+        let mut passed = 0;
+        let found = self.0.iter().find(|(_, count)| {
+            passed += **count;
+            passed > rank
+        });
+        found.map_or(0, |(&length, _)| length)
+    }
+}
+
 impl LengthStats {
-    pub(crate) fn of(mut lengths: Vec<u32>) -> Option<Self> {
-        lengths.sort_unstable();
-        let (&min, &max, count) = (lengths.first()?, lengths.last()?, lengths.len() as f64);
-        let total: u64 = lengths.iter().map(|&length| u64::from(length)).sum();
+    pub(crate) fn of(counts: &LengthCounts) -> Option<Self> {
+        let lengths = &counts.0;
+        let (&min, &max) = (lengths.first_key_value()?.0, lengths.last_key_value()?.0);
+        let count = lengths.values().sum::<u64>() as f64;
+        let total: u64 = lengths.iter().map(|(&length, count)| u64::from(length) * count).sum();
         let mean = total as f64 / count;
-        let squares: f64 = lengths.iter().map(|&length| (f64::from(length) - mean).powi(2)).sum();
+        let squares: f64 =
+            lengths.iter().map(|(&length, &count)| (f64::from(length) - mean).powi(2) * count as f64).sum();
         let percentile = |share: f64| {
             let rank = share * (count - 1.0);
-            let [low, high] = [rank.floor(), rank.ceil()].map(|index| f64::from(lengths[index as usize]));
+            let [low, high] = [rank.floor(), rank.ceil()].map(|rank| f64::from(counts.at_rank(rank as u64)));
             low + (high - low) * rank.fract()
         };
         let (mut histogram, mut from) = (Vec::new(), Some(min));
@@ -84,7 +110,7 @@ impl LengthStats {
                 true => u32::MAX.checked_shr(start.leading_zeros()).unwrap_or(0),
                 false => start.saturating_add((max - min) / LINEAR_BINS),
             };
-            let count = lengths.partition_point(|&it| it <= to) - lengths.partition_point(|&it| it < start);
+            let count = lengths.range(start..=to).map(|(_, &count)| count as usize).sum();
             histogram.push(Bin { from: start, to: to.min(max), count });
             from = to.checked_add(1);
         }
@@ -96,15 +122,21 @@ impl LengthStats {
 impl Workload {
     /// Describes a stage; `None` if only the clock ends it.
     pub fn profile(&self, settings: &StageSettings) -> Option<Profile> {
-        let (mut inputs, mut outputs, mut times) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut totals, mut blocks, mut estimated) = (Totals::default(), HashSet::new(), false);
+        let (mut inputs, mut outputs) = (LengthCounts::default(), LengthCounts::default());
+        let (mut times, mut starts_per_sample) = (Vec::new(), 1);
+        let (mut totals, mut blocks, mut estimated) = (Totals::default(), RecentMap::default(), false);
         for planned in Some(Plan::new(self, settings.clone())).filter(Plan::is_finite)? {
             totals.add(&planned);
-            totals.shared_tokens += cached_user_tokens(&planned, &mut blocks);
-            times.extend(planned.due);
-            for turn in &planned.turns {
-                inputs.push(turn.history.saturating_add(turn.tokens()));
-                outputs.extend(turn.output);
+            times.extend(planned.due.filter(|_| planned.ordinal % starts_per_sample == 0));
+            if times.len() > MAX_SAMPLED_STARTS {
+                (times, starts_per_sample) = (times.into_iter().step_by(2).collect(), 2 * starts_per_sample);
+            }
+            for turn in planned.sent_turns() {
+                if turn.extends.is_none() {
+                    totals.shared_tokens += cached_user_tokens(&planned, turn, &mut blocks);
+                }
+                inputs.add(turn.history.saturating_add(turn.tokens()));
+                turn.output.into_iter().for_each(|tokens| outputs.add(tokens));
                 estimated |= turn
                     .prompts
                     .iter()
@@ -115,27 +147,28 @@ impl Workload {
             workload: self.description(),
             conversations: totals.conversations,
             requests: totals.requests,
-            input_tokens: LengthStats::of(inputs),
-            output_tokens: LengthStats::of(outputs),
+            input_tokens: LengthStats::of(&inputs),
+            output_tokens: LengthStats::of(&outputs),
             estimated,
             prefix_hit_rate: totals.shared_tokens as f64 / totals.input_tokens.max(1) as f64,
             span_s: totals.span.map(Nanos::secs),
-            rate_over_time: rates(&times),
+            rate_over_time: rates(&times).into_iter().map(|rate| rate * starts_per_sample as f64).collect(),
         })
     }
 }
 
 /// How many leading tokens of the user's prompt an earlier prompt also had. The plan does not work this out,
 /// because it means hashing all of the text. `seen` holds the hashes of the earlier prefixes.
-fn cached_user_tokens(planned: &PlannedSession, seen: &mut HashSet<u64>) -> u64 {
-    let prompt = &planned.turns[0].prompts[0];
+fn cached_user_tokens(planned: &PlannedSession, turn: &PlannedTurn, seen: &mut RecentMap<bool>) -> u64 {
+    let prompt = &turn.prompts[0];
+    let tools = if let Some(Tools::Supplied(json)) = &turn.tools { Some(&**json) } else { None };
     let adapter = hash_bytes(0, planned.adapter.as_deref().unwrap_or_default().as_bytes());
     let mut prefix_hash =
         prompt.segments.iter().fold(adapter, |prefix_hash, segment| hash_u64(prefix_hash, segment.serial));
     let (mut hit, mut all) = (0u64, 0u64);
     let mut add_block = |hash: u64, size: usize| {
         prefix_hash = hash_u64(prefix_hash, hash);
-        hit += if seen.insert(prefix_hash) { 0 } else { size as u64 };
+        hit += if seen.has_seen(prefix_hash) { size as u64 } else { 0 };
         all += size as u64;
     };
     match &prompt.supplied_prompt {
@@ -145,14 +178,14 @@ fn cached_user_tokens(planned: &PlannedSession, seen: &mut HashSet<u64>) -> u64 
             }
         }
         Some(SuppliedPrompt::Text(text)) => {
-            for block in text.messages.iter().flat_map(|message| message.text.as_bytes().chunks(BLOCK_BYTES))
-            {
+            let texts = tools.into_iter().chain(text.messages.iter().flat_map(Message::texts));
+            for block in texts.flat_map(|text| text.as_bytes().chunks(BLOCK_BYTES)) {
                 add_block(hash_bytes(0, block), block.len());
             }
         }
         None => {}
     }
-    hit * u64::from(prompt.supplied_tokens) / all.max(1)
+    hit * (u64::from(prompt.supplied_tokens) + tools.map_or(0, |_| turn.tool_tokens.into())) / all.max(1)
 }
 
 /// Starts per second, in equal intervals up to the last of `times`.
@@ -174,7 +207,7 @@ impl fmt::Display for Profile {
         writeln!(f, "Workload         {}", record::printable(&self.workload))?;
         write!(f, "Requests         {}", self.requests)?;
         if self.conversations < self.requests {
-            write!(f, " in {} conversations", self.conversations)?;
+            write!(f, " in {} sessions", self.conversations)?;
         }
         match self.span_s {
             Some(span) if span > 0.0 => {

@@ -19,6 +19,8 @@ pub enum Purpose {
     Group,
     Shuffle,
     Corpus,
+    Agent,
+    MidSession,
 }
 
 /// One stream of random numbers.

@@ -40,6 +40,8 @@ pub struct StageSettings {
     pub warmup: bool,
     /// An earlier stage has sent the user's own prompts to this model.
     pub sent_before: bool,
+    /// This many of the first sessions start at a drawn step.
+    pub mid_sessions: u64,
     pub load: Load,
     /// The number of requests over all shards. The last conversation is shortened to meet it.
     pub requests: Option<u64>,
@@ -74,6 +76,7 @@ impl StageSettings {
             stage: 0,
             warmup: false,
             sent_before: false,
+            mid_sessions: 0,
             load,
             requests: None,
             duration: None,

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use record::{Nanos, words};
 use serde::{Deserialize, Serialize};
 
+use crate::agent_spec::AgentSpec;
 use crate::{Error, ImageSize, Lengths};
 
 /// The most turns in one conversation.
@@ -64,7 +65,26 @@ words! {
     TooLong {
         Skip = "skip",
         Clip = "clip",
+        /// Shrink all synthetic lengths of its session by one factor.
+        Scale = "scale",
         Send = "send",
+    }
+}
+
+words! {
+    /// Whose answers a session's history holds.
+    Answers {
+        /// The file's, or synthetic text of their length. Every server then gets the same prompts.
+        Recorded = "recorded",
+        Live = "live",
+    }
+}
+
+words! {
+    /// What synthetic text looks like.
+    Filler {
+        Prose = "prose",
+        Code = "code",
     }
 }
 
@@ -108,6 +128,13 @@ pub struct Spec {
     pub batch_size: Option<u32>,
     /// Documents in each rerank request.
     pub documents: Option<u32>,
+    pub history: Option<Answers>,
+    /// Caps each pause between the steps of a session.
+    pub max_pause: Option<Nanos>,
+    pub filler: Option<Filler>,
+    /// The names of our fields, each with the column or dotted path of the file that holds it.
+    pub fields: Vec<(String, String)>,
+    pub agent: AgentSpec,
 }
 
 impl Spec {
@@ -120,6 +147,12 @@ impl Spec {
             (self.block_tokens.is_some() && !is_file, "--block-tokens needs --workload"),
             (self.speed.is_some() && !is_file, "--speed needs --workload"),
             (self.window.is_some() && !is_file, "--window needs --workload"),
+            (!self.fields.is_empty() && !is_file, "--field needs --workload"),
+            (
+                self.agent.is_set() && self.source != Source::Synthetic,
+                "the flags of a synthetic agent, and --preset coding-agent, go with neither --workload nor --prompt",
+            ),
+            (self.agent.is_set() && self.turns.is_none(), "the flags of a synthetic agent need --turns"),
             (self.turns == Some(Turns::All) && !is_file, "--turns all needs --workload"),
             (self.think_time.is_some() && self.turns.is_none() && !is_file, "--think-time needs --turns"),
             (matches!(&self.source, Source::Prompt(text) if text.trim().is_empty()), "--prompt is empty"),
@@ -158,7 +191,9 @@ impl Spec {
             self.input_tokens.iter().map(Lengths::mean).fold(0.0, f64::max),
             self.inputs_per_request(is_rerank),
         );
-        let tokens = (input * turns + f64::from(self.prefix_tokens)) * f64::from(inputs);
+        let turns = self.agent.mean_steps(turns);
+        let tokens = (input * turns + f64::from(self.prefix_tokens) + f64::from(self.agent.first_tokens))
+            * f64::from(inputs);
         Err(Error(if turns > MAX_TURNS.into() {
             format!("--turns is at most {MAX_TURNS}")
         } else if !(1..=MAX_INPUTS).contains(&inputs) {
@@ -201,6 +236,11 @@ impl fmt::Display for Spec {
                 .then(|| format!("prefix {} tokens{}", self.prefix_tokens, groups.unwrap_or_default())),
             self.turns.as_ref().map(|turns| format!("{turns} turns")),
             self.think_time.map(|pause| format!("think time {}", span(pause))),
+            (self.agent.tool_tokens > 0).then(|| format!("tools {} tokens", self.agent.tool_tokens)),
+            (self.agent.sub_agent_share > 0.0).then(|| "sub-agents".into()),
+            self.agent.compact_at.map(|tokens| format!("compaction at {tokens} tokens")),
+            self.history.map(|answers| format!("{answers} history")),
+            self.max_pause.map(|pause| format!("pauses of at most {}s", pause.secs())),
             self.window.map(|window| format!("window {}", span(window))),
             self.speed.map(|speed| format!("speed {speed}")),
             self.block_tokens.map(|tokens| format!("blocks of {tokens} tokens")),

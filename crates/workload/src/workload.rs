@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use session::RequestFields;
+use record::Api;
 
 use crate::class::LoadedClass;
 use crate::lengths::MAX_WEIGHT;
-use crate::row::{Adapter, CountedText, Input, Output, RowTurn, SuppliedPrompt};
 use crate::{Class, Error, LengthPair, Lengths, Source, StageSettings};
 
 /// One or more classes of traffic, ready to be planned. Cheap to clone.
@@ -34,12 +33,12 @@ impl Workload {
 
     /// The number of conversations in its files; `None` if any class is not from a file.
     pub fn rows(&self) -> Option<u64> {
-        self.classes.iter().map(|class| class.is_file().then_some(class.rows.len() as u64)).sum()
+        self.classes.iter().map(|class| class.is_file().then_some(class.rows.count())).sum()
     }
 
     /// Whether it has times to replay. A mix never has.
     pub fn has_times(&self) -> bool {
-        matches!(&self.classes[..], [class] if class.rows[0].at.is_some())
+        matches!(&self.classes[..], [class] if class.span.is_some())
     }
 
     /// Whether any prompt is token ids, which only the completions and embeddings APIs take.
@@ -49,17 +48,18 @@ impl Workload {
 
     /// Whether any prompt is the user's own text, which a tokenizer would count.
     pub fn has_text(&self) -> bool {
-        self.turns().any(|turn| matches!(turn.input, Input::User(SuppliedPrompt::Text(_))))
+        self.classes.iter().any(|class| class.facts.text_turns > 0)
     }
 
     /// Whether any prompt has an image.
     pub fn has_images(&self) -> bool {
-        let has_image = |text: &CountedText| text.messages.iter().any(|message| !message.images.is_empty());
-        self.classes.iter().any(|class| class.spec.images > 0)
-            || self.turns().any(|turn| {
-                turn.images > 0
-                    || matches!(&turn.input, Input::User(SuppliedPrompt::Text(text)) if has_image(text))
-            })
+        self.classes.iter().any(|class| class.spec.images > 0 || class.facts.has_images)
+    }
+
+    /// The API that all of its rows name, as the `url` of a batch file does.
+    pub fn api(&self) -> Option<Api> {
+        let first = self.classes[0].facts.api;
+        first.filter(|_| self.classes.iter().all(|class| class.facts.api == first))
     }
 
     /// Whether any conversation has several turns.
@@ -79,23 +79,15 @@ impl Workload {
 
     /// The adapters that requests name in place of the model.
     pub fn adapters(&self) -> BTreeSet<&str> {
-        let named = self.classes.iter().flat_map(|class| &class.rows).filter_map(|row| match &row.adapter {
-            Some(Adapter::Name(name)) => Some(name),
-            _ => None,
-        });
+        let named = self.classes.iter().flat_map(|class| &class.facts.adapter_names);
         self.classes.iter().flat_map(|class| &class.adapters).chain(named).map(|name| &**name).collect()
-    }
-
-    /// The body fields that its requests bring: one example for each API and set of keys.
-    pub fn request_fields(&self) -> Vec<Arc<RequestFields>> {
-        Vec::new()
     }
 
     /// The workload in one line. It leaves out default lengths, which [`lengths`](Self::lengths) gives.
     pub fn description(&self) -> String {
         let line = |class: &Arc<LoadedClass>| {
             let name = class.name.as_ref().map(|name| format!("{name} (weight {}): ", class.weight));
-            let file = class.format.map(|format| format!(" ({format}, {} rows)", class.rows.len()));
+            let file = class.format.map(|format| format!(" ({format}, {} rows)", class.rows.count()));
             format!("{}{}{}", name.unwrap_or_default(), class.spec, file.unwrap_or_default())
         };
         self.classes.iter().map(line).collect::<Vec<_>>().join("; ")
@@ -126,7 +118,7 @@ impl Workload {
         let input = settings.lengths.input_tokens.as_ref().or(class.spec.input_tokens.first());
         let output = settings.lengths.output_tokens.as_ref().or(class.spec.output_tokens.first());
         let input = input.or((class.spec.source == Source::Synthetic).then_some(&settings.default_input));
-        let unset = self.turns().all(|turn| matches!(turn.output, Output::Unset));
+        let unset = class.facts.turns_without_output == class.facts.turns;
         LengthPair {
             input_tokens: input.filter(|_| !class.has_only_user_prompts()).cloned(),
             output_tokens: output
@@ -140,9 +132,5 @@ impl Workload {
     pub fn mean_turns(&self) -> f64 {
         let turns = self.classes.iter().map(|class| class.weight * class.mean_turns()).sum::<f64>();
         turns / self.classes.iter().map(|class| class.weight).sum::<f64>()
-    }
-
-    fn turns(&self) -> impl Iterator<Item = &RowTurn> {
-        self.classes.iter().flat_map(|class| class.turns())
     }
 }

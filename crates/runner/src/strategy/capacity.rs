@@ -40,6 +40,7 @@ pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<Searc
     );
     require!(!checked.has_replay_speed(), "--speed replays the file's own times, which a search replaces");
     require!(spec.arrival.is_none() || by == By::Rate, "--arrival needs --by rate");
+    require!(!checked.spec.load.mid_session || by == By::Concurrency, "--mid-session needs --by concurrency");
     let (min_load, max_load) = match by {
         By::Rate => (*RATES.start(), spec.max_load.unwrap_or(f64::MAX).min(*RATES.end())),
         By::Concurrency => (1.0, spec.max_load.unwrap_or(f64::MAX).floor().min(MAX_STREAMS.into())),

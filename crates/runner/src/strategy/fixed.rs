@@ -100,6 +100,10 @@ fn check_load(checked: &CheckedSpec, load: Load, max_in_flight: Option<u32>) -> 
         load != Load::Replay || checked.workload.has_times(),
         "only a workload with times can be replayed"
     );
+    require!(
+        !checked.spec.load.mid_session || matches!(load, Load::Concurrency(_)),
+        "--mid-session needs --concurrency, which says how many sessions are under way"
+    );
     let streams = if let Load::Concurrency(streams) = load { Some(streams) } else { max_in_flight };
     let Some(streams) = streams else { return Ok(()) };
     require!(

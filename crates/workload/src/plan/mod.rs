@@ -1,12 +1,16 @@
 //! Plans a stage's sessions, without their text. Every shard computes the same plan.
 
+mod agent;
 mod arrivals;
 mod class_planner;
 mod context;
 mod context_check;
+mod history;
 mod planned;
 mod prefixes;
+mod shuffle;
 mod totals;
+mod turn_planner;
 
 use std::sync::Arc;
 
@@ -14,7 +18,9 @@ use record::{Load, Nanos};
 
 use self::arrivals::Arrivals;
 use self::class_planner::ClassPlanner;
-pub(crate) use self::planned::{PlannedPrompt, PlannedSession, PlannedTurn, Segment, Sharing};
+pub(crate) use self::planned::{
+    PlannedPrompt, PlannedReply, PlannedSession, PlannedTurn, Segment, Sharing, Tools,
+};
 use self::prefixes::PrefixTracker;
 pub use self::totals::Totals;
 use crate::random::{Purpose, Random};
@@ -33,6 +39,8 @@ pub(crate) struct Plan {
     class_choices: Random,
     arrivals: Option<Arrivals>,
     prefixes: PrefixTracker,
+    /// Only lengths are wanted, as they are before any is fitted to the context.
+    lengths_only: bool,
     /// Each file is sent once, because neither a count nor a duration was given.
     single_pass: bool,
     /// After this many skipped sessions in a row, none is expected to fit the context.
@@ -67,12 +75,14 @@ impl Plan {
             class_choices: Random::new(settings.seed, Purpose::Class, 0),
             arrivals,
             prefixes: PrefixTracker::new(workload.classes.len(), settings.sent_before),
+            lengths_only: false,
             single_pass: settings.requests.is_none()
                 && settings.duration.is_none()
                 && workload.rows().is_some(),
-            max_skips: SAMPLE_SESSIONS + workload.classes.iter().map(|class| class.rows.len()).sum::<usize>(),
+            max_skips: SAMPLE_SESSIONS
+                + workload.classes.iter().map(|class| class.rows.count() as usize).sum::<usize>(),
             max_sampled_prompts: SAMPLE_PROMPTS
-                + workload.classes.iter().flat_map(|class| class.turns()).count(),
+                + workload.classes.iter().map(|class| class.facts.turns as usize).sum::<usize>(),
             sessions_planned: 0,
             requests_planned: 0,
             settings,
@@ -91,14 +101,20 @@ impl Plan {
             let planner = &mut self.planners[class_index];
             self.prefixes.start_pass(class_index, planner.passes());
             let mut planned = planner.next_session(self.single_pass);
-            match (self.settings.context, planner.class.spec.too_long) {
-                (Some(context), Some(TooLong::Skip)) if !context::fits(&planned, context) => continue,
-                // Without `--too-long` the context check has passed, so this is a rare draw that its sample
-                // missed.
-                (Some(context), Some(TooLong::Clip) | None) if !context::fits(&planned, context) => {
-                    context::clip(&mut planned, context, self.settings.tokenizer.as_deref());
+            let context = self.settings.context.filter(|_| !self.lengths_only);
+            if let Some(context) = context.filter(|&context| !context::fits(&planned, context)) {
+                let tokenizer = self.settings.tokenizer.as_deref();
+                match planner.class.spec.too_long {
+                    Some(TooLong::Skip) => continue,
+                    // Without `--too-long` the context check has passed, so this is a rare draw that its sample
+                    // missed.
+                    Some(TooLong::Clip) | None => context::clip(&mut planned, context, tokenizer),
+                    Some(TooLong::Scale) => context::scale(&mut planned, context, tokenizer),
+                    Some(TooLong::Send) => {}
                 }
-                _ => {}
+            }
+            if self.sessions_planned < self.settings.mid_sessions {
+                planner.start_in_the_middle(&mut planned);
             }
             return Some(planned);
         }
@@ -131,11 +147,15 @@ impl Iterator for Plan {
         if planned.due.is_some_and(|due| due >= self.settings.duration.unwrap_or(Nanos::MAX)) {
             return None;
         }
-        planned.turns.truncate(usize::try_from(remaining).unwrap_or(usize::MAX));
-        self.prefixes.add(&mut planned);
+        planned
+            .turns
+            .truncate(usize::try_from(remaining).unwrap_or(usize::MAX).saturating_add(planned.skipped));
+        if !self.lengths_only {
+            self.prefixes.add(&mut planned);
+        }
         (planned.ordinal, planned.first_index) = (self.sessions_planned, self.requests_planned);
         self.sessions_planned += 1;
-        self.requests_planned += planned.turns.len() as u64;
+        self.requests_planned += planned.sent_turns().len() as u64;
         Some(planned)
     }
 }

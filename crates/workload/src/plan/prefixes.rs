@@ -1,9 +1,17 @@
 //! Tracks which synthetic segments get the same text, and how much of each prompt was sent before.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::planned::{PlannedPrompt, PlannedSession, Sharing};
+use super::planned::{PlannedPrompt, PlannedReply, PlannedSession, Sharing, Tools};
 use crate::random::{hash_bytes, hash_u64};
+use crate::recent::RecentMap;
+
+/// This many shared segments are numbered in order, which makes their first words differ. Later ones are numbered
+/// by their hash, from [`FIRST_HASHED_SERIAL`] on, so that they take no memory.
+const MAX_NUMBERED_SEGMENTS: usize = 450_000;
+const FIRST_HASHED_SERIAL: u64 = 1 << 40;
+/// A hashed number has this many bits, so that six opening words can still tell all of them apart.
+const HASHED_SERIAL_BITS: u32 = 50;
 
 /// The shared segments seen so far, each keyed by a hash of its id and the ids before it.
 #[derive(Default)]
@@ -11,7 +19,7 @@ struct SharedSegments {
     serials: HashMap<u64, u64>,
     /// The most tokens sent so far of each segment. A server keeps a separate cache for each adapter, so this
     /// key includes the adapter.
-    sent: HashMap<u64, u32>,
+    sent: RecentMap<u32>,
 }
 
 #[derive(Default)]
@@ -21,7 +29,9 @@ struct ClassPrefixes {
     /// The pass over the file that `blocks` belongs to.
     pass: u64,
     /// Fingerprints of the user's own prompts.
-    user_prompts: HashSet<u64>,
+    user_prompts: RecentMap<bool>,
+    /// The synthetic tool definitions sent so far, by their size and the adapter.
+    tools: RecentMap<bool>,
 }
 
 /// What the sessions planned so far will have put into a prefix cache.
@@ -51,15 +61,24 @@ impl PrefixTracker {
         }
     }
 
-    /// Numbers the session's segments, and fills in each turn's history and shared tokens.
+    /// Numbers the session's segments, and fills in each turn's shared tokens.
     pub fn add(&mut self, planned: &mut PlannedSession) {
         let adapter = hash_bytes(0, planned.adapter.as_deref().unwrap_or_default().as_bytes());
-        let mut history = 0u32;
-        for (index, turn) in planned.turns.iter_mut().enumerate() {
-            let (mut shared, mut repeated) = (Some(history), true);
+        for turn in &mut planned.turns {
+            let (mut shared, mut repeated, opens) = (Some(turn.history), true, turn.extends.is_none());
+            let mut cache = adapter;
+            if let Some(Tools::Synthetic(tokens)) = turn.tools.as_ref().filter(|_| opens) {
+                // Text behind other definitions is not the same prefix.
+                cache = hash_u64(adapter, (*tokens).into());
+                shared =
+                    Some(if self.classes[planned.class_index].tools.has_seen(cache) { *tokens } else { 0 });
+            }
+            if let PlannedReply::Recorded(reply) = &mut turn.reply {
+                self.add_prompt(reply, planned.class_index, cache, false);
+            }
             for prompt in &mut turn.prompts {
                 let (prompt_shared, prompt_repeated) =
-                    self.add_prompt(prompt, planned.class_index, adapter, index == 0);
+                    self.add_prompt(prompt, planned.class_index, cache, opens);
                 shared = shared.zip(prompt_shared).map(|(sum, more)| sum.saturating_add(more));
                 repeated &= prompt_repeated;
             }
@@ -69,8 +88,7 @@ impl PrefixTracker {
                 let shared_query = query.tokens().saturating_mul(turn.prompts.len() as u32 - 1);
                 (shared, repeated) = (Some(shared_query), false);
             }
-            (turn.history, turn.shared, turn.repeated) = (history, shared, repeated);
-            history = history.saturating_add(turn.tokens_with_answer());
+            (turn.shared, turn.repeated) = (shared, repeated);
         }
     }
 
@@ -98,8 +116,14 @@ impl PrefixTracker {
                 }
             };
             prefix_hash = hash_u64(prefix_hash, id);
-            segment.serial = *segments.serials.entry(prefix_hash).or_insert_with(new_serial);
-            let sent = segments.sent.entry(hash_u64(prefix_hash, adapter)).or_default();
+            segment.serial = match segments.serials.get(&prefix_hash) {
+                Some(&serial) => serial,
+                None if segments.serials.len() < MAX_NUMBERED_SEGMENTS => {
+                    *segments.serials.entry(prefix_hash).or_insert_with(new_serial)
+                }
+                None => FIRST_HASHED_SERIAL + (prefix_hash >> (u64::BITS - HASHED_SERIAL_BITS)),
+            };
+            let sent = segments.sent.entry(hash_u64(prefix_hash, adapter));
             shared = shared.saturating_add(if all_cached_so_far { segment.tokens.min(*sent) } else { 0 });
             all_cached_so_far &= *sent >= segment.tokens;
             *sent = segment.tokens.max(*sent);
@@ -109,9 +133,12 @@ impl PrefixTracker {
             None => (Some(shared), false),
             Some(supplied_prompt) => {
                 let is_repeat =
-                    !prefixes.user_prompts.insert(hash_u64(prefix_hash, supplied_prompt.fingerprint()));
+                    prefixes.user_prompts.has_seen(hash_u64(prefix_hash, supplied_prompt.fingerprint()));
                 let has_no_prefix = prompt.segments.is_empty();
-                ((!has_no_prefix).then_some(shared), is_repeat || (has_no_prefix && self.sent_before))
+                (
+                    (!has_no_prefix).then_some(shared),
+                    is_repeat || (has_no_prefix && (self.sent_before || prefixes.pass > 0)),
+                )
             }
         }
     }

@@ -27,7 +27,7 @@ impl Totals {
     pub(crate) fn add(&mut self, planned: &PlannedSession) {
         self.conversations += 1;
         self.span = planned.due;
-        for turn in &planned.turns {
+        for turn in planned.sent_turns() {
             self.requests += 1;
             self.input_tokens += u64::from(turn.history) + u64::from(turn.tokens());
             self.output_tokens += u64::from(turn.output.unwrap_or(0));

@@ -1,16 +1,17 @@
 //! Reads CSV and other delimited text, as programs and spreadsheets write it.
 
-use csv::{ByteRecord, Reader, ReaderBuilder, StringRecord};
+use csv::StringRecord;
 use serde_json::Value;
 
 use super::error::ReadError;
+use super::field_map::FieldMap;
 use super::fields::{self, Field, FieldName};
 use super::format::Format;
-use super::limits::{check_row_size, check_row_values};
-use super::lines::{CODE_FENCE, LineCounter};
 use super::number::NumberParser;
 use super::raw_row::{NamedValue, RawRow};
+use super::records::{Record, Records, reader};
 use super::table::TableBuilder;
+use super::text::{CODE_FENCE, Text};
 use super::total_row::TotalRows;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -25,39 +26,40 @@ const MAX_HEADER_BYTES: usize = 1 << 16;
 
 /// Where a table's header starts, and what separates its cells.
 pub struct Header {
-    offset: usize,
-    delimiter: u8,
+    pub offset: usize,
+    pub delimiter: u8,
 }
 
-/// A column whose name we recognise.
 struct Column<'a> {
     index: usize,
     key: FieldName,
     name: &'a str,
 }
 
-fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
-}
-
 /// Finds the first line that names a prompt column. `None` means plain text, and a table without such a
 /// column is an error.
-pub fn header(text: &str, extension: &str) -> Result<Option<Header>, ReadError> {
+pub fn header(text: &str, extension: &str, map: &FieldMap) -> Result<Option<Header>, ReadError> {
     let has_table_extension = ["csv", "tsv"].contains(&extension);
     let is_txt = extension == "txt";
-    let mut looks_tabular = has_table_extension;
+    let mut looks_tabular = has_table_extension || !map.is_empty();
     let lines = text.split_inclusive('\n').filter(|line| !line.trim().is_empty());
     for (lines_seen, line) in lines.take(MAX_TITLE_LINES + 1).enumerate() {
         let splits = DELIMITERS.iter().filter(|_| line.len() <= MAX_HEADER_BYTES).filter_map(|&delimiter| {
-            let cells = reader(line, delimiter).records().next()?.ok()?;
-            Some((cells.iter().filter_map(FieldName::of).collect::<Vec<_>>(), cells.len(), delimiter))
+            let cells = reader(line.as_bytes(), delimiter).records().next()?.ok()?;
+            Some((
+                cells.iter().flat_map(|name| map.names_in_column(name)).collect::<Vec<_>>(),
+                cells.len(),
+                delimiter,
+            ))
         });
         if let Some((keys, cell_count, delimiter)) =
             splits.max_by_key(|(keys, cell_count, _)| (keys.len(), *cell_count))
         {
             // Further down, a lone word such as "question" is more likely a prompt or a title than a header.
-            let likely =
-                keys.len() > 1 || has_table_extension || (lines_seen == 0 && (cell_count == 1 || !is_txt));
+            let likely = keys.len() > 1
+                || has_table_extension
+                || !map.is_empty()
+                || (lines_seen == 0 && (cell_count == 1 || !is_txt));
             if likely && keys.iter().any(|key| key.field.gives_prompt()) {
                 return Ok(Some(Header {
                     offset: line.as_ptr().addr() - text.as_ptr().addr(),
@@ -80,43 +82,31 @@ pub fn header(text: &str, extension: &str) -> Result<Option<Header>, ReadError> 
     }
 }
 
-/// Adds the rows under the header to `table`.
-pub fn read(
-    text: &str,
-    Header { offset, delimiter }: Header,
-    table: &mut TableBuilder,
-) -> Result<(), ReadError> {
+/// Adds the rows under the header, at which `text` stands, to `table`.
+pub fn read(text: &mut Text, delimiter: u8, table: &mut TableBuilder) -> Result<(), ReadError> {
     table.fallback_format = Format::Csv;
-    check_size(text, offset, delimiter, table)?;
-    let (mut reader, mut lines) = (reader(&text[offset..], delimiter), LineCounter::new(text));
-    let mut next = |cells: &mut StringRecord| {
-        let start = offset + reader.position().byte() as usize;
-        let more = reader
-            .read_record(cells)
-            .map_err(|error| ReadError::at_line(lines.at(start), error.to_string()))?;
-        let raw = text.get(start..offset + reader.position().byte() as usize).unwrap_or_default();
-        let line = lines.at(start + raw.len() - raw.trim_start_matches('\n').len());
-        check_row_size(line, raw)?;
-        if raw.trim().contains('\n') && raw.matches('"').count() % 2 == 1 {
-            return Err(ReadError::at_line(line, "a quote opens here and is never closed".into()));
-        }
-        Ok(more.then_some((line, raw)))
+    let sample: Vec<_> = match delimiter {
+        b',' => Vec::new(),
+        _ => reader(text.head()?.as_bytes(), delimiter).into_records().take(SAMPLED_ROWS).flatten().collect(),
     };
-
+    let mut records = Records::new(text, delimiter);
     let (mut names, mut cells) = (StringRecord::new(), StringRecord::new());
-    let (header_line, header) = next(&mut names)?.unwrap_or((1, ""));
+    let (header_line, header) =
+        records.next(&mut names)?.map_or((1, String::new()), |record| (record.line, record.text.to_owned()));
+    let map = table.field_map();
     let columns: Vec<_> = names
         .iter()
         .enumerate()
-        .filter_map(|(index, name)| Some(Column { index, key: FieldName::of(name)?, name: name.trim() }))
+        .map(|(index, name)| Column { index, key: map.name_of_column(name), name: name.trim() })
         .collect();
-    for (position, Column { key, name, .. }) in columns.iter().enumerate() {
-        if columns[..position].iter().any(|earlier| earlier.key == *key) {
+    let known: Vec<_> =
+        columns.iter().filter(|column| column.key.field != Field::Other && map.is_empty()).collect();
+    for (position, Column { key, name, .. }) in known.iter().enumerate() {
+        if known[..position].iter().any(|earlier| earlier.key == *key) {
             return Err(ReadError::at_line(header_line, format!("two columns are named {name:?}")));
         }
     }
-    let unknown: Vec<_> =
-        names.iter().enumerate().filter(|(_, name)| FieldName::of(name).is_none()).collect();
+    let is_mapped = !map.is_empty();
     let token_columns =
         columns.iter().filter(|it| matches!(it.key.field, Field::InputTokens | Field::OutputTokens));
     let prompts = columns.iter().filter(|it| it.key.field == Field::Prompt);
@@ -127,10 +117,9 @@ pub fn read(
         let token_cells = |cells: StringRecord| {
             token_columns.clone().filter_map(move |it| cells.get(it.index).map(String::from))
         };
-        let sample = self::reader(&text[offset..], delimiter).into_records().take(SAMPLED_ROWS);
-        table.number_parser = NumberParser::infer(sample.flatten().flat_map(token_cells));
+        table.number_parser = NumberParser::infer(sample.into_iter().flat_map(token_cells));
     }
-    while let Some((line, raw)) = next(&mut cells)? {
+    while let Some(Record { line, text: raw, following }) = records.next(&mut cells)? {
         let is_blank = |cell: &str| cell.trim().is_empty() || cell == CODE_FENCE;
         // Concatenated files repeat their header.
         if cells.iter().all(is_blank) || cells == names {
@@ -143,30 +132,34 @@ pub fn read(
             );
             return Err(ReadError::at_line(line, what));
         }
-        let rest = &text[raw.as_ptr().addr() - text.as_ptr().addr() + raw.len()..];
-        if let Some(label) = totals.label(&cells, || ends_table(rest, header, delimiter)) {
+        if let Some(label) = totals.label(&cells, || ends_table(following, &header, delimiter)) {
             first_total.get_or_insert_with(|| format!("{label:?} on line {line}"));
             total_count += 1;
             continue;
         }
-        let values: Vec<Value> = columns
-            .iter()
-            .map(|column| cells.get(column.index).map(|cell| trim_cell(cell, column.key.field, raw)).into())
-            .collect();
+        let value = |column: &Column| {
+            let cell = cells.get(column.index).filter(|&cell| cell != CODE_FENCE);
+            Value::from(cell.map(|cell| trim_cell(cell, column.key.field, raw)))
+        };
+        if is_mapped {
+            table.add_value(line, &columns.iter().map(|column| (column.name, value(column))).collect())?;
+            continue;
+        }
+        let values: Vec<_> = columns.iter().map(value).collect();
         let entries = columns.iter().zip(&values).map(|(&Column { key, name, .. }, value)| NamedValue {
             key,
             name,
             value,
         });
-        let filled = unknown.iter().filter(|(index, _)| !cells.get(*index).is_none_or(is_blank));
-        table.add(line, &RawRow::new(entries, filled.map(|(_, name)| name.trim()).collect()))?;
+        table.add(line, &RawRow::new(entries))?;
     }
-    table.notices.extend(first_total.map(|first| match total_count {
+    let notice = first_total.map(|first| match total_count {
         1 => format!("the row {first} is taken for a spreadsheet's total, and left out."),
         _ => format!(
             "{total_count} rows are taken for a spreadsheet's totals, and left out; the first is {first}."
         ),
-    }));
+    });
+    notice.into_iter().for_each(|notice| table.note(notice));
     Ok(())
 }
 
@@ -175,18 +168,6 @@ fn ends_table(rest: &str, header: &str, delimiter: u8) -> bool {
     let is_filler = |c: char| c.is_whitespace() || "\"`".contains(c) || c == char::from(delimiter);
     let rest = rest.trim_start_matches(is_filler);
     rest.is_empty() || rest.starts_with(header.trim_start_matches(is_filler))
-}
-
-/// Checks the number of cells on each long line, and the number of rows under the header at `offset`.
-fn check_size(text: &str, offset: usize, delimiter: u8, table: &TableBuilder) -> Result<(), ReadError> {
-    for (line, row) in (1..).zip(text.lines()).filter(|(_, row)| row.len() > MAX_HEADER_BYTES) {
-        check_row_size(line, row)?;
-        let cells = memchr::memchr_iter(delimiter, row.as_bytes()).count() as u64;
-        check_row_values(cells).map_err(|what| ReadError::at_line(line, what))?;
-    }
-    let (mut reader, mut cells) = (reader(&text[offset..], delimiter), ByteRecord::new());
-    let rows = std::iter::from_fn(|| reader.read_byte_record(&mut cells).ok()?.then_some(()));
-    table.expect_rows(table.count_rows(rows.skip(1)), text.len() as u64)
 }
 
 /// A cell without its padding. Space inside the quotes of a text cell is kept, as it may be indented code.

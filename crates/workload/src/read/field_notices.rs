@@ -1,6 +1,9 @@
 //! Collects the fields of a file that are ignored or altered, so that a notice can name each one once.
 
+use std::path::PathBuf;
+
 use super::raw_row::RawRow;
+use crate::row::Origin;
 
 /// The most fields that are named for each kind of change.
 const MAX_NAMES: usize = 40;
@@ -18,13 +21,34 @@ pub enum Change {
     TextsJoined,
     ToolsAsText,
     LaterTurnsLeftOut,
+    SentInBody,
+    OnlyInOwnApi,
+    PauseFromStart,
+    TextIsShorter,
+    TextIsMissing,
+    FileIsSession,
 }
 
 impl Change {
-    /// The rest of a sentence that opens with the field's name. Unused fields share one sentence.
+    /// The rest of a sentence that opens with the field's name. `None` for fields that share one sentence.
     fn explanation(self) -> Option<&'static str> {
         Some(match self {
-            Self::Unused => return None,
+            Self::Unused | Self::SentInBody => return None,
+            Self::OnlyInOwnApi => "is sent only to the API that it was logged for",
+            Self::PauseFromStart => {
+                "has no duration beside it, so each pause runs from the start of the call before and is too long by \
+                 that call's time; give `delay` or `duration_ms`"
+            }
+            Self::TextIsShorter => {
+                "holds under three quarters of the tokens that the log counted, so the replay is lighter than the \
+                 original; tool definitions are often missing"
+            }
+            Self::TextIsMissing => {
+                "is missing from some calls of a session, so all of its calls are replayed as lengths"
+            }
+            Self::FileIsSession => {
+                "holds whole requests, so each file of the folder is replayed as one session"
+            }
             Self::PauseOnFirstTurn => {
                 "is not used on a conversation's first turn, which has no reply to wait for"
             }
@@ -34,7 +58,7 @@ impl Change {
             Self::DelayAsMillis => "is read as milliseconds before its turn",
             Self::HistoryAdded => "joins rows into a conversation, so each is sent with the turns before it",
             Self::TextsJoined => "holds several texts, which are sent as one prompt with a line each",
-            Self::ToolsAsText => "holds tool calls or their results, which are sent as plain text",
+            Self::ToolsAsText => "holds tool calls or results without ids, which are sent as plain text",
             Self::LaterTurnsLeftOut => "holds later turns, which are sent only with --turns",
         })
     }
@@ -43,14 +67,14 @@ impl Change {
 struct ChangedField {
     change: Change,
     name: String,
-    first_line: u32,
+    first: Origin,
 }
 
 /// The ignored and altered fields of one file.
 #[derive(Default)]
 pub struct FieldNotices {
-    /// The line being read.
-    pub line: u32,
+    /// The row being read.
+    pub origin: Origin,
     fields: Vec<ChangedField>,
     /// There are more unused names than are kept.
     overflowed: bool,
@@ -64,26 +88,46 @@ impl FieldNotices {
             return;
         }
         match same_change().count() < MAX_NAMES {
-            true => self.fields.push(ChangedField { change, name: name.into(), first_line: self.line }),
+            true => self.fields.push(ChangedField { change, name: name.into(), first: self.origin }),
             false => self.overflowed |= change == Change::Unused,
         }
     }
 
     /// Records the fields of a finished row that nothing used.
     pub fn note_unused(&mut self, raw: &RawRow) {
-        raw.unused().for_each(|name| self.note(Change::Unused, name));
+        raw.unused().for_each(|entry| self.note(Change::Unused, entry.name));
     }
 
-    pub fn notices(&self) -> impl Iterator<Item = String> {
+    /// The same for an object inside a row, under the key `parent`.
+    pub fn note_unused_in(&mut self, parent: &str, raw: &RawRow) {
+        raw.unused().for_each(|entry| self.note(Change::Unused, &format!("{parent}.{}", entry.name)));
+    }
+
+    /// `files` are those of the workload, which notices name if there are several.
+    pub fn notices(&self, files: &[PathBuf]) -> Vec<String> {
         let shown = |name: &str| record::excerpt(name, MAX_NAME_CHARS);
-        let unused = self.fields.iter().filter(|field| field.change == Change::Unused);
-        let unused: Vec<_> = unused.map(|field| shown(&field.name)).collect();
-        let more = if self.overflowed { " and others" } else { "" };
-        let unused =
-            (!unused.is_empty()).then(|| format!("these fields are not used: {}{more}.", unused.join(", ")));
-        let changed = self.fields.iter().filter_map(move |ChangedField { change, name, first_line }| {
-            Some(format!("{} (first on line {first_line}) {}.", shown(name), change.explanation()?))
+        let list = |change: Change| {
+            let names =
+                self.fields.iter().filter(|field| field.change == change).map(|field| shown(&field.name));
+            Some(names.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
+        };
+        let changed = self.fields.iter().filter_map(|ChangedField { change, name, first }| {
+            Some(format!("{} (first on {}) {}.", shown(name), place(*first, files), change.explanation()?))
         });
-        changed.chain(unused)
+        let more = if self.overflowed { " and others" } else { "" };
+        let lists = [
+            list(Change::SentInBody)
+                .map(|names| format!("these fields are sent in each request's body: {names}.")),
+            list(Change::Unused).map(|names| format!("these fields are not used: {names}{more}.")),
+        ];
+        changed.chain(lists.into_iter().flatten()).collect()
+    }
+}
+
+/// A row's line, with its file's name if the workload has several `files`.
+pub fn place(Origin { file, line }: Origin, files: &[PathBuf]) -> String {
+    match files.get(file as usize).and_then(|file| file.file_name()).filter(|_| files.len() > 1) {
+        Some(name) => format!("line {line} of {}", name.display()),
+        None => format!("line {line}"),
     }
 }

@@ -30,11 +30,17 @@ pub enum Field {
     Images,
     /// A number of token chunks.
     CancelAfter,
+    /// How long a logged call took.
+    Duration,
+    /// The tokens that a cache served to a logged call.
+    CachedTokens,
+    /// A name that is not in [`NAMES`]. A format's own reader may still know it.
+    Other,
 }
 
 /// The names of each field, in lower case and without spaces or punctuation. If a row has several names of
 /// one field, the one listed first wins.
-const NAMES: [(Field, &[&str]); 20] = [
+const NAMES: [(Field, &[&str]); 22] = [
     (Field::Turns, &["turns"]),
     (Field::Messages, &["messages", "conversations", "conversation"]),
     // `logits` is trtllm-bench's name for token ids.
@@ -90,6 +96,8 @@ const NAMES: [(Field, &[&str]); 20] = [
             "outputtokenscount",
             "completiontokenscount",
             "outputtokencount",
+            "targetoutputtokens",
+            "recordedcompletiontokens",
             "maxtokens",
             "maxcompletiontokens",
             "maxoutputtokens",
@@ -131,10 +139,13 @@ const NAMES: [(Field, &[&str]); 20] = [
     (Field::Class, &["mixclass"]),
     (Field::Images, &["images", "image", "imageurl", "mediapaths", "numimages"]),
     (Field::CancelAfter, &["cancelafter"]),
+    // `durations` is `duration_s`.
+    (Field::Duration, &["durationms", "durations"]),
+    (Field::CachedTokens, &["cachedtokens"]),
 ];
 
-/// Longer than any name above, so the rest of a name need not be looked at.
-const MAX_NAME_CHARS: usize = 32;
+/// Longer than any name above.
+const MAX_NAME_BYTES: usize = 32;
 
 /// The usual names of prompt fields, for error messages.
 pub const PROMPT_NAMES: &str = "prompt, messages, conversations, input_ids or input_tokens";
@@ -146,7 +157,7 @@ impl Field {
     }
 }
 
-/// A column or key name that we recognise.
+/// What the name of a column or a key means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct FieldName {
     pub field: Field,
@@ -158,28 +169,34 @@ pub struct FieldName {
 
 impl FieldName {
     /// Looks a name up, ignoring case, spaces and punctuation.
-    pub fn of(name: &str) -> Option<Self> {
-        let normalised = normalise(name);
-        NAMES.iter().find_map(|&(field, words)| {
-            let rank = words.iter().position(|word| *word == normalised)?;
+    pub fn of(name: &str) -> Self {
+        let (mut bytes, mut length) = ([0; MAX_NAME_BYTES], 0);
+        for (slot, byte) in bytes.iter_mut().zip(normalised(name)) {
+            (*slot, length) = (byte, length + 1);
+        }
+        let known = NAMES.iter().find_map(|&(field, words)| {
+            let rank = words.iter().position(|word| word.as_bytes() == &bytes[..length])?;
             Some(Self { field, word: words[rank], rank })
-        })
+        });
+        known.unwrap_or(Self { field: Field::Other, word: "", rank: 0 })
     }
 }
 
-fn normalise(name: &str) -> String {
-    name.chars()
-        .filter(|c| c.is_alphanumeric())
-        .take(MAX_NAME_CHARS)
-        .map(|c| c.to_ascii_lowercase())
-        .collect()
+/// A name in lower case, without spaces and punctuation. A letter beyond ASCII becomes a byte that no word has.
+fn normalised(name: &str) -> impl Iterator<Item = u8> {
+    let letters = name.chars().filter(|c| c.is_alphanumeric());
+    letters.map(|c| if c.is_ascii() { c.to_ascii_lowercase() as u8 } else { b'?' })
+}
+
+/// Whether `name` is `word`, whatever its case and punctuation.
+pub fn is_named(name: &str, word: &str) -> bool {
+    normalised(name).eq(word.bytes())
 }
 
 /// The value in the object `value` under the first of `words` that is present and not null. Keys match
 /// whatever their case and punctuation.
 pub fn member<'a>(value: &'a Value, words: &[&str]) -> Option<&'a Value> {
     let object = value.as_object()?;
-    let named =
-        |word: &&str| object.iter().find(|(name, value)| !value.is_null() && normalise(name) == **word);
+    let named = |word: &&str| object.iter().find(|(name, value)| !value.is_null() && is_named(name, word));
     words.iter().find_map(named).map(|(_, value)| value)
 }

@@ -3,7 +3,7 @@
 use record::words;
 use serde_json::Value;
 
-use super::fields::{Field, member};
+use super::fields::{Field, is_named, member};
 use super::raw_row::RawRow;
 
 words! {
@@ -17,6 +17,14 @@ words! {
         Mooncake = "mooncake",
         Bailian = "bailian",
         Aiperf = "aiperf",
+        AiperfGraph = "aiperf-dag",
+        Agentperf = "agentperf",
+        Weka = "weka",
+        TraceLab = "tracelab",
+        Mlperf = "mlperf-agentic",
+        OpenTelemetry = "opentelemetry",
+        ClaudeCode = "claude-code",
+        Codex = "codex",
         Azure = "azure",
         BurstGpt = "burstgpt",
         Jsonl = "jsonl",
@@ -33,6 +41,7 @@ impl Format {
         let has = |word| first.named(word).is_some();
         let speaker = first.get(Field::Messages).and_then(|entry| member(entry.value.get(0)?, &["from"]));
         match () {
+            () if has("targetoutputtokens") && first.word("conversationid").is_some() => Self::Agentperf,
             () if has("contexttokens") => Self::Azure,
             () if has("requesttokens") => Self::BurstGpt,
             () if has("parentchatid") && has("inputlength") => Self::Bailian,
@@ -46,6 +55,65 @@ impl Format {
             () if matches!(fallback_format, Self::Jsonl | Self::Json) && is_aiperf(first) => Self::Aiperf,
             () => fallback_format,
         }
+    }
+
+    /// The agent format of a file with this first row, if it has one with a reader of its own.
+    pub(super) fn of_agent_log(first: &RawRow) -> Option<Self> {
+        let has_any = |words: &[&str]| words.iter().any(|word| first.word(word).is_some());
+        let kind = first.word("type").and_then(|entry| entry.value.as_str());
+        let is_request = first.entries().any(|entry| entry.key.field.gives_prompt())
+            || has_any(&["body", "payload", "payloads"]);
+        match kind {
+            Some("session_meta" | "response_item" | "event_msg" | "turn_context")
+                if has_any(&["payload"]) =>
+            {
+                Some(Self::Codex)
+            }
+            _ if is_graph(first) => Some(Self::AiperfGraph),
+            _ if is_request && !has_any(&["role", "newlyappendtokens"]) => None,
+            Some(_) if has_any(&["sessionid", "leafuuid", "parentuuid", "snapshot"]) => {
+                Some(Self::ClaudeCode)
+            }
+            _ => Self::of_names(|word| first.word(word).is_some()),
+        }
+    }
+
+    /// Whether a table with these columns is in an agent format.
+    pub(super) fn is_agent_table(names: &[&str]) -> bool {
+        let has = |word: &str| names.iter().any(|name| is_named(name, word));
+        Self::of_names(has).is_some() || has("targetoutputtokens")
+    }
+
+    fn of_names(has: impl Fn(&str) -> bool) -> Option<Self> {
+        let is_span = has("attributes") && (has("starttime") || has("starttimeunixnano"));
+        Some(match () {
+            () if has("blocksize") && has("requests") => Self::Weka,
+            () if has("newlyappendtokens") => Self::TraceLab,
+            () if has("conversationid") && has("turn") && has("role") => Self::Mlperf,
+            () if is_span || ["spans", "resourcespans", "batches"].into_iter().any(&has) => {
+                Self::OpenTelemetry
+            }
+            () => return None,
+        })
+    }
+
+    /// Whether [`of_agent_log`](Self::of_agent_log) gives it.
+    pub(super) fn has_own_reader(self) -> bool {
+        self.is_private()
+            || matches!(
+                self,
+                Self::Weka | Self::TraceLab | Self::Mlperf | Self::OpenTelemetry | Self::AiperfGraph
+            )
+    }
+
+    /// Whether it is a person's own log, none of whose text may be sent or saved.
+    pub(super) fn is_private(self) -> bool {
+        matches!(self, Self::ClaudeCode | Self::Codex)
+    }
+
+    /// Whether `row` is a line of such a log.
+    pub(super) fn is_private_row(row: &Value) -> bool {
+        row.as_object().and_then(|row| Self::of_agent_log(&RawRow::of(row))).is_some_and(Self::is_private)
     }
 
     /// Whether it logs real traffic, in which a request without tokens is one that failed.
@@ -63,4 +131,12 @@ fn is_aiperf(first: &RawRow) -> bool {
     let is_timed = |turn| member(turn, &["timestamp"]).is_some_and(Value::is_number);
     first_turn.is_some_and(|turn| member(turn, &["text", "texts"]).is_some() || is_timed(turn))
         || (has_text && (is_number("timestamp") || is_number("delay")))
+}
+
+/// AIPerf's graphs list turns of messages under a session's id.
+fn is_graph(first: &RawRow) -> bool {
+    let turns = first.get(Field::Turns).and_then(|turns| turns.value.as_array());
+    let is_of_graph = |turn| member(turn, &["messages", "spawns", "forks"]).is_some();
+    first.get(Field::Session).is_some()
+        && (turns.is_some_and(|turns| turns.iter().any(is_of_graph)) || first.word("orchestrator").is_some())
 }

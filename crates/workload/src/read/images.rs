@@ -11,22 +11,25 @@ use session::Image;
 use super::fields::member;
 use super::raw_row::NamedValue;
 use crate::image::inline;
+use crate::rows::image_reference;
 
 const MAX_IMAGE_BYTES: u64 = 64 << 20;
 
-/// Loads images, with paths relative to one folder.
+/// Loads images. A row gets a reference to an image file, so that rows that name one file share its bytes.
+#[derive(Default)]
 pub struct ImageLoader {
-    folder: PathBuf,
-    /// Rows that name one file share its bytes.
-    loaded: HashMap<String, Image>,
+    /// Where paths start.
+    pub folder: PathBuf,
+    pub files: Vec<Image>,
+    indexes: HashMap<PathBuf, usize>,
 }
 
 impl ImageLoader {
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.into(), loaded: HashMap::new() }
-    }
-
     pub fn get(&mut self, entry: NamedValue) -> Result<Image, String> {
+        // Anthropic's form.
+        if let Some(Value::String(data)) = member(entry.value, &["data"]) {
+            return from_base64(entry, data);
+        }
         let inner = member(entry.value, &["url", "bytes", "path"]).unwrap_or(entry.value);
         let Value::String(location) = inner else { return Err(entry.expected("an image's path or URL")) };
         if location.starts_with("http://") || location.starts_with("https://") {
@@ -34,15 +37,22 @@ impl ImageLoader {
         }
         let error = |what| format!("{}: {:?} {what}", entry.name, record::excerpt(location, 60));
         if let Some((_, data)) = location.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
-            let bytes = STANDARD.decode(data).map_err(|_| error("is not valid base64".into()))?;
-            return embed(&bytes).map_err(error);
+            return from_base64(entry, data);
         }
-        if !self.loaded.contains_key(location) {
-            let bytes = read(&self.folder.join(location.trim_start_matches("file://")));
-            self.loaded.insert(location.clone(), bytes.and_then(|bytes| embed(&bytes)).map_err(error)?);
+        let path = self.folder.join(location.trim_start_matches("file://"));
+        if !self.indexes.contains_key(&path) {
+            self.files.push(read(&path).and_then(|bytes| embed(&bytes)).map_err(error)?);
+            self.indexes.insert(path.clone(), self.files.len() - 1);
         }
-        Ok(self.loaded[location].clone())
+        Ok(image_reference(self.indexes[&path]))
     }
+}
+
+pub fn from_base64(entry: NamedValue, data: &str) -> Result<Image, String> {
+    let bytes = STANDARD.decode(data).map_err(|_| "is not valid base64".to_owned());
+    bytes
+        .and_then(|bytes| embed(&bytes))
+        .map_err(|what| format!("{}: {:?} {what}", entry.name, record::excerpt(data, 60)))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {

@@ -1,6 +1,6 @@
-//! Limits on a workload file's size, which keep a wrong or damaged file from filling the memory.
+//! Limits on a workload file's size, which keep a wrong or damaged file from filling the memory or the disk.
 //!
-//! Rows and values take far more memory than their text, so they are counted before they are built.
+//! Values take far more memory than their text, so a row's are counted before they are built.
 
 use serde_json::Value;
 
@@ -8,9 +8,10 @@ use super::error::ReadError;
 use crate::MAX_TOKENS;
 
 /// The most bytes in one file, after decompression.
-pub const MAX_FILE_BYTES: u64 = 2 << 30;
-/// The most rows in one file.
-pub const MAX_ROWS: u64 = 50_000_000;
+const MAX_FILE_BYTES: u64 = 64 << 30;
+/// A file that unpacks to more than this may shrink by at most [`MAX_COMPRESSION_RATIO`].
+const MAX_REPETITIVE_BYTES: u64 = 2 << 30;
+const MAX_COMPRESSION_RATIO: u64 = 50;
 /// A file with more rows than this needs a byte on disk for each. Only endless repetition compresses further.
 const MAX_REPETITIVE_ROWS: u64 = 5_000_000;
 /// The most bytes in one row of a text file.
@@ -18,37 +19,48 @@ pub const MAX_ROW_BYTES: usize = 128 << 20;
 /// The most values in one row. It leaves room for other fields beside the longest list of token ids.
 const MAX_ROW_VALUES: u64 = 20_000_000;
 
-/// About what a row takes in the table, apart from its text.
-const MEMORY_PER_ROW: u64 = 500;
 /// What a value takes while its row is read, in a list that has just doubled its capacity.
 const MEMORY_PER_VALUE: u64 = 2 * size_of::<Value>() as u64;
 /// A smaller need is not worth a check.
-pub const MIN_CHECKED_MEMORY: u64 = 1 << 20;
+const MIN_CHECKED_MEMORY: u64 = 1 << 20;
 /// What must be left for everything else.
 const SPARE_MEMORY: u64 = 64 << 20;
 
-pub fn file_too_large() -> ReadError {
-    ReadError::in_file(format!("unpacked, a workload file may hold at most {} GiB", MAX_FILE_BYTES >> 30))
+/// The limits that follow from a file's size on disk.
+#[derive(Clone, Copy)]
+pub struct FileLimits {
+    /// A pipe has no size, and gets the largest.
+    pub disk_bytes: u64,
 }
 
-/// The most rows in a file of `disk_bytes`, before it is unpacked.
-pub fn max_rows(disk_bytes: u64) -> u64 {
-    disk_bytes.clamp(MAX_REPETITIVE_ROWS, MAX_ROWS)
-}
+impl FileLimits {
+    pub fn max_rows(self) -> u64 {
+        self.disk_bytes.max(MAX_REPETITIVE_ROWS)
+    }
 
-/// Checks that `rows` rows may be built from a file of `disk_bytes`, whose prompts take up to `prompt_bytes`.
-pub fn check_row_count(rows: u64, disk_bytes: u64, prompt_bytes: u64) -> Result<(), ReadError> {
-    if rows > MAX_ROWS {
-        return Err(ReadError::in_file(format!("a file may hold at most {MAX_ROWS} rows")));
+    pub fn check_rows(self, rows: u64) -> Result<(), ReadError> {
+        if rows <= self.max_rows() {
+            return Ok(());
+        }
+        Err(ReadError::in_file(format!(
+            "a file that unpacks to more rows than it has bytes ({}) may hold at most {MAX_REPETITIVE_ROWS} rows; \
+             to repeat rows, use --requests",
+            self.disk_bytes
+        )))
     }
-    if rows > max_rows(disk_bytes) {
-        return Err(ReadError::in_file(format!(
-            "a file that unpacks to more rows than it has bytes ({disk_bytes}) may hold at most \
-             {MAX_REPETITIVE_ROWS} rows; to repeat rows, use --requests"
-        )));
+
+    pub fn check_unpacked(self, bytes: u64) -> Result<(), ReadError> {
+        Err(ReadError::in_file(if bytes > MAX_FILE_BYTES {
+            format!("unpacked, a workload file may hold at most {} GiB", MAX_FILE_BYTES >> 30)
+        } else if bytes > self.disk_bytes.saturating_mul(MAX_COMPRESSION_RATIO).max(MAX_REPETITIVE_BYTES) {
+            format!(
+                "a file that unpacks to over {MAX_COMPRESSION_RATIO} times its size may hold at most {} GiB",
+                MAX_REPETITIVE_BYTES >> 30
+            )
+        } else {
+            return Ok(());
+        }))
     }
-    check_memory((rows * MEMORY_PER_ROW).saturating_add(prompt_bytes), &format!("its {rows} rows"))
-        .map_err(ReadError::in_file)
 }
 
 /// Checks the text of one row, before it is parsed.
@@ -88,15 +100,19 @@ pub fn check_memory(bytes: u64, what: &str) -> Result<(), String> {
     {
         return Ok(());
     }
-    Err(format!(
-        "there is not enough memory for {what}: about {} MiB more is needed; use a part of the file",
-        bytes >> 20
-    ))
+    Err(format!("there is not enough memory for {what}: about {} MiB more is needed", bytes >> 20))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_may_unpack_to_two_gibibytes_or_fifty_times_its_size() {
+        let allows = |disk_bytes, unpacked| FileLimits { disk_bytes }.check_unpacked(unpacked).is_ok();
+        assert!(allows(1, 2 << 30) && !allows(1, (2 << 30) + 1));
+        assert!(allows(1 << 30, 50 << 30) && !allows(1 << 30, 51 << 30) && !allows(u64::MAX, 65 << 30));
+    }
 
     #[test]
     fn a_need_beyond_any_address_space_is_an_error() {

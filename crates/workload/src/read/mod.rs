@@ -1,28 +1,41 @@
-//! Reads workload files, whatever their format and however they were saved.
+//! Reads workload files, whatever their format and however they were saved, in bounded memory.
 //!
-//! `content` decompresses and decodes the file. `json`, `delimited` and `parquet` each split one kind of
-//! container into raw rows of named values. `fields` says what the names mean, and `table` checks the raw
-//! rows and builds a [`Table`] of them. `field_notices` reports the fields that were ignored or altered.
-//! `limits` says how large a file may be, and each reader checks that before it builds rows.
+//! `content` decompresses a file and `text` decodes it. `json`, `delimited` and `parquet` each split one kind of
+//! container into raw rows of named values, and `fields` says what the names mean. `table` gives each raw row to
+//! `request_rows` or to a reader in `agents`. `collected` keeps the results on disk, joins the rows of each session
+//! and sorts them. `field_notices` and `review` report what was ignored or altered.
 
+mod agents;
+mod collected;
 mod content;
 mod date;
 mod delimited;
 mod error;
+mod field_map;
 mod field_notices;
 mod fields;
+mod file;
+mod folder;
 mod format;
 mod images;
 mod json;
 mod limits;
-mod lines;
+mod links;
+mod message_parts;
 mod messages;
 mod number;
 mod parquet;
 mod parquet_size;
+mod piece;
 mod raw_row;
+mod records;
+mod request_fields;
+mod request_rows;
+mod review;
 mod row_lengths;
+mod sorter;
 mod table;
+mod text;
 mod time_column;
 mod total_row;
 mod turn;
@@ -30,49 +43,25 @@ mod unit;
 
 use std::path::Path;
 
-use serde_json::json;
-
-use self::content::FileContent;
-use self::error::ReadError;
+pub use self::content::extension;
+use self::field_map::FieldMap;
 pub use self::format::Format;
-pub use self::limits::MAX_ROWS;
-use self::limits::check_row_size;
-use self::table::{Table, TableBuilder};
+use self::review::Table;
+use self::table::TableBuilder;
 use crate::{Error, Spec};
 
-/// Reads and checks a whole file. Errors and notices start with its path.
-pub fn file(path: &Path, spec: &Spec) -> Result<Table, Error> {
-    let mut table = read(path, spec).map_err(|error| error.with_path(path))?;
-    table.notices.iter_mut().for_each(|notice| *notice = format!("{}: {notice}", path.display()));
-    Ok(table)
-}
-
-fn read(path: &Path, spec: &Spec) -> Result<Table, ReadError> {
-    let mut table = TableBuilder::new(spec, path);
-    let extension = &extension(path);
-    match content::load(path, &mut table.notices)? {
-        FileContent::Parquet(bytes) => parquet::read(bytes, &mut table)?,
-        FileContent::Text(text) => {
-            if let Some(start) = json::start(&text, extension) {
-                json::read(&text, start, &mut table)?;
-            } else if let Some(header) = delimited::header(&text, extension)? {
-                delimited::read(&text, header, &mut table)?;
-            } else {
-                table.fallback_format = Format::Text;
-                let prompts = (1..).zip(text.lines()).filter(|(_, prompt)| !prompt.trim().is_empty());
-                table.expect_rows(table.count_rows(prompts.clone()), text.len() as u64)?;
-                for (line, prompt) in prompts {
-                    check_row_size(line, prompt)?;
-                    table.add_value(line, &json!(prompt.trim()))?;
-                }
-            }
-        }
+/// Reads and checks a whole file, or the files of a folder. Errors and notices start with a path.
+pub fn path(path: &Path, spec: &Spec) -> Result<Table, Error> {
+    let field_map = FieldMap::new(&spec.fields).map_err(Error)?;
+    let (files, notice) = match path.is_dir() {
+        true => folder::files(path).map_err(|error| error.with_path(path, &[]))?,
+        false => (vec![path.to_owned()], None),
+    };
+    let mut table = TableBuilder::new(spec, &field_map, &files, path.is_dir());
+    for (index, file) in (0..).zip(&files) {
+        file::read(file, index, &mut table).map_err(|error| error.with_path(file, &files))?;
     }
-    table.finish()
-}
-
-/// The file's extension in lower case, ignoring a final `.gz`.
-pub fn extension(path: &Path) -> String {
-    let name = path.to_string_lossy().to_ascii_lowercase();
-    name.trim_end_matches(".gz").rsplit_once('.').unwrap_or_default().1.to_owned()
+    let mut table = table.finish(path).map_err(|error| error.with_path(path, &files))?;
+    table.notices.extend(notice.map(|notice| format!("{}: {notice}", path.display())));
+    Ok(table)
 }

@@ -1,8 +1,8 @@
 //! Checks the size of a Parquet file's rows before they are decoded. A few bytes can stand for a billion values.
 
+use std::fs::File;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::Page;
@@ -10,9 +10,8 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::error::ReadError;
-use super::limits::{MAX_FILE_BYTES, check_memory, check_row_values, file_too_large};
+use super::limits::{FileLimits, check_memory, check_row_values};
 use super::row_lengths::RowLengths;
-use super::table::TableBuilder;
 
 /// Rows are decoded this many at a time, or fewer if they could take more than `MAX_BATCH_BYTES`.
 const MAX_BATCH_ROWS: u64 = 32;
@@ -21,6 +20,9 @@ const MAX_BATCH_BYTES: u64 = 16 << 20;
 const MIN_VALUE_BYTES: u64 = 4;
 /// The most that the decoder needs for a value beside its text: a 64-bit number and two levels.
 const MAX_VALUE_BYTES: u64 = 12;
+/// The bound on a row's size assumes its longest text for every value, so it is not believed beyond this.
+const MAX_CHECKED_ROW_BYTES: u64 = 2 << 30;
+const USUAL_COMPRESSION_RATIO: i64 = 20;
 
 pub fn unreadable(cause: impl ToString) -> ReadError {
     let cause = cause.to_string();
@@ -34,25 +36,29 @@ pub fn unreadable(cause: impl ToString) -> ReadError {
 
 /// Checks the columns in `mask` against the limits, and returns how many rows to decode at a time.
 pub fn check(
-    file: &Bytes,
+    file: File,
     metadata: &ParquetMetaData,
     mask: &ProjectionMask,
-    table: &TableBuilder,
+    limits: FileLimits,
 ) -> Result<usize, ReadError> {
     let groups = metadata.row_groups();
     let rows = sum(groups.iter().map(|group| group.num_rows()));
     let unpacked =
         groups.iter().flat_map(|group| columns(group, mask)).map(unpacked_bytes).fold(0, u64::saturating_add);
-    if unpacked > MAX_FILE_BYTES {
-        return Err(file_too_large());
-    }
+    limits.check_rows(rows)?;
+    limits.check_unpacked(unpacked)?;
+    let file = Arc::new(file);
     let (mut rows_before, mut max_row_bytes) = (0, 1);
     for group in groups {
-        let pages = sum(columns(group, mask).map(ColumnChunkMetaData::uncompressed_size));
+        // Pages are read one at a time. Only a column that shrinks far more than real data may hide a huge one.
+        let is_suspect = |column: &&ColumnChunkMetaData| {
+            column.uncompressed_size() / USUAL_COMPRESSION_RATIO > column.compressed_size()
+        };
+        let pages = sum(columns(group, mask).filter(is_suspect).map(ColumnChunkMetaData::uncompressed_size));
         check_memory(pages, "a row group").map_err(ReadError::in_file)?;
         let mut row_bytes = 0_u64;
         for column in columns(group, mask) {
-            let (lengths, longest_text) = measure(file, group, column)?;
+            let (lengths, longest_text) = measure(&file, group, column)?;
             let (row, values) = lengths.longest();
             let line = u32::try_from(row.saturating_add(rows_before + 1)).unwrap_or(u32::MAX);
             check_row_values(values).map_err(|what| ReadError::at_line(line, what))?;
@@ -61,8 +67,7 @@ pub fn check(
         max_row_bytes = max_row_bytes.max(row_bytes);
         rows_before += u64::from(u32::try_from(group.num_rows()).unwrap_or(0));
     }
-    table.expect_rows(rows, unpacked)?;
-    check_memory(max_row_bytes.min(MAX_FILE_BYTES), "its largest row").map_err(ReadError::in_file)?;
+    check_memory(max_row_bytes.min(MAX_CHECKED_ROW_BYTES), "its largest row").map_err(ReadError::in_file)?;
     Ok((MAX_BATCH_BYTES / max_row_bytes).clamp(1, MAX_BATCH_ROWS) as usize)
 }
 
@@ -86,13 +91,13 @@ fn unpacked_bytes(column: &ColumnChunkMetaData) -> u64 {
 
 /// The lengths of a column's rows, and the size of the longest text in its dictionary.
 fn measure(
-    file: &Bytes,
+    file: &Arc<File>,
     group: &RowGroupMetaData,
     column: &ColumnChunkMetaData,
 ) -> Result<(RowLengths, u64), ReadError> {
     let max_level = column.column_descr().max_rep_level();
     let (mut lengths, mut longest_text) = (RowLengths::new(max_level), 0);
-    let pages = SerializedPageReader::new(Arc::new(file.clone()), column, group.num_rows() as usize, None);
+    let pages = SerializedPageReader::new(Arc::clone(file), column, group.num_rows() as usize, None);
     for page in pages.map_err(unreadable)? {
         let page = page.map_err(unreadable)?;
         let levels = match &page {

@@ -6,8 +6,9 @@ use std::fmt::Display;
 
 use serde_json::{Map, Value};
 
-use super::fields::{Field, FieldName};
+use super::fields::{Field, FieldName, is_named};
 use super::limits::check_json_values;
+use crate::random::hash_bytes;
 
 /// One value of a row, under the name that the file gave it.
 #[derive(Clone, Copy)]
@@ -39,6 +40,25 @@ impl<'a> NamedValue<'a> {
             _ => None,
         }
     }
+
+    /// The value as an object, whose keys are tracked like a row's.
+    pub fn object(self) -> Result<RawRow<'a>, String> {
+        self.value.as_object().map(RawRow::of).ok_or_else(|| self.expected("an object"))
+    }
+
+    /// The elements of a list.
+    pub fn items(self) -> Result<impl Iterator<Item = Self>, String> {
+        let items = self.value.as_array().ok_or_else(|| self.expected("a list"))?;
+        Ok(items.iter().map(move |value| Self { value, ..self }))
+    }
+
+    /// A hash of an id, which may be text or a number.
+    pub fn id(self) -> u64 {
+        match self.value {
+            Value::String(text) => hash_bytes(0, text.as_bytes()),
+            other => hash_bytes(0, other.to_string().as_bytes()),
+        }
+    }
 }
 
 /// Whether a value is neither null nor empty.
@@ -49,33 +69,41 @@ pub fn is_filled(value: &Value) -> bool {
 /// The values of one row. It tracks which of them were used, so that the rest can be reported.
 #[derive(Default)]
 pub struct RawRow<'a> {
-    /// The values with a recognised name, each with whether it was used.
+    /// The values, each with whether it was used.
     entries: Vec<(NamedValue<'a>, Cell<bool>)>,
-    /// The unrecognised names that have a value.
-    unknown: Vec<&'a str>,
+    /// How many of the first ones are the body of a request; `None` if the row has no envelope around one.
+    body_entries: Option<usize>,
 }
 
 impl<'a> RawRow<'a> {
-    pub fn new(entries: impl Iterator<Item = NamedValue<'a>>, unknown: Vec<&'a str>) -> Self {
-        Self { entries: entries.map(|entry| (entry, Cell::new(false))).collect(), unknown }
+    pub fn new(entries: impl Iterator<Item = NamedValue<'a>>) -> Self {
+        Self { entries: entries.map(|entry| (entry, Cell::new(false))).collect(), body_entries: None }
     }
 
     pub fn of(object: &'a Map<String, Value>) -> Self {
-        let mut raw = Self::default();
-        for (name, value) in object {
-            match FieldName::of(name) {
-                Some(key) => raw.entries.push((NamedValue { key, name, value }, Cell::new(false))),
-                None if is_filled(value) => raw.unknown.push(name),
-                None => {}
-            }
+        Self::new(object.iter().map(|(name, value)| NamedValue { key: FieldName::of(name), name, value }))
+    }
+
+    /// The keys of a request's `body`, and those of the row around it that are not used yet. The body alone gives
+    /// the prompt.
+    pub fn with_envelope(body: &'a Map<String, Value>, envelope: &Self) -> Self {
+        let mut raw = Self { body_entries: Some(body.len()), ..Self::of(body) };
+        for (entry, _) in envelope.entries.iter().filter(|(_, used)| !used.get()) {
+            let is_prompt = entry.key.field.gives_prompt() && entry.key.field != Field::InputTokens;
+            let key = if is_prompt { FieldName::of("") } else { entry.key };
+            raw.entries.push((NamedValue { key, ..*entry }, Cell::new(false)));
         }
         raw
+    }
+
+    pub fn has_envelope(&self) -> bool {
+        self.body_entries.is_some()
     }
 
     /// A row that is nothing but its prompt.
     pub fn prompt(name: &'a str, value: &'a Value) -> Self {
         let key = FieldName { field: Field::Prompt, word: "prompt", rank: 0 };
-        Self::new([NamedValue { key, name, value }].into_iter(), Vec::new())
+        Self::new([NamedValue { key, name, value }].into_iter())
     }
 
     /// Checks the size of each string that [`NamedValue::list`] may parse.
@@ -105,13 +133,43 @@ impl<'a> RawRow<'a> {
         self.entries().find(|entry| entry.key.word == word)
     }
 
+    /// The filled value whose name is `word`, whatever its case and punctuation.
+    pub fn word(&self, word: &str) -> Option<NamedValue<'a>> {
+        self.entries().find(|entry| is_named(entry.name, word) && is_filled(entry.value))
+    }
+
+    /// Like [`word`](Self::word), and counts the value as used.
+    pub fn take_word(&self, word: &str) -> Option<NamedValue<'a>> {
+        self.word(word).inspect(|&entry| self.mark_used(entry))
+    }
+
+    /// Like [`take_word`](Self::take_word), for a value that must be there. `name` is as the format spells it.
+    pub fn require(&self, name: &str) -> Result<NamedValue<'a>, String> {
+        let word = name.replace('_', "").to_ascii_lowercase();
+        self.take_word(&word).ok_or_else(|| format!("{name}: expected a value, found nothing"))
+    }
+
+    /// The text under `word`, which counts as used.
+    pub fn take_text(&self, word: &str) -> Option<&'a str> {
+        self.take_word(word)?.value.as_str()
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = NamedValue<'a>> {
         self.entries.iter().map(|(entry, _)| *entry)
     }
 
-    /// The names of the values that were not used.
-    pub fn unused(&self) -> impl Iterator<Item = &'a str> {
-        let left = self.entries.iter().filter(|(entry, used)| !used.get() && is_filled(entry.value));
-        left.map(|(entry, _)| entry.name).chain(self.unknown.iter().copied())
+    /// The values that were not used.
+    pub fn unused(&self) -> impl Iterator<Item = NamedValue<'a>> {
+        self.unused_among(self.entries.len())
+    }
+
+    /// The same without those of an envelope.
+    pub fn unused_in_body(&self) -> impl Iterator<Item = NamedValue<'a>> {
+        self.unused_among(self.body_entries.unwrap_or(self.entries.len()))
+    }
+
+    fn unused_among(&self, count: usize) -> impl Iterator<Item = NamedValue<'a>> {
+        let left = self.entries[..count].iter().filter(|(entry, used)| !used.get() && is_filled(entry.value));
+        left.map(|(entry, _)| *entry)
     }
 }

@@ -11,18 +11,38 @@ use super::error::ReadError;
 use super::raw_row::NamedValue;
 use super::unit::{BILLION, Unit, UnitHint};
 use super::{date, number};
+use crate::row::Origin;
 
 const YEAR_NANOS: i128 = 365 * 86_400 * BILLION;
 /// Times that span more than this must be mixing units or origins.
 const MAX_YEARS: i128 = 20;
 const UNIT_ADVICE: &str = "name the column at_s, at_ms, at_us or at_ns";
 
-/// The times of the rows read so far.
+/// One time in both styles: in nanoseconds if the unit is stated, and otherwise in billionths of the unknown unit.
+pub type Readings = [i128; 2];
+
+/// The style and the unit that a whole column turned out to have.
+#[derive(Clone, Copy)]
+pub struct TimeScale {
+    style: usize,
+    unit: Unit,
+    earliest: i128,
+}
+
+impl TimeScale {
+    /// The time from the column's earliest one.
+    pub fn elapsed(self, readings: Readings) -> Nanos {
+        Nanos(self.unit.nanos(readings[self.style] - self.earliest) as i64)
+    }
+}
+
+/// What is known of the times of the rows read so far.
 #[derive(Default)]
 pub struct TimeColumn {
-    /// Each row's time in both styles: in nanoseconds if the unit is stated, and otherwise in billionths of
-    /// the unknown unit.
-    times: Vec<[i128; 2]>,
+    /// For each style, the earliest and the latest time, with their rows.
+    ranges: [Option<[(i128, Origin); 2]>; 2],
+    /// The two styles give different gaps between rows.
+    styles_differ: bool,
     /// For each style, whether some row cannot be read in it.
     ruled_out: [bool; 2],
     first_time: Option<FirstTime>,
@@ -34,15 +54,21 @@ pub struct TimeColumn {
 
 /// How the first row gave its time.
 struct FirstTime {
-    line: u32,
+    origin: Origin,
+    readings: Readings,
     name: String,
     is_date: bool,
     hint: UnitHint,
 }
 
 impl TimeColumn {
+    /// The column's name, once it has a time.
+    pub fn name(&self) -> Option<&str> {
+        self.first_time.as_ref().map(|first| first.name.as_str())
+    }
+
     /// Adds the next row's time.
-    pub fn push(&mut self, line: u32, entry: NamedValue, hint: UnitHint) -> Result<(), String> {
+    pub fn push(&mut self, origin: Origin, entry: NamedValue, hint: UnitHint) -> Result<Readings, String> {
         let text = entry.value.as_str().unwrap_or_default();
         let numbers = numbers(entry.value);
         let is_date = numbers == [None; 2];
@@ -73,8 +99,15 @@ impl TimeColumn {
                 entry.expected("a number, or a date and time such as 2024-05-17 09:30:00.25") + advice
             );
         }
-        let first =
-            self.first_time.get_or_insert_with(|| FirstTime { line, name: entry.name.into(), is_date, hint });
+        let times = readings.map(Option::unwrap_or_default);
+        let first = self.first_time.get_or_insert_with(|| FirstTime {
+            origin,
+            readings: times,
+            name: entry.name.into(),
+            is_date,
+            hint,
+        });
+        self.styles_differ |= times[0] - first.readings[0] != times[1] - first.readings[1];
         let is_stated = |hint| matches!(hint, UnitHint::Stated(_));
         self.ruled_out = [0, 1].map(|style| self.ruled_out[style] || readings[style].is_none());
         if self.ruled_out == [true; 2] || first.is_date != is_date || is_stated(first.hint) != is_stated(hint)
@@ -87,47 +120,47 @@ impl TimeColumn {
                 true => ("the day or the month first", "write dates as 2024-05-17"),
                 false => ("a decimal comma or a thousands separator", "write numbers as 1234.5"),
             };
-            self.ambiguity = Some(ReadError::at_line(
-                line,
-                format!("{}: {text:?} may have {cause}; {remedy}", entry.name),
-            ));
+            self.ambiguity =
+                Some(ReadError::at(origin, format!("{}: {text:?} may have {cause}; {remedy}", entry.name)));
         }
-        self.times.push(readings.map(Option::unwrap_or_default));
-        Ok(())
+        for (range, time) in self.ranges.iter_mut().zip(times) {
+            let [earliest, latest] = range.get_or_insert([(time, origin); 2]);
+            if time < earliest.0 {
+                *earliest = (time, origin);
+            } else if time > latest.0 {
+                *latest = (time, origin);
+            }
+        }
+        Ok(times)
     }
 
-    /// Decides the style and the unit for the whole column. Returns the times in the order pushed, counted
-    /// from the earliest. `lines` gives the line of each.
-    pub fn finish(self, lines: &[u32], notices: &mut Vec<String>) -> Result<Vec<Nanos>, ReadError> {
-        let Some(FirstTime { line, name, hint, .. }) = &self.first_time else { return Ok(Vec::new()) };
-        let read = |style: usize| self.times.iter().map(move |readings| readings[style]);
-        let elapsed = |style| {
-            let earliest = read(style).min().unwrap_or_default();
-            read(style).map(move |time| time - earliest)
+    /// Decides the style and the unit for the whole column; `None` if it has no times.
+    pub fn finish(self, notices: &mut Vec<String>) -> Result<Option<TimeScale>, ReadError> {
+        let style = usize::from(self.ruled_out[0]);
+        let (Some(first), Some([(earliest, earliest_row), (latest, latest_row)])) =
+            (self.first_time, self.ranges[style])
+        else {
+            return Ok(None);
         };
-        if self.ruled_out == [false; 2]
-            && let Some(ambiguity) = self.ambiguity.filter(|_| !elapsed(0).eq(elapsed(1)))
+        let FirstTime { origin, readings, name, hint, .. } = first;
+        if let Some(ambiguity) = self.ambiguity.filter(|_| self.ruled_out == [false; 2] && self.styles_differ)
         {
             return Err(ambiguity);
         }
-        let style = usize::from(self.ruled_out[0]);
-        let (earliest, latest) =
-            (read(style).min().unwrap_or_default(), read(style).max().unwrap_or_default());
-        let line_of = |wanted| read(style).zip(lines).find(|it| it.0 == wanted).map_or(*line, |it| *it.1);
         let mixed_units = || {
             let what = format!(
                 "{name}: this time and the one on line {} are too far apart to have the same unit and origin",
-                line_of(earliest)
+                earliest_row.line
             );
-            ReadError::at_line(line_of(latest), what)
+            ReadError::at(latest_row, what)
         };
         let unix = Unit::of_unix_time(earliest).is_some();
         let Some((unit, guessed)) = hint.resolve(earliest..=latest) else {
-            let first = read(style).next().unwrap_or_default() as f64 / BILLION as f64;
+            let first = readings[style] as f64 / BILLION as f64;
             return Err(match unix || Unit::of_unix_time(latest).is_some() {
                 true => mixed_units(),
-                false => ReadError::at_line(
-                    *line,
+                false => ReadError::at(
+                    origin,
                     format!("{name}: {first} has no known unit; {UNIT_ADVICE}, or write dates"),
                 ),
             });
@@ -145,8 +178,19 @@ impl TimeColumn {
                 span.secs()
             ));
         }
-        Ok(elapsed(style).map(|time| Nanos(unit.nanos(time) as i64)).collect())
+        Ok(Some(TimeScale { style, unit, earliest }))
     }
+}
+
+/// A moment in a log whose format fixes the unit: a date, or a number of `unit`.
+pub fn moment(entry: NamedValue, unit: Unit) -> Result<Nanos, String> {
+    let number = numbers(entry.value)[0].and_then(|number| i64::try_from(unit.nanos(number)).ok());
+    let moment = number.or_else(|| date::readings(entry.value.as_str()?)[0]);
+    // The bound keeps differences and sums of moments in range.
+    let moment = moment.filter(|moment| (0..=i64::MAX / 2).contains(moment));
+    moment
+        .map(Nanos)
+        .ok_or_else(|| entry.expected(format!("a date and time, or a number of {}", unit.name())))
 }
 
 /// Both readings of a number, in billionths.

@@ -1,18 +1,19 @@
 //! Reads the turns of one raw row: each prompt, in whichever form, and the length of its reply.
 
-use record::Nanos;
+use record::{Api, Nanos};
 use serde_json::Value;
 use session::{Image, Message, Role};
 
 use super::field_notices::{Change, FieldNotices};
 use super::fields::{Field, PROMPT_NAMES, member};
 use super::format::Format;
-use super::images::ImageLoader;
-use super::messages::{self, ChatTurn};
+use super::links;
+use super::messages::{self, ChatTurn, MessageReader, Originals};
 use super::number::{MILLISECONDS, NumberParser};
 use super::raw_row::{NamedValue, RawRow};
+use super::request_fields::{self, Sent};
 use crate::random::hash_bytes;
-use crate::row::{Block, CountedText, Input, Output, RowTurn, SuppliedPrompt};
+use crate::row::{Block, CountedText, Input, Link, Output, Reply, RowTurn, SuppliedPrompt, estimate_tokens};
 use crate::{MAX_IMAGES, MAX_TOKENS, Spec};
 
 /// The tokens in a prefix block of Mooncake's traces, which is also the default, and of Bailian's.
@@ -24,28 +25,66 @@ pub struct TurnReader<'a> {
     pub spec: &'a Spec,
     pub format: Format,
     pub number_parser: NumberParser,
-    pub image_loader: &'a mut ImageLoader,
-    pub field_notices: &'a mut FieldNotices,
+    pub messages: MessageReader<'a>,
+    /// The API that the row names.
+    pub api: Option<Api>,
+    /// The file is JSON with our own names, so a key that nothing knows may be a field of a request.
+    pub sends_unknown_keys: bool,
+    /// Set once a list of messages turns out to be one logged request.
+    pub is_whole_request: bool,
+}
+
+/// How a list of messages becomes turns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ListUse {
+    /// All of it if it ends with the user's message, and otherwise its first exchange.
+    OneTurn,
+    /// A turn for each exchange.
+    Split,
+    /// One turn with all of it, however it ends.
+    AsItIs,
+}
+
+/// Where a row or a listed turn stands in its conversation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Position {
+    First,
+    Later,
+    /// That depends on the other rows of its session, so its time and its pause are both kept.
+    Unknown,
 }
 
 impl TurnReader<'_> {
-    /// The row's turns; none if it is valid but holds no request. `split` splits a list of messages into
-    /// turns, and `continues` says that the row continues a conversation.
-    pub fn turns(&mut self, raw: &RawRow, split: bool, continues: bool) -> Result<Vec<RowTurn>, String> {
+    pub fn notices(&mut self) -> &mut FieldNotices {
+        self.messages.field_notices
+    }
+
+    /// The row's turns; none if it is valid but holds no request.
+    pub fn turns(
+        &mut self,
+        raw: &RawRow,
+        list_use: ListUse,
+        position: Position,
+    ) -> Result<Vec<RowTurn>, String> {
         let mut turns = match raw.get(Field::Turns).and_then(|entry| Some((entry, entry.list()?))) {
-            Some((entry, list)) => self.listed_turns(raw, entry, &list, continues)?,
-            None => self.own_turns(raw, split)?,
+            Some((entry, list)) => self.listed_turns(raw, entry, &list, position)?,
+            None => self.own_turns(raw, list_use)?,
         };
         // In TensorRT-LLM's files a delay follows its request, and sets the next row's time.
         let delay = if self.format == Format::TrtllmJson { None } else { raw.take(Field::Delay) };
-        match (&mut turns[..], continues) {
+        match (&mut turns[..], position) {
             ([], _) => {}
-            ([first, ..], true) => self.set_pause(raw, delay, first)?,
-            (all, false) => {
+            ([first, ..], Position::Later | Position::Unknown) => {
+                if let Some(time) = raw.take(Field::Time).filter(|_| position == Position::Later) {
+                    self.notices().note(Change::TimeOnLaterTurn, time.name);
+                }
+                self.set_pause(delay, first)?;
+            }
+            (all, Position::First) => {
                 let think_time = raw.get(Field::ThinkTime).filter(|_| all.len() == 1);
                 for pause in delay.into_iter().chain(think_time) {
                     if self.number_parser.pause(pause, MILLISECONDS) != Ok(Nanos::ZERO) {
-                        self.field_notices.note(Change::PauseOnFirstTurn, pause.name);
+                        self.notices().note(Change::PauseOnFirstTurn, pause.name);
                     }
                 }
             }
@@ -53,25 +92,16 @@ impl TurnReader<'_> {
         Ok(turns)
     }
 
-    /// Sets the pause of a turn that is not the first. It follows the previous reply, so its own time is
-    /// ignored.
-    fn set_pause(
-        &mut self,
-        raw: &RawRow,
-        delay: Option<NamedValue>,
-        turn: &mut RowTurn,
-    ) -> Result<(), String> {
-        if let Some(time) = raw.take(Field::Time) {
-            self.field_notices.note(Change::TimeOnLaterTurn, time.name);
-        }
+    /// Sets the pause of a turn that may not be the first.
+    fn set_pause(&mut self, delay: Option<NamedValue>, turn: &mut RowTurn) -> Result<(), String> {
         let Some(delay) = delay else { return Ok(()) };
         if turn.think_time.is_some() {
-            self.field_notices.note(Change::Unused, delay.name);
+            self.notices().note(Change::Unused, delay.name);
             return Ok(());
         }
         turn.think_time = Some(self.number_parser.pause(delay, MILLISECONDS)?);
-        if !matches!(self.format, Format::Mooncake | Format::Aiperf) {
-            self.field_notices.note(Change::DelayAsMillis, delay.name);
+        if !matches!(self.format, Format::Mooncake | Format::Aiperf | Format::AiperfGraph) {
+            self.notices().note(Change::DelayAsMillis, delay.name);
         }
         Ok(())
     }
@@ -82,95 +112,238 @@ impl TurnReader<'_> {
         raw: &RawRow,
         entry: NamedValue,
         list: &[Value],
-        continues: bool,
+        position: Position,
     ) -> Result<Vec<RowTurn>, String> {
         raw.mark_used(entry);
-        let mut turns = Vec::new();
+        let mut turns: Vec<RowTurn> = Vec::new();
         for (index, value) in list.iter().enumerate() {
             let turn = value.as_object().map_or_else(|| RawRow::prompt(entry.name, value), RawRow::of);
             turn.check_lists_in_strings()?;
             // The first turn's time is the row's, unless the row has its own.
-            if index == 0 && !continues && raw.get(Field::Time).is_none() {
+            if index == 0 && raw.get(Field::Time).is_none() {
                 turn.take(Field::Time);
             }
-            turns.extend(self.turns(&turn, false, continues || !turns.is_empty())?);
-            self.field_notices.note_unused(&turn);
+            let link = self.link(&turn, turns.len())?;
+            let list_use = if link.is_some() { ListUse::AsItIs } else { ListUse::OneTurn };
+            let has_own_tools = turn.word("tools").is_some();
+            if let Some(mut read) =
+                self.turns(&turn, list_use, if turns.is_empty() { position } else { Position::Later })?.pop()
+            {
+                let extends = link.as_ref().map_or(Link::in_chat(turns.len()).extends, |link| link.extends);
+                if let Some(extended) = extends.filter(|_| !has_own_tools) {
+                    read.tools.clone_from(&turns[extended as usize].tools);
+                }
+                turns.push(RowTurn { link: link.map(Box::new), ..read });
+            }
+            self.notices().note_unused(&turn);
         }
-        let output = self.count(raw, Field::OutputTokens)?.map_or(Output::Unset, Output::Tokens);
+        self.is_whole_request = false;
+        let output = self.output(raw)?.unwrap_or_default();
         let unset = turns.iter_mut().filter(|turn| matches!(turn.output, Output::Unset));
         unset.for_each(|turn| turn.output = output.clone());
         Ok(turns)
     }
 
+    /// The link that the keys of the listed turn at `index` give.
+    fn link(&mut self, raw: &RawRow, index: usize) -> Result<Option<Link>, String> {
+        let (Some(mut link), reply) = (links::read(raw, index)?, raw.take_word("previousreply")) else {
+            return Ok(None);
+        };
+        let Some(entry) = reply else { return Ok(Some(link)) };
+        let messages = match entry.value {
+            Value::String(text) => vec![Message::new(Role::Assistant, text)],
+            _ => self.messages.read(entry, Originals::All(stated_dialect(raw)?.unwrap_or(Api::Chat)))?,
+        };
+        if !matches!(&messages[..], [Message { role: Role::Assistant, .. }]) {
+            return Err(entry.expected("text, or a list with one message of the assistant"));
+        }
+        let tokens = if let Reply::Tokens(tokens) = link.reply { Some(tokens) } else { None };
+        link.reply = Reply::Text(CountedText::new(messages, tokens));
+        Ok(Some(link))
+    }
+
+    /// The reply's length or cap, if the row gives either.
+    fn output(&self, raw: &RawRow) -> Result<Option<Output>, String> {
+        let is_cap = |entry: &NamedValue| entry.key.word.starts_with("max");
+        let own = raw.take(Field::OutputTokens);
+        // A log may keep the server's usage, or its whole reply, beside the request.
+        let usage =
+            raw.word("usage").or_else(|| raw.word("response")).filter(|_| own.is_none_or(|own| is_cap(&own)));
+        let real = usage.and_then(|entry| {
+            let usage =
+                entry.value.pointer("/body/usage").or(entry.value.get("usage")).unwrap_or(entry.value);
+            let tokens =
+                member(usage, &["completiontokens", "outputtokens"]).filter(|tokens| **tokens != 0)?;
+            raw.mark_used(entry);
+            Some(entry.item(tokens))
+        });
+        let count = |entry| self.number_parser.count(entry, u32::from(!self.format.is_log())..=MAX_TOKENS);
+        Ok(match (real.or(own.filter(|own| !is_cap(own))), own.or_else(|| request_fields::cap(raw))) {
+            (Some(length), _) => Some(Output::Tokens(count(length)?)),
+            (None, cap) => cap.map(count).transpose()?.map(Output::Cap),
+        })
+    }
+
     /// The turns of a row that holds token ids, messages, a prompt or only a length.
-    fn own_turns(&mut self, raw: &RawRow, split: bool) -> Result<Vec<RowTurn>, String> {
-        let (stated_tokens, output) =
-            (self.count(raw, Field::InputTokens)?, self.count(raw, Field::OutputTokens)?);
-        if stated_tokens == Some(0) || output == Some(0) {
+    fn own_turns(&mut self, raw: &RawRow, list_use: ListUse) -> Result<Vec<RowTurn>, String> {
+        let (stated_tokens, output) = (self.count(raw, Field::InputTokens)?, self.output(raw)?);
+        if stated_tokens == Some(0) || matches!(output, Some(Output::Tokens(0))) {
             return Ok(Vec::new());
         }
         let (images, own_images) = self.images(raw)?;
-        let think_time = raw
-            .take(Field::ThinkTime)
-            .map(|entry| self.number_parser.pause(entry, MILLISECONDS))
-            .transpose()?;
-        let cancel_after = self.count(raw, Field::CancelAfter)?;
-        let turn = |input, answer: Option<Message>| {
-            let from_answer = answer
-                .map_or(Output::Unset, |answer| Output::LikeAnswer(CountedText::new(vec![answer], None)));
-            RowTurn {
-                input,
-                output: output.map_or(from_answer, Output::Tokens),
-                think_time,
-                cancel_after,
-                images,
-            }
+        let pause = raw.take(Field::ThinkTime).map(|entry| self.number_parser.pause(entry, MILLISECONDS));
+        let mut turn = RowTurn {
+            output: output.clone().unwrap_or_default(),
+            think_time: pause.transpose()?,
+            cancel_after: self.count(raw, Field::CancelAfter)?,
+            images,
+            ..RowTurn::default()
         };
-
         let prompt = raw.get(Field::Prompt);
         let listed = |test: fn(&Value) -> bool| prompt.filter(|entry| entry.value.get(0).is_some_and(test));
-        let mut chat_turns = if let Some(entry) = raw.get(Field::TokenIds).or(listed(Value::is_number)) {
+        let is_item = |value: &Value| messages::is_message(value) || value.get("type").is_some();
+        if let Some(entry) = raw.get(Field::TokenIds).or(listed(Value::is_number)) {
             raw.mark_used(entry);
-            self.require_output(raw, output)?;
             if let Some(unsent) = raw.get(Field::Images).filter(|_| !own_images.is_empty()) {
-                self.field_notices.note(Change::Unused, unsent.name);
+                self.notices().note(Change::Unused, unsent.name);
             }
-            return Ok(vec![turn(Input::User(SuppliedPrompt::Ids(self.ids(entry)?.into())), None)]);
-        } else if let Some(entry) = raw.get(Field::Messages).or(listed(messages::is_message)) {
-            raw.mark_used(entry);
-            let mut all =
-                messages::split_turns(messages::read(entry, self.image_loader, self.field_notices)?, split);
-            if !split && all.len() > 1 {
-                all.truncate(1);
-                self.field_notices.note(Change::LaterTurnsLeftOut, entry.name);
-            }
-            all
-        } else if let Some(entry) = prompt {
-            raw.mark_used(entry);
-            vec![text_turn(raw, entry, self.field_notices)?]
+            turn.input = Input::User(SuppliedPrompt::Ids(self.ids(entry)?.into()));
+        } else if let Some(entry) = raw.get(Field::Messages).or(listed(is_item)).or(prompt) {
+            let is_list = entry.key.field == Field::Messages || listed(is_item).is_some();
+            let text =
+                TextRow { raw, entry, list_use: is_list.then_some(list_use), stated_tokens, own_images };
+            return self.text_turns(text, turn);
         } else if let Some(tokens) = stated_tokens {
-            self.require_output(raw, output)?;
             if !own_images.is_empty() {
                 return Err("images from files need a prompt, not only its length".into());
             }
-            return Ok(vec![turn(Input::Length(tokens, self.blocks(raw, tokens)?), None)]);
+            turn.input = Input::Length(tokens, self.blocks(raw, tokens)?);
+            let tool_tokens =
+                raw.take_word("tooltokens").map(|entry| self.number_parser.count(entry, 0..=MAX_TOKENS));
+            turn.tool_tokens = tool_tokens.transpose()?.unwrap_or(0);
+            turn.is_tool_result = raw.take_word("toolresult").is_some_and(|entry| *entry.value == true);
+            turn.tools = request_fields::tools(raw).flatten();
         } else {
             return Err(match raw.entries().find(|entry| entry.key.field.gives_prompt()) {
                 Some(empty) => empty.expected("a value"),
                 None => format!("expected one of {PROMPT_NAMES}"),
             });
-        };
+        }
+        self.require_output(raw, output.is_some())?;
+        let dialect = stated_dialect(raw)?.or(self.api).unwrap_or(Api::Chat);
+        let sent = (if raw.has_envelope() { Sent::All } else { Sent::None }, self.takes_extra(raw));
+        turn.fields = request_fields::take(raw, dialect, sent, self.notices())?;
+        Ok(vec![turn])
+    }
 
+    /// Datasets keep their own notes under `extra`, so it holds body fields only in these formats.
+    fn takes_extra(&self, raw: &RawRow) -> bool {
+        matches!(self.format, Format::Mooncake | Format::Aiperf | Format::AiperfGraph)
+            || raw.named("outputtokens").is_some()
+    }
+
+    /// The turns of a row with a prompt or messages. Each is `like` but for its input and its stored answer.
+    fn text_turns(&mut self, row: TextRow, mut like: RowTurn) -> Result<Vec<RowTurn>, String> {
+        let TextRow { raw, entry, list_use, mut stated_tokens, own_images } = row;
+        raw.mark_used(entry);
+        let items = entry.value.as_array().filter(|_| list_use.is_some()).map_or(&[][..], Vec::as_slice);
+        let stated = stated_dialect(raw)?;
+        let is_our_own = stated.is_some() || raw.word("requestfields").is_some();
+        let dialect = match stated.or(self.api) {
+            Some(dialect) => dialect,
+            None if is_our_own => Api::Chat,
+            None => request_fields::dialect(raw, entry.key.word, items),
+        };
+        let is_request = request_fields::looks_like_request(raw);
+        let list_use = list_use.map(|list_use| match list_use {
+            ListUse::OneTurn if raw.has_envelope() || is_our_own => ListUse::AsItIs,
+            other => other,
+        });
+        let (mut chat_turns, is_whole) = match list_use {
+            Some(list_use) => {
+                let keeps_all =
+                    list_use == ListUse::AsItIs || (is_request && items.last().is_some_and(is_not_reply));
+                let originals =
+                    if keeps_all { Originals::All(dialect) } else { Originals::WithKnownKeys(dialect) };
+                self.read_list(entry, list_use, originals)?
+            }
+            None => (vec![text_turn(raw, entry, self.notices())?], raw.has_envelope()),
+        };
+        self.is_whole_request = is_whole && list_use.is_some();
         if let Some((sent, _)) = chat_turns.first_mut() {
-            sent.last_mut().into_iter().for_each(|last| last.images.extend(own_images.iter().cloned()));
-            if let Some(entry @ NamedValue { value: Value::String(system), .. }) = raw.get(Field::System) {
+            if let Some(last) = sent.last_mut().filter(|_| !own_images.is_empty()) {
+                last.images.extend(own_images);
+                last.original = None;
+            }
+            let instructions = raw.word("instructions").filter(|_| dialect == Api::Responses);
+            let is_prompt = |entry: &NamedValue| entry.value.is_string() || entry.value.is_array();
+            if let Some(entry) = raw.get(Field::System).or(instructions).filter(is_prompt) {
                 raw.mark_used(entry);
-                sent.insert(0, Message::new(Role::System, system));
+                sent.insert(0, self.messages.read_system(entry, dialect)?);
             }
         }
+
+        like.tools = request_fields::tools(raw).flatten();
+        let is_logged = is_whole && is_request && self.format != Format::AiperfGraph && !is_our_own;
+        let sent = match is_logged {
+            true if raw.has_envelope() || self.sends_unknown_keys => Sent::All,
+            true => Sent::Parameters,
+            false
+                if raw.word("model").is_some() && raw.word("temperature").is_some() && list_use.is_none() =>
+            {
+                Sent::Parameters
+            }
+            false => Sent::None,
+        };
+        like.fields = request_fields::take(raw, dialect, (sent, self.takes_extra(raw)), self.notices())?;
+        // A log's count includes the tool definitions, which the plan adds.
+        if let Some(tools) = like.tools.as_deref().filter(|_| is_logged) {
+            stated_tokens = stated_tokens.map(|tokens| tokens.saturating_sub(estimate_tokens(tools)).max(1));
+        }
         let stated_tokens = stated_tokens.filter(|_| chat_turns.len() == 1);
-        let text = |sent| Input::User(SuppliedPrompt::Text(CountedText::new(sent, stated_tokens)));
-        Ok(chat_turns.into_iter().map(|(sent, answer)| turn(text(sent), answer)).collect())
+        let (mut turns, mut reply) = (Vec::new(), None);
+        for (sent, answer) in chat_turns {
+            let answer = answer.map(|answer| CountedText::new(vec![answer], None));
+            let link = std::mem::replace(&mut reply, answer.clone())
+                .map(|reply| Box::new(Link { reply: Reply::Text(reply), ..Link::in_chat(turns.len()) }));
+            turns.push(RowTurn {
+                input: Input::User(SuppliedPrompt::Text(CountedText::new(sent, stated_tokens))),
+                output: match (&like.output, answer) {
+                    (Output::Unset, Some(answer)) => Output::LikeAnswer(answer),
+                    (given, _) => given.clone(),
+                },
+                link,
+                ..like.clone()
+            });
+        }
+        Ok(turns)
+    }
+
+    /// The turns of a list of messages, and whether they are one turn with all of it.
+    fn read_list(
+        &mut self,
+        entry: NamedValue,
+        list_use: ListUse,
+        originals: Originals,
+    ) -> Result<(Vec<ChatTurn>, bool), String> {
+        let mut list = self.messages.read(entry, originals)?;
+        if list_use != ListUse::AsItIs {
+            messages::drop_empty(&mut list);
+        }
+        let is_whole = match list_use {
+            ListUse::AsItIs => !list.is_empty(),
+            ListUse::OneTurn => list.last().is_some_and(|last| last.role == Role::User),
+            ListUse::Split => false,
+        };
+        if is_whole {
+            return Ok((vec![(list, None)], true));
+        }
+        let mut turns = messages::split_turns(list);
+        if list_use == ListUse::OneTurn && turns.len() > 1 {
+            turns.truncate(1);
+            self.notices().note(Change::LaterTurnsLeftOut, entry.name);
+        }
+        Ok((turns, false))
     }
 
     /// A count in the row. Zero is allowed only in logs, where it marks a failed request.
@@ -180,9 +353,9 @@ impl TurnReader<'_> {
     }
 
     /// Refuses a trace's row that has no output length. The row is damaged, and a default would hide that.
-    fn require_output(&self, raw: &RawRow, output: Option<u32>) -> Result<(), String> {
+    fn require_output(&self, raw: &RawRow, has_output: bool) -> Result<(), String> {
         let name = match self.format {
-            _ if output.is_some() => return Ok(()),
+            _ if has_output => return Ok(()),
             Format::Azure => "GeneratedTokens",
             Format::BurstGpt => "Response tokens",
             Format::TrtllmJson => "output_len",
@@ -242,8 +415,42 @@ impl TurnReader<'_> {
             return Ok((self.number_parser.count(entry, 0..=MAX_IMAGES)?, Vec::new()));
         }
         let list = entry.list().unwrap_or(std::slice::from_ref(entry.value).into());
-        Ok((0, list.iter().map(|value| self.image_loader.get(entry.item(value))).collect::<Result<_, _>>()?))
+        Ok((
+            0,
+            list.iter()
+                .map(|value| self.messages.image_loader.get(entry.item(value)))
+                .collect::<Result<_, _>>()?,
+        ))
     }
+}
+
+/// A row whose prompt is text.
+struct TextRow<'a> {
+    raw: &'a RawRow<'a>,
+    /// Its prompt, or its list of messages.
+    entry: NamedValue<'a>,
+    /// `None` unless it is a list of messages.
+    list_use: Option<ListUse>,
+    stated_tokens: Option<u32>,
+    own_images: Vec<Image>,
+}
+
+fn stated_dialect(raw: &RawRow) -> Result<Option<Api>, String> {
+    // Datasets of languages have this key too, but not beside these.
+    let is_ours = raw.word("requestfields").or_else(|| raw.word("extra")).is_some();
+    let parse = |entry: NamedValue| {
+        raw.mark_used(entry);
+        entry
+            .value
+            .as_str()
+            .and_then(|name| name.parse().ok())
+            .ok_or_else(|| entry.expected("a name that --api takes"))
+    };
+    raw.word("dialect").filter(|_| is_ours).map(parse).transpose()
+}
+
+fn is_not_reply(item: &Value) -> bool {
+    item.get("role").is_none_or(|role| role != "assistant")
 }
 
 /// The turn of a row with a plain text prompt.
@@ -265,7 +472,11 @@ fn text_turn(raw: &RawRow, prompt: NamedValue, field_notices: &mut FieldNotices)
         raw.mark_used(entry);
         sent = format!("{sent}\n\n{input}");
     }
-    let answer = raw.take(Field::Answer).and_then(text).map(|answer| Message::new(Role::Assistant, answer));
+    let answer = raw.get(Field::Answer).filter(|entry| entry.value.is_string());
+    let answer = answer
+        .inspect(|&entry| raw.mark_used(entry))
+        .and_then(text)
+        .map(|answer| Message::new(Role::Assistant, answer));
     Ok((vec![Message::new(Role::User, sent)], answer))
 }
 

@@ -1,9 +1,10 @@
 //! A fixed body of generated sentences, from which synthetic prompts are copied.
 //!
-//! In this module a full stop or a comma counts as a word. Every word is one token in common vocabularies, so
+//! In this module a full stop, a comma or a line's end counts as a word. Every word is one token in common vocabularies, so
 //! a prompt's length is known without tokenizing it.
 
 use super::words;
+use crate::Filler;
 use crate::random::{Purpose, Random, hash_u64};
 
 /// Each passage opens with this many nouns, chosen to differ from those of every other passage.
@@ -24,14 +25,41 @@ const SAMPLE_OPENING_BYTES: usize = 36;
 /// A tokenizer must have this many capitalised nouns as single tokens, or openings would vary too little.
 const MIN_NOUNS: usize = 32;
 
-/// Sentence patterns. Each letter stands for a word: Starter, Determiner, Adjective, Noun, Verb, Preposition
+/// The punctuation that follows a word without a space.
+const MARKS: [char; 3] = ['.', ',', '\n'];
+
+/// Sentence patterns. Each capital stands for a word: Starter, Determiner, Adjective, Noun, Verb, Preposition
 /// or Conjunction.
-const PATTERNS: [&str; 6] =
-    ["SANVDNPDAN.", "SNVDANPDN,CDNVDN.", "SNPDANVDAN.", "SANVDN,CDANVDN.", "SNVDNPDNPDAN.", "SANPDNVDANPDN."];
+const SENTENCES: [&str; 6] = [
+    "S A N V D N P D A N .",
+    "S N V D A N P D N , C D N V D N .",
+    "S N P D A N V D A N .",
+    "S A N V D N , C D A N V D N .",
+    "S N V D N P D N P D A N .",
+    "S A N P D N V D A N P D N .",
+];
+/// The same for code and the output of tools. Tokenizers join a symbol with a mark or a symbol beside it, each in
+/// its own way. So symbols stand between spaces, and lines end in a word.
+const CODE: [&str; 8] = [
+    "function N ( N , N ) do \n local N = N [ N ] + N \n return N \n end \n",
+    "if N == N then \n N = N ( N , N ) or N \n else \n return false \n end \n",
+    "for N in N ( N ) do \n N [ N ] = N * N \n end \n",
+    "from N import N , N \n import N as N \n",
+    "# D A N V D N \n let N = new N ( N ) && N \n",
+    "error : A N P N / N / N \n at N ( N ) in N \n",
+    "test N : : N P A N -> ok \n test N : : N -> failed \n",
+    "- N = N ( N ) - N \n + N = N ( N , N ) - N \n",
+];
 
 /// The last sentence of a prompt. It gets longer replies from servers that do not support `ignore_eos`.
-const CLOSING: &str = " Please write one very long story about this.";
-/// The words of [`CLOSING`], without its full stop.
+fn closing(filler: Filler) -> &'static str {
+    match filler {
+        Filler::Prose => " Please write one very long story about this.",
+        Filler::Code => " Please write one very long program for this.",
+    }
+}
+
+/// The words of [`closing`], without its full stop.
 const CLOSING_WORDS: usize = 8;
 /// Shorter prompts get no closing sentence.
 const MIN_WORDS_FOR_CLOSING: usize = 32;
@@ -67,6 +95,7 @@ type TokenCounter<'a> = &'a dyn Fn(&str) -> Option<u32>;
 /// The sentences, with the offsets that are needed to copy any number of words.
 #[derive(Clone)]
 pub struct Corpus {
+    filler: Filler,
     text: String,
     /// The byte offset of each word, including its leading space, and then the end of the text.
     starts: Vec<u32>,
@@ -84,7 +113,7 @@ pub struct Corpus {
 impl Corpus {
     /// Builds a corpus of the words that are one token under `count`, or of all words without it. `None` if
     /// too few words qualify.
-    pub fn new(count: Option<TokenCounter>) -> Option<Self> {
+    pub fn new(filler: Filler, count: Option<TokenCounter>) -> Option<Self> {
         let base = count.and_then(|count| count("the"));
         let adds_tokens = |text: &str, tokens: usize| {
             count.is_none_or(|count| count(&format!("the{text}")) == base.map(|base| base + tokens as u32))
@@ -108,11 +137,19 @@ impl Corpus {
             .filter(|opener| count.is_none_or(|count| count(opener) == Some(1)))
             .collect();
         let enough = openers.len() >= MIN_NOUNS && lists.iter().all(|(_, list)| !list.is_empty());
-        if !(enough && adds_tokens(".", 1) && adds_tokens(",", 1)) {
+        let is_single_token = |slot: &str| match slot.starts_with(MARKS) && slot.len() == 1 {
+            true => adds_tokens(slot, 1),
+            false => slot.starts_with(char::is_uppercase) || adds_tokens(&format!(" {slot}"), 1),
+        };
+        let patterns = if filler == Filler::Code { &CODE[..] } else { &SENTENCES };
+        let patterns: Vec<_> =
+            patterns.iter().filter(|pattern| pattern.split(' ').all(is_single_token)).collect();
+        if !(enough && !patterns.is_empty() && adds_tokens(".", 1) && adds_tokens(",", 1)) {
             return None;
         }
-        let has_closing = adds_tokens(CLOSING, CLOSING_WORDS + 1) && adds_tokens(" Now", 1);
+        let has_closing = adds_tokens(closing(filler), CLOSING_WORDS + 1) && adds_tokens(" Now", 1);
         let mut corpus = Self {
+            filler,
             text: String::new(),
             starts: vec![],
             sentences: vec![],
@@ -123,7 +160,7 @@ impl Corpus {
         };
         let mut random = Random::new(0, Purpose::Corpus, 0);
         while corpus.starts.len() < CORPUS_WORDS + RUN_WORDS {
-            corpus.add_sentence(&lists, &mut random);
+            corpus.add_sentence(patterns[random.below(patterns.len() as u64) as usize], &lists, &mut random);
         }
         corpus.starts.push(corpus.text.len() as u32);
         corpus.sentences.retain(|&first| (first as usize) < CORPUS_WORDS);
@@ -146,13 +183,16 @@ impl Corpus {
         }
     }
 
-    fn add_sentence(&mut self, lists: &[(char, Vec<&str>)], random: &mut Random) {
+    fn add_sentence(&mut self, pattern: &str, lists: &[(char, Vec<&str>)], random: &mut Random) {
         self.sentences.push(self.starts.len() as u32);
-        for slot in PATTERNS[random.below(PATTERNS.len() as u64) as usize].chars() {
+        for slot in pattern.split(' ') {
             let above_mean_size = self.text.len() as f64 > self.starts.len() as f64 * BYTES_PER_WORD;
             self.starts.push(self.text.len() as u32);
-            let Some((_, list)) = lists.iter().find(|(name, _)| *name == slot) else {
-                self.text.push(slot);
+            let Some((_, list)) = lists.iter().find(|(name, _)| slot.starts_with(*name)) else {
+                if slot.len() > 1 || !slot.starts_with(MARKS) {
+                    self.text.push(' ');
+                }
+                self.text.push_str(slot);
                 continue;
             };
             let [one, other] = [(); 2].map(|()| list[random.below(list.len() as u64) as usize]);
@@ -161,10 +201,10 @@ impl Corpus {
         }
     }
 
-    /// Appends exactly `words` words of `seed`. With `ask_for_long_reply`, they end in [`CLOSING`] if there is room.
+    /// Appends exactly `words` words of `seed`. With `ask_for_long_reply`, they end in [`closing`] if there is room.
     pub fn write(&self, out: &mut String, seed: PassageSeed, words: usize, ask_for_long_reply: bool) {
-        let closing = ask_for_long_reply && self.has_closing && words >= MIN_WORDS_FOR_CLOSING;
-        let mut remaining = if closing { words - CLOSING_WORDS - 2 * self.words_per_mark } else { words };
+        let has_closing = ask_for_long_reply && self.has_closing && words >= MIN_WORDS_FOR_CLOSING;
+        let mut remaining = if has_closing { words - CLOSING_WORDS - 2 * self.words_per_mark } else { words };
         out.reserve(words * 6);
 
         let opening = remaining.min(OPENING_WORDS as usize);
@@ -186,14 +226,26 @@ impl Corpus {
             out.push_str(&self.text[self.starts[first] as usize..self.starts[first + run] as usize]);
             remaining -= run;
         }
-        if closing {
+        if has_closing {
             // Two punctuation marks in a row would merge into one token.
-            match out.ends_with(['.', ',']) {
+            match out.ends_with(|last: char| !last.is_ascii_alphabetic()) {
                 true => out.push_str(if self.words_per_mark > 0 { " Now" } else { "" }),
                 false => out.push('.'),
             }
-            out.push_str(CLOSING);
+            out.push_str(closing(self.filler));
         }
+    }
+
+    /// The first `words` words of a text that [`write`](Self::write) made.
+    pub fn start_of<'a>(&self, text: &'a str, words: usize) -> &'a str {
+        let bytes = text.as_bytes();
+        let starts_word = |&at: &usize| match bytes[at] {
+            b' ' => true,
+            byte => {
+                self.words_per_mark > 0 && MARKS.contains(&byte.into()) && bytes[at - 1].is_ascii_alphabetic()
+            }
+        };
+        &text[..(1..text.len()).filter(starts_word).nth(words.saturating_sub(1)).unwrap_or(text.len())]
     }
 
     /// A text of `words` words for calibration. Only its opening depends on `key`, and that always has the

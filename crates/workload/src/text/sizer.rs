@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use super::corpus::{Corpus, PassageSeed};
-use crate::Tokenizer;
 use crate::random::hash_u64;
+use crate::{Filler, Tokenizer};
 
 /// A ratio outside this range means that the server's counts are not real. Byte-level models have about 5.
 const PLAUSIBLE_TOKENS_PER_WORD: std::ops::RangeInclusive<f64> = 0.4..=8.0;
@@ -18,8 +18,21 @@ const MIN_INTERCEPT_WORDS: f64 = -16.0;
 const SHORT_SAMPLE_WORDS: u32 = 16;
 const LONG_SAMPLE_WORDS: u32 = 4000;
 
-static DEFAULT_CORPUS: LazyLock<Arc<Corpus>> =
-    LazyLock::new(|| Arc::new(Corpus::new(None).expect("with no tokenizer, no word is left out")));
+fn default_corpus(filler: Filler) -> &'static Corpus {
+    fn build(filler: Filler) -> Corpus {
+        Corpus::new(filler, None).expect("with no tokenizer, no word is left out")
+    }
+    static PROSE: LazyLock<Corpus> = LazyLock::new(|| build(Filler::Prose));
+    static CODE: LazyLock<Corpus> = LazyLock::new(|| build(Filler::Code));
+    if filler == Filler::Code { &CODE } else { &PROSE }
+}
+
+/// A corpus of each kind, for one tokenizer or server.
+struct Corpora {
+    prose: Corpus,
+    /// `None` for a vocabulary that cannot count code exactly, which gets prose in its place.
+    code: Option<Corpus>,
+}
 
 /// Decides how many words a synthetic prompt needs to have a given number of tokens.
 ///
@@ -27,8 +40,8 @@ static DEFAULT_CORPUS: LazyLock<Arc<Corpus>> =
 /// models. It is cheap to clone and holds no tokenizer.
 #[derive(Clone, Default)]
 pub struct PromptSizer {
-    /// A corpus for this tokenizer or server; `None` uses the default one.
-    corpus: Option<Arc<Corpus>>,
+    /// `None` uses the default ones.
+    corpora: Option<Arc<Corpora>>,
     exact: bool,
     tokens_per_word: Option<f64>,
     template_tokens: Option<u32>,
@@ -45,9 +58,10 @@ impl PromptSizer {
             corpus.write(&mut text, PassageSeed { key: 1, serial: 0 }, 400, true);
             count(&text) == Some(500)
         };
-        match Corpus::new(Some(&count)).filter(is_exact) {
-            Some(corpus) => Self {
-                corpus: Some(Arc::new(corpus)),
+        let exact_corpus = |filler| Corpus::new(filler, Some(&count)).filter(is_exact);
+        match exact_corpus(Filler::Prose) {
+            Some(prose) => Self {
+                corpora: Some(Arc::new(Corpora { prose, code: exact_corpus(Filler::Code) })),
                 exact: true,
                 tokens_per_word: Some(1.0),
                 ..Self::default()
@@ -64,7 +78,7 @@ impl PromptSizer {
 
     /// A text of `words` words for the server to count. Its opening follows from `nonce` and `words`.
     pub fn sample(words: u32, nonce: u64) -> String {
-        DEFAULT_CORPUS.sample(words as usize, hash_u64(nonce, words.into()))
+        default_corpus(Filler::Prose).sample(words as usize, hash_u64(nonce, words.into()))
     }
 
     /// Calibrates from two or more samples, each given as `(words, counted tokens)` and all counted the same
@@ -85,7 +99,10 @@ impl PromptSizer {
         let overheads: Vec<_> = spaced.clone().map(|(words, tokens)| tokens.checked_sub(words)).collect();
         match overheads.iter().all(|overhead| overhead.is_some() && *overhead == overheads[0]) {
             true => Self {
-                corpus: Some(Arc::new(DEFAULT_CORPUS.with_uncounted_punctuation())),
+                corpora: Some(Arc::new(Corpora {
+                    prose: default_corpus(Filler::Prose).with_uncounted_punctuation(),
+                    code: Some(default_corpus(Filler::Code).with_uncounted_punctuation()),
+                })),
                 ..Self::fit_line(spaced)
             },
             false => sizer,
@@ -125,8 +142,12 @@ impl PromptSizer {
         self.template_tokens
     }
 
-    pub(crate) fn corpus(&self) -> &Corpus {
-        self.corpus.as_deref().unwrap_or_else(|| &DEFAULT_CORPUS)
+    pub(crate) fn corpus(&self, filler: Filler) -> &Corpus {
+        match self.corpora.as_deref() {
+            None => default_corpus(filler),
+            Some(Corpora { code: Some(code), .. }) if filler == Filler::Code => code,
+            Some(Corpora { prose, .. }) => prose,
+        }
     }
 
     /// The number of words that make `tokens` tokens.

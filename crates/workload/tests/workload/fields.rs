@@ -69,10 +69,10 @@ fn a_known_field_that_has_no_effect_is_named_too() {
         (r#"{"prompt": "A", "session_id": "a"}"#, "session_id"),
         (r#"{"input_tokens": 5, "system": "S"}"#, "system"),
         (r#"{"input_ids": [5], "images": ["https://example.invalid/a.png"]}"#, "images"),
-        (r#"{"messages": [{"role": "user", "content": "A", "name": "n"}]}"#, "messages.name"),
+        (r#"{"messages": [{"role": "user", "content": "A", "country": "n"}]}"#, "messages.country"),
         (
-            r#"{"messages": [{"role": "user", "content": [{"type": "text", "text": "A", "cache_control": {}}]}]}"#,
-            "messages.cache_control",
+            r#"{"messages": [{"role": "user", "content": [{"type": "text", "text": "A", "rating": 1}]}]}"#,
+            "messages.rating",
         ),
     ] {
         assert_contains(&notices(content), &[&format!("not used: {name}.")]);
@@ -91,6 +91,10 @@ fn a_field_that_is_altered_says_how() {
             "timestamp (first on line 1) is not used on a conversation's later turns",
         ),
         (r#"{"turns": [{"prompt": "A"}, {"prompt": "B", "delay": 9}]}"#, "is read as milliseconds"),
+        (
+            r#"{"messages": [{"role": "user", "content": "A", "name": "n"}]}"#,
+            "sent only to the API that it was",
+        ),
         (r#"{"texts": ["A", "B"]}"#, "sent as one prompt"),
         (r#"{"messages": [{"role": "tool", "content": "A"}]}"#, "sent as plain text"),
     ] {

@@ -1,88 +1,29 @@
-//! Turns planned sessions into sessions to send, by generating their text, token ids and images.
+//! Generates the text or the token ids of one planned prompt.
 
-use session::{Graph, Message, Payload, Role, Session, Step};
+use session::{Message, Role};
 
-use crate::plan::{Plan, PlannedPrompt, PlannedSession, PlannedTurn, Segment, Sharing};
+use crate::plan::{PlannedPrompt, Segment, Sharing};
 use crate::random::{hash_bytes, hash_u64};
 use crate::row::SuppliedPrompt;
 use crate::text::PassageSeed;
-use crate::{StageSettings, Workload, image};
+use crate::{Filler, StageSettings};
 
-impl Workload {
-    /// This shard's sessions, in the order in which they are due. Each is generated when it is asked for.
-    pub fn stream(&self, settings: StageSettings) -> impl Iterator<Item = Session> + Send + use<> {
-        let (renderer, shard) = (Renderer::new(self, &settings), settings.shard);
-        let owned = Plan::new(self, settings).filter(move |planned| shard.owns(planned.ordinal));
-        owned.map(move |planned| renderer.session(&planned))
-    }
-}
-
-/// Generates the content of one stage.
-pub struct Renderer {
-    workload: Workload,
-    settings: StageSettings,
+/// Generates the prompts of one stage.
+pub struct Prompts {
+    pub settings: StageSettings,
     /// A hash of the seed, the salt and the stage, from which all content follows.
-    key: u64,
+    pub key: u64,
 }
 
-impl Renderer {
-    pub fn new(workload: &Workload, settings: &StageSettings) -> Self {
+impl Prompts {
+    pub fn new(settings: &StageSettings) -> Self {
         let stage = u64::from(settings.stage) << 1 | u64::from(settings.warmup);
         let key = hash_u64(hash_bytes(settings.seed, settings.salt.as_bytes()), stage);
-        Self { workload: workload.clone(), settings: settings.clone(), key }
-    }
-
-    pub fn session(&self, planned: &PlannedSession) -> Session {
-        let turns = planned.turns.iter().zip(planned.first_index..);
-        Session {
-            ordinal: planned.ordinal,
-            key: None,
-            first_index: planned.first_index,
-            due: planned.due,
-            class: planned.class.clone(),
-            adapter: planned.adapter.clone(),
-            steps: Graph::chain(turns.map(|(turn, index)| self.step(turn, planned.class_index, index))),
-        }
-    }
-
-    /// The step for `turn`, which is request number `index` of the stage.
-    pub fn step(&self, turn: &PlannedTurn, class_index: usize, index: u64) -> Step {
-        let class = &self.workload.classes[class_index];
-        let text = |prompt| joined(self.messages(prompt));
-        let mut payload = match &turn.prompts[..] {
-            documents if let Some(query) = &turn.query => {
-                Payload::Rerank { query: text(query), documents: documents.iter().map(text).collect() }
-            }
-            [prompt @ PlannedPrompt { supplied_prompt: Some(SuppliedPrompt::Ids(_)), .. }]
-                if !self.settings.ids_as_text =>
-            {
-                Payload::TokenIds(self.ids(prompt, &class.known_ids))
-            }
-            [prompt] => Payload::Messages(self.messages(prompt)),
-            batch => Payload::Batch(batch.iter().map(text).collect()),
-        };
-        if let Payload::Messages(messages) = &mut payload
-            && let Some(last) = messages.last_mut()
-        {
-            let size = class.spec.image_size.unwrap_or_default();
-            let make_image =
-                |number: u32| image::synthetic(size, hash_u64(hash_u64(self.key, index), number.into()));
-            last.images.extend((0..turn.images).map(make_image));
-        }
-        Step {
-            input_tokens: Some(turn.tokens()),
-            input_tokens_exact: matches!(payload, Payload::TokenIds(_))
-                || turn.prompts.iter().all(|prompt| self.has_exact_tokens(prompt)),
-            shared_tokens: turn.shared,
-            repeated: turn.repeated || turn.prompts.iter().all(|prompt| self.is_too_short_to_differ(prompt)),
-            pause: turn.think_time,
-            cancel_after_chunks: turn.cancel_after,
-            ..Step::new(payload, turn.output)
-        }
+        Self { settings: settings.clone(), key }
     }
 
     /// Whether the prompt's length is exact and not an estimate.
-    fn has_exact_tokens(&self, prompt: &PlannedPrompt) -> bool {
+    pub fn has_exact_tokens(&self, prompt: &PlannedPrompt) -> bool {
         match prompt.supplied_prompt {
             Some(SuppliedPrompt::Text(_)) => prompt.supplied_tokens_exact && prompt.segments.is_empty(),
             _ => self.settings.sizer.is_exact(),
@@ -90,10 +31,10 @@ impl Renderer {
     }
 
     /// Whether the prompt has so few words that every text of its length has been used already.
-    fn is_too_short_to_differ(&self, prompt: &PlannedPrompt) -> bool {
+    pub fn is_too_short_to_differ(&self, prompt: &PlannedPrompt) -> bool {
         let sizer = &self.settings.sizer;
         matches!((&prompt.segments[..], &prompt.supplied_prompt), ([segment], None)
-            if segment.starts_request && segment.serial >= sizer.corpus().distinct_prompts(sizer.words(segment.tokens)))
+            if segment.starts_request && segment.serial >= sizer.corpus(Filler::Prose).distinct_prompts(sizer.words(segment.tokens)))
     }
 
     /// Segments that open a request are numbered apart from the others, so they need their own key.
@@ -114,15 +55,16 @@ impl Renderer {
         ids
     }
 
-    /// The prompt as chat messages.
-    pub fn messages(&self, prompt: &PlannedPrompt) -> Vec<Message> {
+    /// The prompt as chat messages. Synthetic text that stands alone gets `role`.
+    pub fn messages(&self, prompt: &PlannedPrompt, role: Role, filler: Filler) -> Vec<Message> {
         let sizer = &self.settings.sizer;
         let mut text = String::new();
         for segment in &prompt.segments {
             let ask_for_long_reply = segment.sharing == Sharing::Unique
+                && role == Role::User
                 && prompt.supplied_prompt.is_none()
                 && self.settings.has_output_length;
-            sizer.corpus().write(
+            sizer.corpus(filler).write(
                 &mut text,
                 self.seed(segment),
                 sizer.words(segment.tokens),
@@ -133,14 +75,14 @@ impl Renderer {
             Some(SuppliedPrompt::Text(supplied_prompt)) => {
                 let mut messages = supplied_prompt.messages.clone();
                 if let Some(first) = messages.first_mut().filter(|_| !text.is_empty()) {
-                    first.text = format!("{text}\n{}", first.text);
+                    (first.text, first.original) = (format!("{text}\n{}", first.text), None);
                 }
                 return messages;
             }
             Some(SuppliedPrompt::Ids(ids)) if !ids.is_empty() => self.append_ids_as_text(&mut text, ids),
             _ => {}
         }
-        vec![Message::new(Role::User, text)]
+        vec![Message::new(role, text)]
     }
 
     /// Appends text for a server that cannot take `ids`.
@@ -162,7 +104,7 @@ impl Renderer {
             state =
                 ids[consumed..until].iter().fold(hash_u64(state, 0), |state, &id| hash_u64(state, id.into()));
             consumed = until;
-            sizer.corpus().write_noun(text, (state >> 32) as usize);
+            sizer.corpus(Filler::Prose).write_noun(text, (state >> 32) as usize);
         }
     }
 }
@@ -171,7 +113,7 @@ impl Renderer {
 pub fn joined(messages: Vec<Message>) -> String {
     messages
         .into_iter()
-        .map(|message| message.text)
+        .map(|message| message.texts().collect::<Vec<_>>().join("\n"))
         .reduce(|all, next| all + "\n\n" + &next)
         .unwrap_or_default()
 }

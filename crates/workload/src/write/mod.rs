@@ -1,16 +1,22 @@
 //! Writes a stage of a workload in one of the file formats.
 
+mod jsonl;
+
 use std::io::{self, BufWriter, Write};
 
 use record::{Nanos, words};
-use serde_json::{Map, Value, json};
-use session::{Image, Message, Payload, Role};
+use serde_json::{Value, json};
+use session::Role;
 
-use crate::plan::{Plan, PlannedPrompt, PlannedSession, PlannedTurn, Sharing};
-use crate::profile::LengthStats;
+use self::jsonl::{Form, object};
+use crate::plan::{Plan, PlannedPrompt, PlannedSession};
+use crate::profile::{LengthCounts, LengthStats};
 use crate::render::{Renderer, joined};
 use crate::row::SuppliedPrompt;
-use crate::{StageSettings, Workload};
+use crate::{Filler, StageSettings, Workload};
+
+/// The most requests that one file is written with.
+pub const MAX_WRITTEN_REQUESTS: u64 = 50_000_000;
 
 words! {
     /// A format that can be written.
@@ -115,90 +121,34 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn jsonl(&mut self, plan: Plan) -> Result<(), WriteError> {
         for planned in plan {
-            let adapter =
-                planned.adapter.as_deref().map(Value::from).or(planned.adapter_index.map(Value::from));
-            // An adapter of -1 is the base model, also when the file is run with --adapters.
-            let adapter = adapter.or(planned.base_model.then(|| json!(-1)));
-            let mut row = object([
-                ("at_ms", planned.due.map(millis)),
-                ("mix_class", planned.class.as_deref().map(Value::from)),
-                ("adapter", adapter),
-            ]);
-            let turns = planned
-                .turns
-                .iter()
-                .zip(planned.first_index..)
-                .map(|(turn, index)| self.turn(&planned, turn, index));
-            match <[_; 1]>::try_from(turns.collect::<Result<Vec<_>, _>>()?) {
-                Ok([only]) => row.extend(only),
-                Err(turns) => row.extend([("turns".into(), json!(turns))]),
-            }
-            writeln!(self.out, "{}", Value::Object(row))?;
+            let has_text = planned.turns.iter().any(|turn| turn.prompts[0].supplied_prompt.is_some());
+            let form = match self.form {
+                Some(PromptForm::Ids) => Form::Ids(self.ids(&planned)?),
+                Some(PromptForm::Lengths) => Form::Lengths,
+                Some(PromptForm::Text) => Form::Text(self.renderer.steps(&planned)),
+                None => Form::Unchanged(if has_text { self.renderer.steps(&planned) } else { Vec::new() }),
+            };
+            let has_fields = planned.turns.iter().any(|turn| turn.fields.is_some());
+            self.omit(has_fields && matches!(form, Form::Lengths), "request fields beside lengths");
+            writeln!(self.out, "{}", jsonl::row(&planned, &form))?;
         }
         Ok(())
     }
 
-    fn turn(
-        &self,
-        planned: &PlannedSession,
-        turn: &PlannedTurn,
-        index: u64,
-    ) -> Result<Map<String, Value>, WriteError> {
-        let prompt = &turn.prompts[0];
-        let tokens = Some(json!(turn.tokens()));
-        let mut row = match (self.form, &prompt.supplied_prompt) {
-            (Some(PromptForm::Ids), _) => object([("input_ids", Some(json!(self.ids(planned)?)))]),
-            (Some(PromptForm::Lengths), _) | (None, None) => {
-                let shared = prompt.segments.iter().filter(|segment| segment.sharing != Sharing::Unique);
-                let (ids, sizes): (Vec<_>, Vec<_>) =
-                    shared.map(|segment| (segment.serial, segment.tokens)).unzip();
-                // A single `block_tokens` is enough if all blocks have that size, except where the prompt's
-                // end shortens the last.
-                let uniform_size = |index: usize| {
-                    turn.tokens().saturating_sub(sizes[0].saturating_mul(index as u32)).min(sizes[0])
-                };
-                let is_uniform = sizes.iter().enumerate().all(|(index, &size)| size == uniform_size(index));
-                object([
-                    ("input_tokens", tokens),
-                    ("hash_ids", (!ids.is_empty()).then(|| json!(ids))),
-                    (
-                        "block_tokens",
-                        sizes.first().map(|first| if is_uniform { json!(first) } else { json!(sizes) }),
-                    ),
-                    ("images", (turn.images > 0).then(|| json!(turn.images))),
-                ])
-            }
-            _ => {
-                let tokens =
-                    tokens.filter(|_| prompt.supplied_prompt.is_none() || prompt.supplied_tokens_exact);
-                match self.renderer.step(turn, planned.class_index, index).payload {
-                    Payload::TokenIds(ids) => object([("input_ids", Some(json!(ids)))]),
-                    Payload::Messages(messages) => {
-                        object([messages_entry(&messages), ("input_tokens", tokens)])
-                    }
-                    Payload::Batch(_) | Payload::Rerank { .. } => return refuse("files hold single inputs"),
-                }
-            }
-        };
-        row.extend(object([
-            ("output_tokens", turn.output.map(Value::from)),
-            ("think_time_ms", (turn.think_time > Nanos::ZERO).then(|| millis(turn.think_time))),
-            ("cancel_after", turn.cancel_after.map(Value::from)),
-        ]));
-        Ok(row)
+    fn text(&self, planned: &PlannedSession) -> String {
+        let filler = planned.filler.unwrap_or(Filler::Prose);
+        joined(self.renderer.prompts.messages(&planned.turns[0].prompts[0], Role::User, filler))
     }
 
     fn ids(&self, planned: &PlannedSession) -> Result<Vec<u32>, WriteError> {
         let prompt: &PlannedPrompt = &planned.turns[0].prompts[0];
         let ids = match (&prompt.supplied_prompt, &self.settings.tokenizer) {
             (Some(SuppliedPrompt::Ids(_)), _) => {
-                Some(self.renderer.ids(prompt, &self.workload.classes[planned.class_index].known_ids))
+                Some(self.renderer.prompts.ids(prompt, &self.workload.classes[planned.class_index].known_ids))
             }
             (_, None) => return refuse("token ids come from a model's vocabulary; pass --tokenizer"),
-            (None, _) => Some(self.renderer.ids(prompt, &self.vocabulary)),
-            (Some(SuppliedPrompt::Text(_)), Some(tokenizer)) => {
-                tokenizer.encode(&joined(self.renderer.messages(prompt)))
-            }
+            (None, _) => Some(self.renderer.prompts.ids(prompt, &self.vocabulary)),
+            (Some(SuppliedPrompt::Text(_)), Some(tokenizer)) => tokenizer.encode(&self.text(planned)),
         };
         let ids = ids.filter(|ids| !ids.is_empty());
         ids.map_or_else(
@@ -213,8 +163,9 @@ impl Writer<'_> {
             self.omit(planned.due.is_some(), "times");
             self.omit(planned.adapter.is_some() || planned.adapter_index.is_some(), "adapters");
             self.omit(turn.cancel_after.is_some(), "cancels");
+            self.omit(turn.fields.is_some() || turn.tools.is_some(), "tools and other request fields");
             let (key, prompt) = match self.form {
-                Some(PromptForm::Text) => ("prompt", json!(joined(self.renderer.messages(&turn.prompts[0])))),
+                Some(PromptForm::Text) => ("prompt", json!(self.text(&planned))),
                 _ => ("input_ids", json!(self.ids(&planned)?)),
             };
             writeln!(
@@ -228,7 +179,9 @@ impl Writer<'_> {
 
     /// The metadata goes last, as it describes the samples that were in fact written.
     fn trtllm_json(&mut self, plan: Plan) -> Result<(), WriteError> {
-        let (mut inputs, mut outputs, mut delay) = (Vec::new(), Vec::new(), Nanos::ZERO);
+        let (mut inputs, mut outputs, mut delay) =
+            (LengthCounts::default(), LengthCounts::default(), Nanos::ZERO);
+        let mut count = 0;
         let mut plan = plan.peekable();
         while let Some(planned) = plan.next() {
             let (ids, output) = (self.ids(&planned)?, planned.turns[0].output.unwrap_or(1));
@@ -236,18 +189,20 @@ impl Writer<'_> {
                 planned.adapter.is_some() && planned.adapter_index.is_none(),
                 "adapters that --adapters does not name",
             );
-            self.omit(planned.turns[0].cancel_after.is_some(), "cancels");
+            let turn = &planned.turns[0];
+            self.omit(turn.cancel_after.is_some(), "cancels");
+            self.omit(turn.fields.is_some() || turn.tools.is_some(), "tools and other request fields");
             // A delay follows its request. Nothing follows the last one, which repeats the delay before it.
             delay = plan.peek().and_then(|next| Some(next.due? - planned.due?)).unwrap_or(delay);
             let task_id = planned.adapter_index.map_or(-1, i64::from);
             let sample =
                 json!({ "input_ids": ids, "output_len": output, "delay": delay.secs(), "task_id": task_id });
-            write!(self.out, "{}\n  {sample}", if inputs.is_empty() { "{\"samples\": [" } else { "," })?;
-            inputs.push(ids.len() as u32);
-            outputs.push(output);
+            write!(self.out, "{}\n  {sample}", if count == 0 { "{\"samples\": [" } else { "," })?;
+            inputs.add(ids.len() as u32);
+            outputs.add(output);
+            count += 1;
         }
-        let count = inputs.len();
-        let (Some(input), Some(output)) = (LengthStats::of(inputs), LengthStats::of(outputs)) else {
+        let (Some(input), Some(output)) = (LengthStats::of(&inputs), LengthStats::of(&outputs)) else {
             return refuse("the workload holds no requests");
         };
         let rounded = |number: f64| Some(json!(number.round() as u32));
@@ -276,37 +231,5 @@ impl Writer<'_> {
         if is_present && !self.omitted.contains(&what) {
             self.omitted.push(what);
         }
-    }
-}
-
-/// A JSON object of the entries that have a value.
-fn object<const N: usize>(entries: [(&str, Option<Value>); N]) -> Map<String, Value> {
-    entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
-}
-
-fn millis(time: Nanos) -> Value {
-    if time.0 % 1_000_000 == 0 { json!(time.0 / 1_000_000) } else { json!(time.ms()) }
-}
-
-/// The key and value for `messages`. A single user message without images is written as `prompt`.
-fn messages_entry(messages: &[Message]) -> (&'static str, Option<Value>) {
-    let image = |image: &Image| {
-        let url = match image {
-            Image::Inline { media_type, base64 } => format!("data:{media_type};base64,{base64}"),
-            Image::Url(url) => url.clone(),
-        };
-        json!({ "type": "image_url", "image_url": { "url": url } })
-    };
-    let message = |Message { role, text, images, .. }: &Message| {
-        let parts = || {
-            [json!({ "type": "text", "text": text })].into_iter().chain(images.iter().map(image)).collect()
-        };
-        json!({ "role": role, "content": if images.is_empty() { json!(text) } else { parts() } })
-    };
-    match messages {
-        [Message { role: Role::User, text, images, .. }] if images.is_empty() => {
-            ("prompt", Some(json!(text)))
-        }
-        _ => ("messages", Some(messages.iter().map(message).collect())),
     }
 }

@@ -1,0 +1,128 @@
+//! Turns a planned session into steps.
+
+use session::{History, Message, Payload, Role, Step, ToolResult};
+
+use super::fields::{FieldCache, synthetic_call};
+use super::prompts::{Prompts, joined};
+use crate::plan::{PlannedPrompt, PlannedSession, PlannedTurn};
+use crate::random::hash_u64;
+use crate::row::SuppliedPrompt;
+use crate::{Filler, StageSettings, Workload, image};
+
+/// Generates the content of one stage.
+pub struct Renderer {
+    workload: Workload,
+    pub prompts: Prompts,
+    fields: FieldCache,
+}
+
+impl Renderer {
+    pub fn new(workload: &Workload, settings: &StageSettings) -> Self {
+        let prompts = Prompts::new(settings);
+        Self {
+            workload: workload.clone(),
+            fields: FieldCache::new(settings.sizer.clone(), prompts.key),
+            prompts,
+        }
+    }
+
+    /// A step for each turn, the skipped ones too.
+    pub fn steps(&mut self, planned: &PlannedSession) -> Vec<Step> {
+        let mut steps = Vec::with_capacity(planned.turns.len());
+        for turn in &planned.turns {
+            let step = self.step(planned, turn, &steps);
+            steps.push(Step { fields: self.fields.get(turn.fields.as_ref(), turn.tools.as_ref()), ..step });
+        }
+        steps
+    }
+
+    fn step(&self, planned: &PlannedSession, turn: &PlannedTurn, earlier: &[Step]) -> Step {
+        let (class, prompts) = (&self.workload.classes[planned.class_index], &self.prompts);
+        let filler = planned.filler.unwrap_or(Filler::Prose);
+        let key = hash_u64(prompts.key, planned.first_index + earlier.len() as u64);
+        let text = |prompt| joined(prompts.messages(prompt, Role::User, filler));
+        let mut payload = match &turn.prompts[..] {
+            documents if let Some(query) = &turn.query => {
+                Payload::Rerank { query: text(query), documents: documents.iter().map(text).collect() }
+            }
+            [prompt @ PlannedPrompt { supplied_prompt: Some(SuppliedPrompt::Ids(_)), .. }]
+                if !prompts.settings.ids_as_text =>
+            {
+                Payload::TokenIds(prompts.ids(prompt, &class.known_ids))
+            }
+            [_] => Payload::Messages(self.messages(turn, filler, key, earlier)),
+            batch => Payload::Batch(batch.iter().map(text).collect()),
+        };
+        if let Payload::Messages(messages) = &mut payload
+            && let Some(last) = messages.last_mut().filter(|_| turn.images > 0)
+        {
+            let size = class.spec.image_size.unwrap_or_default();
+            last.images
+                .extend((0..turn.images).map(|number| image::synthetic(size, hash_u64(key, number.into()))));
+            last.original = None;
+        }
+        let resent_tokens = turn.reopened.map_or(0, |reopened| reopened.kept_tokens);
+        let has_exact_tokens = turn.tools.is_none()
+            && turn
+                .prompts
+                .iter()
+                .chain(turn.recorded_reply())
+                .all(|prompt| prompts.has_exact_tokens(prompt));
+        Step {
+            after: turn.after.iter().map(|&other| other as usize).collect(),
+            extends: turn.extends.map(|other| other as usize),
+            history: match turn.extends.is_none() || turn.is_live() {
+                true => History::Live,
+                false => History::Kept {
+                    messages: turn.history_messages,
+                    tokens: Some(turn.history.saturating_sub(resent_tokens)),
+                },
+            },
+            agent: turn.agent,
+            input_tokens: Some(turn.tokens().saturating_add(resent_tokens)),
+            input_tokens_exact: matches!(payload, Payload::TokenIds(_)) || has_exact_tokens,
+            shared_tokens: turn.shared,
+            repeated: turn.repeated
+                || turn.prompts.iter().all(|prompt| prompts.is_too_short_to_differ(prompt)),
+            pause: turn.think_time,
+            pause_cut: turn.pause_cut,
+            cancel_after_chunks: turn.cancel_after,
+            ..Step::new(payload, turn.output)
+        }
+    }
+
+    /// What `turn` adds to the whole messages of its history: a message that it reopens, a recorded reply, and
+    /// its input.
+    fn messages(&self, turn: &PlannedTurn, filler: Filler, key: u64, earlier: &[Step]) -> Vec<Message> {
+        let reply = turn.recorded_reply().map(|reply| self.prompts.messages(reply, Role::Assistant, filler));
+        let mut messages = reply.unwrap_or_default();
+        messages.append(&mut self.prompts.messages(&turn.prompts[0], Role::User, filler));
+        if let [reply, result] = &mut messages[..]
+            && turn.is_tool_result
+            && turn.recorded_reply().is_some_and(|reply| reply.supplied_prompt.is_none())
+        {
+            let call = synthetic_call(turn.tools.as_ref(), key);
+            let content = std::mem::take(&mut result.text);
+            result.tool_results.push(ToolResult {
+                call_id: call.id.clone(),
+                name: call.name.clone(),
+                content,
+            });
+            reply.tool_calls.push(call);
+        }
+        if let Some(reopened) = turn.reopened
+            && let Some(old) = earlier[reopened.turn as usize].payload.messages().get(reopened.index as usize)
+        {
+            let sizer = &self.prompts.settings.sizer;
+            let text = match reopened.kept_tokens < reopened.tokens {
+                true => sizer.corpus(filler).start_of(&old.text, sizer.words(reopened.kept_tokens)),
+                false => &old.text,
+            };
+            match reopened.is_continued {
+                true => messages[0].text = format!("{text} {}", messages[0].text),
+                false => messages.insert(0, Message::new(old.role, text)),
+            }
+        }
+        messages
+    }
+}
