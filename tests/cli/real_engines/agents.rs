@@ -1,8 +1,9 @@
-//! Tool calls and session routing on real vLLM.
+//! Tool calls, session routing and the replay of agents' traces on real vLLM.
 
 use serde_json::json;
 
 use super::server::Server;
+use crate::agents::{assert_hits_are_as_planned, weka_traces};
 use crate::support::{Scratch, number, warnings};
 use crate::tools::tool_flags;
 
@@ -72,4 +73,29 @@ fn vllm_runs_a_loop_of_calls_and_its_router_follows_the_session_header() {
     assert_a_loop_of_calls_completes(&with_tools, &load);
     assert_calls_are_forbidden_and_the_lost_definitions_named(&without_tools, &load);
     assert_the_session_header_raises_the_hits(&router.ready());
+}
+
+#[test]
+#[ignore = "needs scripts/real-engines.sh"]
+fn vllm_gives_a_weka_trace_its_planned_hits_and_fewer_after_long_pauses() {
+    // The KV cache holds about 4,200 tokens, and a session is scaled to the context of 1,500.
+    let server =
+        Server::start("vllm", &format!("{CACHED_COUNTS} --num-gpu-blocks-override 260 --max-model-len 1500"));
+    let files = Scratch::new();
+    files.write("quick.jsonl", weka_traces(2, 10, |_, _| 0.0));
+    files.write(
+        "paused.jsonl",
+        weka_traces(12, 8, |session, step| if (session + step) % 4 == 3 { 5.0 } else { 0.0 }),
+    );
+    let replay = |name: &str, sessions: u32| {
+        server.stage(&format!("--workload {} --too-long scale -c {sessions}", files.path(name).display()))
+    };
+    assert_hits_are_as_planned(&replay("quick.jsonl", 1), 0.8);
+
+    let stage = replay("paused.jsonl", 8);
+    let bins = stage["cache_by_pause"].as_array().unwrap();
+    let (shortest, longest) = (&bins[0], bins.iter().find(|bin| bin["from_s"] == 3.0).unwrap());
+    println!("hits after no pause {}, and after 5 s {}", shortest["reported"], longest["reported"]);
+    assert!(number(&longest["reported"]) < number(&shortest["reported"]) - 0.25, "{bins:#?}");
+    assert!(number(&stage["prefilled_again"]["tokens"]) > 5000.0);
 }
