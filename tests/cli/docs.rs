@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use serde_json::json;
+
 use crate::support::{BINARY, Output, Scratch};
 
 /// Lines that start with these build, install or test the project, and are not run.
@@ -42,6 +44,26 @@ fn named_file(block: &str) -> Option<(&str, &str)> {
     block.strip_prefix("# ")?.split_once('\n').filter(|(name, _)| name.contains('.') && !name.contains(' '))
 }
 
+/// Writes two short sessions in the form of Claude Code's logs, and returns their folder. A test never reads real ones.
+fn made_up_agent_logs(scratch: &Scratch) -> &'static str {
+    std::fs::create_dir(scratch.path("logs")).unwrap();
+    for session in ["a", "b"] {
+        let line = |index: u32| {
+            let usage =
+                json!({"input_tokens": 100 + 10 * index, "cache_read_input_tokens": 50, "output_tokens": 4});
+            let line = json!({
+                "type": if index.is_multiple_of(2) { "user" } else { "assistant" },
+                "sessionId": session,
+                "timestamp": format!("2026-01-01T10:00:00.{:03}Z", 10 * index),
+                "message": {"id": format!("{session}{index}"), "model": "m", "usage": usage},
+            });
+            format!("{line}\n")
+        };
+        scratch.write(&format!("logs/{session}.jsonl"), (0..12).map(line).collect::<String>());
+    }
+    "logs"
+}
+
 /// Runs a page's `sh` blocks in order, in one folder, with its servers replaced by simulators. Every command must exit
 /// with 0. A block in another language that names a file becomes that file.
 fn follow(page: &str) {
@@ -53,6 +75,8 @@ fn follow(page: &str) {
     let paced = scratch.sim("--instant --ttft 20ms --itl 2ms");
     let ollama = scratch.sim("--instant --ollama --stop-after 20 --reasoning-tokens 5 --model qwen3,gemma3");
     let text = text.replace("localhost:8000", &server.url).replace("localhost:11434", &ollama.url);
+
+    let text = text.replace("~/.claude/projects", made_up_agent_logs(&scratch));
 
     let mut commands = 0;
     for (language, block) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
@@ -91,6 +115,7 @@ pages! {
     the_guide_to_replaying_production_works: "docs/replay.md",
     the_guide_for_other_tools_users_works: "docs/other-tools.md",
     the_guide_to_capacity_works: "docs/capacity.md",
+    the_guide_to_agents_works: "docs/agents.md",
     the_reference_of_run_works: "docs/run.md",
     the_reference_of_results_for_sessions_works: "docs/sessions.md",
     the_reference_of_tools_works: "docs/tools.md",
