@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde_json::json;
 use stub::{IdlePort, Reply, Server};
 
-use crate::support::{Scratch, wait_for, warnings};
+use crate::support::{Scratch, wait_for};
 
 #[test]
 fn a_run_that_waits_for_its_server_keeps_its_folder_until_it_is_killed() {
@@ -53,47 +52,4 @@ fn every_stage_is_recovered_though_run_json_is_not_rewritten_for_each() {
         assert_eq!(summary["stages"][index]["stop"], "done");
         assert_eq!(info["stages"][index]["end"]["stop"], "done");
     }
-}
-
-#[test]
-fn requests_that_wait_for_a_slow_tokenizer_survive_a_kill_with_a_warning() {
-    let scratch = Scratch::new();
-    let model = json!({"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "a": 1}});
-    scratch.write(
-        "tokenizer.json",
-        json!({"pre_tokenizer": {"type": "Whitespace"}, "model": model}).to_string(),
-    );
-    let server = Server::raw(|request, stream| {
-        let id = request.header("x-request-id").unwrap_or_default();
-        let words = match id.rsplit('-').map(str::parse).collect::<Vec<Result<u32, _>>>()[..] {
-            _ if request.method != "POST" => return Reply::not_found().send(stream),
-            // The last request gets no reply, so the run never ends by itself.
-            [Ok(40), Ok(0), _] => return true,
-            [Ok(_), Ok(0), _] => 400_000,
-            _ => 1,
-        };
-        let event = json!({"choices": [{"delta": {"content": "a ".repeat(words)}, "finish_reason": "stop"}]});
-        Reply::ok(format!("data: {event}\n\ndata: [DONE]\n\n"))
-            .header("content-type", "text/event-stream")
-            .send(stream)
-    });
-    let flags = "--model m --prompt hello --tokenizer tokenizer.json --concurrency 4 --requests 41 --out r";
-    let mut run = scratch.command(&format!("run {} {flags}", server.url)).spawn().unwrap();
-    // A copy of the folder is what a kill at that moment would leave.
-    wait_for(|| {
-        std::fs::remove_dir_all(scratch.path("copy")).ok();
-        std::fs::create_dir(scratch.path("copy")).unwrap();
-        let copy =
-            |name| std::fs::copy(scratch.path("r").join(name), scratch.path("copy").join(name)).is_ok();
-        ["run.json", "journal.bin"].into_iter().all(copy)
-            && scratch.call("report copy").code == Some(0)
-            && scratch.stage("copy")["requests"]["ok"] == 40
-    });
-    run.kill().unwrap();
-    run.wait().unwrap();
-
-    scratch.call("report r").exits(0);
-    let stage = scratch.stage("r");
-    assert_eq!(stage["requests"]["ok"], 40);
-    assert!(warnings(&stage).contains(&"estimated_tokens"), "{}", stage["token_sources"]);
 }

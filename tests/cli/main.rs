@@ -31,5 +31,6 @@ mod signals;
 mod sim;
 mod support;
 mod timings;
+mod tokenizer;
 mod tools;
 mod workload;
