@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
+# The share of a core that measuring a folder may take.
+MAX_WALK_SHARE = 0.03
+
 
 class Simulator:
     """`tokometer sim` on a loopback port that it keeps when started again."""
@@ -51,6 +54,8 @@ class Usage:
     seconds: float
     peak_rss_bytes: int
     samples: list[Sample]
+    peak_folder_bytes: int
+    # With the unnamed files that the process has open there.
     peak_disk_bytes: int
 
 
@@ -63,7 +68,8 @@ def watch(
     """
     began, samples = time.monotonic(), []
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    process, peak, peak_disk = Path(f"/proc/{child.pid}"), 0, 0
+    process, peak = Path(f"/proc/{child.pid}"), 0
+    peak_folder, peak_disk, next_walk = 0, 0, 0.0
     try:
         while child.poll() is None:
             seconds = time.monotonic() - began
@@ -73,8 +79,10 @@ def watch(
                 # wait4 would give this script's own peak where that is higher than the child's.
                 peak = sizes["VmHWM"]
                 samples.append(Sample(seconds, open_files(process), sizes["VmRSS"]))
-            if folder:
-                peak_disk = max(peak_disk, folder_bytes(folder) + unnamed_bytes(process, folder))
+            if folder and seconds >= next_walk:
+                cpu_s, named = time.process_time(), folder_bytes(folder)
+                peak_folder, peak_disk = max(peak_folder, named), max(peak_disk, named + unnamed_bytes(process, folder))
+                next_walk = seconds + (time.process_time() - cpu_s) / MAX_WALK_SHARE
             if tick:
                 tick(seconds)
             time.sleep(every)
@@ -82,7 +90,7 @@ def watch(
         child.kill()
     if child.returncode:
         sys.exit(f"exit {child.returncode}: {' '.join(command)}")
-    return Usage(time.monotonic() - began, peak, samples, peak_disk)
+    return Usage(time.monotonic() - began, peak, samples, peak_folder, peak_disk)
 
 
 def open_files(process: Path) -> int:
@@ -104,13 +112,13 @@ def folder_bytes(folder: Path | str) -> int:
 
 def unnamed_bytes(process: Path, folder: Path) -> int:
     """The disk blocks of the files in `folder` that the process has open and that have no name."""
-    total = 0
+    blocks: dict[int, int] = {}
     with suppress(OSError):
         for link in (process / "fd").iterdir():
             with suppress(OSError):
                 if link.readlink().is_relative_to(folder.resolve()) and (file := link.stat()).st_nlink == 0:
-                    total += file.st_blocks * 512
-    return total
+                    blocks[file.st_ino] = file.st_blocks
+    return sum(blocks.values()) * 512
 
 
 def conclude(figures: dict[str, Any], checks: dict[str, bool]) -> NoReturn:
