@@ -26,7 +26,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-TTFT_MS, ITL_MS, INPUT_TOKENS = 200, 20, 128
+TTFT_MS, ITL_MS = 200, 20
 CLIENT_TIMEOUT_S = 400
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -41,6 +41,7 @@ class Job:
     tokenizer: str
     requests: int
     tokens: int
+    input_tokens: int
     streams: int | None = None
     rate: int | None = None
 
@@ -51,7 +52,7 @@ class Job:
 
 # Each client is a generator: it yields its command, then its (mean, p50, p99) TTFT in ms.
 def floor(j: Job) -> Steps:
-    yield [j.binary, j.port, j.streams, j.requests, j.tokens]
+    yield [j.binary, j.port, j.streams, j.requests, j.tokens, j.input_tokens]
     yield [float(x) for x in (j.out / "log").read_text().split()[1:4]]
 
 
@@ -65,7 +66,7 @@ def tokometer(j: Job) -> Steps:
         "--requests",
         j.requests,
         "--input-tokens",
-        INPUT_TOKENS,
+        j.input_tokens,
         "--output-tokens",
         j.tokens,
         "--tokenizer",
@@ -93,7 +94,7 @@ def vllm_bench(j: Job) -> Steps:
         "--num-prompts",
         j.requests,
         "--random-input-len",
-        INPUT_TOKENS,
+        j.input_tokens,
         "--random-output-len",
         j.tokens,
         "--disable-tqdm",
@@ -123,7 +124,7 @@ def aiperf(j: Job) -> Steps:
         "--request-count",
         j.requests,
         "--isl",
-        INPUT_TOKENS,
+        j.input_tokens,
         "--osl",
         j.tokens,
         "--use-server-token-count",
@@ -155,7 +156,7 @@ def guidellm(j: Job) -> Steps:
         "--output",
         f"kind=json,path={j.out}/r.json",
         "--data",
-        f"kind=synthetic_text,prompt_tokens={INPUT_TOKENS},output_tokens={j.tokens}",
+        f"kind=synthetic_text,prompt_tokens={j.input_tokens},output_tokens={j.tokens}",
     ]
     report = json.loads((j.out / "r.json").read_text())
     ttft = report["benchmarks"][0]["metrics"]["time_to_first_token_ms"]["successful"]
@@ -239,12 +240,20 @@ def measure(name: str, binary: str, work: Path, tokenizer: str, **load: int) -> 
     return result
 
 
+def medians(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """The median of each figure, or the first run that failed."""
+    failed = [run for run in runs if "failed" in run]
+    return failed[0] if failed else {key: statistics.median_low(run[key] for run in runs) for key in runs[0]}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clients", nargs="*", metavar="NAME=PATH")
     parser.add_argument("--streams", type=int, nargs="*", default=[10, 100, 1000])
     parser.add_argument("--rates", type=int, nargs="*", default=[300])
     parser.add_argument("--tokens", type=int, default=128, help="output tokens a request in the stream tests")
+    parser.add_argument("--input-tokens", type=int, default=128, help="prompt tokens a request")
+    parser.add_argument("--runs", type=int, default=1, help="report the median of this many runs")
     parser.add_argument("--tokenizer", default="openai-community/gpt2", help="a hub name or an absolute path")
     args = parser.parse_args()
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)  # so that orphaned workers' CPU time counts
@@ -264,7 +273,8 @@ def main() -> int:
             for name, binary in clients.items():
                 if name == "floor" and "rate" in load:
                     continue
-                result = measure(name, binary, work, args.tokenizer, **load)
+                load["input_tokens"] = args.input_tokens
+                result = medians([measure(name, binary, work, args.tokenizer, **load) for _ in range(args.runs)])
                 failed |= "failed" in result
                 print(
                     json.dumps({k: round(v, 3) if isinstance(v, float) else v for k, v in result.items()}), flush=True

@@ -1,6 +1,6 @@
 //! One connection, from its set-up through the requests that it carries one after another.
 
-use std::io;
+use std::io::{self, IoSlice};
 
 use mio::event::Event;
 use net::Clock;
@@ -13,6 +13,7 @@ use crate::http2::{Http2, StreamError};
 use crate::in_flight::{InFlightRequest, RequestEnd};
 use crate::poll_delay::PollDelay;
 use crate::transport::{Reader, Transport};
+use crate::upload_turns::MIN_LARGE_BODY_BYTES;
 use crate::upstream::Upstream;
 
 /// One connection gets this many reads in a row before the others have their turn.
@@ -92,12 +93,14 @@ pub(crate) struct Connection {
     reset: bool,
     /// How often the timeouts have been checked since its request was written in full.
     checks_since_send: u8,
+    /// Its request has not left in full.
+    is_uploading: bool,
 }
 
 impl Connection {
-    pub fn open(upstream: &Upstream, replica: usize, now: Nanos) -> io::Result<Self> {
+    pub fn open(upstream: &Upstream, replica: usize, number: usize, now: Nanos) -> io::Result<Self> {
         Ok(Self {
-            transport: Transport::open(upstream)?,
+            transport: Transport::open(upstream, number)?,
             http: Http::SettingUp,
             request: None,
             replica,
@@ -108,6 +111,7 @@ impl Connection {
             closed_at: None,
             reset: false,
             checks_since_send: 0,
+            is_uploading: false,
         })
     }
 
@@ -119,6 +123,15 @@ impl Connection {
         matches!(self.http, Http::Two(_))
     }
 
+    pub fn is_uploading(&self) -> bool {
+        self.is_uploading
+    }
+
+    /// A read has started a wait that has a timeout of its own.
+    pub fn is_closing(&self) -> bool {
+        self.closed_at.is_some() || self.request.as_ref().is_some_and(|request| request.is_closed())
+    }
+
     pub fn prefetch_fields(&self) {
         std::hint::black_box((self.closed_at, self.is_http2(), self.transport.has_unsent(), self.reset));
     }
@@ -127,28 +140,33 @@ impl Connection {
         (self.since, self.was_idle) = (now, true);
     }
 
-    /// Writes its request's request. The send time is read between the last preparation and the write.
+    /// Writes its request. The send time is read between the last preparation and the write.
     pub fn send(&mut self, upstream: &Upstream, clock: &Clock) -> ConnectionEvent {
         let Some(request) = &mut self.request else { return ConnectionEvent::None };
         let prepared = &request.prepared;
-        let queued = match &mut self.http {
+        let now = || Nanos::from(clock.now());
+        let (sent, written) = match &mut self.http {
             Http::SettingUp => return ConnectionEvent::None,
             Http::One(http) => {
                 *http = Http1::default();
-                self.transport.queue(&prepared.wire)
+                let slices = [&*prepared.head].into_iter().chain(prepared.body.slices());
+                self.transport.send(&mut slices.map(IoSlice::new).collect::<Vec<_>>(), now)
             }
-            Http::Two(http) => (http.send(
-                upstream,
-                prepared.ids(),
-                &prepared.wire[prepared.wire.len() - prepared.body_len..],
-            ))
-            .and_then(|()| self.transport.queue(&http.take_output())),
+            Http::Two(http) => match http.send(upstream, prepared.ids(), prepared.body.to_vec()) {
+                Ok(()) => self.transport.send(&mut [IoSlice::new(&http.take_output())], now),
+                Err(error) => (now(), Err(error)),
+            },
         };
+        self.is_uploading = prepared.body.len() >= MIN_LARGE_BODY_BYTES || self.transport.has_unsent();
         request.connect = (!std::mem::replace(&mut self.used, true)).then_some(self.connect_time);
         self.checks_since_send = 0;
-        request.sent = Some(clock.now().into());
-        match queued.and_then(|()| self.transport.flush()) {
-            Ok(()) => ConnectionEvent::None,
+        request.sent = Some(sent);
+        match written {
+            Ok(()) => {
+                request.upload = (!self.is_uploading).then(|| now() - sent);
+                self.note_upload_end(clock);
+                ConnectionEvent::None
+            }
             // A server that refuses a body may close before it is all written; a read finds out what it said.
             Err(_) => {
                 self.reset = true;
@@ -169,6 +187,7 @@ impl Connection {
                 .unwrap_or_else(|error| closed(RequestEnd::Failed(connect_failure(&error))));
         }
         self.reset |= self.transport.has_unsent() && self.transport.flush().is_err();
+        self.note_upload_end(clock);
         if self.closed_at.is_some() {
             return self.after_silent_close(clock.now().into());
         }
@@ -177,8 +196,9 @@ impl Connection {
         }
         for _ in 0..MAX_READS_IN_A_ROW {
             match self.read(context) {
+                Ok(Read::Event(ConnectionEvent::None)) => return self.nothing_to_read(clock),
                 Ok(Read::Event(event)) => return event,
-                Ok(Read::Partial) if !readiness.closed => return ConnectionEvent::None,
+                Ok(Read::Partial) if !readiness.closed => return self.nothing_to_read(clock),
                 Ok(Read::Partial | Read::Full) => {}
                 Err(error) => {
                     return closed(RequestEnd::cut(
@@ -189,6 +209,44 @@ impl Connection {
             }
         }
         ConnectionEvent::ReadAgain
+    }
+
+    fn nothing_to_read(&mut self, clock: &Clock) -> ConnectionEvent {
+        // What was read may have let HTTP/2 send the rest of a body.
+        if self.is_http2() {
+            self.note_upload_end(clock);
+        }
+        ConnectionEvent::None
+    }
+
+    fn note_upload_end(&mut self, clock: &Clock) {
+        let is_written =
+            || !self.transport.has_unsent() && !matches!(&self.http, Http::Two(http) if http.has_unwritten());
+        if self.is_uploading && is_written() && net::has_sent_all(&self.transport.socket) {
+            self.is_uploading = false;
+            if let Some(request) = &mut self.request {
+                request.upload = request.sent.map(|sent| Nanos::from(clock.now()) - sent);
+            }
+        }
+    }
+
+    /// The time before which [`check_timeouts`](Self::check_timeouts) can find nothing, unless a read or a send
+    /// changes the connection.
+    pub fn next_check(&self, timeouts: &Timeouts, now: Nanos) -> Nanos {
+        let request = self.request.as_deref();
+        let own_limit = if self.is_setting_up() {
+            Some(CONNECT_TIMEOUT)
+        } else {
+            request.is_none().then_some(MAX_IDLE_TIME)
+        };
+        let holds_bytes =
+            request.is_some_and(|request| request.sent.is_some() && !request.prepared.head.is_empty());
+        let limits = [
+            own_limit.map(|limit| self.since + limit),
+            request.map(|request| request.deadline(timeouts)),
+            (holds_bytes || self.closed_at.is_some()).then_some(now),
+        ];
+        limits.into_iter().flatten().min().unwrap_or(now)
     }
 
     /// Ends a connection or a request that has taken too long.
@@ -219,7 +277,8 @@ impl Connection {
         if self.checks_since_send >= CHECKS_BEFORE_FREEING
             && now - sent > Nanos(self.connect_time.0.saturating_mul(4))
         {
-            (request.prepared.wire, self.was_idle) = (Vec::new(), false);
+            request.prepared.free_bytes();
+            self.was_idle = false;
         }
     }
 
@@ -281,6 +340,8 @@ impl Connection {
 
         let (hang_up, answered) = (request.wants_to_hang_up(), request.answered);
         let healthy = self.flush_frames() && !input.ended && !self.transport.has_unsent();
+        // A reply that ends before its request has left, such as a refusal, leaves the rest on the connection.
+        let healthy = healthy && !self.is_uploading;
         Ok(Read::Event(match whole {
             Ok(true) => {
                 ConnectionEvent::RequestEnded { end: RequestEnd::Body(Ending::Whole), reusable: healthy }
@@ -381,19 +442,23 @@ mod tests {
         fn connect() -> (Self, TcpStream) {
             let listener = TcpListener::bind("127.0.0.1:0").unwrap();
             let (stage, clock) = (stage_config(&listener.local_addr().unwrap().to_string()), Clock::start());
-            let connection = Connection::open(&stage.upstreams[0], 0, Nanos::ZERO).unwrap();
+            let connection = Connection::open(&stage.upstreams[0], 0, 0, Nanos::ZERO).unwrap();
             let (mut pair, (server, _)) = (Self { stage, clock, connection }, listener.accept().unwrap());
             assert!(matches!(pair.next_event(), ConnectionEvent::Connected));
             (pair, server)
         }
 
         fn send(&mut self) -> usize {
-            let session = Session::single(0, Step::new(Payload::text("Hi"), None));
+            self.send_text("Hi")
+        }
+
+        fn send_text(&mut self, text: &str) -> usize {
+            let session = Session::single(0, Step::new(Payload::text(text), None));
             let prepared = PreparedSession::new(&self.stage, session, &mut Default::default())
                 .unwrap()
                 .requests
                 .remove(0);
-            let len = prepared.wire.len();
+            let len = prepared.head.len() + prepared.body.len();
             self.connection.request = Some(InFlightRequest::new(prepared, &self.stage, Nanos::ZERO));
             self.connection.send(&self.stage.upstreams[0], &self.clock);
             len
@@ -471,9 +536,25 @@ mod tests {
         let later = Nanos::from(pair.clock.now()) + Nanos::from_millis(50_000);
         let kept = [(); CHECKS_BEFORE_FREEING as usize].map(|()| {
             pair.connection.check_timeouts(&pair.stage.timeouts, later);
-            !pair.connection.request.as_ref().unwrap().prepared.wire.is_empty()
+            !pair.connection.request.as_ref().unwrap().prepared.body.is_empty()
         });
         assert_eq!((kept, pair.connection.was_idle), ([true, true, true, true, false], false));
+    }
+
+    #[test]
+    fn an_upload_lasts_until_the_server_has_taken_the_body() {
+        let (mut pair, mut server) = Pair::connect();
+        let len = pair.send_text(&"x".repeat(20 << 20));
+        std::thread::sleep(Duration::from_millis(100));
+        assert!(pair.connection.is_uploading());
+        let served = std::thread::spawn(move || {
+            server.read_exact(&mut vec![0; len]).unwrap();
+            server.write_all(reply("", &[TOKEN, DONE].concat()).as_bytes()).unwrap();
+            server
+        });
+        let event = pair.next_event();
+        assert!(pair.connection.request.as_ref().unwrap().upload > Some(Nanos::from_millis(100)));
+        assert_eq!((pair.outcome(event), served.join().is_ok()), ((None, true), true));
     }
 
     #[test]

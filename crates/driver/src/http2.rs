@@ -41,6 +41,8 @@ pub(crate) struct Http2 {
     connection: Option<client::Connection<Pipe>>,
     sender: SendRequest<Bytes>,
     stream: Stream,
+    /// About how much of the request's body flow control still holds back.
+    unwritten: usize,
 }
 
 impl Http2 {
@@ -55,16 +57,17 @@ impl Http2 {
             return Err(io::Error::other("the HTTP/2 preface could not be written"));
         };
         let (sender, connection) = started.map_err(io::Error::other)?;
-        Ok(Self { pipe, connection: Some(connection), sender, stream: Stream::None })
+        Ok(Self { pipe, connection: Some(connection), sender, stream: Stream::None, unwritten: 0 })
     }
 
-    pub fn send(&mut self, upstream: &Upstream, ids: RequestIds<'_>, body: &[u8]) -> io::Result<()> {
+    pub fn send(&mut self, upstream: &Upstream, ids: RequestIds<'_>, body: Vec<u8>) -> io::Result<()> {
         let request = http::Request::post(&upstream.uri).header("content-length", body.len());
         let request = upstream.id_headers(ids).fold(request, |request, (name, id)| request.header(name, id));
         let mut request = request.body(()).map_err(io::Error::other)?;
         request.headers_mut().extend(upstream.headers.clone());
         let (reply, mut stream) = self.sender.send_request(request, false).map_err(io::Error::other)?;
-        stream.send_data(Bytes::copy_from_slice(body), true).map_err(io::Error::other)?;
+        self.unwritten = body.len();
+        stream.send_data(body.into(), true).map_err(io::Error::other)?;
         self.stream = Stream::Waiting(reply);
         Ok(())
     }
@@ -111,7 +114,13 @@ impl Http2 {
     /// The frames that are ready to be written.
     pub fn take_output(&mut self) -> Vec<u8> {
         self.poll_connection();
-        std::mem::take(&mut self.pipe.0.borrow_mut().1)
+        let output = std::mem::take(&mut self.pipe.0.borrow_mut().1);
+        self.unwritten = self.unwritten.saturating_sub(output.len());
+        output
+    }
+
+    pub fn has_unwritten(&self) -> bool {
+        self.unwritten > 0
     }
 
     pub fn is_closed(&self) -> bool {

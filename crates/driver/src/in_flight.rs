@@ -45,6 +45,8 @@ pub(crate) struct InFlightRequest {
     /// When the worker got it from the scheduler, which is before any wait for a connection.
     taken: Nanos,
     pub sent: Option<Nanos>,
+    /// From `sent` until its last byte left.
+    pub upload: Option<Nanos>,
     pub connect: Option<Nanos>,
     /// The latest read.
     pub arrival: Option<ReadTime>,
@@ -76,6 +78,7 @@ impl InFlightRequest {
             closed_at: None,
             taken: now,
             sent: None,
+            upload: None,
             connect: None,
             arrival: None,
             first_byte: None,
@@ -113,6 +116,20 @@ impl InFlightRequest {
     pub fn wants_to_hang_up(&self) -> bool {
         self.prepared.cancel_after_chunks.is_some_and(|after| self.chunks() >= after as usize)
             && !self.decoder.closed()
+    }
+
+    /// The API's closing event has come.
+    pub fn is_closed(&self) -> bool {
+        self.closed_at.is_some()
+    }
+
+    /// The time before which it cannot be [`overdue`](Self::overdue).
+    pub fn deadline(&self, timeouts: &Timeouts) -> Nanos {
+        let start = self.sent.unwrap_or(self.taken);
+        let idle = timeouts.idle.map(|idle| self.last_token.unwrap_or(start) + idle);
+        idle.into_iter()
+            .chain(self.closed_at.map(|at| at + TRAILER_TIMEOUT))
+            .fold(start + timeouts.request, Nanos::min)
     }
 
     /// The timeout that it has passed, if any. Keep-alive comments do not count as progress.
@@ -153,6 +170,7 @@ impl InFlightRequest {
             ended,
             connect,
             client_stall,
+            upload: self.upload,
             slot_wait: prepared.slot_wait,
             tool_calls: reply.tool_calls,
             ..RequestRecord::new(prepared.plan, prepared.due, outcome)
@@ -197,7 +215,7 @@ impl ReplyHandler for InFlightRequest {
         self.retry_after = retry.wait();
         self.answered = true;
         // It will not be sent again, so a long prompt need not stay in memory for the whole stream.
-        self.prepared.wire = Vec::new();
+        self.prepared.free_bytes();
     }
 
     fn body(&mut self, bytes: &[u8]) -> Result<(), Failure> {

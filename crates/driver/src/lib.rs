@@ -7,6 +7,7 @@ mod backoff;
 mod config;
 mod connection;
 mod control;
+mod deadlines;
 mod event;
 mod event_queue;
 mod feed;
@@ -22,6 +23,7 @@ mod scheduler;
 mod slots;
 mod stage;
 mod transport;
+mod upload_turns;
 mod upstream;
 mod worker;
 

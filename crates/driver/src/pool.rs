@@ -6,6 +6,7 @@ use mio::{Interest, Registry, Token};
 use record::Nanos;
 
 use crate::connection::Connection;
+use crate::deadlines::Deadlines;
 use crate::in_flight::InFlightRequest;
 use crate::upstream::Upstream;
 
@@ -31,12 +32,15 @@ pub(crate) struct Pool<'a> {
     vacated: Vec<usize>,
     spares: Vec<SpareConnections>,
     limit: usize,
+    /// The worker's index, and the number of workers.
+    worker: (usize, usize),
+    pub deadlines: Deadlines,
     /// How long the latest connection took to open.
     pub connect_time: Nanos,
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(upstreams: &'a [Upstream], registry: Registry, limit: usize) -> Self {
+    pub fn new(upstreams: &'a [Upstream], registry: Registry, limit: usize, worker: (usize, usize)) -> Self {
         let (connections, vacant, vacated, connect_time) = Default::default();
         Self {
             upstreams,
@@ -46,6 +50,8 @@ impl<'a> Pool<'a> {
             vacated,
             spares: vec![SpareConnections::default(); upstreams.len()],
             limit,
+            worker,
+            deadlines: Deadlines::default(),
             connect_time,
         }
     }
@@ -89,8 +95,10 @@ impl<'a> Pool<'a> {
             // Fail as the system's limit on open files would (EMFILE), but early enough to leave files for the results.
             return Err(io::Error::from_raw_os_error(24));
         }
-        let mut connection = Connection::open(&self.upstreams[replica], replica, now)?;
         let index = self.vacant.last().copied().unwrap_or(self.connections.len());
+        let number = index * self.worker.1 + self.worker.0;
+        let mut connection = Connection::open(&self.upstreams[replica], replica, number, now)?;
+        self.deadlines.set(index, now);
         let interest = Interest::READABLE | Interest::WRITABLE;
         self.registry.register(&mut connection.transport.socket, Token(index), interest)?;
         if self.vacant.pop().is_none() {
@@ -122,6 +130,7 @@ impl<'a> Pool<'a> {
         let replica = connection.replica;
         self.spares[replica].opening.retain(|&other| other != index);
         self.spares[replica].idle.push(index);
+        self.deadlines.set(index, now);
     }
 
     pub fn close(&mut self, index: usize, now: Nanos) {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use protocol::{EncodedFields, EncodedPrompt, Reply, Request};
+use protocol::{EncodedFields, EncodedPrompt, Reply, Request, Rope};
 use record::{ChunkKind, Nanos, Planned, ToolCalls};
 use session::{History, Payload, Progress, ReadyStep, Session, Step};
 
@@ -32,9 +32,11 @@ pub(crate) struct PreparedRequest {
     /// How many vectors or scores the reply must hold.
     pub expected_results: Option<u32>,
     pub id: String,
-    /// The whole HTTP/1.1 request, which ends in a body of `body_len` bytes.
-    pub wire: Vec<u8>,
-    pub body_len: usize,
+    /// Both are emptied once the request cannot have to be sent again.
+    pub head: Vec<u8>,
+    pub body: Rope,
+    /// About how much memory its own messages take.
+    pub payload_bytes: usize,
     /// Kept if a later step extends this one.
     pub prompt: Option<EncodedPrompt>,
     /// A later step also carries its reply.
@@ -115,7 +117,7 @@ impl PreparedSession {
     }
 
     pub fn bytes(&self) -> usize {
-        self.requests.iter().map(|request| request.wire.len()).sum::<usize>() + self.later_bytes
+        self.requests.iter().map(PreparedRequest::bytes).sum::<usize>() + self.later_bytes
     }
 }
 
@@ -186,8 +188,9 @@ impl PreparedRequest {
             format!("{}-{}-{}{}", stage.run_id, plan.stage, if plan.warmup { "w" } else { "" }, plan.index);
         let ids = RequestIds { request: &id, session: session.as_ref().map(|session| &*session.id) };
         Self {
-            wire: stage.upstreams[plan.replica as usize].request(ids, &body),
-            body_len: body.len(),
+            head: stage.upstreams[plan.replica as usize].request_head(ids, body.len()),
+            body,
+            payload_bytes: step.payload.bytes(),
             id,
             plan,
             due,
@@ -200,6 +203,15 @@ impl PreparedRequest {
             has_live_continuation: has_live_continuation && is_messages,
             session,
         }
+    }
+
+    /// About how much memory it takes, beside the history that it shares.
+    pub fn bytes(&self) -> usize {
+        self.head.len() + self.body.list_bytes() + self.payload_bytes
+    }
+
+    pub fn free_bytes(&mut self) {
+        (self.head, self.body) = Default::default();
     }
 
     pub fn ids(&self) -> RequestIds<'_> {
@@ -285,8 +297,7 @@ mod tests {
     }
 
     fn contents(request: &PreparedRequest) -> Vec<String> {
-        let body: Value =
-            serde_json::from_slice(&request.wire[request.wire.len() - request.body_len..]).unwrap();
+        let body: Value = serde_json::from_slice(&request.body.to_vec()).unwrap();
         let messages = body["messages"].as_array().unwrap();
         messages.iter().map(|message| message["content"].as_str().unwrap().to_owned()).collect()
     }
@@ -369,7 +380,7 @@ mod tests {
             PreparedSession::new(&stage, session, &mut FieldCache::default()).unwrap().requests.remove(0)
         };
         let route = |request: &PreparedRequest| {
-            let wire = str::from_utf8(&request.wire).unwrap();
+            let wire = str::from_utf8(&request.head).unwrap();
             let id = wire.lines().find_map(|line| line.strip_prefix("x-session-id: "));
             (id.map(str::to_owned), request.plan.replica)
         };

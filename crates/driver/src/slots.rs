@@ -64,7 +64,7 @@ impl Slots {
 }
 
 fn size(request: &PreparedRequest) -> usize {
-    size_of::<PreparedRequest>() + request.wire.len()
+    size_of::<PreparedRequest>() + request.bytes()
 }
 
 #[cfg(test)]
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     fn request() -> PreparedRequest {
-        PreparedRequest { wire: vec![0; 10_000], ..PreparedRequest::default() }
+        PreparedRequest { head: vec![0; 10_000], ..PreparedRequest::default() }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A socket with its proxy tunnel and TLS: plain bytes in and out, each read with its time of arrival.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::time::Duration;
 
 use mio::net::TcpStream;
@@ -68,12 +68,14 @@ pub(crate) struct Transport {
 }
 
 impl Transport {
-    pub fn open(upstream: &Upstream) -> io::Result<Self> {
+    /// `number` tells it from the other connections that are open at once.
+    pub fn open(upstream: &Upstream, number: usize) -> io::Result<Self> {
+        let (destination, source) = upstream.routes.of(number);
         let tls = upstream.tls.clone().map(|(config, name)| ClientConnection::new(config, name));
         let mut tls = tls.transpose().map_err(io::Error::other)?.map(Box::new);
         tls.iter_mut().for_each(|tls| tls.set_buffer_limit(None));
         Ok(Self {
-            socket: net::connect(upstream.address)?,
+            socket: net::connect(destination, source)?,
             tls,
             tunnel: upstream.tunnel.as_ref().map(|_| Vec::new()),
             connected: false,
@@ -139,6 +141,31 @@ impl Transport {
             tls.write_tls(&mut self.unsent)?;
         }
         Ok(())
+    }
+
+    /// Sends `slices` after anything that is queued, and returns what `now` gave just before the first write.
+    ///
+    /// Without TLS they are written from where they lie, and only what the socket does not take is copied.
+    pub fn send<T>(
+        &mut self,
+        mut slices: &mut [IoSlice<'_>],
+        now: impl FnOnce() -> T,
+    ) -> (T, io::Result<()>) {
+        if self.tls.is_some() || self.has_unsent() {
+            let queued = self.queue(&slices.iter().map(|slice| &**slice).collect::<Vec<_>>().concat());
+            return (now(), queued.and_then(|()| self.flush()));
+        }
+        let started = now();
+        while !slices.is_empty() {
+            match self.socket.write_vectored(slices) {
+                Ok(len) => IoSlice::advance_slices(&mut slices, len),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(error) => return (started, Err(error)),
+            }
+        }
+        slices.iter().for_each(|slice| self.unsent.extend_from_slice(slice));
+        net::set_quick_acks(&self.socket, self.quick_acks);
+        (started, Ok(()))
     }
 
     /// Writes what the socket will take. After an error, the rest is dropped.

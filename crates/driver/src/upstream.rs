@@ -1,16 +1,13 @@
 //! How to reach one route of one server: its address, encryption, proxy and request headers.
 
 use std::io::{self, Write};
-use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use net::{Endpoint, Proxy};
+use net::{Endpoint, Proxy, Routes};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 
-const ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
 const REQUEST_ID: &str = "x-request-id";
 /// The headers that each request sets itself, or that govern the connection.
 const RESERVED_HEADERS: [&str; 9] = [
@@ -47,7 +44,7 @@ pub struct UpstreamError {
 
 #[derive(Clone)]
 pub struct Upstream {
-    pub(crate) address: SocketAddr,
+    pub routes: Routes,
     pub(crate) tls: Option<(Arc<ClientConfig>, ServerName<'static>)>,
     /// The request that asks a proxy for a tunnel.
     pub(crate) tunnel: Option<Vec<u8>>,
@@ -72,7 +69,7 @@ impl Upstream {
     ) -> Result<Self, UpstreamError> {
         let hop = proxy.map_or(endpoint, |proxy| &proxy.endpoint);
         let fail = |cause| UpstreamError { host: hop.authority().to_owned(), cause };
-        let address = hop.resolve().and_then(|addresses| first_reachable(&addresses)).map_err(fail)?;
+        let routes = hop.resolve().and_then(|addresses| Routes::new(&addresses)).map_err(fail)?;
         let name = || {
             ServerName::try_from(endpoint.host().to_owned()).map_err(|error| fail(io::Error::other(error)))
         };
@@ -102,7 +99,7 @@ impl Upstream {
             target = endpoint.origin() + path;
         }
         let head = head("POST", &target, host, &all);
-        Ok(Self { address, tls, tunnel, quick_acks: true, session_header: None, uri, head, headers: all })
+        Ok(Self { routes, tls, tunnel, quick_acks: true, session_header: None, uri, head, headers: all })
     }
 
     /// The headers that carry `ids`, but for those that the user has set.
@@ -114,16 +111,15 @@ impl Upstream {
             .filter(|(name, _)| !self.headers.contains_key(*name))
     }
 
-    /// A whole HTTP/1.1 request.
-    pub(crate) fn request(&self, ids: RequestIds<'_>, body: &[u8]) -> Vec<u8> {
+    /// The head of an HTTP/1.1 request.
+    pub(crate) fn request_head(&self, ids: RequestIds<'_>, body_bytes: usize) -> Vec<u8> {
         let id_bytes: usize = self.id_headers(ids).map(|(name, id)| name.len() + id.len() + 4).sum();
-        let mut wire = Vec::with_capacity(self.head.len() + id_bytes + body.len() + 48);
+        let mut wire = Vec::with_capacity(self.head.len() + id_bytes + 48);
         wire.extend_from_slice(&self.head);
         for (name, id) in self.id_headers(ids) {
             write!(wire, "{name}: {id}\r\n").ok();
         }
-        write!(wire, "content-length: {}\r\n\r\n", body.len()).ok();
-        wire.extend_from_slice(body);
+        write!(wire, "content-length: {body_bytes}\r\n\r\n").ok();
         wire
     }
 }
@@ -134,21 +130,6 @@ fn head(method: &str, target: &str, host: &str, headers: &HeaderMap) -> Vec<u8> 
         head.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
     }
     head
-}
-
-/// `localhost` is often two addresses, of which the server listens on one.
-fn first_reachable(addresses: &[SocketAddr]) -> io::Result<SocketAddr> {
-    if let [only] = addresses {
-        return Ok(*only);
-    }
-    let mut last = io::Error::other("the name has no address");
-    for address in addresses {
-        match TcpStream::connect_timeout(address, ADDRESS_TIMEOUT) {
-            Ok(_) => return Ok(*address),
-            Err(error) => last = error,
-        }
-    }
-    Err(last)
 }
 
 #[cfg(test)]
@@ -167,14 +148,13 @@ mod tests {
     #[test]
     fn a_plain_request_through_a_proxy_names_the_whole_url() {
         let request =
-            String::from_utf8(through_proxy("http://gpu.invalid:8000").request(IDS, b"{}")).unwrap();
+            String::from_utf8(through_proxy("http://gpu.invalid:8000").request_head(IDS, 2)).unwrap();
         assert!(
             request.starts_with("POST http://gpu.invalid:8000/v1/x HTTP/1.1\r\nhost: gpu.invalid:8000\r\n")
         );
         assert!(
-            request.ends_with(
-                "proxy-authorization: Basic eDp5\r\nx-request-id: 7\r\ncontent-length: 2\r\n\r\n{}"
-            )
+            request
+                .ends_with("proxy-authorization: Basic eDp5\r\nx-request-id: 7\r\ncontent-length: 2\r\n\r\n")
         );
     }
 
@@ -183,6 +163,6 @@ mod tests {
         let upstream = through_proxy("https://gpu.invalid");
         let tunnel = "CONNECT gpu.invalid:443 HTTP/1.1\r\nhost: gpu.invalid:443\r\nproxy-authorization: Basic eDp5\r\n\r\n";
         assert_eq!(upstream.tunnel.as_deref(), Some(tunnel.as_bytes()));
-        assert!(!String::from_utf8(upstream.request(IDS, b"{}")).unwrap().contains("eDp5"));
+        assert!(!String::from_utf8(upstream.request_head(IDS, 2)).unwrap().contains("eDp5"));
     }
 }

@@ -20,6 +20,7 @@ use crate::pool::Pool;
 use crate::prepared::PreparedRequest;
 use crate::scheduler::{Action, Schedule, Scheduler};
 use crate::transport::Reader;
+use crate::upload_turns::{MIN_LARGE_BODY_BYTES, UploadTurns};
 
 const TIMER: Token = Token(usize::MAX);
 const MAX_POLL_EVENTS: usize = 1024;
@@ -78,6 +79,7 @@ pub(crate) struct Worker<'a> {
     scheduler: Scheduler<'a>,
     events: EventSender<'a>,
     pool: Pool<'a>,
+    uploads: UploadTurns<Box<InFlightRequest>>,
     reader: Reader,
     poll_delay: PollDelay,
     /// Connections that may hold more to read, though no event will say so.
@@ -100,7 +102,13 @@ impl<'a> Worker<'a> {
             shared,
             scheduler: Scheduler::new(&shared.schedule, index),
             events,
-            pool: Pool::new(&stage.upstreams, poll.registry().try_clone()?, max_connections),
+            pool: Pool::new(
+                &stage.upstreams,
+                poll.registry().try_clone()?,
+                max_connections,
+                (index, shared.schedule.workers),
+            ),
+            uploads: UploadTurns::default(),
             reader: Reader::new(shared.clock),
             poll_delay: PollDelay::new(shared.now()),
             read_again: Vec::new(),
@@ -149,6 +157,7 @@ impl<'a> Worker<'a> {
                 None => {}
             }
             let next_due = self.send_due();
+            let next_turn = self.start_uploads();
             let now = self.shared.now();
             if next_due.is_none() && self.scheduler.in_flight() == 0 {
                 return Ok(waited);
@@ -156,7 +165,7 @@ impl<'a> Worker<'a> {
             if now >= next_tick {
                 next_tick = now + MAX_POLL_WAIT;
                 self.reader.resync();
-                if next_due.is_some() {
+                if next_due.is_some() || next_turn.is_some() {
                     self.open_ahead(now);
                 }
             }
@@ -166,9 +175,10 @@ impl<'a> Worker<'a> {
                 continue;
             }
 
-            let deadline =
-                if self.read_again.is_empty() { next_due.unwrap_or(next_tick).min(next_tick) } else { now };
-            let delay = if poller.events.is_empty() {
+            let wanted = next_due.into_iter().chain(next_turn).fold(next_tick, Nanos::min);
+            let deadline = if self.read_again.is_empty() { wanted } else { now };
+            // Sleeping would hold up an upload, and hide when it ended.
+            let delay = if poller.events.is_empty() || self.uploads.connection().is_some() {
                 Nanos::ZERO
             } else {
                 self.poll_delay.length(now).min(deadline - now)
@@ -195,7 +205,12 @@ impl<'a> Worker<'a> {
             let now = self.shared.now();
             match self.scheduler.next(now) {
                 Action::Send(request) => {
-                    self.assign_connection(InFlightRequest::new(request, self.stage, now))
+                    let (bytes, request) =
+                        (request.body.len(), InFlightRequest::new(request, self.stage, now));
+                    match bytes < MIN_LARGE_BODY_BYTES {
+                        true => drop(self.assign_connection(request)),
+                        false => self.uploads.push(request, bytes),
+                    }
                 }
                 Action::Reject(request) => {
                     self.end_unsent(
@@ -212,23 +227,46 @@ impl<'a> Worker<'a> {
         Some(Nanos::ZERO)
     }
 
+    /// Starts the next large upload if its turn has come, and returns when to look again; `None` if none waits.
+    fn start_uploads(&mut self) -> Option<Nanos> {
+        let mut is_uploading =
+            |index| self.pool.get(index).is_some_and(|connection| connection.is_uploading());
+        if self.uploads.connection().is_some_and(|index| !is_uploading(index)) {
+            self.uploads.end();
+        }
+        if let Some((request, bytes)) = self.uploads.pop(self.shared.now())
+            && let Some(index) = self.assign_connection(request)
+            && self.pool.get(index).is_some_and(|connection| connection.is_uploading())
+        {
+            self.uploads.begin(index, bytes, self.shared.now());
+        }
+        self.uploads.next_turn()
+    }
+
     fn open_ahead(&mut self, now: Nanos) {
         let horizon = LOOK_AHEAD + Nanos(self.pool.connect_time.0.saturating_mul(3));
         let spares = if self.wants_spares { 1 + self.scheduler.in_flight() / 16 } else { 0 };
-        self.pool.open_ahead(self.scheduler.upcoming(now, horizon, spares), now);
+        self.pool.open_ahead(self.scheduler.upcoming(now, horizon, spares) + self.uploads.waiting(), now);
     }
 
     /// Gives a request a connection, and sends it. One that met a closed idle connection gets a new one.
-    fn assign_connection(&mut self, request: Box<InFlightRequest>) {
+    ///
+    /// Returns the connection, if it got one.
+    fn assign_connection(&mut self, request: Box<InFlightRequest>) -> Option<usize> {
         let (replica, now) = (request.prepared.plan.replica as usize, self.shared.now());
         match if request.resent { self.pool.open(replica, now) } else { self.pool.take(replica, now) } {
             Ok(index) => {
                 if let Some(connection) = self.pool.get(index) {
                     connection.request = Some(request);
                 }
+                self.pool.deadlines.set(index, now);
                 self.send(index);
+                Some(index)
             }
-            Err(error) => self.finish(*request, RequestEnd::Failed(connect_failure(&error))),
+            Err(error) => {
+                self.finish(*request, RequestEnd::Failed(connect_failure(&error)));
+                None
+            }
         }
     }
 
@@ -260,12 +298,15 @@ impl<'a> Worker<'a> {
             let (reader, poll_delay) = (&mut self.reader, &mut self.poll_delay);
             let mut context = ReadContext { reader, poll_delay, unread_since: self.unread_since };
             let event = connection.on_ready(readiness, &mut context, &self.shared.clock);
+            if connection.is_closing() {
+                self.pool.deadlines.set(index, self.unread_since);
+            }
             self.handle(index, event);
         }
     }
 
     fn check_timeouts(&mut self, is_idle: bool, now: Nanos) {
-        for index in self.pool.indexes() {
+        for index in self.pool.deadlines.take_due(now) {
             // What has arrived is read first, so that our own delay never times a request out.
             let mut event = self.timeout_of(index, now);
             if matches!(event, ConnectionEvent::RequestEnded { .. }) {
@@ -273,6 +314,9 @@ impl<'a> Worker<'a> {
                 event = self.timeout_of(index, now);
             }
             self.handle(index, event);
+            if let Some(time) = self.pool.get(index).map(|it| it.next_check(&self.stage.timeouts, now)) {
+                self.pool.deadlines.set(index, time);
+            }
         }
         if is_idle && self.scheduler.drain_has_timed_out(now) {
             let period = self.stage.timeouts.drain.duration();
@@ -301,6 +345,7 @@ impl<'a> Worker<'a> {
                 self.pool.connect_time = connection.connect_time;
                 // The read that ended the handshake may have left more in the socket.
                 self.read_again.push(index);
+                self.pool.deadlines.set(index, now);
                 if has_request { self.send(index) } else { self.pool.make_idle(index, now) }
             }
             ConnectionEvent::RequestEnded { end, reusable } => {
@@ -337,6 +382,7 @@ impl<'a> Worker<'a> {
     fn end_all(&mut self, end: &RequestEnd) {
         // These go first, or each request that ends would pass its slot to one of them.
         let (mut unsent, now) = (self.scheduler.take_unsent(), self.shared.now());
+        self.uploads.take_waiting().into_iter().for_each(|request| self.finish(*request, end.clone()));
         for index in self.pool.indexes() {
             self.handle(index, ConnectionEvent::RequestEnded { end: end.clone(), reusable: false });
         }

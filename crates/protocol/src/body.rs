@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::prompt::{EncodedField, EncodedPart, EncodedPrompt, Join, inside};
+use crate::rope::Rope;
 
 /// What differs from one request to the next.
 #[derive(Clone, Copy)]
@@ -23,9 +24,9 @@ pub struct EncodedFields {
     /// The user's values for those keys, which are merged in last.
     pub(crate) over_settings: Map<String, Value>,
     /// All other fields, as the inside of a JSON object.
-    pub(crate) json: Vec<u8>,
+    pub(crate) json: Rope,
     /// The same with a cache mark on the last tool, if there is one to mark.
-    pub(crate) marked_json: Option<Vec<u8>>,
+    pub(crate) marked_json: Option<Rope>,
     /// The tool definitions as the start of the prompt, for an API without tools.
     pub(crate) opening: EncodedPart,
     pub(crate) is_whole_request: bool,
@@ -40,9 +41,12 @@ impl EncodedFields {
     /// About how much memory they take.
     pub fn bytes(&self) -> usize {
         let opening: usize = self.opening.fields.iter().map(|field| field.json.len()).sum();
-        self.json.len() + self.marked_json.as_ref().map_or(0, Vec::len) + opening
+        self.json.len() + self.marked_json.as_ref().map_or(0, Rope::len) + opening
     }
 }
+
+/// Room for the prompt of a short request, which is copied.
+const USUAL_COPIED_BYTES: usize = 1100;
 
 /// Marks an item of a list as the end of a prefix that the server should cache.
 pub(crate) type MarkForCache = fn(&mut Value);
@@ -54,7 +58,7 @@ pub(crate) fn json_body(
     request: Request<'_>,
     extra: &Map<String, Value>,
     mark: Option<MarkForCache>,
-) -> Vec<u8> {
+) -> Rope {
     let Request { model, prompt, fields, .. } = request;
     let mut small = fields.under_settings.clone();
     settings.as_object().into_iter().for_each(|settings| merge(&mut small, settings));
@@ -63,58 +67,66 @@ pub(crate) fn json_body(
 
     let large = mark.and(fields.marked_json.as_ref()).unwrap_or(&fields.json);
     let parts = fields.opening.fields.iter().chain(prompt.fields());
-    let mut body = serde_json::to_vec(&small).unwrap_or_default();
-    // Remove the closing brace, so that more fields can be appended.
-    body.pop();
-    body.reserve(large.len() + parts.clone().map(|part| part.json.len() + 4).sum::<usize>() + 256);
-    let append = |body: &mut Vec<u8>, json: &[u8]| {
-        body.extend((body.len() > 1 && !json.is_empty()).then_some(b','));
-        body.extend_from_slice(json);
-    };
-    append(&mut body, large);
+    let (small, mut body) = (serde_json::to_vec(&small).unwrap_or_default(), Rope::default());
+    let prompt_bytes: usize = parts.clone().map(|part| part.json.len() + 16).sum();
+    body.reserve(small.len() + (large.len() + prompt_bytes).min(USUAL_COPIED_BYTES));
+    // Without the closing brace, so that more fields can be appended.
+    body.push(&small[..small.len().saturating_sub(1)]);
+    let separate = |body: &mut Rope| body.push(if body.len() > 1 { b"," } else { b"" });
+    if !large.is_empty() {
+        separate(&mut body);
+        body.append(large);
+    }
 
     let mut written: Vec<&str> = Vec::new();
     for &EncodedField { name, .. } in parts.clone() {
         if !written.contains(&name) && !extra.contains_key(name) {
             written.push(name);
-            append(&mut body, format!("\"{name}\":").as_bytes());
+            separate(&mut body);
+            body.push(format!("\"{name}\":").as_bytes());
             write_value(&mut body, &parts.clone().filter(|part| part.name == name).collect::<Vec<_>>(), mark);
         }
     }
-    body.push(b'}');
+    body.push(b"}");
     body
 }
 
 /// Writes the `parts` of one field: a string if all are text and none needs a mark, and otherwise a list.
-fn write_value(body: &mut Vec<u8>, parts: &[&EncodedField], mark: Option<MarkForCache>) {
-    let write_string = |body: &mut Vec<u8>, texts: &[&EncodedField]| {
+fn write_value(body: &mut Rope, parts: &[&EncodedField], mark: Option<MarkForCache>) {
+    let write_string = |body: &mut Rope, texts: &[&EncodedField]| {
         for (index, text) in texts.iter().enumerate() {
-            body.extend_from_slice(if index == 0 { b"\"" } else { Join::Text.separator() });
-            body.extend_from_slice(&text.json);
+            body.push(if index == 0 { b"\"" } else { Join::Text.separator() });
+            body.append(&text.json);
         }
-        body.push(b'"');
+        body.push(b"\"");
     };
     let is_text = |part: &&EncodedField| part.join == Join::Text;
     if parts.iter().all(is_text) && (mark.is_none() || parts.iter().all(|part| part.json.is_empty())) {
         return write_string(body, parts);
     }
-    let mut last_start = body.len();
-    for (index, run) in parts.chunk_by(|a, b| is_text(a) && is_text(b)).enumerate() {
-        body.push(if index == 0 { b'[' } else { b',' });
-        last_start = body.len();
+    let write_items = |body: &mut Rope, run: &[&EncodedField]| {
         if run.iter().all(is_text) {
-            body.extend_from_slice(br#"{"type":"text","text":"#);
+            body.push(br#"{"type":"text","text":"#);
             write_string(body, run);
-            body.push(b'}');
+            body.push(b"}");
         } else {
-            run.iter().for_each(|part| body.extend_from_slice(&part.json));
+            run.iter().for_each(|part| body.append(&part.json));
+        }
+    };
+    let mut runs = parts.chunk_by(|a, b| is_text(a) && is_text(b)).enumerate().peekable();
+    while let Some((index, run)) = runs.next() {
+        body.push(if index == 0 { b"[" } else { b"," });
+        let marked = mark.filter(|_| runs.peek().is_none()).and_then(|mark| {
+            let mut items = Rope::default();
+            write_items(&mut items, run);
+            with_last_marked(&items.to_vec(), mark)
+        });
+        match marked {
+            Some(marked) => body.push(inside(&marked)),
+            None => write_items(body, run),
         }
     }
-    if let Some(marked) = mark.and_then(|mark| with_last_marked(&body[last_start..], mark)) {
-        body.truncate(last_start);
-        body.extend_from_slice(inside(&marked));
-    }
-    body.push(b']');
+    body.push(b"]");
 }
 
 /// The list of `items`, which are JSON values with commas between them.

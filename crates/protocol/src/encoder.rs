@@ -14,6 +14,8 @@ use crate::history::{answer_calls, reply_as_message};
 use crate::options::{Field, Generation, RequestOptions};
 use crate::prompt::{EncodedPart, EncodedPrompt, OpenCall};
 use crate::reply::Reply;
+use crate::rope::Rope;
+use crate::shared_text;
 use crate::translation::Changes;
 
 /// A notice holds names from a file, which may be of any length.
@@ -83,7 +85,7 @@ impl Encoder {
             let key = format!("\"{}\"", Field::CacheControl.name());
             part.has_cache_mark |= api.mark_for_cache.is_some() && original.items.contains(&key);
         } else {
-            (api.write_message)(message, part);
+            shared_text::write_message(api.write_message, message, part);
         }
     }
 
@@ -135,7 +137,7 @@ impl Encoder {
     }
 
     /// The bytes of the request's body.
-    pub fn body(&self, request: Request<'_>) -> Vec<u8> {
+    pub fn body(&self, request: Request<'_>) -> Rope {
         let (api, options, fields) = (self.descriptor(), &self.options, request.fields);
         let default_temperature = (!fields.is_whole_request && !fields.has_temperature).then_some(0.0);
         let ignore_eos =

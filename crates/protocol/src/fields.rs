@@ -147,6 +147,7 @@ impl ResolvedFields {
         };
         if let Some(definitions) = self.definitions {
             (api.write_message)(&Message::new(Role::System, definitions), &mut encoded.opening);
+            encoded.opening.fields.iter_mut().for_each(|field| field.json.freeze());
         }
 
         let every_setting = Generation { cap: Some(1), temperature: Some(0.0), ignore_eos: Some(true) };
@@ -157,7 +158,7 @@ impl ResolvedFields {
         (encoded.over_settings, large_extra) = extra.clone().into_iter().partition(is_setting);
         merge(&mut large, &large_extra);
 
-        let serialize = |fields: &Map<_, _>| inside(&serde_json::to_vec(fields).unwrap_or_default()).to_vec();
+        let serialize = |fields: &Map<_, _>| inside(&serde_json::to_vec(fields).unwrap_or_default()).into();
         encoded.json = serialize(&large);
         if let Some(mark) = api.mark_for_cache.filter(|_| options.has(Field::CacheControl)) {
             let name = Field::CacheControl.name();

@@ -1,12 +1,14 @@
 //! A prompt as the bytes that it is sent as.
 //!
 //! A later step of a session repeats all of its history. Each message is encoded once, so a step encodes only what is
-//! new and copies the rest.
+//! new and shares the rest.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
+
+use crate::rope::Rope;
 
 /// How the values that several messages give to one field are joined.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,7 +33,7 @@ pub(crate) struct EncodedField {
     pub name: &'static str,
     pub join: Join,
     /// The values with their separators, but without the enclosing quotes or brackets.
-    pub json: Vec<u8>,
+    pub json: Rope,
 }
 
 /// A tool call of a live reply, which the next message has to answer.
@@ -55,13 +57,13 @@ impl EncodedPart {
     /// Adds `text` to the string in the field `name`.
     pub fn push_text(&mut self, name: &'static str, text: &str) {
         let quoted = serde_json::to_vec(text).unwrap_or_default();
-        self.next_value(name, Join::Text).extend_from_slice(inside(&quoted));
+        self.next_value(name, Join::Text).push(inside(&quoted));
     }
 
     /// Adds `item` to the list in the field `name`.
     pub fn push_item(&mut self, name: &'static str, item: impl Serialize) {
         // Writing strings, numbers and JSON values to memory cannot fail.
-        serde_json::to_writer(self.next_value(name, Join::List), &item).ok();
+        self.next_value(name, Join::List).push(&serde_json::to_vec(&item).unwrap_or_default());
     }
 
     /// Adds the JSON of a message as a log has it. Objects are items of the field `list`. A string or a list is the
@@ -69,22 +71,22 @@ impl EncodedPart {
     pub fn push_original(&mut self, json: &str, list: &'static str, system: Option<&'static str>) -> bool {
         let json = json.trim().as_bytes();
         match (json.first(), system) {
-            (Some(b'{'), _) => self.next_value(list, Join::List).extend_from_slice(json),
-            (Some(b'"'), Some(system)) => self.next_value(system, Join::Text).extend_from_slice(inside(json)),
+            (Some(b'{'), _) => self.next_value(list, Join::List).push(json),
+            (Some(b'"'), Some(system)) => self.next_value(system, Join::Text).push(inside(json)),
             (Some(b'['), Some(_)) if inside(json).trim_ascii().is_empty() => {}
-            (Some(b'['), Some(system)) => self.next_value(system, Join::List).extend_from_slice(inside(json)),
+            (Some(b'['), Some(system)) => self.next_value(system, Join::List).push(inside(json)),
             _ => return false,
         }
         true
     }
 
     /// The buffer of the field `name`, with a separator at its end if it already holds a value.
-    fn next_value(&mut self, name: &'static str, join: Join) -> &mut Vec<u8> {
+    pub fn next_value(&mut self, name: &'static str, join: Join) -> &mut Rope {
         let found = self.fields.iter().position(|field| (field.name, field.join) == (name, join));
         let index = found.unwrap_or(self.fields.len());
         match self.fields.get_mut(index) {
-            Some(field) => field.json.extend_from_slice(join.separator()),
-            None => self.fields.push(EncodedField { name, join, json: Vec::new() }),
+            Some(field) => field.json.push(join.separator()),
+            None => self.fields.push(EncodedField { name, join, json: Rope::default() }),
         }
         &mut self.fields[index].json
     }
@@ -100,7 +102,9 @@ pub(crate) fn inside(json: &[u8]) -> &[u8] {
 pub struct EncodedPrompt(Vec<Arc<EncodedPart>>);
 
 impl EncodedPrompt {
-    pub(crate) fn push(&mut self, part: EncodedPart) {
+    pub(crate) fn push(&mut self, mut part: EncodedPart) {
+        part.fields.iter_mut().for_each(|field| field.json.freeze());
+        part.fields.shrink_to_fit();
         self.0.push(Arc::new(part));
     }
 

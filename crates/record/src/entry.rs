@@ -9,6 +9,10 @@ use crate::{Exchange, Nanos, Planned, Scrape, ServerTiming, StageRecord};
 /// The journal stores fields and variants by name, in every type inside. Their order is free, a new field needs
 /// `#[serde(default)]` unless it is an `Option`, and a renamed one needs `#[serde(alias)]`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the large variant is the usual one, so a box would only add an allocation"
+)]
 pub enum Entry {
     /// A stage began or ended. The first such entry precedes the stage's other entries, and a later one
     /// replaces it.

@@ -200,6 +200,8 @@ pub struct RequestRecord {
     pub ended: Nanos,
     /// The part of `sent − due` that it waited for a `--max-in-flight` slot.
     pub slot_wait: Nanos,
+    /// From `sent` until its last byte had left the client; `None` if that never happened.
+    pub upload: Option<Nanos>,
     /// How long its connection took to set up, on the first request that used the connection.
     pub connect: Option<Nanos>,
     /// The longest time that the client was too busy to read, before a read that then held several token
@@ -243,6 +245,7 @@ impl RequestRecord {
             sent: None,
             ended: due,
             slot_wait: Nanos::ZERO,
+            upload: None,
             connect: None,
             client_stall: Nanos::ZERO,
             input_tokens: None,

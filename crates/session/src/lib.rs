@@ -9,9 +9,11 @@ mod graph;
 mod message;
 mod payload;
 mod progress;
+mod text;
 
 pub use fields::RequestFields;
 pub use graph::{Graph, GraphError, History, Session, Step};
 pub use message::{Image, Message, Original, Role, ToolCall, ToolResult};
 pub use payload::Payload;
 pub use progress::{Progress, ReadyStep};
+pub use text::{Block, Piece, Text};

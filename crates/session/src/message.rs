@@ -5,6 +5,8 @@ use std::sync::Arc;
 use record::{Api, words};
 use serde::{Deserialize, Serialize};
 
+use crate::text::Text;
+
 words! {
     /// Who wrote a message.
     Role {
@@ -40,7 +42,7 @@ pub struct ToolResult {
     /// The id and the name of the call that it answers. Most APIs need the id, and Ollama needs the name.
     pub call_id: String,
     pub name: String,
-    pub content: String,
+    pub content: Text,
 }
 
 /// A message as a log has it, with all that parsing loses: names, reasoning, signatures and cache marks.
@@ -58,7 +60,7 @@ pub struct Message {
     pub role: Role,
     /// The results of the calls in the message before. They come first, as every API requires.
     pub tool_results: Vec<ToolResult>,
-    pub text: String,
+    pub text: Text,
     pub images: Vec<Image>,
     pub tool_calls: Vec<ToolCall>,
     /// A request to the same API holds this in place of the parts.
@@ -67,7 +69,7 @@ pub struct Message {
 
 impl Message {
     /// A message that holds only text.
-    pub fn new(role: Role, text: impl Into<String>) -> Self {
+    pub fn new(role: Role, text: impl Into<Text>) -> Self {
         Self {
             role,
             tool_results: Vec::new(),
@@ -92,13 +94,24 @@ impl Message {
             Image::Url(url) => url,
         });
         let original = self.original.as_ref().map(|original| &*original.items);
-        self.texts().chain(images).chain(original).map(str::len).sum()
+        let calls = self.tool_calls.iter().map(|call| &*call.arguments);
+        let others = calls.chain(images).chain(original).map(str::len);
+        size_of::<Self>() + self.contents().map(Text::memory_bytes).chain(others).sum::<usize>()
+    }
+
+    /// Its results' contents, and its text.
+    pub fn contents(&self) -> impl Iterator<Item = &Text> {
+        self.tool_results.iter().map(|result| &result.content).chain([&self.text])
+    }
+
+    pub fn contents_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        self.tool_results.iter_mut().map(|result| &mut result.content).chain([&mut self.text])
     }
 
     /// The text of each of its parts, in order.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        let results = self.tool_results.iter().map(|result| &result.content);
-        let calls = self.tool_calls.iter().flat_map(|call| [&call.name, &call.arguments]);
-        results.chain(self.has_content().then_some(&self.text)).chain(calls).map(String::as_str)
+        let results = self.tool_results.iter().map(|result| &*result.content);
+        let calls = self.tool_calls.iter().flat_map(|call| [&*call.name, &*call.arguments]);
+        results.chain(self.has_content().then_some(&*self.text)).chain(calls)
     }
 }

@@ -1,6 +1,7 @@
 //! What one request asks about.
 
 use crate::message::{Message, Role};
+use crate::text::Text;
 
 /// The input of one step, without the history that it carries.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,7 +20,7 @@ pub enum Payload {
 
 impl Payload {
     /// One user message.
-    pub fn text(text: impl Into<String>) -> Self {
+    pub fn text(text: impl Into<Text>) -> Self {
         Self::Messages(vec![Message::new(Role::User, text)])
     }
 

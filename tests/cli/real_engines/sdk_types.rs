@@ -76,7 +76,7 @@ fn body(api: Api, fields: &RequestFields) -> Value {
     encoder.append(&mut prompt, &Payload::text("Sunny and warm"));
     let fields = &encoder.encode_fields(Some(fields));
     let request = Request { model: "m", prompt: &prompt, fields, max_tokens: Some(20), is_in_session: true };
-    serde_json::from_slice(&encoder.body(request)).unwrap()
+    serde_json::from_slice(&encoder.body(request).to_vec()).unwrap()
 }
 
 #[test]

@@ -119,6 +119,7 @@ pub(crate) struct Row {
     tool_call: PackedU32,
     slot_wait: PackedU32,
     connect: PackedU32,
+    upload: PackedU32,
     read_lag: PackedU32,
     /// The time that the request waited for the model to load, which its latencies leave out.
     pub model_load: PackedU32,
@@ -173,6 +174,7 @@ impl Row {
             ),
             slot_wait: PackedU32::from_duration(Some(request.slot_wait)),
             connect: PackedU32::from_duration(request.connect),
+            upload: PackedU32::from_duration(request.upload),
             read_lag: PackedU32::new(shape.read_lag_us),
             model_load: PackedU32::new(load.map(|ms| (ms * 1e3) as u32)),
             outcome,
@@ -244,6 +246,7 @@ impl Row {
             Metric::SendLag => Some((sent? - self.due).ms()),
             Metric::SlotWait => sent.and(self.slot_wait.ms()),
             Metric::Connect => self.connect.ms(),
+            Metric::Upload => self.upload.ms(),
             Metric::ReadLag => self.read_lag.ms(),
             Metric::InputTokens => self.input_tokens.float(),
             Metric::OutputTokens => self.output_tokens.float(),

@@ -107,6 +107,9 @@ pub struct StageSummary {
     pub slot_wait_ms: Option<Stat>,
     /// Set-up time, one value for each connection.
     pub connect_ms: Option<Stat>,
+    /// From a successful request's first byte to its last. It is a part of TTFT.
+    #[serde(default)]
+    pub upload_ms: Option<Stat>,
     /// Kernel arrival to read, the largest of each request.
     pub read_lag_ms: Option<Stat>,
 
@@ -180,6 +183,7 @@ fields! {
     SendLag => send_lag_ms,
     SlotWait => slot_wait_ms,
     Connect => connect_ms,
+    Upload => upload_ms,
     ReadLag => read_lag_ms,
     InputTokens => input_tokens,
     OutputTokens => output_tokens,

@@ -26,6 +26,8 @@ const SEND_DELAY: Tolerance = Tolerance { ms: 10.0, share: 0.05 };
 const LATE_SENDS_ONE_IN: u64 = 20;
 /// How long a closed loop's stream may be idle between requests, against the mean end-to-end time.
 const STREAM_IDLE: Tolerance = Tolerance { ms: 2.0, share: 0.05 };
+/// How much of the mean wait for a reply its upload may take.
+const UPLOAD: Tolerance = Tolerance { ms: 5.0, share: 0.1 };
 /// A timing thread is overloaded if it is busy for this share of a stage that lasts at least `MIN_BUSY_STAGE_S`.
 const MAX_BUSY_SHARE: f64 = 0.9;
 const MIN_BUSY_STAGE_S: f64 = 0.5;
@@ -164,6 +166,25 @@ fn resource_limits(Evidence { accumulator, .. }: &Evidence) -> Option<Symptom> {
     Some(Symptom::serious(format!(
         "{count} of its requests failed on its own limits, such as open files (see ulimit -n)"
     )))
+}
+
+pub(super) fn slow_upload(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
+    let (upload, (name, wait)) = (
+        stage.upload_ms?.mean,
+        stage.ttft_ms.map(|it| ("TTFT", it)).or(stage.e2e_ms.map(|it| ("end-to-end time", it)))?,
+    );
+    UPLOAD.is_exceeded(upload, wait.mean).then(|| {
+        Warning::new(
+            WarningCode::SlowUpload,
+            format!(
+                "Uploading the request took {} of the mean {name} of {}. That is the network's time, or the time until \
+                 the server read the request, and not the model's.",
+                ms(upload),
+                ms(wait.mean)
+            ),
+            "Run Tokometer closer to the server, or on a faster link, unless your users' link is the same.",
+        )
+    })
 }
 
 pub(super) fn unstreamed(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {

@@ -16,6 +16,7 @@ pub use types::{Level, Warning, WarningCode};
 /// Every check that needs no server metrics, the most serious first.
 const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     client::overloaded,
+    client::slow_upload,
     client::buffered_stream,
     client::unstreamed,
     tokens::tools_not_in_prompt,

@@ -27,7 +27,7 @@ fn text_of(
     let (mut prompt, fields) = (EncodedPrompt::default(), &encoder.encode_fields(fields));
     encoder.append(&mut prompt, &Payload::Messages(messages.into()));
     let request = Request { model: "m", prompt: &prompt, fields, max_tokens: Some(9), is_in_session };
-    String::from_utf8(encoder.body(request)).expect("UTF-8")
+    String::from_utf8(encoder.body(request).to_vec()).expect("UTF-8")
 }
 
 fn body_of(

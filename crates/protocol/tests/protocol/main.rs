@@ -6,5 +6,6 @@ mod fields;
 mod replies;
 mod requests;
 mod results;
+mod shared_text;
 mod support;
 mod tool_calls;

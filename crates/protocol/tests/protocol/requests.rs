@@ -15,7 +15,7 @@ fn body_of_steps(encoder: &Encoder, payloads: &[Payload]) -> Value {
         max_tokens: Some(2000),
         is_in_session: false,
     });
-    serde_json::from_slice(&body).expect("JSON")
+    serde_json::from_slice(&body.to_vec()).expect("JSON")
 }
 
 fn body(encoder: &Encoder, payload: &Payload) -> Value {

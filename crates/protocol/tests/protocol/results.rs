@@ -23,7 +23,7 @@ fn exchange(encoder: &Encoder, payload: &Payload, reply: Value) -> (Value, Resul
     decoder.feed(reply.to_string().as_bytes(), ReadTime::default()).expect("a small reply");
     let (reply, outcome) = decoder.finish(Ending::Whole);
     (
-        serde_json::from_slice(&body).expect("JSON"),
+        serde_json::from_slice(&body.to_vec()).expect("JSON"),
         outcome.map(|()| reply.usage.input).map_err(|failure| failure.kind),
     )
 }

@@ -13,7 +13,7 @@ use driver::StageConfig;
 use inspect::discovery::{input_limit, refresh_context};
 use inspect::engines::profile;
 use protocol::{Encoder, Think};
-use record::{Model, Nanos, Phase, PreflightFindings, RunInfo};
+use record::{Load, Model, Nanos, Phase, PreflightFindings, RunInfo};
 use session::Session;
 use workload::{ContextLimits, Lengths, PromptSizer};
 
@@ -127,10 +127,21 @@ impl Arm {
         settings
     }
 
-    /// Refuses a level whose requests do not fit the model.
+    /// Refuses a level whose requests do not fit the model, or whose connections do not fit the local ports.
     pub fn check_fit(&self, run: &RunContext<'_>, info: &RunInfo, level: &Level) -> Result<()> {
         let (workload, encoder) = (&run.checked.workload, &self.stage.encoder);
         let settings = self.workload_settings(run, info, level);
+        let streams =
+            if let Load::Concurrency(streams) = level.load { Some(streams) } else { level.max_in_flight };
+        let connections =
+            streams.map_or(0, |streams| run.checked.share(streams)).div_ceil(self.stage.upstreams.len());
+        let ports =
+            self.stage.upstreams.iter().map(|upstream| upstream.routes.max_connections()).min().unwrap_or(0);
+        require!(
+            connections <= ports,
+            "this machine has local ports for {ports} connections to one server, not {connections}; widen \
+             net.ipv4.ip_local_port_range, give it more addresses, or split the load with --shard"
+        );
         // Other servers of such an API do not enforce the smallest budget.
         let is_enforced = profile(self.server.target.engine).hosted && encoder.options.thinks();
         if let Some(budget) = encoder.descriptor().min_thinking_budget.filter(|_| is_enforced)

@@ -53,6 +53,7 @@ pub fn put(row: &mut RowWriter, seq: u64, exchange: &Exchange) {
     row.put("ended_ns", request.ended);
     row.put("slot_wait_ns", request.slot_wait);
     row.put("connect_ns", request.connect);
+    row.put("upload_ns", request.upload);
     row.put("client_stall_ns", request.client_stall);
     INPUT.put(row, request.input_tokens);
     OUTPUT.put(row, request.output_tokens);
@@ -90,6 +91,7 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
         sent: row.get("sent_ns")?,
         ended: row.get("ended_ns")?,
         slot_wait: row.get("slot_wait_ns")?,
+        upload: row.get("upload_ns")?,
         connect: row.get("connect_ns")?,
         client_stall: row.get("client_stall_ns")?,
         input_tokens: INPUT.get(row)?,

@@ -79,6 +79,7 @@ fn full() -> Exchange {
             ..plan(0)
         },
         slot_wait: Nanos(18),
+        upload: None,
         connect: Some(Nanos(19)),
         client_stall: Nanos(20),
         input_tokens: Some(Count { tokens: u32::MAX, source: TokenSource::Usage }),

@@ -145,10 +145,9 @@ fn clip_text(mut text: Arc<CountedText>, room: u32, tokenizer: Option<&Tokenizer
         for message in &mut messages {
             message.original = None;
             // A call's arguments stay whole, since a server refuses them as broken JSON.
-            let results = message.tool_results.iter_mut().map(|result| &mut result.content);
-            for text in results.chain([&mut message.text]) {
+            for text in message.contents_mut() {
                 let keep = text.len() as u64 * u64::from(room) / u64::from(tokens);
-                text.truncate(text.floor_char_boundary(keep as usize));
+                *text = text[..text.floor_char_boundary(keep as usize)].into();
             }
         }
         let shorter = CountedText::new(messages, Some(room));

@@ -218,6 +218,9 @@ impl<'a> JsonRows<'a> {
                 }
                 None => true,
             };
+            if is_cut {
+                check_json_values(rest).map_err(|what| ReadError::at_line(self.text.line(), what))?;
+            }
             if is_cut && self.text.extend_row()? {
                 continue;
             }

@@ -1,7 +1,7 @@
 //! Reads one item of a list of messages, in the form of any API, of ShareGPT or of OpenTelemetry.
 
 use serde_json::Value;
-use session::{Message, Role, ToolCall, ToolResult};
+use session::{Message, Role, Text, ToolCall, ToolResult};
 
 use super::fields::member;
 use super::images::{ImageLoader, from_base64};
@@ -93,7 +93,7 @@ impl ItemReader<'_> {
             }
         } else if let Some(legacy) = raw.word("functioncall").filter(|_| content.is_none()) {
             raw.mark_used(legacy);
-            (item.message.text, item.is_tool_as_text) = (legacy.value.to_string(), true);
+            (item.message.text, item.is_tool_as_text) = (legacy.value.to_string().into(), true);
         } else if content.is_none()
             && member(entry.value, &["content", "value", "text"]).is_none()
             && raw.unused().next().is_none()
@@ -152,7 +152,7 @@ impl ItemReader<'_> {
             }
             item.left_out.extend(raw.unused().map(|unused| unused.name.to_owned()));
         }
-        item.message.text = texts.join("\n");
+        item.message.text = texts.join("\n").into();
         Ok(())
     }
 
@@ -166,13 +166,13 @@ impl ItemReader<'_> {
             .into_iter()
             .find_map(|word| raw.take_word(word));
         let content = match content.map(|content| content.value) {
-            None => String::new(),
-            Some(Value::String(text)) => text.clone(),
+            None => Text::default(),
+            Some(Value::String(text)) => text.into(),
             Some(list @ Value::Array(parts)) if parts.iter().all(|part| part.get("type").is_some()) => {
                 self.read_content(entry.item(list), item)?;
                 std::mem::take(&mut item.message.text)
             }
-            Some(other) => other.to_string(),
+            Some(other) => other.to_string().into(),
         };
         item.message.tool_results.push(ToolResult {
             call_id: id.or(call.as_ref().map(|call| &*call.id)).unwrap_or_default().into(),

@@ -137,7 +137,7 @@ fn belongs_to(last: &Message, last_item: &Value, next: &Message, next_item: &Val
 
 fn merge(last: &mut Item, mut next: Item) {
     let separator = if last.message.text.is_empty() || next.message.text.is_empty() { "" } else { "\n" };
-    last.message.text.extend([separator, &next.message.text]);
+    last.message.text.push_str(&format!("{separator}{}", next.message.text));
     last.message.tool_results.append(&mut next.message.tool_results);
     last.message.tool_calls.append(&mut next.message.tool_calls);
     last.message.images.append(&mut next.message.images);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use record::Api;
 use serde_json::{Map, Value, json};
-use session::{RequestFields, ToolCall};
+use session::{RequestFields, Text, ToolCall};
 
 use crate::plan::Tools;
 use crate::random::{hash_bytes, hash_u64};
@@ -69,7 +69,7 @@ impl FieldCache {
         let count = tool_count(tokens);
         let words = self.sizer.words((tokens / count).saturating_sub(TOOL_SCHEMA_TOKENS));
         let define = |index: u32| {
-            let mut description = String::new();
+            let mut description = Text::default();
             let seed = PassageSeed { key: hash_bytes(self.key, b"tools"), serial: index.into() };
             self.sizer.corpus(Filler::Prose).write(&mut description, seed, words, false);
             let parameters =

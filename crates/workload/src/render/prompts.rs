@@ -1,6 +1,6 @@
 //! Generates the text or the token ids of one planned prompt.
 
-use session::{Message, Role};
+use session::{Message, Role, Text};
 
 use crate::plan::{PlannedPrompt, Segment, Sharing};
 use crate::random::{hash_bytes, hash_u64};
@@ -58,7 +58,7 @@ impl Prompts {
     /// The prompt as chat messages. Synthetic text that stands alone gets `role`.
     pub fn messages(&self, prompt: &PlannedPrompt, role: Role, filler: Filler) -> Vec<Message> {
         let sizer = &self.settings.sizer;
-        let mut text = String::new();
+        let mut text = Text::default();
         for segment in &prompt.segments {
             let ask_for_long_reply = segment.sharing == Sharing::Unique
                 && role == Role::User
@@ -75,13 +75,16 @@ impl Prompts {
             Some(SuppliedPrompt::Text(supplied_prompt)) => {
                 let mut messages = supplied_prompt.messages.clone();
                 if let Some(first) = messages.first_mut().filter(|_| !text.is_empty()) {
-                    (first.text, first.original) = (format!("{text}\n{}", first.text), None);
+                    text.push_str("\n");
+                    text.push_str(&first.text);
+                    (first.text, first.original) = (text, None);
                 }
                 return messages;
             }
             Some(SuppliedPrompt::Ids(ids)) if !ids.is_empty() => self.append_ids_as_text(&mut text, ids),
             _ => {}
         }
+        text.shrink_to_fit();
         vec![Message::new(role, text)]
     }
 
@@ -89,13 +92,13 @@ impl Prompts {
     ///
     /// The decoded text is used if it encodes back to as many tokens. Random ids do not, so they are hashed
     /// to words instead, which keeps both the length and any shared prefix.
-    fn append_ids_as_text(&self, text: &mut String, ids: &[u32]) {
+    fn append_ids_as_text(&self, text: &mut Text, ids: &[u32]) {
         let StageSettings { sizer, tokenizer, .. } = &self.settings;
         if let Some(tokenizer) = tokenizer.as_ref().filter(|_| text.is_empty())
             && let Some(decoded) = tokenizer.decode(ids)
             && tokenizer.count(&decoded) == Some(ids.len() as u32)
         {
-            return *text = decoded;
+            return *text = decoded.into();
         }
         let per_word = sizer.tokens_per_word().unwrap_or(1.0);
         let (mut state, mut consumed) = (0, 0);

@@ -1,6 +1,6 @@
 //! Turns a planned session into steps.
 
-use session::{History, Message, Payload, Role, Step, ToolResult};
+use session::{History, Message, Payload, Role, Step, Text, ToolResult};
 
 use super::fields::{FieldCache, synthetic_call};
 use super::prompts::{Prompts, joined};
@@ -103,6 +103,8 @@ impl Renderer {
         {
             let call = synthetic_call(turn.tools.as_ref(), key);
             let content = std::mem::take(&mut result.text);
+            result.tool_results.reserve_exact(1);
+            reply.tool_calls.reserve_exact(1);
             result.tool_results.push(ToolResult {
                 call_id: call.id.clone(),
                 name: call.name.clone(),
@@ -114,15 +116,23 @@ impl Renderer {
             && let Some(old) = earlier[reopened.turn as usize].payload.messages().get(reopened.index as usize)
         {
             let sizer = &self.prompts.settings.sizer;
-            let text = match reopened.kept_tokens < reopened.tokens {
-                true => sizer.corpus(filler).start_of(&old.text, sizer.words(reopened.kept_tokens)),
-                false => &old.text,
+            let bytes = match reopened.kept_tokens < reopened.tokens {
+                true => sizer
+                    .corpus(filler)
+                    .bytes_of_start(&old.text.to_string(), sizer.words(reopened.kept_tokens)),
+                false => old.text.len(),
             };
-            match reopened.is_continued {
-                true => messages[0].text = format!("{text} {}", messages[0].text),
-                false => messages.insert(0, Message::new(old.role, text)),
+            let mut text = Text::default();
+            text.push_start_of(&old.text, bytes);
+            if reopened.is_continued {
+                text.push_str(" ");
+                text.push_start_of(&messages[0].text, usize::MAX);
+                messages[0].text = text;
+            } else {
+                messages.insert(0, Message::new(old.role, text));
             }
         }
+        messages.shrink_to_fit();
         messages
     }
 }

@@ -3,6 +3,10 @@
 //! In this module a full stop, a comma or a line's end counts as a word. Every word is one token in common vocabularies, so
 //! a prompt's length is known without tokenizing it.
 
+use std::sync::Arc;
+
+use session::{Block, Text};
+
 use super::words;
 use crate::Filler;
 use crate::random::{Purpose, Random, hash_u64};
@@ -96,7 +100,7 @@ type TokenCounter<'a> = &'a dyn Fn(&str) -> Option<u32>;
 #[derive(Clone)]
 pub struct Corpus {
     filler: Filler,
-    text: String,
+    block: Arc<Block>,
     /// The byte offset of each word, including its leading space, and then the end of the text.
     starts: Vec<u32>,
     /// The index of each sentence's first word.
@@ -150,7 +154,7 @@ impl Corpus {
         let has_closing = adds_tokens(closing(filler), CLOSING_WORDS + 1) && adds_tokens(" Now", 1);
         let mut corpus = Self {
             filler,
-            text: String::new(),
+            block: Block::new(String::new()),
             starts: vec![],
             sentences: vec![],
             nouns,
@@ -158,11 +162,17 @@ impl Corpus {
             has_closing,
             words_per_mark: 1,
         };
-        let mut random = Random::new(0, Purpose::Corpus, 0);
+        let (mut text, mut random) = (String::new(), Random::new(0, Purpose::Corpus, 0));
         while corpus.starts.len() < CORPUS_WORDS + RUN_WORDS {
-            corpus.add_sentence(patterns[random.below(patterns.len() as u64) as usize], &lists, &mut random);
+            corpus.add_sentence(
+                &mut text,
+                patterns[random.below(patterns.len() as u64) as usize],
+                &lists,
+                &mut random,
+            );
         }
-        corpus.starts.push(corpus.text.len() as u32);
+        corpus.starts.push(text.len() as u32);
+        corpus.block = Block::new(text);
         corpus.sentences.retain(|&first| (first as usize) < CORPUS_WORDS);
         Some(corpus)
     }
@@ -171,7 +181,7 @@ impl Corpus {
     /// nothing.
     pub fn with_uncounted_punctuation(&self) -> Self {
         let is_word =
-            |start: &u32| self.text.as_bytes().get(*start as usize).is_none_or(|&byte| byte == b' ');
+            |start: &u32| self.block.text().as_bytes().get(*start as usize).is_none_or(|&byte| byte == b' ');
         let starts: Vec<_> = self.starts.iter().copied().filter(is_word).collect();
         let new_index = |&first: &u32| starts.partition_point(|&start| start < self.starts[first as usize]);
         let sentences = self.sentences.iter().map(new_index).filter(|first| first + RUN_WORDS < starts.len());
@@ -183,36 +193,41 @@ impl Corpus {
         }
     }
 
-    fn add_sentence(&mut self, pattern: &str, lists: &[(char, Vec<&str>)], random: &mut Random) {
+    fn add_sentence(
+        &mut self,
+        text: &mut String,
+        pattern: &str,
+        lists: &[(char, Vec<&str>)],
+        random: &mut Random,
+    ) {
         self.sentences.push(self.starts.len() as u32);
         for slot in pattern.split(' ') {
-            let above_mean_size = self.text.len() as f64 > self.starts.len() as f64 * BYTES_PER_WORD;
-            self.starts.push(self.text.len() as u32);
+            let above_mean_size = text.len() as f64 > self.starts.len() as f64 * BYTES_PER_WORD;
+            self.starts.push(text.len() as u32);
             let Some((_, list)) = lists.iter().find(|(name, _)| slot.starts_with(*name)) else {
                 if slot.len() > 1 || !slot.starts_with(MARKS) {
-                    self.text.push(' ');
+                    text.push(' ');
                 }
-                self.text.push_str(slot);
+                text.push_str(slot);
                 continue;
             };
             let [one, other] = [(); 2].map(|()| list[random.below(list.len() as u64) as usize]);
-            self.text.push(' ');
-            self.text.push_str(if (one.len() < other.len()) == above_mean_size { one } else { other });
+            text.push(' ');
+            text.push_str(if (one.len() < other.len()) == above_mean_size { one } else { other });
         }
     }
 
     /// Appends exactly `words` words of `seed`. With `ask_for_long_reply`, they end in [`closing`] if there is room.
-    pub fn write(&self, out: &mut String, seed: PassageSeed, words: usize, ask_for_long_reply: bool) {
+    pub fn write(&self, out: &mut Text, seed: PassageSeed, words: usize, ask_for_long_reply: bool) {
         let has_closing = ask_for_long_reply && self.has_closing && words >= MIN_WORDS_FOR_CLOSING;
         let mut remaining = if has_closing { words - CLOSING_WORDS - 2 * self.words_per_mark } else { words };
-        out.reserve(words * 6);
 
         let opening = remaining.min(OPENING_WORDS as usize);
         let choices = if out.is_empty() { self.openers.len() } else { self.nouns.len() };
         seed.picks(choices).take(opening).for_each(|pick| self.write_noun(out, pick));
         remaining -= opening;
         if remaining > 0 {
-            out.push('.');
+            out.push_str(".");
             remaining -= self.words_per_mark;
         }
         let mut state = hash_u64(seed.key, seed.serial);
@@ -223,21 +238,21 @@ impl Corpus {
             let full_run =
                 self.sentences.get(sentence + RUN_SENTENCES).map_or(RUN_WORDS, |&end| end as usize - first);
             let run = full_run.min(remaining);
-            out.push_str(&self.text[self.starts[first] as usize..self.starts[first + run] as usize]);
+            out.push_run(&self.block, self.starts[first] as usize..self.starts[first + run] as usize);
             remaining -= run;
         }
         if has_closing {
             // Two punctuation marks in a row would merge into one token.
-            match out.ends_with(|last: char| !last.is_ascii_alphabetic()) {
+            match out.last_char().is_some_and(|last| !last.is_ascii_alphabetic()) {
                 true => out.push_str(if self.words_per_mark > 0 { " Now" } else { "" }),
-                false => out.push('.'),
+                false => out.push_str("."),
             }
             out.push_str(closing(self.filler));
         }
     }
 
-    /// The first `words` words of a text that [`write`](Self::write) made.
-    pub fn start_of<'a>(&self, text: &'a str, words: usize) -> &'a str {
+    /// The size of the first `words` words of a text that [`write`](Self::write) made.
+    pub fn bytes_of_start(&self, text: &str, words: usize) -> usize {
         let bytes = text.as_bytes();
         let starts_word = |&at: &usize| match bytes[at] {
             b' ' => true,
@@ -245,33 +260,33 @@ impl Corpus {
                 self.words_per_mark > 0 && MARKS.contains(&byte.into()) && bytes[at - 1].is_ascii_alphabetic()
             }
         };
-        &text[..(1..text.len()).filter(starts_word).nth(words.saturating_sub(1)).unwrap_or(text.len())]
+        (1..text.len()).filter(starts_word).nth(words.saturating_sub(1)).unwrap_or(text.len())
     }
 
     /// A text of `words` words for calibration. Only its opening depends on `key`, and that always has the
     /// same size, so the result of calibration does not vary by chance.
     pub fn sample(&self, words: usize, key: u64) -> String {
         let opening = words.min(OPENING_WORDS as usize);
-        let mut text = String::new();
+        let mut text = Text::default();
         for attempt in 0.. {
-            text.clear();
+            text = Text::default();
             self.write(&mut text, PassageSeed { key: hash_u64(key, attempt), serial: 0 }, opening, false);
             if text.len() == SAMPLE_OPENING_BYTES || opening == words {
                 break;
             }
         }
         for done in (opening..words).step_by(CORPUS_WORDS) {
-            text.push_str(&self.text[..self.starts[CORPUS_WORDS.min(words - done)] as usize]);
+            text.push_str(&self.block.text()[..self.starts[CORPUS_WORDS.min(words - done)] as usize]);
         }
-        text
+        text.to_string()
     }
 
     /// Appends the noun that `pick` selects, with a capital if it starts the text.
-    pub fn write_noun(&self, out: &mut String, pick: usize) {
+    pub fn write_noun(&self, out: &mut Text, pick: usize) {
         if out.is_empty() {
             out.push_str(&self.openers[pick % self.openers.len()]);
         } else {
-            out.push(' ');
+            out.push_str(" ");
             out.push_str(self.nouns[pick % self.nouns.len()]);
         }
     }

@@ -53,7 +53,7 @@ impl PromptSizer {
     pub fn exact(tokenizer: &Tokenizer) -> Self {
         let count = |text: &str| tokenizer.count(text);
         let is_exact = |corpus: &Corpus| {
-            let mut text = String::new();
+            let mut text = session::Text::default();
             corpus.write(&mut text, PassageSeed { key: 0, serial: 0 }, 100, false);
             corpus.write(&mut text, PassageSeed { key: 1, serial: 0 }, 400, true);
             count(&text) == Some(500)

@@ -145,7 +145,7 @@ fn as_text(turn: &PlannedTurn, step: &Step, all_text: bool) -> Object {
     }
     let is_known = prompt.supplied_prompt.is_none() || prompt.supplied_tokens_exact;
     let text = match messages {
-        [only] if *only == Message::new(Role::User, &only.text) => ("prompt", Some(json!(only.text))),
+        [only] if *only == Message::new(Role::User, &*only.text) => ("prompt", Some(json!(only.text))),
         _ => ("messages", Some(items(messages, dialect))),
     };
     row.extend(object([text, ("input_tokens", is_known.then(|| json!(tokens)))]));
