@@ -44,6 +44,7 @@ class Job:
     input_tokens: int
     streams: int | None = None
     rate: int | None = None
+    agents: int | None = None
 
     @property
     def url(self) -> str:
@@ -76,6 +77,15 @@ def tokometer(j: Job) -> Steps:
     ]
     ttft = json.loads((j.out / "run/summary.json").read_text())["stages"][0]["ttft_ms"]
     yield ttft["mean"], ttft["p50"], ttft["p99"]
+
+
+def tokometer_agents(j: Job) -> Steps:
+    """With replies of 100 tokens and these pauses, a session takes a step about every 3.3 s."""
+    load = ["--preset", "coding-agent", "--concurrency", j.agents, "--mid-session", "--max-pause", "2s"]
+    yield [j.binary, "run", j.url, *load, "--output-tokens", j.tokens, "--duration", "20s", "--out", j.out / "run"]
+    stage = json.loads((j.out / "run/summary.json").read_text())["stages"][0]
+    j.requests = stage["requests"]["ok"]
+    yield stage["ttft_ms"]["mean"], stage["ttft_ms"]["p50"], stage["ttft_ms"]["p99"]
 
 
 def vllm_bench(j: Job) -> Steps:
@@ -203,7 +213,7 @@ def measure(name: str, binary: str, work: Path, tokenizer: str, **load: int) -> 
     assert server.stdout
     job = Job(binary, int(server.stdout.readline()), Path(tempfile.mkdtemp(dir=work)), tokenizer, **load)
     try:
-        steps = CLIENTS[name.partition("@")[0]](job)
+        steps = tokometer_agents(job) if job.agents else CLIENTS[name.partition("@")[0]](job)
         cpu, peak_mb = execute(next(steps), job.out, client_core)
         mean, p50, p99 = next(steps)
         connection = HTTPConnection("127.0.0.1", job.port)
@@ -232,6 +242,8 @@ def measure(name: str, binary: str, work: Path, tokenizer: str, **load: int) -> 
     if name.startswith("tokometer"):
         warnings = json.loads((job.out / "run/summary.json").read_text())["stages"][0]["warnings"]
         result["client_overloaded"] = any(warning["code"] == "client_overloaded" for warning in warnings)
+    if job.agents:
+        result |= {"requests": job.requests, "steps_per_s": (len(rows) - 1) / ((rows[-1][0] - rows[0][0]) / 1e9)}
     if job.rate:
         offsets = [(row[0] - rows[0][0]) / 1e6 - i * 1000 / job.rate for i, row in enumerate(rows)]
         centre = statistics.median(offsets)
@@ -253,6 +265,7 @@ def main() -> int:
     parser.add_argument("--rates", type=int, nargs="*", default=[300])
     parser.add_argument("--tokens", type=int, default=128, help="output tokens a request in the stream tests")
     parser.add_argument("--input-tokens", type=int, default=128, help="prompt tokens a request")
+    parser.add_argument("--agents", type=int, nargs="*", default=[], help="sessions of the coding-agent preset")
     parser.add_argument("--runs", type=int, default=1, help="report the median of this many runs")
     parser.add_argument("--tokenizer", default="openai-community/gpt2", help="a hub name or an absolute path")
     args = parser.parse_args()
@@ -269,9 +282,10 @@ def main() -> int:
         clients |= {name: os.path.abspath(path) for name, path in (c.split("=", 1) for c in args.clients)}
         loads = [{"streams": n, "requests": 4 * n, "tokens": args.tokens} for n in args.streams]
         loads += [{"rate": r, "requests": 8 * r, "tokens": 16} for r in args.rates]
+        loads += [{"agents": n, "requests": 0, "tokens": 100} for n in args.agents]
         for load in loads:
             for name, binary in clients.items():
-                if name == "floor" and "rate" in load:
+                if (name == "floor" and "rate" in load) or ("agents" in load and not name.startswith("tokometer")):
                     continue
                 load["input_tokens"] = args.input_tokens
                 result = medians([measure(name, binary, work, args.tokenizer, **load) for _ in range(args.runs)])

@@ -126,3 +126,31 @@ fn the_token_budget_starts_only_sessions_that_it_can_finish() {
     scratch.call(&format!("run {} {flags} --out run", sim.url)).says("token budget");
     assert_eq!(scratch.stage("run")["sessions"], json!({"planned": 2, "ok": 2, "failed": 0, "cancelled": 0}));
 }
+
+#[test]
+fn the_results_say_what_was_cut_from_a_session() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --context 13000 --cache-tokens unlimited");
+    scratch.write("weka.jsonl", weka_traces(2, 4, |_, _| 0.0));
+    // A session has six steps and needs twice the context. The second is cut to two steps.
+    let flags = "--workload weka.jsonl -c 1 -n 8 --output-tokens 3 --too-long scale";
+    scratch
+        .call(&format!("run {} {flags} --out run", sim.url))
+        .exits(0)
+        .says("shortened_requests")
+        .says("kept 49");
+    let stage = scratch.stage("run");
+    assert_eq!((&stage["session_ms"]["count"], &stage["session_path"]["steps"]), (&json!(1), &json!(6.0)));
+    let sessions = number(&stage["sessions_per_s"]) * number(&stage["duration_s"]);
+    assert!((sessions - 8.0 / 6.0).abs() < 1e-6, "{sessions}");
+}
+
+#[test]
+fn the_planned_hits_of_your_own_text_count_its_first_steps() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --cache-tokens unlimited");
+    let turn = |word: &str, count| json!({"prompt": format!("{word} ").repeat(count), "input_tokens": count, "output_tokens": 1});
+    scratch.write("w.jsonl", json!({"turns": [turn("one", 5000), turn("two", 50)]}).to_string());
+    scratch.call(&format!("run {} --workload w.jsonl --out run", sim.url)).exits(0);
+    assert_hits_are_as_planned(&scratch.stage("run"), 0.49);
+}

@@ -83,7 +83,7 @@ pub(crate) struct FollowUp {
 impl PreparedSession {
     /// `None` for a session without steps.
     pub fn new(stage: &StageConfig, session: Session, cache: &mut FieldCache) -> Option<Self> {
-        let Session { ordinal, key, first_index, due, class, adapter, steps } = session;
+        let Session { ordinal, key, first_index, due, class, adapter, shortening, steps } = session;
         let plan = Planned {
             stage: stage.index,
             index: first_index,
@@ -93,6 +93,7 @@ impl PreparedSession {
             turns: steps.len() as u32,
             class,
             adapter,
+            shortening,
             replica: replica_of(key.unwrap_or(ordinal), stage.upstreams.len() as u64),
             ..Planned::default()
         };

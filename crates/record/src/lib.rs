@@ -6,6 +6,7 @@ mod panic;
 mod plan;
 mod request;
 mod run;
+pub mod secret_names;
 mod server;
 mod target;
 mod text;

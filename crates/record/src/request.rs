@@ -129,6 +129,17 @@ pub struct Chunk {
     pub shared_read: bool,
 }
 
+/// How a session that is sent differs from the whole one that the workload holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shortening {
+    /// The steps before its first, if it starts in the middle.
+    pub skipped_turns: u32,
+    /// The steps after its last, for which the stage's count of requests or the model's context had no room.
+    pub dropped_turns: u32,
+    /// The share of its tokens that is left, if it was clipped or scaled to fit the context.
+    pub token_share: Option<f64>,
+}
+
 /// What was planned for a request. Planned lengths are never used in place of measured ones.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Planned {
@@ -175,6 +186,8 @@ pub struct Planned {
     /// Its history holds the reply that the server gave to the step that it extends.
     #[serde(default)]
     pub live_history: bool,
+    #[serde(default)]
+    pub shortening: Shortening,
 }
 
 /// The tool calls in one reply.

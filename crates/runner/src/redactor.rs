@@ -7,10 +7,10 @@ use net::Endpoint;
 use record::{Engine, Entry, Outcome, Planned, RunInfo, ServerTiming, StageRecord, Target};
 use serde_json::{Map, Value};
 
-use crate::secret_names::{
+use crate::secret_search;
+use record::secret_names::{
     has_key_prefix, is_credential, is_secret, is_unnamed_credential, looks_like_a_key,
 };
-use crate::secret_search;
 
 /// What stands in place of a secret.
 pub const HIDDEN: &str = "[hidden]";

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use record::Nanos;
+use record::{Nanos, Shortening};
 
 use crate::fields::RequestFields;
 use crate::payload::Payload;
@@ -24,6 +24,7 @@ pub struct Session {
     pub class: Option<Arc<str>>,
     /// The LoRA adapter to name in place of the model.
     pub adapter: Option<Arc<str>>,
+    pub shortening: Shortening,
     pub steps: Graph,
 }
 
@@ -37,6 +38,7 @@ impl Session {
             due: None,
             class: None,
             adapter: None,
+            shortening: Shortening::default(),
             steps: Graph::chain([step]),
         }
     }

@@ -16,7 +16,7 @@ mod turns;
 
 use std::collections::BTreeMap;
 
-use record::{Entry, Exchange, FORMAT, Load, LoadUnit, Nanos, RunInfo, StageRecord};
+use record::{Entry, Exchange, FORMAT, LoadUnit, Nanos, RunInfo, StageRecord};
 
 use self::accumulator::StageAccumulator;
 use crate::search::{Conclusion, StageTrial};
@@ -75,13 +75,7 @@ impl Analyzer {
         let stage = self.stages.entry(index).or_insert_with(|| StageState::new(&self.scratch));
         stage.server.push(entry);
         match entry {
-            Entry::Stage(record) => {
-                if let (Load::Concurrency(streams), true) = (record.plan.load, self.info.starts_mid_session())
-                {
-                    stage.client.sessions.partial_sessions = streams.into();
-                }
-                stage.record = Some(record.clone());
-            }
+            Entry::Stage(record) => stage.record = Some(record.clone()),
             Entry::Request(exchange) if !exchange.request.plan.warmup => stage.client.add(exchange),
             Entry::Scrape(scrape) => stage.first_scrape = stage.first_scrape.or(Some(scrape.at)),
             _ => {}

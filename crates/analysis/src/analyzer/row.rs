@@ -94,7 +94,7 @@ impl ChunkSpan {
     }
 }
 
-/// One request in at most 128 bytes.
+/// One request in at most 136 bytes.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub index: u64,
@@ -179,7 +179,7 @@ impl Row {
             model_load: PackedU32::new(load.map(|ms| (ms * 1e3) as u32)),
             outcome,
             class,
-            turn: turn_group(request.plan.turn),
+            turn: turn_group(request.plan.turn.saturating_add(request.plan.shortening.skipped_turns)),
             reasoning_hidden: shape.reasoning_hidden,
         }
     }
@@ -269,7 +269,7 @@ impl Row {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_request_is_kept_in_128_bytes() {
-        assert!(size_of::<super::Row>() <= 128, "{}", size_of::<super::Row>());
+    fn a_request_is_kept_in_136_bytes() {
+        assert!(size_of::<super::Row>() <= 136, "{}", size_of::<super::Row>());
     }
 }

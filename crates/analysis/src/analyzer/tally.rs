@@ -71,6 +71,8 @@ pub(crate) struct Tally {
     pub late_first_chunks: u64,
     pub late_first_chunks_ns: i128,
     pub longest_client_stall_ms: f64,
+    /// The millionths of their tokens that were left to requests which were made to fit the context, and their number.
+    pub shortened: Share,
     /// For requests without kernel timestamps: the sum of the client's stalls in microseconds, and their number.
     pub unstamped_stalls: Share,
 }
@@ -133,7 +135,13 @@ impl Tally {
                 *sources.entry(count.source).or_default() += 1;
             }
         }
-        if let (Some(shared), Some(input)) = (request.plan.shared_tokens, request.plan.input_tokens) {
+        if let Some(share) = request.plan.shortening.token_share {
+            self.shortened.add((share * 1e6) as u32, 1u8);
+        }
+        // What a session's own text shares with other sessions is not known. Leaving its first step out would make
+        // the planned rate that of the later steps alone.
+        let shared = request.plan.shared_tokens.or((request.plan.turns > 1).then_some(0));
+        if let (Some(shared), Some(input)) = (shared, request.plan.input_tokens) {
             self.planned_hits.add(shared, input);
         }
         match (request.cached_tokens, request.input_tokens) {

@@ -42,7 +42,7 @@ impl SessionLog {
         stage.load.unit = LoadUnit::Sessions;
         stage.sessions = Some(totals.sessions);
         stage.turns_not_sent = totals.turns_not_sent;
-        stage.sessions_per_s = stage.duration_s.map(|seconds| totals.sessions.ok as f64 / seconds);
+        stage.sessions_per_s = stage.duration_s.map(|seconds| totals.whole_sessions / seconds);
         stage.mean_open_sessions = totals.mean_open();
         stage.session_ms = sorted.stat();
         stage.intervals.extend(detail.estimates.add_distribution(Figure::SessionTime, &in_order, &sorted));

@@ -25,8 +25,6 @@ pub(crate) struct SessionLog {
     pub(super) block_size: BlockSize,
     pub(super) last_start: Option<Nanos>,
     pub(super) last_send: Option<Nanos>,
-    /// The sessions with a lower ordinal began at a later step, so their time is not that of a whole session.
-    pub partial_sessions: u64,
     /// The highest step that came due, from 0.
     pub last_turn: u32,
     /// The sum of the planned pauses.
@@ -43,7 +41,7 @@ impl SessionLog {
         let (plan, step) = (&request.plan, Step::new(request, row, shape));
         self.last_send = self.last_send.max(step.sent);
         self.last_start = self.last_start.max(step.sent.filter(|_| step.turn == 0));
-        self.last_turn = self.last_turn.max(step.turn);
+        self.last_turn = self.last_turn.max(step.turn.saturating_add(plan.shortening.skipped_turns));
         self.planned_pauses = self.planned_pauses + plan.pause;
         if plan.turns <= 1 {
             let is_timed = self.is_timed(Session(&[step]));
@@ -58,7 +56,7 @@ impl SessionLog {
 
     /// Whether a session ran successfully from its first step to its last.
     pub(super) fn is_timed(&self, session: Session) -> bool {
-        session.ending() == Ending::Ok && session.0.iter().all(|step| step.session >= self.partial_sessions)
+        session.ending() == Ending::Ok && session.0.iter().all(|step| step.missing_turns == 0)
     }
 
     /// Whether any session has more than one step.

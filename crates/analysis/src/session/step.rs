@@ -11,6 +11,8 @@ pub(super) struct Step {
     pub session: u64,
     pub turn: u32,
     pub turns: u32,
+    /// The steps of the whole session that were never planned, before its first and after its last.
+    pub missing_turns: u32,
     pub agent: u32,
     /// Of the steps that it waited for, the one that ended last. Until its session is put together, any of them.
     pub waited_for: Option<u32>,
@@ -58,6 +60,7 @@ impl Step {
             session: plan.conversation,
             turn: plan.turn,
             turns: plan.turns,
+            missing_turns: plan.shortening.skipped_turns.saturating_add(plan.shortening.dropped_turns),
             agent: plan.agent,
             waited_for: plan.waits_for.last().copied(),
             extends: plan.extends,

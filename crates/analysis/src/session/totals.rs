@@ -28,6 +28,8 @@ impl SessionPace {
 pub(super) struct Totals {
     pub sessions: Sessions,
     pub turns_not_sent: u64,
+    /// The successful sessions, of which a shortened one counts for the share of its steps that it had.
+    pub whole_sessions: f64,
     pub path: PathSums,
     pub pauses: Pauses,
     planned_steps: f64,
@@ -46,6 +48,10 @@ impl Totals {
             Ending::Ok => self.sessions.ok += 1,
             Ending::Failed => self.sessions.failed += 1,
             Ending::Cancelled | Ending::CutOff => self.sessions.cancelled += 1,
+        }
+        if let (Ending::Ok, Some(step)) = (ending, session.0.first()) {
+            let steps = session.0.len() as f64;
+            self.whole_sessions += steps / (steps + f64::from(step.missing_turns));
         }
         match ending {
             Ending::Ok if is_timed => self.path.add(session),

@@ -21,6 +21,7 @@ const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     client::unstreamed,
     tokens::tools_not_in_prompt,
     tokens::prompt_truncated,
+    sessions::shortened_requests,
     load::rate_limited,
     load::rate_not_reached,
     load::stopped_early,

@@ -3,10 +3,30 @@
 use super::{Evidence, Warning, WarningCode};
 use crate::Metric;
 use crate::analyzer::tally::MAX_BUFFERED_SHARE;
+use crate::wording::percent;
 
 /// The share of sessions that may be left unfinished without a note, and without a warning.
 const UNFINISHED_SHARE_NOTE: f64 = 0.1;
 const UNFINISHED_SHARE_WARNING: f64 = 0.3;
+
+/// The mean share of a request's tokens that fitting the context may take away without a warning.
+const SHORTENED_SHARE_WARNING: f64 = 0.02;
+
+pub(super) fn shortened_requests(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
+    let shortened = accumulator.tally.shortened;
+    let (count, left, all) =
+        (shortened.whole, shortened.part.checked_div(shortened.whole)? as f64 / 1e6, stage.requests.ok);
+    let warning = Warning::new(
+        WarningCode::ShortenedRequests,
+        format!(
+            "{count} of {all} requests were clipped or scaled to fit the model's context. Their sessions kept {} of \
+             their tokens on average, so these are the figures of a lighter workload.",
+            percent(left)
+        ),
+        "Serve the model with a longer context, or state this share with the results.",
+    );
+    Some(warning.note_unless((1.0 - left) * count as f64 > SHORTENED_SHARE_WARNING * all as f64))
+}
 
 pub(super) fn sessions_cut_off(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
     let sessions = stage.sessions?;

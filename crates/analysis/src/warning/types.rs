@@ -39,6 +39,7 @@ words! {
         SessionsCutOff = "sessions_cut_off",
         TooFewSessions = "too_few_sessions",
         HeldToolCalls = "held_tool_calls",
+        ShortenedRequests = "shortened_requests",
         SlowUpload = "slow_upload",
         ShortTrials = "short_trials",
         ToolsNotInPrompt = "tools_not_in_prompt",

@@ -167,9 +167,12 @@ fn sessions_that_a_timed_stage_cut_off_are_cancelled_and_named_once_they_are_man
 
 #[test]
 fn sessions_that_began_at_a_later_step_succeed_but_have_no_time() {
-    let steps = chain(0, 0.0, 1, 1).chain(chain(1, 0.0, 2, 2)).chain(chain(2, 200.0, 4, 4));
-    let run = TestRun::of(Load::Concurrency(2), steps);
-    let stage = run.set(|info| drop(info.settings.insert("mid-session".into(), true.into()))).stage();
+    let steps =
+        chain(0, 0.0, 1, 1).chain(chain(1, 0.0, 2, 2)).chain(chain(2, 200.0, 4, 4)).map(|mut step| {
+            step.request.plan.shortening.skipped_turns = 4 - step.request.plan.turns;
+            step
+        });
+    let stage = TestRun::of(Load::Concurrency(2), steps).stage();
     let time = stage.session_ms.unwrap();
     assert_eq!((stage.sessions.unwrap().ok, time.count, time.mean), (3, 1, 3200.0));
     assert_eq!(stage.session_path.unwrap().steps, 4.0);
@@ -393,4 +396,22 @@ fn links_that_no_run_could_record_do_no_harm() {
     (steps[0].request.plan.waits_for, steps[0].request.plan.extends) = (vec![0, 3, 99], Some(3));
     (steps[1].request.plan.turn, steps[2].request.plan.turns) = (u32::MAX, 2);
     validate(&json!(TestRun::of(ONE_STREAM, steps).analyse().summary));
+}
+
+#[test]
+fn a_slow_upload_and_shortened_requests_are_named_only_where_they_matter() {
+    let stage = |upload_ms: f64, token_share| {
+        let steps = (0..40).flat_map(|session| chain(session, 0.0, 1, 1)).map(|mut step| {
+            (step.request.upload, step.request.plan.shortening.token_share) =
+                (Some(ms(upload_ms)), token_share);
+            step
+        });
+        TestRun::of(Load::Concurrency(40), steps).stage()
+    };
+    let levels =
+        |stage| [WarningCode::SlowUpload, WarningCode::ShortenedRequests].map(|code| level_of(&stage, code));
+    assert_eq!(stage(90.0, None).upload_ms.unwrap().mean, 90.0);
+    assert_eq!(levels(stage(1.0, None)), [None, None]);
+    assert_eq!(levels(stage(1.0, Some(0.99))), [None, Some(Level::Note)]);
+    assert_eq!(levels(stage(90.0, Some(0.5))), [Some(Level::Warning); 2]);
 }

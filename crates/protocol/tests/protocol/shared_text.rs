@@ -40,5 +40,5 @@ fn every_api_sends_shared_runs_as_it_sends_a_copy() {
             .collect::<Vec<_>>()
     };
     let all = addresses();
-    assert_eq!(all, [all[0], all[1]].repeat(3), "each of the three texts is the same two runs");
+    assert_eq!(all, [all[0], all[1]].repeat(4), "each of the four texts is the same two runs");
 }

@@ -171,7 +171,9 @@ fn after_reply(calls: &[ToolCall], next: Message) -> Vec<Value> {
     let fields = &encoder.encode_fields(None);
     let body =
         encoder.body(Request { model: "m", prompt: &prompt, fields, max_tokens: None, is_in_session: true });
-    serde_json::from_slice::<Value>(&body).expect("JSON")["messages"].as_array().expect("a list")[1..].into()
+    serde_json::from_slice::<Value>(&body.to_vec()).expect("JSON")["messages"].as_array().expect("a list")
+        [1..]
+        .into()
 }
 
 fn result(id: &str, content: &str) -> Value {

@@ -144,6 +144,7 @@ fn a_newer_format_and_another_file_are_refused() {
 
 /// `Entry` as a later version might have it, with a new variant first and a new field in the middle of `Sent`.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "it mirrors `Entry`")]
 enum LaterEntry {
     Pause {
         at: Nanos,
@@ -181,7 +182,7 @@ fn a_new_field_of_a_request_record_reads_both_ways() {
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct LaterRequest {
         #[serde(default)]
-        upload: Option<Nanos>,
+        download: Option<Nanos>,
         #[serde(flatten)]
         today: RequestRecord,
     }
@@ -194,7 +195,7 @@ fn a_new_field_of_a_request_record_reads_both_ways() {
     let today = RequestRecord::new(Planned::default(), Nanos(5), Outcome::Ok);
 
     let later = LaterExchange {
-        request: LaterRequest { upload: Some(Nanos(6)), today: today.clone() },
+        request: LaterRequest { download: Some(Nanos(6)), today: today.clone() },
         chunks: PackedChunks::pack(&chunks).unwrap(),
     };
     let expected = (vec![request(chunks.clone())], Loss::default());
@@ -202,7 +203,7 @@ fn a_new_field_of_a_request_record_reads_both_ways() {
 
     let (_, bytes) = body::encode(&request(chunks.clone())).unwrap();
     let later: LaterExchange = body::from_named(&bytes).unwrap();
-    assert_eq!(later.request, LaterRequest { upload: None, today });
+    assert_eq!(later.request, LaterRequest { download: None, today });
     assert_eq!(later.chunks.unpack(), Some(chunks));
 }
 

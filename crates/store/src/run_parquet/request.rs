@@ -155,6 +155,9 @@ fn put_plan(row: &mut RowWriter, plan: &Planned) {
     row.put("pause_cut_ns", plan.pause_cut);
     row.put("agent", plan.agent);
     row.put("live_history", plan.live_history);
+    row.put("skipped_turns", plan.shortening.skipped_turns);
+    row.put("dropped_turns", plan.shortening.dropped_turns);
+    row.put("token_share", plan.shortening.token_share);
 }
 
 fn get_plan(row: &Row) -> Result<Planned> {
@@ -182,5 +185,10 @@ fn get_plan(row: &Row) -> Result<Planned> {
         pause_cut: row.get::<Option<_>>("pause_cut_ns")?.unwrap_or_default(),
         agent: row.get::<Option<_>>("agent")?.unwrap_or_default(),
         live_history: row.get::<Option<_>>("live_history")?.unwrap_or_default(),
+        shortening: record::Shortening {
+            skipped_turns: row.get::<Option<_>>("skipped_turns")?.unwrap_or_default(),
+            dropped_turns: row.get::<Option<_>>("dropped_turns")?.unwrap_or_default(),
+            token_share: row.get("token_share")?,
+        },
     })
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use arrow_schema::{DataType, Field};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use record::{Entry, Nanos, ToolCalls};
+use record::{Entry, Nanos, Shortening, ToolCalls};
 use tempfile::{TempDir, tempdir};
 use tokometer_store::Records;
 
@@ -20,15 +20,19 @@ const ADDED_COLUMNS: &[(usize, &str, DataType)] = &[
     (18, "pause_cut_ns", DataType::Int64),
     (19, "agent", DataType::Int64),
     (20, "live_history", DataType::Boolean),
-    (25, "ttfo_ms", DataType::Float64),
-    (26, "tpot_ms", DataType::Float64),
-    (28, "longest_stall_ms", DataType::Float64),
-    (46, "choices", DataType::Int64),
-    (47, "unstreamed_tokens", DataType::Int64),
-    (48, "idle_gap_ns", DataType::Int64),
-    (49, "tool_calls", DataType::Int64),
-    (50, "tool_calls_parsed", DataType::Int64),
-    (51, "first_tool_call_ns", DataType::Int64),
+    (21, "skipped_turns", DataType::Int64),
+    (22, "dropped_turns", DataType::Int64),
+    (23, "token_share", DataType::Float64),
+    (28, "ttfo_ms", DataType::Float64),
+    (29, "tpot_ms", DataType::Float64),
+    (31, "longest_stall_ms", DataType::Float64),
+    (39, "upload_ns", DataType::Int64),
+    (50, "choices", DataType::Int64),
+    (51, "unstreamed_tokens", DataType::Int64),
+    (52, "idle_gap_ns", DataType::Int64),
+    (53, "tool_calls", DataType::Int64),
+    (54, "tool_calls_parsed", DataType::Int64),
+    (55, "first_tool_call_ns", DataType::Int64),
 ];
 
 fn sealed(entries: &[Entry]) -> TempDir {
@@ -67,7 +71,9 @@ fn added_columns_read_back() {
     request.unstreamed_tokens = 33;
     request.idle_gap = Some(Nanos(34));
     request.tool_calls = Some(ToolCalls { count: 36, parsed: 35, first_whole: Some(Nanos(37)) });
+    request.upload = Some(Nanos(42));
     let plan = &mut request.plan;
+    plan.shortening = Shortening { skipped_turns: 43, dropped_turns: 44, token_share: Some(0.45) };
     (plan.waits_for, plan.extends, plan.agent, plan.live_history) = (vec![0, 38], Some(38), 39, true);
     (plan.pause, plan.pause_cut) = (Nanos(40), Nanos(41));
     let entries = [Entry::Request(exchange)];

@@ -96,6 +96,7 @@ impl ClassPlanner {
             base_model: row.adapter == Some(Adapter::Base),
             filler: spec.filler.or(row.filler),
             api: row.api,
+            whole_turns: turns.len(),
             turns,
             ..PlannedSession::default()
         }

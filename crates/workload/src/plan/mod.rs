@@ -103,7 +103,7 @@ impl Plan {
             let mut planned = planner.next_session(self.single_pass);
             let context = self.settings.context.filter(|_| !self.lengths_only);
             if let Some(context) = context.filter(|&context| !context::fits(&planned, context)) {
-                let tokenizer = self.settings.tokenizer.as_deref();
+                let (tokenizer, whole) = (self.settings.tokenizer.as_deref(), planned.tokens());
                 match planner.class.spec.too_long {
                     Some(TooLong::Skip) => continue,
                     // Without `--too-long` the context check has passed, so this is a rare draw that its sample
@@ -112,6 +112,8 @@ impl Plan {
                     Some(TooLong::Scale) => context::scale(&mut planned, context, tokenizer),
                     Some(TooLong::Send) => {}
                 }
+                planned.token_share =
+                    Some(planned.tokens() as f64 / whole as f64).filter(|&share| share < 1.0);
             }
             if self.sessions_planned < self.settings.mid_sessions {
                 planner.start_in_the_middle(&mut planned);

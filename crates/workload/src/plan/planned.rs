@@ -32,9 +32,20 @@ pub struct PlannedSession {
     pub turns: Vec<PlannedTurn>,
     /// How many of the first turns only make the history of a session that starts in the middle.
     pub skipped: usize,
+    /// How many turns it had before any was dropped from its end.
+    pub whole_turns: usize,
+    /// The share of its tokens that is left, if it was made to fit the context.
+    pub token_share: Option<f64>,
 }
 
 impl PlannedSession {
+    /// The input and output tokens of all its turns, with their histories.
+    pub fn tokens(&self) -> u64 {
+        let of_turn =
+            |turn: &PlannedTurn| [turn.history, turn.tokens(), turn.output.unwrap_or(0)].map(u64::from);
+        self.turns.iter().flat_map(of_turn).sum()
+    }
+
     pub fn sent_turns(&self) -> &[PlannedTurn] {
         &self.turns[self.skipped..]
     }

@@ -49,6 +49,11 @@ impl FieldMap {
         self.0.iter().any(|mapping| FieldName::of(&mapping.key).field == field)
     }
 
+    /// Whether a mapping gives a prompt or its length.
+    pub fn gives_prompt(&self) -> bool {
+        self.0.iter().any(|mapping| is_prompt(&mapping.key))
+    }
+
     /// The fields that a table's column holds. A whole request counts as its messages.
     pub fn names_in_column(&self, column: &str) -> impl Iterator<Item = FieldName> {
         let mapped = self.0.iter().filter(move |mapping| rest_of_path(&mapping.path, column).is_some());
@@ -75,8 +80,7 @@ impl FieldMap {
             return None;
         }
         // A mapping to a prompt or to its length replaces every other form of the prompt.
-        let is_prompt = |name: &str| name == "body" || FieldName::of(name).field.gives_prompt();
-        let gives_prompt = self.0.iter().any(|mapping| is_prompt(&mapping.key));
+        let gives_prompt = self.gives_prompt();
         for (name, value) in row {
             let field = FieldName::of(name).field;
             let is_replaced = (field != Field::Other && self.gives(field))
@@ -100,6 +104,10 @@ impl FieldMap {
             None => Ok(()),
         }
     }
+}
+
+fn is_prompt(name: &str) -> bool {
+    name == "body" || FieldName::of(name).field.gives_prompt()
 }
 
 /// What is left of `path` after the key `name`, in any case; `None` if it starts otherwise. A key may hold dots.

@@ -27,6 +27,10 @@ pub enum Change {
     TextIsShorter,
     TextIsMissing,
     FileIsSession,
+    Credential,
+    HistoryIsMissing,
+    HashesOnLaterTurn,
+    CallsLeftOut,
 }
 
 impl Change {
@@ -35,6 +39,15 @@ impl Change {
         Some(match self {
             Self::Unused | Self::SentInBody => return None,
             Self::OnlyInOwnApi => "is sent only to the API that it was logged for",
+            Self::Credential => "may hold a key, so it is neither sent nor saved",
+            Self::HistoryIsMissing => {
+                "names a history that the logged server kept, so the prompt is shorter than the real one; a \
+                 session_id joins such rows"
+            }
+            Self::HashesOnLaterTurn => {
+                "shares blocks between sessions only in a prompt that starts empty; a later step adds text of its own"
+            }
+            Self::CallsLeftOut => "is left out, as are others like it",
             Self::PauseFromStart => {
                 "has no duration beside it, so each pause runs from the start of the call before and is too long by \
                  that call's time; give `delay` or `duration_ms`"

@@ -14,7 +14,7 @@ use super::limits::FileLimits;
 use super::records::Records;
 use super::table::TableBuilder;
 use super::text::Text;
-use super::{delimited, parquet};
+use super::{delimited, parquet, private_logs};
 
 /// How a text file holds its rows.
 enum Container {
@@ -59,6 +59,9 @@ pub fn read(path: &Path, file: u32, table: &mut TableBuilder) -> Result<(), Read
 /// Moves past any title to where the rows or their header start.
 fn find_container(text: &mut Text, path: &Path, table: &mut TableBuilder) -> Result<Container, ReadError> {
     let extension = &content::extension(path);
+    if let Some(format) = private_logs::format_of(text.head()?) {
+        return table.set_private_format(format).map(|()| Container::Json);
+    }
     if let Some(start) = json::start(text.head()?, extension) {
         json::skip_title(text, start).into_iter().for_each(|notice| table.note(notice));
         return Ok(Container::Json);
@@ -91,10 +94,7 @@ fn read_json(text: &mut Text, table: &mut TableBuilder) -> Result<(), ReadError>
             table.fallback_format = Format::Json;
         }
         // JavaScript cuts text in the middle of a character, and writes the half as an escape.
-        let value = row.parse().or_else(|error| {
-            let is_private = |value: &_| table.is_private_log() || Format::is_private_row(value);
-            row.parse_without_surrogates().ok().filter(is_private).ok_or(error)
-        })?;
+        let value = if table.is_private_log() { row.parse_without_surrogates() } else { row.parse() }?;
         // A whole document may be on one line, so an error also gives the row's number.
         table.add_value(row.line, &value).map_err(|mut error| {
             if let Some(number) = row.number.filter(|_| !row.is_alone) {

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::content::{self, FileContent, extension};
 use super::error::ReadError;
-use super::format::Format;
-use super::json::{self, JsonRows};
+use super::private_logs;
 
 /// Only the files of the first of these kinds that a folder has are read. The others are mostly notes and indexes.
-const KINDS: [&[&str]; 5] = [&["jsonl", "ndjson"], &["parquet"], &["json"], &["csv", "tsv"], &["txt"]];
+const KINDS: [&[&str]; 4] = [&["jsonl", "ndjson"], &["parquet"], &["json"], &["csv", "tsv"]];
 const MAX_FILES: usize = 1_000_000;
 
 /// The files to read, in the order of their paths, and a notice for those that are left out.
@@ -22,6 +21,8 @@ pub fn files(folder: &Path) -> Result<(Vec<PathBuf>, Option<String>), ReadError>
             let kind = entry.file_type().map_err(unreadable)?;
             match () {
                 () if entry.file_name().as_encoded_bytes().starts_with(b".") => {}
+                // Claude Code keeps its tools' output here.
+                () if entry.file_name() == "tool-results" => links.push(entry.path()),
                 () if kind.is_dir() => unvisited.push(entry.path()),
                 () if kind.is_file() => found.push(entry.path()),
                 // A link could lead out of the folder, and a pipe could block for ever.
@@ -37,7 +38,7 @@ pub fn files(folder: &Path) -> Result<(Vec<PathBuf>, Option<String>), ReadError>
     let kind =
         KINDS.into_iter().find(|kind| found.iter().any(|file| is_of(kind, file))).ok_or_else(|| {
             let links = if links.is_empty() { "" } else { "; links are not followed" };
-            ReadError::in_file(format!("the folder holds no JSONL, Parquet, JSON, CSV or text files{links}"))
+            ReadError::in_file(format!("the folder holds no JSONL, Parquet, JSON or CSV files{links}"))
         })?;
     // Beside an agent's logs lie its prompt history and its tools' output, which must never be sent.
     let has_private_logs = found.iter().any(|file| is_of(KINDS[0], file) && is_private_log(file));
@@ -56,11 +57,6 @@ pub fn files(folder: &Path) -> Result<(Vec<PathBuf>, Option<String>), ReadError>
 }
 
 fn is_private_log(file: &Path) -> bool {
-    let first_row = || {
-        let (FileContent::Text(mut text), _) = content::open(file).ok()? else { return None };
-        let start = json::start(text.at_least(1).ok()?, "jsonl")?;
-        text.advance(start);
-        JsonRows::new(&mut text).next().ok()??.parse_without_surrogates().ok()
-    };
-    first_row().is_some_and(|row| Format::is_private_row(&row))
+    let Ok((FileContent::Text(mut text), _)) = content::open(file) else { return false };
+    text.head().is_ok_and(|head| private_logs::format_of(head).is_some())
 }

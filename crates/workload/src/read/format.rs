@@ -46,6 +46,7 @@ impl Format {
             () if has("requesttokens") => Self::BurstGpt,
             () if has("parentchatid") && has("inputlength") => Self::Bailian,
             () if has("inputlength") || has("textinput") || has("outputlength") => Self::Mooncake,
+            () if has("sessionid") && has("messages") && (has("timestamp") || has("delay")) => Self::Mooncake,
             () if has("inputids") && (has("outputlen") || has("delay")) => Self::TrtllmJson,
             () if has("outputlen") && has("taskid") => Self::TrtllmJson,
             () if has("outputtokens") && has("taskid") => Self::TrtllmBench,
@@ -70,10 +71,8 @@ impl Format {
                 Some(Self::Codex)
             }
             _ if is_graph(first) => Some(Self::AiperfGraph),
+            Some(_) if !is_request && is_claudes(first) => Some(Self::ClaudeCode),
             _ if is_request && !has_any(&["role", "newlyappendtokens"]) => None,
-            Some(_) if has_any(&["sessionid", "leafuuid", "parentuuid", "snapshot"]) => {
-                Some(Self::ClaudeCode)
-            }
             _ => Self::of_names(|word| first.word(word).is_some()),
         }
     }
@@ -111,11 +110,6 @@ impl Format {
         matches!(self, Self::ClaudeCode | Self::Codex)
     }
 
-    /// Whether `row` is a line of such a log.
-    pub(super) fn is_private_row(row: &Value) -> bool {
-        row.as_object().and_then(|row| Self::of_agent_log(&RawRow::of(row))).is_some_and(Self::is_private)
-    }
-
     /// Whether it logs real traffic, in which a request without tokens is one that failed.
     pub(super) fn is_log(self) -> bool {
         matches!(self, Self::Azure | Self::BurstGpt)
@@ -139,4 +133,11 @@ fn is_graph(first: &RawRow) -> bool {
     let is_of_graph = |turn| member(turn, &["messages", "spawns", "forks"]).is_some();
     first.get(Field::Session).is_some()
         && (turns.is_some_and(|turns| turns.iter().any(is_of_graph)) || first.word("orchestrator").is_some())
+}
+
+fn is_claudes(row: &RawRow) -> bool {
+    let has_message =
+        row.word("message").is_some_and(|message| member(message.value, &["role", "usage"]).is_some());
+    ["leafuuid", "parentuuid", "issidechain", "snapshot"].iter().any(|word| row.word(word).is_some())
+        || (has_message && row.word("sessionid").is_some())
 }

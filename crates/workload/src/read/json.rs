@@ -58,7 +58,11 @@ pub struct JsonRow<'a> {
     pub is_alone: bool,
 }
 
-impl JsonRow<'_> {
+impl<'a> JsonRow<'a> {
+    pub fn of_line(json: &'a str) -> Self {
+        Self { line: 1, json, number: None, is_alone: false }
+    }
+
     pub fn parse(&self) -> Result<Value, ReadError> {
         check_json_values(self.json).map_err(|what| ReadError::at_line(self.line, what))?;
         serde_json::from_str(self.json).map_err(|error| syntax_error(self.json, self.line, 0, &error))

@@ -8,6 +8,7 @@
 mod agents;
 mod collected;
 mod content;
+mod credentials;
 mod date;
 mod delimited;
 mod error;
@@ -27,6 +28,7 @@ mod number;
 mod parquet;
 mod parquet_size;
 mod piece;
+mod private_logs;
 mod raw_row;
 mod records;
 mod request_fields;

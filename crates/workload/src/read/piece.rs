@@ -95,6 +95,9 @@ fn append(row: &mut Option<Row>, mut more: Row, gap: Option<Nanos>, notices: &mu
         (_, None) => {}
     }
     first.think_time = first.think_time.or(gap);
+    if matches!(&first.input, Input::Length(_, blocks) if !blocks.is_empty()) {
+        notices.note(Change::HashesOnLaterTurn, "hash_ids");
+    }
     // The indexes in its links count from its own first turn.
     let before = row.turns.len() as u32;
     for link in more.turns.iter_mut().filter_map(|turn| turn.link.as_mut()) {

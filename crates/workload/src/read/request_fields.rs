@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use record::Api;
+use record::secret_names::is_credential;
 use serde_json::{Map, Value};
 
+use super::credentials;
 use super::field_notices::{Change, FieldNotices};
 use super::fields::{Field, is_named};
 use super::raw_row::{NamedValue, RawRow};
@@ -33,8 +35,8 @@ const PARAMETERS: [&str; 20] = [
     "reasoning_effort",
     "chat_template_kwargs",
 ];
-/// Fields that Tokometer sets itself, that name state on the server that was logged, or that hold keys.
-const NEVER_SENT: [&str; 20] = [
+/// Fields that Tokometer sets itself, or that belong to the server or the gateway that was logged.
+const NEVER_SENT: [&str; 16] = [
     "model",
     "stream",
     "streamoptions",
@@ -46,13 +48,9 @@ const NEVER_SENT: [&str; 20] = [
     "maxcompletiontokens",
     "maxoutputtokens",
     "previousresponseid",
-    "apikey",
+    "conversation",
     "apibase",
-    "xapikey",
-    "authorization",
-    "headers",
-    "extraheaders",
-    "secretfields",
+    "litellmparams",
     "proxyserverrequest",
     "litellmmetadata",
 ];
@@ -159,20 +157,28 @@ pub fn dialect_of_tools(tools: &[Value]) -> Api {
 /// Whether a row of messages has more that marks it as the body of a request.
 pub fn looks_like_request(raw: &RawRow) -> bool {
     raw.has_envelope()
-        || ["model", "stream", "tools", "requestfields"].iter().any(|word| raw.word(word).is_some())
+        || ["model", "stream", "tools", "requestfields", "continuefinalmessage"]
+            .iter()
+            .any(|word| raw.word(word).is_some())
         || raw.entries().any(|entry| PARAMETERS.contains(&entry.name))
 }
 
 /// The row's tool definitions. The inner value is `None` for an empty list.
-pub fn tools(raw: &RawRow) -> Option<Option<Arc<str>>> {
+pub fn tools(raw: &RawRow, notices: &mut FieldNotices) -> Option<Option<Arc<str>>> {
     let entry = raw.word("tools")?;
     let list = entry.list()?;
     // Datasets also keep names or prose under this key.
     let is_definition = |tool: &Value| tool.get("type").or(tool.get("input_schema")).is_some();
     list.iter().all(is_definition).then(|| {
         raw.mark_used(entry);
-        (!list.is_empty()).then(|| Value::from(&*list).to_string().into())
+        (!list.is_empty()).then(|| without_credentials(Value::from(&*list), entry.name, notices))
     })
+}
+
+/// The JSON of `value`, less anything that may hold a key.
+pub fn without_credentials(mut value: Value, name: &str, notices: &mut FieldNotices) -> Arc<str> {
+    credentials::remove(&mut value, name, notices);
+    value.to_string().into()
 }
 
 /// Which of a row's unused keys go into its request's body.
@@ -204,7 +210,7 @@ pub fn take(
         };
         if (is_parameter && sent != Sent::None) || (sent == Sent::All && is_other()) {
             raw.mark_used(entry);
-            if !is_parameter && !raw.has_envelope() {
+            if !is_parameter && !raw.has_envelope() && !is_credential(entry.name) {
                 notices.note(Change::SentInBody, entry.name);
             }
             // A table's cell holds a number or an object as text.
@@ -232,7 +238,7 @@ pub fn take(
     let is_whole_request = sent != Sent::None || listed.is_some();
     Ok((is_whole_request || extra.is_some() || dialect != Api::Chat).then(|| BodyFields {
         dialect,
-        json: Value::Object(fields).to_string().into(),
+        json: without_credentials(fields.into(), "", notices),
         is_whole_request,
     }))
 }

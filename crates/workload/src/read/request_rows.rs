@@ -19,6 +19,8 @@ use crate::row::{Adapter, Input, Origin, Row, RowTurn, SuppliedPrompt};
 
 /// What a row turned out to be.
 pub enum ReadRow {
+    /// It logs a request without tokens.
+    Failed,
     /// It is valid, but holds no request.
     Empty,
     Whole(RowTime, Row),
@@ -71,10 +73,16 @@ impl RowReader<'_> {
             .and_then(|entry| entry.value.as_str()?.parse().ok().inspect(|_| raw.mark_used(entry)));
         let adapter = self.adapter(raw, format)?;
 
+        let earlier_reply = raw.take_word("previousresponseid").filter(|_| raw.get(Field::Prompt).is_some());
+        if let Some(entry) = earlier_reply {
+            let change = if is_in_session { Change::HistoryAdded } else { Change::HistoryIsMissing };
+            self.turns.notices().note(change, entry.name);
+        }
+        let call = call.map(|call| Call { adds_to_history: earlier_reply.is_some(), ..call });
         let position = if may_be_in_session { Position::Unknown } else { Position::First };
         let turns = self.turns.turns(raw, list_use, position)?;
         if turns.is_empty() {
-            return Ok(ReadRow::Empty);
+            return Ok(if self.turns.has_failed { ReadRow::Failed } else { ReadRow::Empty });
         }
         check_turns(&turns)?;
         let time = match time {

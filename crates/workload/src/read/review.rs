@@ -38,6 +38,7 @@ impl RowCount {
 /// The rows that give no request.
 #[derive(Default)]
 pub struct LeftOut {
+    pub failed: RowCount,
     pub empty: RowCount,
     pub without_fields: RowCount,
     pub damaged: RowCount,
@@ -73,10 +74,9 @@ impl Review<'_> {
 
     pub fn notices(&self, ordered: &Ordered) -> Vec<String> {
         let (spec, facts, is_agent_log) = (self.spec, &ordered.facts, self.format.has_own_reader());
-        let why_empty =
-            if self.format.is_log() { "failed requests, with no tokens" } else { "no message from the user" };
         let left_out = [
-            (&self.left_out.empty, why_empty),
+            (&self.left_out.failed, "failed requests, with no tokens"),
+            (&self.left_out.empty, "no message from the user"),
             (&self.left_out.without_fields, "no path of --field is in them"),
             (&self.left_out.damaged, "not valid JSON"),
         ];

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use record::Nanos;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use session::ToolCall;
 
 use super::agents::call::Call;
@@ -14,8 +14,8 @@ use super::agents::{graph_rows, mlperf, otel, tracelab, weka};
 use super::collected::{Collected, Ordering};
 use super::error::ReadError;
 use super::field_map::FieldMap;
-use super::field_notices::FieldNotices;
-use super::fields::{Field, PROMPT_NAMES};
+use super::field_notices::{Change, FieldNotices};
+use super::fields::{Field, PROMPT_NAMES, is_named};
 use super::format::Format;
 use super::images::ImageLoader;
 use super::limits::{FileLimits, check_json_values};
@@ -27,7 +27,7 @@ use super::request_rows::{ReadRow, RowReader};
 use super::review::{LeftOut, Review, Table};
 use super::time_column::TimeColumn;
 use super::turn::TurnReader;
-use crate::row::{Origin, Row};
+use crate::row::{Origin, Row, RowTurn};
 use crate::{Filler, Spec};
 
 /// Checks rows one at a time, and collects them into a [`Table`].
@@ -110,6 +110,17 @@ impl<'a> TableBuilder<'a> {
         self.format.is_some_and(Format::is_private)
     }
 
+    /// Makes the file a person's log, whatever its first row is.
+    pub fn set_private_format(&mut self, format: Format) -> Result<(), ReadError> {
+        self.format = Some(format);
+        match self.field_map.is_empty() {
+            true => Ok(()),
+            false => Err(ReadError::in_file(format!(
+                "this is a {format} log, whose text is never read; leave out --field"
+            ))),
+        }
+    }
+
     /// Adds a notice about the file being read, unless another file has had the same.
     pub fn note(&mut self, notice: String) {
         if self.notices.iter().all(|(_, known)| *known != notice) {
@@ -120,6 +131,9 @@ impl<'a> TableBuilder<'a> {
     /// Adds a row that is a JSON value: an object, or a bare prompt.
     pub fn add_value(&mut self, line: u32, value: &Value) -> Result<(), ReadError> {
         let Value::Object(object) = value else {
+            if self.is_private_log() {
+                return Ok(());
+            }
             if value.is_string() || value.get(0).is_some_and(|it| it.is_number() || messages::is_message(it))
             {
                 return self.add(line, &RawRow::prompt("prompt", value));
@@ -175,8 +189,13 @@ impl<'a> TableBuilder<'a> {
             return self.add_request(origin, raw);
         };
         let parsed = parse_object(entry).map_err(at_row)?;
-        match parsed.as_ref().unwrap_or(entry.value).as_object() {
+        let has_prompt =
+            |body: &&Map<_, _>| RawRow::of(body).entries().any(|entry| entry.key.field.gives_prompt());
+        let is_body = is_named(entry.name, "body");
+        match parsed.as_ref().unwrap_or(entry.value).as_object().filter(|body| is_body || has_prompt(body)) {
             Some(body) => {
+                // Only Mooncake's dialect has this name.
+                self.format = self.format.or((!is_body).then_some(Format::Mooncake));
                 raw.mark_used(entry);
                 self.add_request(origin, &RawRow::with_envelope(body, raw))
             }
@@ -186,6 +205,10 @@ impl<'a> TableBuilder<'a> {
 
     fn add_request(&mut self, origin: Origin, raw: &RawRow) -> Result<(), ReadError> {
         if !raw.entries().any(|entry| entry.key.field.gives_prompt()) {
+            if self.field_map.gives_prompt() {
+                self.left_out.failed.add(origin);
+                return Ok(());
+            }
             let keys: Vec<_> = raw.entries().map(|entry| entry.name).take(20).collect();
             let keys = record::excerpt(&format!("{keys:?}"), 200);
             let what =
@@ -195,7 +218,13 @@ impl<'a> TableBuilder<'a> {
         let (fallback, is_mapped) = (self.fallback_format, !self.field_map.is_empty());
         let format =
             *self.format.get_or_insert_with(|| if is_mapped { fallback } else { Format::of(raw, fallback) });
-        let is_json = matches!(fallback, Format::Jsonl | Format::Json) && !is_mapped;
+        // A Mooncake file may open with a session of whole requests, which has none of these names.
+        let is_increment = raw.get(Field::Session).is_some()
+            && raw.named("inputlength").or(raw.named("textinput")).is_some();
+        let format = if format == Format::OpenAi && is_increment { Format::Mooncake } else { format };
+        // LiteLLM keeps its own record of a call beside the messages.
+        let is_json =
+            matches!(fallback, Format::Jsonl | Format::Json) && !is_mapped && raw.word("calltype").is_none();
         let reader = RowReader {
             origin,
             turns: TurnReader {
@@ -210,7 +239,9 @@ impl<'a> TableBuilder<'a> {
                 api: None,
                 sends_unknown_keys: is_json
                     && matches!(format, Format::OpenAi | Format::Jsonl | Format::Json),
+                is_log: format.is_log() || format == Format::Agentperf || is_mapped || raw.has_envelope(),
                 is_whole_request: false,
+                has_failed: false,
             },
             times: &mut self.times,
             total_delay: &mut self.total_delay,
@@ -220,6 +251,7 @@ impl<'a> TableBuilder<'a> {
                 .then_some(self.file.into()),
         };
         match reader.read(raw).map_err(|what| ReadError::at(origin, what))? {
+            ReadRow::Failed => self.left_out.failed.add(origin),
             ReadRow::Empty => self.left_out.empty.add(origin),
             ReadRow::Whole(time, row) => self.collected.add_row(time, &row)?,
             ReadRow::Piece(session, time, piece) => {
@@ -270,7 +302,9 @@ impl<'a> TableBuilder<'a> {
                     messages,
                     api: None,
                     sends_unknown_keys: false,
+                    is_log: false,
                     is_whole_request: false,
+                    has_failed: false,
                 };
                 let (name, chain) = graph_rows::read(raw, origin, &mut reader).map_err(at_row)?;
                 self.graph.add(&name, &chain)?;
@@ -286,11 +320,22 @@ impl<'a> TableBuilder<'a> {
     }
 
     /// Adds a whole session that has no time.
-    fn add_session(&mut self, row: Row) -> Result<(), ReadError> {
+    fn add_session(&mut self, mut row: Row) -> Result<(), ReadError> {
         check_turns(&row.turns).map_err(|what| ReadError::at(row.origin, what))?;
         if row.turns.is_empty() {
             self.left_out.empty.add(row.origin);
             return Ok(());
+        }
+        // A session starts with its first request, so a pause before that is taken off all that wait for no turn.
+        if let Some(lead) = row.turns[0].think_time.filter(|&pause| pause > Nanos::ZERO) {
+            self.field_notices.origin = row.origin;
+            self.field_notices.note(Change::PauseOnFirstTurn, "a delay");
+            let is_root = |turn: &&mut RowTurn| {
+                turn.link.as_ref().is_some_and(|it| it.after.is_empty() && it.extends.is_none())
+            };
+            for turn in row.turns.iter_mut().filter(is_root) {
+                turn.think_time = turn.think_time.map(|pause| pause.max(lead) - lead);
+            }
         }
         self.collected.add_row(RowTime::None, &row)
     }

@@ -30,6 +30,9 @@ pub struct TurnReader<'a> {
     pub api: Option<Api>,
     /// The file is JSON with our own names, so a key that nothing knows may be a field of a request.
     pub sends_unknown_keys: bool,
+    /// The row records a real call, so a count of zero means that it failed.
+    pub is_log: bool,
+    pub has_failed: bool,
     /// Set once a list of messages turns out to be one logged request.
     pub is_whole_request: bool,
 }
@@ -177,7 +180,7 @@ impl TurnReader<'_> {
             raw.mark_used(entry);
             Some(entry.item(tokens))
         });
-        let count = |entry| self.number_parser.count(entry, u32::from(!self.format.is_log())..=MAX_TOKENS);
+        let count = |entry| self.number_parser.count(entry, u32::from(!self.is_log)..=MAX_TOKENS);
         Ok(match (real.or(own.filter(|own| !is_cap(own))), own.or_else(|| request_fields::cap(raw))) {
             (Some(length), _) => Some(Output::Tokens(count(length)?)),
             (None, cap) => cap.map(count).transpose()?.map(Output::Cap),
@@ -187,7 +190,8 @@ impl TurnReader<'_> {
     /// The turns of a row that holds token ids, messages, a prompt or only a length.
     fn own_turns(&mut self, raw: &RawRow, list_use: ListUse) -> Result<Vec<RowTurn>, String> {
         let (stated_tokens, output) = (self.count(raw, Field::InputTokens)?, self.output(raw)?);
-        if stated_tokens == Some(0) || matches!(output, Some(Output::Tokens(0))) {
+        if stated_tokens == Some(0) || matches!(output, Some(Output::Tokens(0) | Output::Cap(0))) {
+            self.has_failed = true;
             return Ok(Vec::new());
         }
         let (images, own_images) = self.images(raw)?;
@@ -201,6 +205,10 @@ impl TurnReader<'_> {
         };
         let prompt = raw.get(Field::Prompt);
         let listed = |test: fn(&Value) -> bool| prompt.filter(|entry| entry.value.get(0).is_some_and(test));
+        // In the Responses API, `conversation` is an id.
+        let list = raw
+            .get(Field::Messages)
+            .filter(|it| it.key.word != "conversation" || prompt.is_none() || it.list().is_some());
         let is_item = |value: &Value| messages::is_message(value) || value.get("type").is_some();
         if let Some(entry) = raw.get(Field::TokenIds).or(listed(Value::is_number)) {
             raw.mark_used(entry);
@@ -208,7 +216,7 @@ impl TurnReader<'_> {
                 self.notices().note(Change::Unused, unsent.name);
             }
             turn.input = Input::User(SuppliedPrompt::Ids(self.ids(entry)?.into()));
-        } else if let Some(entry) = raw.get(Field::Messages).or(listed(is_item)).or(prompt) {
+        } else if let Some(entry) = list.or(listed(is_item)).or(prompt) {
             let is_list = entry.key.field == Field::Messages || listed(is_item).is_some();
             let text =
                 TextRow { raw, entry, list_use: is_list.then_some(list_use), stated_tokens, own_images };
@@ -222,7 +230,7 @@ impl TurnReader<'_> {
                 raw.take_word("tooltokens").map(|entry| self.number_parser.count(entry, 0..=MAX_TOKENS));
             turn.tool_tokens = tool_tokens.transpose()?.unwrap_or(0);
             turn.is_tool_result = raw.take_word("toolresult").is_some_and(|entry| *entry.value == true);
-            turn.tools = request_fields::tools(raw).flatten();
+            turn.tools = request_fields::tools(raw, self.notices()).flatten();
         } else {
             return Err(match raw.entries().find(|entry| entry.key.field.gives_prompt()) {
                 Some(empty) => empty.expected("a value"),
@@ -256,7 +264,9 @@ impl TurnReader<'_> {
         };
         let is_request = request_fields::looks_like_request(raw);
         let list_use = list_use.map(|list_use| match list_use {
-            ListUse::OneTurn if raw.has_envelope() || is_our_own => ListUse::AsItIs,
+            ListUse::OneTurn if raw.has_envelope() || is_our_own || may_end_in_prefill(raw) => {
+                ListUse::AsItIs
+            }
             other => other,
         });
         let (mut chat_turns, is_whole) = match list_use {
@@ -283,7 +293,7 @@ impl TurnReader<'_> {
             }
         }
 
-        like.tools = request_fields::tools(raw).flatten();
+        like.tools = request_fields::tools(raw, self.notices()).flatten();
         let is_logged = is_whole && is_request && self.format != Format::AiperfGraph && !is_our_own;
         let sent = match is_logged {
             true if raw.has_envelope() || self.sends_unknown_keys => Sent::All,
@@ -348,7 +358,7 @@ impl TurnReader<'_> {
 
     /// A count in the row. Zero is allowed only in logs, where it marks a failed request.
     fn count(&self, raw: &RawRow, field: Field) -> Result<Option<u32>, String> {
-        let min = u32::from(!self.format.is_log());
+        let min = u32::from(!self.is_log);
         raw.take(field).map(|entry| self.number_parser.count(entry, min..=MAX_TOKENS)).transpose()
     }
 
@@ -437,7 +447,10 @@ struct TextRow<'a> {
 
 fn stated_dialect(raw: &RawRow) -> Result<Option<Api>, String> {
     // Datasets of languages have this key too, but not beside these.
-    let is_ours = raw.word("requestfields").or_else(|| raw.word("extra")).is_some();
+    let is_api = |entry: &NamedValue| entry.value.as_str().is_some_and(|name| name.parse::<Api>().is_ok());
+    let is_ours = |entry: &NamedValue| {
+        raw.word("requestfields").is_some() || (raw.word("extra").is_some() && is_api(entry))
+    };
     let parse = |entry: NamedValue| {
         raw.mark_used(entry);
         entry
@@ -446,7 +459,15 @@ fn stated_dialect(raw: &RawRow) -> Result<Option<Api>, String> {
             .and_then(|name| name.parse().ok())
             .ok_or_else(|| entry.expected("a name that --api takes"))
     };
-    raw.word("dialect").filter(|_| is_ours).map(parse).transpose()
+    raw.word("dialect").filter(|entry| is_ours(entry)).map(parse).transpose()
+}
+
+/// Whether a row is surely a request, so that a last message of the assistant is the start of the reply.
+fn may_end_in_prefill(raw: &RawRow) -> bool {
+    let has_cap = raw
+        .entries()
+        .any(|entry| entry.key.field == Field::OutputTokens && entry.key.word.starts_with("max"));
+    raw.word("continuefinalmessage").is_some() || (raw.word("model").is_some() && has_cap)
 }
 
 fn is_not_reply(item: &Value) -> bool {

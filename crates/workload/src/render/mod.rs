@@ -7,6 +7,7 @@ mod renderer;
 
 use std::sync::Arc;
 
+use record::Shortening;
 use session::{Graph, RequestFields, Session, Step};
 
 use self::fields::FieldCache;
@@ -65,6 +66,11 @@ fn session(planned: &PlannedSession, steps: Vec<Step>) -> Session {
         due: planned.due,
         class: planned.class.clone(),
         adapter: planned.adapter.clone(),
+        shortening: Shortening {
+            skipped_turns: planned.skipped as u32,
+            dropped_turns: (planned.whole_turns - planned.turns.len()) as u32,
+            token_share: planned.token_share,
+        },
         steps: Graph::new(steps).expect("a row's turns wait only for earlier ones"),
     }
 }

@@ -211,6 +211,61 @@ fn a_claude_code_folder_gives_lengths_and_sub_agents_and_none_of_its_text() {
 }
 
 #[test]
+fn a_persons_log_gives_no_text_however_it_is_named_or_cut() {
+    let log = jsonl(
+        [claude_call("m1", None, (0.0, 1.0), 400, 1), claude_call("m2", None, (2.0, 3.0), 500, 1)].concat(),
+    );
+    for (name, content) in [("tail.txt", log[9..].to_owned()), ("w", format!("{{\"type\": \"new\"}}\n{log}"))]
+    {
+        assert_eq!(lengths_sent(&file(name, content), 0), [(400, 1), (500, 1)], "{name}");
+    }
+    let mapped = Spec { fields: vec![("prompt".into(), "message.content".into())], ..Spec::default() };
+    assert_contains(&try_file("w", &log, mapped).err().unwrap(), &["claude-code log", "leave out --field"]);
+    let output = [("tool-results/a.json", "[\"zebrafish\"]".to_owned()), ("b.txt", "zebrafish".to_owned())];
+    assert_contains(&try_folder(&output, Spec::default()).err().unwrap().to_string(), &["holds no JSONL"]);
+}
+
+#[test]
+fn the_main_agent_keeps_its_number_and_its_context_around_calls_on_the_side() {
+    let mut other_model = claude_call("m2", None, (4.0, 5.0), 450, 1);
+    other_model[1]["message"]["model"] = json!("small");
+    let calls = [
+        claude_call("k", Some("kid"), (0.0, 1.0), 90, 1),
+        claude_call("m1", None, (2.0, 3.0), 400, 1),
+        other_model,
+        claude_call("m3", None, (6.0, 7.0), 500, 1),
+    ];
+    let session = &sessions(&file("w", jsonl(calls.concat())))[0];
+    let links: Vec<_> = session.steps.iter().map(|step| (step.agent, step.extends)).collect();
+    assert_eq!(links, [(1, None), (0, None), (0, None), (0, Some(1))]);
+}
+
+#[test]
+fn a_weka_prompt_without_hashes_keeps_the_last_one_as_it_grows() {
+    let session =
+        &sessions(&file("w", weka("a", &[request(0.0, 200, []), request(2.0, 300, [])]).to_string()))[0];
+    assert_eq!(session.steps[1].shared_tokens, Some(200));
+}
+
+#[test]
+fn spans_that_only_look_alike_stay_apart_and_those_left_out_are_named() {
+    let span = |id: u32, parent: u32, text: Option<&str>, status: &str| {
+        let messages = text.map(|text| json!([{"role": "user", "content": text}]));
+        json!({"span_id": id, "parent_span_id": parent, "start_time": moment(0.0), "end_time": moment(1.0), "status": {"code": status},
+               "attributes": {"gen_ai.usage.input_tokens": 1, "gen_ai.input.messages": messages}})
+    };
+    let spans = [
+        span(1, 0, Some("A"), "ok"),
+        span(2, 0, Some("B"), "ok"),
+        span(3, 2, None, "ok"),
+        span(4, 0, Some("C"), "error"),
+    ];
+    let workload = file("w", jsonl(spans));
+    assert_eq!(transcripts(&sessions(&workload)[0]), ["A", "B"]);
+    assert_contains(&workload.notices().concat(), &["a failed model span (first on line 4) is left out"]);
+}
+
+#[test]
 fn a_placeholder_count_of_claude_code_is_replaced_by_the_size_of_the_reply() {
     let [ask, mut reply] = claude_call("m1", None, (0.0, 1.0), 400, 1);
     reply["message"]["content"][0]["text"] = "x".repeat(2000).into();
@@ -330,8 +385,13 @@ fn field_reads_a_log_with_other_names_in_any_container() {
         ("duration_ms", "took"),
     ];
     let row = |second: f64, who: &str, tokens: u32| json!({"begun": moment(second), "who": {"id": who}, "use": [tokens, 9], "took": 1000, "prompt": "redacted"});
-    let lines =
-        jsonl([row(0.0, "a", 100), json!({"event": "restart"}), row(1.0, "b", 70), row(3.0, "a", 150)]);
+    let lines = jsonl([
+        row(0.0, "a", 100),
+        json!({"event": "restart"}),
+        json!({"who": {"id": "a"}, "error": 429}),
+        row(1.0, "b", 70),
+        row(3.0, "a", 150),
+    ]);
     let cell = |second, who: &str, tokens: u32| {
         format!("{};\"{{\"\"id\"\": \"\"{who}\"\"}}\";[{tokens}, 9];1000\n", moment(second))
     };

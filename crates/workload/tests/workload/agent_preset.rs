@@ -91,7 +91,7 @@ fn it_compacts_at_the_models_context_or_is_scaled_into_it() {
 #[test]
 fn it_is_saved_as_lengths_or_as_text_without_loss() {
     let (workload, settings) = (open(small()), closed_loop(250));
-    let wanted: Vec<_> = workload.stream(settings.clone()).collect();
+    let wanted = as_saved(&workload, settings.clone());
     let saved = |form| sessions(&file("w", written(&workload, &settings, OutputFormat::Jsonl, Some(form))));
     assert_eq!(saved(PromptForm::Lengths), wanted);
     let sent = |session: &Session| {

@@ -58,6 +58,19 @@ fn each_round_of_an_orchestrator_waits_for_all_of_the_last() {
 }
 
 #[test]
+fn a_first_rounds_siblings_start_together_and_a_misspelt_key_is_named() {
+    let spawns = json!([{"children": ["a", "b"], "join_att": 2}]);
+    let root =
+        json!({"session_id": "o", "orchestrator": true, "rounds": 2, "spawns": spawns, "think_time_ms": 500});
+    let workload = file("w", jsonl([root, leaf("a"), leaf("b")]));
+    assert_eq!(
+        graph(&sessions(&workload)[0]).iter().map(|step| step.2).collect::<Vec<_>>(),
+        [0.0, 0.0, 500.0, 500.0]
+    );
+    assert_contains(&workload.notices().concat(), &["not used: spawns.join_att", "first turn"]);
+}
+
+#[test]
 fn the_context_mode_says_what_a_turns_messages_hold() {
     let list = |texts: &[&str]| {
         let message = |(at, text)| json!({"role": if (texts.len() - at) % 2 == 1 { "user" } else { "assistant" }, "content": text});

@@ -47,9 +47,92 @@ fn a_request_keeps_its_fields_in_order_but_not_its_keys_or_a_datasets_notes() {
     let notices = file("w", row.to_string()).notices().concat();
     assert_contains(
         &notices,
-        &["in each request's body: vendor_knob.", "not used: id, model, api_key, stream."],
+        &[
+            "in each request's body: vendor_knob.",
+            "not used: id, model, stream.",
+            "api_key (first on line 1) may hold a key",
+        ],
     );
     assert_eq!(fields(&only_step(&json!({"messages": [user("A")], "difficulty": 3}))), Value::Null);
+}
+
+#[test]
+fn no_key_in_a_logged_request_is_sent_or_saved() {
+    let schema = json!({"type": "function", "function": {"name": "login", "parameters": {"properties": {"password": {}}}}});
+    let body = json!({"messages": [user("A")], "prompt_cache_key": "kept", "metadata": {"user_api_key": "K1", "note": "sk-K2"},
+        "extra_body": {"api_key": "K3"}, "request_headers": {"X-Odd": "K4"}, "cookie": "K5", "aws_secret_access_key": "K6",
+        "mcp_servers": [{"authorization_token": "K7"}], "tools": [schema, {"type": "mcp", "authorization": "K8", "headers": {"a": "K9"}}]});
+    for row in [json!({"body": body}), body] {
+        let sent = fields(&only_step(&row));
+        assert!(
+            !sent.to_string().contains('K')
+                && sent["prompt_cache_key"] == "kept"
+                && sent["tools"][0] == schema,
+            "{sent}"
+        );
+        assert_contains(
+            &file("w", row.to_string()).notices().concat(),
+            &["tools.authorization", "mcp_servers.authorization_token"],
+        );
+    }
+}
+
+#[test]
+fn a_request_may_end_in_the_start_of_its_reply() {
+    let list = json!([user("1"), assistant("2"), user("3"), assistant("{")]);
+    for row in [
+        json!({"model": "m", "max_tokens": 5, "messages": list}),
+        json!({"messages": list, "continue_final_message": true}),
+    ] {
+        assert_eq!(messages(&only_step(&row)).len(), 4);
+    }
+}
+
+#[test]
+fn a_history_that_the_logged_server_kept_is_carried_or_named() {
+    let bodies = [
+        json!({"input": [user("one")], "conversation": "c"}),
+        json!({"input": [user("two")], "previous_response_id": "r"}),
+    ];
+    let joined = file("w", jsonl(bodies.clone().map(|body| json!({"session_id": "s", "body": body}))));
+    assert_eq!(transcripts(&sessions(&joined)[0]), ["one", "one|LIVE|two"]);
+    let apart = file("w", jsonl(bodies.map(|body| json!({"body": body}))));
+    assert_contains(&apart.notices().concat(), &["previous_response_id", "shorter than the real one"]);
+}
+
+#[test]
+fn a_failed_call_is_left_out_of_a_log_with_a_notice() {
+    let row = |tokens: u32| json!({"body": {"messages": [user("A")]}, "completion_tokens": tokens});
+    let workload = file("w", jsonl([row(4), row(0)]));
+    assert_eq!(workload.rows(), Some(1));
+    assert_contains(&workload.notices().concat(), &["1 rows are left out (failed requests", "line 2"]);
+}
+
+#[test]
+fn a_mooncake_file_may_open_with_whole_requests() {
+    for mut first in [json!({"payload": {"messages": [user("A")]}}), json!({"messages": [user("A")]})] {
+        first["session_id"] = json!("b");
+        let mut rows = [
+            first,
+            json!({"session_id": "a", "input_length": 9, "output_length": 1}),
+            json!({"session_id": "a", "input_length": 9, "output_length": 1, "delay": 500}),
+        ];
+        assert_eq!(graph(&sessions(&file("w", jsonl(rows.clone())))[1])[1].2, 500.0);
+        (rows[0]["timestamp"], rows[1]["timestamp"]) = (json!(0), json!(200));
+        assert_eq!(outline(&file("w", jsonl(rows)))[1].0, 200.0);
+    }
+}
+
+#[test]
+fn a_dataset_is_not_taken_for_a_log_because_of_one_column() {
+    for row in [
+        json!({"question": "A", "payload": {"x": 1}}),
+        json!({"prompt": "A", "role": "dev", "type": "qa", "session_id": "1"}),
+        json!({"prompt": "A", "dialect": "Scots", "extra": {"x": 1}}),
+    ] {
+        let step = only_step(&row);
+        assert_eq!((text(&step), fields(&step)), ("A", Value::Null));
+    }
 }
 
 #[test]

@@ -61,6 +61,11 @@ pub fn sessions(workload: &Workload) -> Vec<Session> {
     workload.stream(one_pass(workload)).collect()
 }
 
+/// The sessions of a stage as a file of them gives them, which does not say that the last was cut short.
+pub fn as_saved(workload: &Workload, settings: StageSettings) -> Vec<Session> {
+    workload.stream(settings).map(|session| Session { shortening: Default::default(), ..session }).collect()
+}
+
 pub fn requests(workload: &Workload, settings: StageSettings) -> Vec<Step> {
     workload.stream(settings).flat_map(|conversation| conversation.steps.into_steps()).collect()
 }

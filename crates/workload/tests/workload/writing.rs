@@ -31,7 +31,7 @@ fn lengths_round_trip_to_the_same_requests() {
     let settings = at_rate(3.0, ArrivalProcess::Poisson, 60);
     let text = written(&full_mix(), &settings, OutputFormat::Jsonl, Some(PromptForm::Lengths));
     let again = file("w", &text);
-    assert_eq!(sessions(&again), full_mix().stream(settings).collect::<Vec<_>>());
+    assert_eq!(sessions(&again), as_saved(&full_mix(), settings));
     assert_eq!(written(&again, &one_pass(&again), OutputFormat::Jsonl, None), text);
 }
 
@@ -49,7 +49,7 @@ fn text_and_images_round_trip_to_the_same_requests() {
             sessions(&file("w", written(&workload, &settings, OutputFormat::Jsonl, Some(PromptForm::Text))));
         assert_eq!(
             again.into_iter().map(sent).collect::<Vec<_>>(),
-            workload.stream(settings).map(sent).collect::<Vec<_>>()
+            as_saved(&workload, settings).into_iter().map(sent).collect::<Vec<_>>()
         );
     }
 }

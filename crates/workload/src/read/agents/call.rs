@@ -31,6 +31,8 @@ pub struct Call {
     pub tokens: Option<u32>,
     pub cached_tokens: Option<u32>,
     pub messages: Option<Vec<Message>>,
+    /// The logged server kept the history, so its messages are only the new ones.
+    pub adds_to_history: bool,
     /// The ids of its prompt's blocks, and their size.
     pub hashes: Option<(Vec<u64>, u32)>,
     /// The start of its prompt that other sessions have too.

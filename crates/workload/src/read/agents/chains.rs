@@ -116,6 +116,7 @@ impl Finder<'_> {
         let returns =
             |later| self.shared(later, last) > self.shared(later, index).max(self.shared(index, last));
         let is_other_agent = !call.is_sequential
+            && !call.adds_to_history
             && !self.grows_from(index, last)
             && (index + 1..self.calls.len()).take(MAX_COMPARED).any(returns);
         (!is_other_agent).then_some(chain)

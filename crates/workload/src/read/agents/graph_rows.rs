@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::values;
 use crate::MAX_TURNS;
+use crate::read::field_notices::{Change, FieldNotices};
 use crate::read::fields::Field;
 use crate::read::number::{MILLISECONDS, NumberParser};
 use crate::read::raw_row::{NamedValue, RawRow};
@@ -79,12 +80,15 @@ fn turns(entry: NamedValue, reader: &mut TurnReader) -> Result<Vec<ChainStep>, S
     let read = |(index, turn): (usize, &NamedValue)| {
         let raw = turn.object()?;
         raw.check_lists_in_strings()?;
-        let mut children = spawns(&raw, index, turns.len())?;
+        let mut children = spawns(&raw, index, turns.len(), reader.notices())?;
         for fork in list(&raw, "forks")? {
             let details = fork.value.is_object().then(|| fork.object()).transpose()?;
-            let is_background =
-                details.as_ref().and_then(|it| it.word("background")).is_some_and(|it| *it.value == true);
-            let name = name(details.map_or(Ok(fork), |details| details.require("child"))?)?;
+            let is_background = details
+                .as_ref()
+                .and_then(|it| it.take_word("background"))
+                .is_some_and(|it| *it.value == true);
+            let name = name(details.as_ref().map_or(Ok(fork), |details| details.require("child"))?)?;
+            details.iter().for_each(|details| reader.notices().note_unused_in("forks", details));
             if !is_background && index + 1 < turns.len() {
                 return Err(format!(
                     "forks: {name:?} ends its parent at turn {index}, but later turns follow; mark it as background"
@@ -92,9 +96,11 @@ fn turns(entry: NamedValue, reader: &mut TurnReader) -> Result<Vec<ChainStep>, S
             }
             children.push(Child { name, inherits: true, join_at: (!is_background).then_some(turns.len()) });
         }
+        raw.get(Field::Time)
+            .inspect(|time| reader.notices().note(Change::Unused, &format!("turns.{}", time.name)));
         let has_own_tools = raw.word("tools").is_some();
         let turn = reader
-            .turns(&raw, ListUse::AsItIs, Position::Later)?
+            .turns(&raw, ListUse::AsItIs, Position::Unknown)?
             .pop()
             .ok_or("messages: expected at least one")?;
         reader.notices().note_unused_in("turns", &raw);
@@ -111,16 +117,17 @@ fn rounds(raw: &RawRow, reader: &mut TurnReader) -> Result<Vec<ChainStep>, Strin
         .inspect(|&turns| raw.mark_used(turns));
     let pause = |raw: &RawRow| values::pause(raw, "thinktimems", MILLISECONDS);
     let usual_pause = pause(raw)?;
-    let round = |raw: &RawRow, index: usize, count| {
+    let round = |raw: &RawRow, index: usize, count, notices: &mut FieldNotices| {
         let pause = pause(raw)?.or(usual_pause).unwrap_or_default();
-        Ok(ChainStep { pause, children: spawns(raw, index, count)?, ..ChainStep::default() })
+        Ok(ChainStep { pause, children: spawns(raw, index, count, notices)?, ..ChainStep::default() })
     };
     match raw.take_word("rounds") {
         Some(listed) if listed.value.is_array() => {
             let listed: Vec<_> = listed.items()?.collect();
             let read = |(index, entry): (usize, &NamedValue)| {
                 let own = entry.object()?;
-                round(&own, index, listed.len()).inspect(|_| reader.notices().note_unused_in("rounds", &own))
+                round(&own, index, listed.len(), reader.notices())
+                    .inspect(|_| reader.notices().note_unused_in("rounds", &own))
             };
             listed.iter().enumerate().map(read).collect()
         }
@@ -132,32 +139,40 @@ fn rounds(raw: &RawRow, reader: &mut TurnReader) -> Result<Vec<ChainStep>, Strin
             if count.saturating_mul(children) > MAX_TURNS as usize {
                 return Err(format!("a session may have at most {MAX_TURNS} turns"));
             }
-            (0..count).map(|index| round(raw, index, count)).collect()
+            (0..count).map(|index| round(raw, index, count, reader.notices())).collect()
         }
     }
 }
 
 /// The children that step `index` of `count` starts with an empty history.
-fn spawns(raw: &RawRow, index: usize, count: usize) -> Result<Vec<Child>, String> {
+fn spawns(
+    raw: &RawRow,
+    index: usize,
+    count: usize,
+    notices: &mut FieldNotices,
+) -> Result<Vec<Child>, String> {
     let mut children = Vec::new();
     for spawn in list(raw, "spawns")? {
         let details = spawn.value.is_object().then(|| spawn.object()).transpose()?;
         let join_at = match details.as_ref().and_then(|details| details.take_word("joinat")) {
             None => index + 1,
-            Some(entry) => match entry.value.as_u64().map(|turn| turn as usize) {
-                Some(turn) if index < turn && turn < count => turn,
-                _ => {
-                    return Err(entry.expected(format!(
-                        "a turn after turn {index} of this chain, whose last is {}",
-                        count - 1
-                    )));
+            Some(entry) => {
+                match NumberParser::DECIMAL_POINT.count(entry, 0..=MAX_TURNS).ok().map(|turn| turn as usize) {
+                    Some(turn) if index < turn && turn < count => turn,
+                    _ => {
+                        return Err(entry.expected(format!(
+                            "a turn after turn {index} of this chain, whose last is {}",
+                            count - 1
+                        )));
+                    }
                 }
-            },
+            }
         };
         let names = match &details {
             Some(details) => details.require("children")?.items()?.collect(),
             None => vec![spawn],
         };
+        details.iter().for_each(|details| notices.note_unused_in("spawns", details));
         for entry in names {
             children.push(Child { name: name(entry)?, inherits: false, join_at: Some(join_at) });
         }

@@ -58,7 +58,7 @@ pub fn read(raw: &RawRow, reader: &mut MessageReader) -> Result<(u64, Entry), St
         messages: reader
             .read(NamedValue { name: "messages", ..role.item(&list) }, Originals::All(Api::Chat))?,
         reasoning: raw.take_text("reasoningcontent").unwrap_or_default().into(),
-        tools: request_fields::tools(raw).flatten(),
+        tools: request_fields::tools(raw, reader.field_notices).flatten(),
         delay: values::pause(raw, "delayseconds", SECONDS)?,
     };
     Ok((raw.require("conversation_id")?.id(), entry))

@@ -1,6 +1,6 @@
 //! Reads OpenTelemetry's GenAI spans, in any of their envelopes. A trace is a session.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use record::Api;
 use serde::{Deserialize, Serialize};
@@ -9,11 +9,12 @@ use session::{Message, Role};
 
 use super::call::Call;
 use super::values;
+use crate::read::field_notices::Change;
 use crate::read::fields::member;
 use crate::read::limits::check_json_values;
 use crate::read::messages::{MessageReader, Originals};
 use crate::read::raw_row::{NamedValue, RawRow};
-use crate::read::request_fields::dialect_of_tools;
+use crate::read::request_fields::{dialect_of_tools, without_credentials};
 use crate::read::time_column::moment;
 use crate::read::unit::Unit;
 use crate::row::{BodyFields, CountedText, Output};
@@ -22,6 +23,8 @@ use crate::row::{BodyFields, CountedText, Output};
 const LIST_KEYS: [&str; 5] =
     ["resourcespans", "batches", "scopespans", "instrumentationlibraryspans", "spans"];
 const MODEL_OPERATIONS: [&str; 4] = ["chat", "text_completion", "generate_content", "call_llm"];
+/// Spans of these operations hold the sums of the calls below them.
+const AGENT_OPERATIONS: [&str; 3] = ["invoke_agent", "invoke_workflow", "execute_tool"];
 /// How many ancestors of a span are followed. It also ends a circle of parents.
 const MAX_DEPTH: usize = 100;
 
@@ -84,14 +87,22 @@ fn call(span: &RawRow, attributes: &RawRow, reader: &mut MessageReader) -> Resul
     let status = span.take_word("status").and_then(|status| member(status.value, &["code", "statuscode"]));
     let has_failed =
         status.is_some_and(|code| *code == 2 || code.to_string().to_ascii_lowercase().contains("error"));
-    if !operation.map_or(tokens.is_some(), |name| MODEL_OPERATIONS.contains(&name)) || has_failed {
-        return Ok(None);
-    }
     let time = |word: &str| {
         let entry = span.take_word(word).or_else(|| span.take_word(&format!("{word}unixnano")));
         entry.map(|entry| moment(entry, Unit::Nanos)).transpose()
     };
     let (start, end) = (time("starttime")?, time("endtime")?);
+    let is_model_call = operation.map_or(tokens.is_some(), |name| MODEL_OPERATIONS.contains(&name));
+    if !is_model_call || has_failed {
+        if is_model_call {
+            reader.field_notices.note(Change::CallsLeftOut, "a failed model span");
+        } else if let Some(name) =
+            operation.filter(|name| tokens.is_some() && !AGENT_OPERATIONS.contains(name))
+        {
+            reader.field_notices.note(Change::CallsLeftOut, &format!("a span of the operation {name}"));
+        }
+        return Ok(None);
+    }
     // Collectors cut long attributes short, which leaves a call with only its lengths.
     let mut list = |word| {
         let entry = attributes
@@ -132,27 +143,69 @@ fn call(span: &RawRow, attributes: &RawRow, reader: &mut MessageReader) -> Resul
             json: Value::Object(sampling).to_string().into(),
             is_whole_request: true,
         }),
-        tools: tools.map(|tools| Value::from(&*tools).to_string().into()),
+        tools: tools.map(|tools| without_credentials(Value::from(&*tools), "tools", reader.field_notices)),
         messages,
         ..Call::default()
     };
     reader.field_notices.note_unused(attributes);
-    Ok((call.tokens.is_some() || call.messages.is_some()).then_some(call))
+    let is_known = call.tokens.is_some() || call.messages.is_some();
+    if !is_known {
+        reader.field_notices.note(Change::CallsLeftOut, "a model span with neither counts nor messages");
+    }
+    Ok(is_known.then_some(call))
 }
 
 /// The model calls of one trace. Each instrumented layer records a call again, so only the innermost span counts,
-/// and only one of those with the same times and counts.
+/// and only one of those with the same times, counts and text.
 pub fn calls(spans: Vec<Span>) -> Vec<Call> {
     let parents: HashMap<u64, u64> = spans.iter().filter_map(|span| span.id.zip(span.parent)).collect();
     let ancestors =
         |span: &Span| std::iter::successors(span.parent, |id| parents.get(id).copied()).take(MAX_DEPTH);
-    let outer: HashSet<u64> = spans.iter().filter(|span| span.call.is_some()).flat_map(ancestors).collect();
-    let mut seen = HashSet::new();
-    let is_new = |call: &Call| {
+    // For each span, the model spans below it.
+    let mut below: HashMap<u64, Vec<usize>> = HashMap::new();
+    for (index, span) in spans.iter().enumerate().filter(|(_, span)| span.call.is_some()) {
+        ancestors(span).for_each(|id| below.entry(id).or_default().push(index));
+    }
+    let inner_of = |span: &Span| span.id.and_then(|id| below.get(&id));
+    let (outer, inner): (Vec<_>, Vec<_>) = spans
+        .iter()
+        .enumerate()
+        .filter(|(_, span)| span.call.is_some())
+        .partition(|(_, span)| inner_of(span).is_some());
+    let mut calls: BTreeMap<_, _> =
+        inner.into_iter().filter_map(|(index, span)| Some((index, span.call.clone()?))).collect();
+    for (_, span) in outer {
+        let mut own = inner_of(span).into_iter().flatten().filter(|index| calls.contains_key(index));
+        if let (Some(only), None, Some(outer)) = (own.next().copied(), own.next(), &span.call) {
+            calls.get_mut(&only).into_iter().for_each(|call| take_text(call, outer));
+        }
+    }
+
+    let (mut distinct, mut by_times) = (Vec::<Call>::new(), HashMap::<_, Vec<usize>>::new());
+    for call in calls.into_values() {
         let output = if let Output::Tokens(tokens) = call.output { tokens } else { 0 };
-        call.start.is_none()
-            || seen.insert((call.start.map(|at| at.0), call.duration.map(|it| it.0), call.tokens, output))
-    };
-    let inner = spans.into_iter().filter(|span| span.id.is_none_or(|id| !outer.contains(&id)));
-    inner.filter_map(|span| span.call).filter(is_new).collect()
+        let alike = by_times
+            .entry((call.start.map(|at| at.0), call.duration.map(|it| it.0), call.tokens, output))
+            .or_default();
+        let is_same = |&&other: &&usize| {
+            let texts = call.messages.as_ref().zip(distinct[other].messages.as_ref());
+            call.start.is_some() && texts.is_none_or(|(one, other)| one == other)
+        };
+        match alike.iter().take(MAX_DEPTH).find(is_same) {
+            Some(&same) => take_text(&mut distinct[same], &call),
+            None => {
+                alike.push(distinct.len());
+                distinct.push(call);
+            }
+        }
+    }
+    distinct
+}
+
+/// Gives `call` the request that another record of it has, if it has none itself.
+fn take_text(call: &mut Call, other: &Call) {
+    if call.messages.is_none() {
+        (call.messages, call.tools, call.fields) =
+            (other.messages.clone(), other.tools.clone(), other.fields.clone());
+    }
 }

@@ -20,6 +20,7 @@ const MAX_SHARED_START_TOKENS: u32 = 32_000;
 /// Where a recorded reply is longer than the prompt's growth, as when its reasoning was dropped, the new input
 /// still gets up to this much.
 const MIN_INPUT_TOKENS: u32 = 16;
+const MAX_CALLS_TO_OTHER_MODELS: usize = 256;
 /// No token has more bytes than this on average, so a lower count is a placeholder.
 const MAX_BYTES_PER_TOKEN: u32 = 10;
 const USUAL_BYTES_PER_TOKEN: u32 = 4;
@@ -61,16 +62,34 @@ pub fn turns(mut calls: Vec<Call>, notices: &mut FieldNotices) -> Vec<RowTurn> {
     let places = chains::find(&calls);
     let logged_units: Vec<_> = calls.iter().map(|call| chains::units(call, true)).collect();
     let mut turns: Vec<RowTurn> = Vec::with_capacity(calls.len());
+    // The main agent is the one with the most calls, as a session may open with a small call on the side.
+    let mut own_calls = vec![0; calls.len()];
+    calls
+        .iter()
+        .zip(&places)
+        .filter(|(call, _)| call.agent == 0)
+        .for_each(|(_, place)| own_calls[place.chain] += 1);
+    let main = (0..calls.len()).rev().max_by_key(|&chain| own_calls[chain]).unwrap_or(0);
+    let agent_of = |chain: usize| if chain == main { 0 } else { chain as u32 + u32::from(chain < main) };
     // For each chain, how much of its prompts' start is shared with other sessions.
     let mut start_tokens = Vec::new();
     for (index, (call, place)) in calls.iter().zip(&places).enumerate() {
         if place.chain == start_tokens.len() {
             start_tokens.push(call.cached_tokens.unwrap_or(0).min(MAX_SHARED_START_TOKENS));
         }
-        let base = place.base.filter(|&base| calls[base].model == call.model);
+        // An agent that returns to a model finds there what it last sent to it.
+        let mut earlier =
+            std::iter::successors(place.base, |&other| places[other].base).take(MAX_CALLS_TO_OTHER_MODELS);
+        let base = earlier.find(|&other| calls[other].model == call.model);
         let shared = base.map_or(0, |base| common_prefix(&logged_units[index], &logged_units[base]));
         let base_call = base.map(|base| &calls[base]);
         let (input, carried) = match &call.messages {
+            Some(messages) if call.adds_to_history && base.is_some() => {
+                let new =
+                    messages.iter().filter(|message| message.role != Role::System || messages.len() == 1);
+                let text = CountedText::new(new.cloned().collect(), None);
+                (Input::User(SuppliedPrompt::Text(text)), Some((Keep::All, Reply::NotStored)))
+            }
             Some(messages) => split_text(messages, base_call, shared),
             None => split_lengths(call, base_call, shared, start_tokens[place.chain]),
         };
@@ -84,7 +103,7 @@ pub fn turns(mut calls: Vec<Call>, notices: &mut FieldNotices) -> Vec<RowTurn> {
         }
         let after =
             place.waits_for.iter().filter(|&&other| Some(other) != extends).map(|&other| other as u32);
-        let (agent, extends) = (place.chain as u32, extends.map(|base| base as u32));
+        let (agent, extends) = (agent_of(place.chain), extends.map(|base| base as u32));
         turns.push(RowTurn {
             input,
             output: call.output.clone(),
@@ -182,6 +201,9 @@ fn split_lengths(call: &Call, base: Option<&Call>, shared: usize, start_tokens: 
 /// The blocks of a prompt that extends no other: first what all sessions share, and then its own.
 fn opening_blocks(call: &Call, start_tokens: u32) -> Vec<Block> {
     let Some((ids, size)) = &call.hashes else {
+        if !call.shared_start.is_empty() {
+            return call.shared_start.clone();
+        }
         return vec![Block { id: hash_u64(call.model, (call.agent == 0).into()), tokens: start_tokens }];
     };
     let mut covered = call.shared_start.iter().map(|block| block.tokens).fold(0, u32::saturating_add);

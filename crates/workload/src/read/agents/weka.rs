@@ -6,7 +6,7 @@ use super::call::{Call, Join};
 use super::values;
 use crate::MAX_TOKENS;
 use crate::random::{hash_bytes, hash_u64};
-use crate::read::field_notices::FieldNotices;
+use crate::read::field_notices::{Change, FieldNotices};
 use crate::read::number::{NumberParser, SECONDS};
 use crate::read::raw_row::{NamedValue, RawRow};
 use crate::row::{Block, Origin, Output};
@@ -38,6 +38,9 @@ pub fn read(raw: &RawRow, origin: Origin, notices: &mut FieldNotices) -> Result<
         }
         scope => scope.is_some_and(|scope| *scope.value == "global"),
     };
+    if is_global {
+        notices.note(Change::HashesOnLaterTurn, "hash_id_scope");
+    }
     // A whole list of traces may be on one line.
     let scope = hash_u64(values::id(raw, "id"), u64::from(origin.file) << 32 | u64::from(origin.line));
     let mut trace =
@@ -112,7 +115,7 @@ impl Trace<'_> {
             pause: values::pause(raw, "thinktime", SECONDS)?,
             model: values::id(raw, "model"),
             tokens: Some(tokens),
-            hashes: Some((ids, self.block_tokens)),
+            hashes: (!ids.is_empty()).then_some((ids, self.block_tokens)),
             output: Output::Tokens(output.max(1)),
             ..Call::default()
         };

@@ -39,7 +39,7 @@ const IDENTIFIER_ENDINGS: [&str; 14] = [
 ];
 
 /// Whether a body field of this name holds a credential, or an object of them.
-pub(crate) fn is_credential(name: &str) -> bool {
+pub fn is_credential(name: &str) -> bool {
     let joined = joined_words(name);
     let has_word =
         |word| name.split(|c: char| !c.is_ascii_alphanumeric()).any(|own| own.eq_ignore_ascii_case(word));
@@ -52,7 +52,7 @@ pub(crate) fn is_credential(name: &str) -> bool {
 }
 
 /// Whether the text of a body field looks like a key, though its name does not say so.
-pub(crate) fn is_unnamed_credential(name: &str, value: &str) -> bool {
+pub fn is_unnamed_credential(name: &str, value: &str) -> bool {
     has_key_prefix(value) || (looks_random(value) && !is_identifier(name))
 }
 
@@ -70,7 +70,7 @@ pub fn looks_like_a_key(word: &str) -> bool {
     has_key_prefix(word) || looks_random(word)
 }
 
-pub(crate) fn has_key_prefix(text: &str) -> bool {
+pub fn has_key_prefix(text: &str) -> bool {
     KEY_PREFIXES.iter().any(|prefix| text.starts_with(prefix)) && text.contains(|c: char| c.is_ascii_digit())
 }
 
