@@ -154,3 +154,15 @@ fn the_planned_hits_of_your_own_text_count_its_first_steps() {
     scratch.call(&format!("run {} --workload w.jsonl --out run", sim.url)).exits(0);
     assert_hits_are_as_planned(&scratch.stage("run"), 0.49);
 }
+
+#[test]
+fn speed_divides_the_pauses_under_a_load_of_ones_own() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant");
+    scratch.write(
+        "w.jsonl",
+        r#"{"at_ms": 0, "turns": [{"prompt": "A"}, {"prompt": "B", "think_time_ms": 50000}]}"#,
+    );
+    scratch.call(&format!("run {} --workload w.jsonl -c 1 --speed 1000 --out run", sim.url)).exits(0);
+    assert_eq!(scratch.stage("run")["pauses"]["total_s"], 0.05);
+}

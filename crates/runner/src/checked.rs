@@ -178,10 +178,11 @@ impl CheckedSpec {
         self.spec.workload.answers_freely
     }
 
-    /// Whether a file's times are to be replayed at another speed. In a mix, which is never replayed, a speed only
-    /// scales the pauses between turns.
+    /// Whether a speed is given that can only apply to the replay of a file's times. In a mix, and in a file with
+    /// pauses between its turns, it scales those under any load.
     pub fn has_replay_speed(&self) -> bool {
         matches!(&self.spec.workload.classes[..], [Class { name: None, spec, .. }] if spec.speed.is_some())
+            && !self.workload.has_pauses()
     }
 
     /// The cap that the extra body fields put in place of ours.

@@ -41,6 +41,11 @@ impl Workload {
         matches!(&self.classes[..], [class] if class.span.is_some())
     }
 
+    /// Whether its files give pauses between the steps of a session.
+    pub fn has_pauses(&self) -> bool {
+        self.classes.iter().any(|class| class.facts.has_pauses)
+    }
+
     /// Whether any prompt is token ids, which only the completions and embeddings APIs take.
     pub fn has_ids(&self) -> bool {
         self.classes.iter().any(|class| !class.known_ids.is_empty())

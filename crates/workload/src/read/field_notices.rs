@@ -31,6 +31,7 @@ pub enum Change {
     HistoryIsMissing,
     HashesOnLaterTurn,
     CallsLeftOut,
+    UnreadableText,
 }
 
 impl Change {
@@ -47,6 +48,7 @@ impl Change {
             Self::HashesOnLaterTurn => {
                 "shares blocks between sessions only in a prompt that starts empty; a later step adds text of its own"
             }
+            Self::UnreadableText => "is no whole list of messages, so only the counts of its call are used",
             Self::CallsLeftOut => "is left out, as are others like it",
             Self::PauseFromStart => {
                 "has no duration beside it, so each pause runs from the start of the call before and is too long by \

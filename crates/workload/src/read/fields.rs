@@ -193,6 +193,11 @@ pub fn is_named(name: &str, word: &str) -> bool {
     normalised(name).eq(word.bytes())
 }
 
+/// The same for two names that may both have punctuation.
+pub fn is_same_name(one: &str, other: &str) -> bool {
+    normalised(one).eq(normalised(other))
+}
+
 /// The value in the object `value` under the first of `words` that is present and not null. Keys match
 /// whatever their case and punctuation.
 pub fn member<'a>(value: &'a Value, words: &[&str]) -> Option<&'a Value> {

@@ -1,7 +1,5 @@
 //! Reads the keys of Tokometer's JSONL that place a turn in its session's graph.
 
-use serde_json::Value;
-
 use super::number::NumberParser;
 use super::raw_row::{NamedValue, RawRow};
 use crate::row::{Keep, Link, Reply};
@@ -20,7 +18,7 @@ pub fn read(raw: &RawRow, index: usize) -> Result<Option<Link>, String> {
     let mut is_given = raw.word("previousreply").is_some();
     if let Some(entry) = raw.entries().find(|entry| entry.name.eq_ignore_ascii_case("extends")) {
         raw.mark_used(entry);
-        let starts_empty = entry.value.is_null() || *entry.value == -1;
+        let starts_empty = entry.value.is_null() || parser.whole(entry, -1..=-1).is_ok();
         (link.extends, is_given) = (if starts_empty { None } else { Some(earlier(entry)?) }, true);
     }
     if let Some(entry) = raw.take_word("after") {
@@ -29,7 +27,7 @@ pub fn read(raw: &RawRow, index: usize) -> Result<Option<Link>, String> {
         is_given = true;
     }
     // Datasets name their speakers under this key, so only a number is ours.
-    if let Some(entry) = raw.word("agent").filter(|entry| matches!(entry.value, Value::Number(_))) {
+    if let Some(entry) = raw.word("agent").filter(|&entry| parser.whole(entry, i64::MIN..=i64::MAX).is_ok()) {
         raw.mark_used(entry);
         (link.agent, is_given) = (parser.count(entry, 0..=MAX_TURNS)?, true);
     }

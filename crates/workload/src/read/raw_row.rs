@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use serde_json::{Map, Value};
 
-use super::fields::{Field, FieldName, is_named};
+use super::fields::{Field, FieldName, is_named, is_same_name};
 use super::limits::check_json_values;
 use crate::random::hash_bytes;
 
@@ -152,6 +152,12 @@ impl<'a> RawRow<'a> {
     /// The text under `word`, which counts as used.
     pub fn take_text(&self, word: &str) -> Option<&'a str> {
         self.take_word(word)?.value.as_str()
+    }
+
+    /// Which of `kinds` the text under `word` is, whatever its case and punctuation. It counts as used.
+    pub fn take_kind(&self, word: &str, kinds: &[&'static str]) -> Option<&'static str> {
+        let text = self.take_text(word)?;
+        kinds.iter().copied().find(|kind| is_same_name(text, kind))
     }
 
     pub fn entries(&self) -> impl Iterator<Item = NamedValue<'a>> {

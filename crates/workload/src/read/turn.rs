@@ -127,6 +127,11 @@ impl TurnReader<'_> {
                 turn.take(Field::Time);
             }
             let link = self.link(&turn, turns.len())?;
+            if link.is_some() && turns.len() < index {
+                return Err(format!(
+                    "a turn before turn {index} holds no request, so the turns cannot name each other"
+                ));
+            }
             let list_use = if link.is_some() { ListUse::AsItIs } else { ListUse::OneTurn };
             let has_own_tools = turn.word("tools").is_some();
             if let Some(mut read) =

@@ -33,7 +33,8 @@ pub fn row(planned: &PlannedSession, form: &Form) -> Value {
     ]);
     let turns: Vec<_> = (0..planned.turns.len()).map(|index| turn(&planned.turns, index, form)).collect();
     match <[_; 1]>::try_from(turns) {
-        Ok([only]) => row.extend(only),
+        Ok([only]) if !only.contains_key("after") => row.extend(only),
+        Ok(turns) => row.extend([("turns".into(), json!(turns))]),
         Err(turns) => row.extend([("turns".into(), json!(turns))]),
     }
     row.into()
@@ -93,7 +94,7 @@ fn reply_tokens(turn: &PlannedTurn) -> Option<Value> {
 }
 
 fn as_lengths(turn: &PlannedTurn) -> Object {
-    let (prompt, tokens) = (&turn.prompts[0], turn.prompts[0].tokens());
+    let (prompt, tokens) = (&turn.prompts[0], turn.prompts[0].tokens().max(1));
     let shared = prompt.segments.iter().filter(|segment| segment.sharing != Sharing::Unique);
     let (ids, sizes): (Vec<_>, Vec<_>) = shared.map(|segment| (segment.serial, segment.tokens)).unzip();
     // A single `block_tokens` is enough if all blocks have that size, except where the prompt's end shortens the last.
@@ -143,12 +144,20 @@ fn as_text(turn: &PlannedTurn, step: &Step, all_text: bool) -> Object {
         row.insert("system".into(), parsed(&original.items));
         messages = rest;
     }
+    // Without a key of the graph, such a list would be read as a stored chat.
+    if messages.last().is_none_or(|last| last.role != Role::User)
+        || messages.iter().any(|it| it.has_content() && it.text.trim().is_empty())
+    {
+        row.insert("after".into(), json!(turn.after));
+    }
     let is_known = prompt.supplied_prompt.is_none() || prompt.supplied_tokens_exact;
     let text = match messages {
-        [only] if *only == Message::new(Role::User, &*only.text) => ("prompt", Some(json!(only.text))),
+        [only] if *only == Message::new(Role::User, &*only.text) && !only.text.trim().is_empty() => {
+            ("prompt", Some(json!(only.text)))
+        }
         _ => ("messages", Some(items(messages, dialect))),
     };
-    row.extend(object([text, ("input_tokens", is_known.then(|| json!(tokens)))]));
+    row.extend(object([text, ("input_tokens", (is_known && tokens > 0).then(|| json!(tokens)))]));
     row
 }
 

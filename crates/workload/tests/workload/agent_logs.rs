@@ -215,6 +215,8 @@ fn a_persons_log_gives_no_text_however_it_is_named_or_cut() {
     let log = jsonl(
         [claude_call("m1", None, (0.0, 1.0), 400, 1), claude_call("m2", None, (2.0, 3.0), 500, 1)].concat(),
     );
+    let respelt = log.replacen("\"assistant\"", "\"Assistant \"", 1);
+    assert_eq!(lengths_sent(&file("w", respelt), 0).len(), 2);
     for (name, content) in [("tail.txt", log[9..].to_owned()), ("w", format!("{{\"type\": \"new\"}}\n{log}"))]
     {
         assert_eq!(lengths_sent(&file(name, content), 0), [(400, 1), (500, 1)], "{name}");

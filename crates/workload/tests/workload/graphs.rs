@@ -85,6 +85,16 @@ fn the_context_mode_says_what_a_turns_messages_hold() {
 }
 
 #[test]
+fn a_turn_that_does_not_end_with_the_users_words_converts_too() {
+    for (role, text) in [("system", "S"), ("assistant", "A"), ("user", "")] {
+        let odd = json!({"messages": [{"role": role, "content": text}], "max_tokens": 5});
+        let rows =
+            [chain("alone", std::slice::from_ref(&odd)), chain("first", &[odd, turn("B", Value::Null)])];
+        assert_converts_without_loss(&file("w", jsonl(rows)));
+    }
+}
+
+#[test]
 fn a_graph_that_cannot_run_is_refused_with_its_line() {
     let starts = |name: &str, more: Value| chain(name, &[turn("x", more), turn("y", Value::Null)]);
     let own = |second: Value| json!({"turns": [{"prompt": "A"}, second]});

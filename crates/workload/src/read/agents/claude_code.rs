@@ -31,8 +31,8 @@ impl ClaudeCode {
 
     /// The session and the call, if the line is a part of a model's reply.
     pub fn read(&mut self, raw: &RawRow) -> Result<Option<(u64, Call)>, String> {
-        let (kind, agent) = (raw.take_text("type"), self.agent(raw));
-        let (Some("user" | "assistant"), Some(message)) = (kind, raw.take_word("message")) else {
+        let (kind, agent) = (raw.take_kind("type", &["user", "assistant"]), self.agent(raw));
+        let (Some(_), Some(message)) = (kind, raw.take_word("message")) else {
             return Ok(None);
         };
         let (session, time) = (values::id(raw, "sessionid"), values::timestamp(raw)?);

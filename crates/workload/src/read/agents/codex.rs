@@ -10,6 +10,8 @@ use crate::random::hash_u64;
 use crate::read::raw_row::RawRow;
 use crate::row::Output;
 
+const LINE_KINDS: [&str; 4] = ["session_meta", "turn_context", "response_item", "event_msg"];
+
 /// What the lines so far say of those to come.
 #[derive(Default)]
 pub struct Codex {
@@ -45,7 +47,7 @@ impl Codex {
             return Ok(None);
         };
         let thread = &mut self.thread;
-        match (raw.take_text("type"), payload.take_text("type")) {
+        match (raw.take_kind("type", &LINE_KINDS), payload.take_text("type")) {
             (Some("session_meta"), _) => self.describe(&payload),
             (Some("turn_context"), _) => thread.model = values::id(&payload, "model"),
             (Some("response_item"), Some(kind)) => {

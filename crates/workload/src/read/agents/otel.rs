@@ -109,7 +109,10 @@ fn call(span: &RawRow, attributes: &RawRow, reader: &mut MessageReader) -> Resul
             .take_word(word)
             .filter(|entry| entry.value.as_str().is_none_or(|json| check_json_values(json).is_ok()))?;
         reader.open_calls.clear();
-        reader.read(entry, Originals::None).ok().filter(|list| !list.is_empty())
+        let list = reader.read(entry, Originals::None);
+        list.inspect_err(|_| reader.field_notices.note(Change::UnreadableText, entry.name))
+            .ok()
+            .filter(|list| !list.is_empty())
     };
     let (mut messages, answer) = (list("genaiinputmessages"), list("genaioutputmessages"));
     if let (Some(messages), Some(system)) = (&mut messages, attributes.take_word("genaisysteminstructions")) {

@@ -20,6 +20,8 @@ const MAX_SHARED_START_TOKENS: u32 = 32_000;
 /// Where a recorded reply is longer than the prompt's growth, as when its reasoning was dropped, the new input
 /// still gets up to this much.
 const MIN_INPUT_TOKENS: u32 = 16;
+/// A year, which is also the longest pause that a file may state.
+const MAX_PAUSE: Nanos = Nanos::from_millis(365 * 86_400_000);
 const MAX_CALLS_TO_OTHER_MODELS: usize = 256;
 /// No token has more bytes than this on average, so a lower count is a placeholder.
 const MAX_BYTES_PER_TOKEN: u32 = 10;
@@ -150,7 +152,7 @@ fn pause(calls: &[Call], index: usize, place: &Place, notices: &mut FieldNotices
         return stated.filter(|_| index > 0);
     }
     let from = if place.waits_for.is_empty() { calls[0].start } else { waited().filter_map(Call::end).max() };
-    let pause = (call.start? - from?).max(Nanos::ZERO);
+    let pause = (call.start? - from?).clamp(Nanos::ZERO, MAX_PAUSE);
     if waited().any(|other| other.duration.is_none()) {
         notices.origin = call.origin;
         notices.note(Change::PauseFromStart, "the time of a call");

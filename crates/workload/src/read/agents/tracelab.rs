@@ -17,7 +17,8 @@ pub fn read(raw: &RawRow) -> Result<Option<(u64, Call)>, String> {
     for event in raw.take_word("timingevents").map(|events| events.items()).transpose()?.into_iter().flatten()
     {
         let event = event.object()?;
-        match event.take_text("eventtype") {
+        match event.take_kind("eventtype", &["user_message", "tool_result", "reasoning", "text", "tool_call"])
+        {
             _ if event.word("timestamp").is_none() => {}
             Some("user_message" | "tool_result") if end.is_none() => {
                 start = start.max(Some(values::timestamp(&event)?))

@@ -67,8 +67,8 @@ impl Trace<'_> {
             let time = time.map_err(in_request)?;
             let start =
                 time + *offset.get_or_insert(if time < agent.start { agent.start } else { Nanos::ZERO });
-            if request.take_text("type") == Some("subagent") {
-                let is_awaited = request.take_text("status") != Some("async_launched");
+            if request.take_kind("type", &["subagent"]).is_some() {
+                let is_awaited = request.take_kind("status", &["async_launched"]).is_none();
                 let id = hash_u64(self.calls.len() as u64, values::id(&request, "agentid")) | 1;
                 let join = if is_awaited { agent.join } else { Join::Never };
                 self.add_agent(&request, &Agent { id, join, start }).map_err(in_request)?;
