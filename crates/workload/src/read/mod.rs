@@ -28,6 +28,7 @@ mod number;
 mod parquet;
 mod parquet_size;
 mod piece;
+mod plain_prompt;
 mod private_logs;
 mod raw_row;
 mod records;

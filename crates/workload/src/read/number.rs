@@ -9,6 +9,8 @@ use super::raw_row::NamedValue;
 /// Units for [`NumberParser::pause`], in seconds.
 pub const SECONDS: f64 = 1.0;
 pub const MILLISECONDS: f64 = 1e-3;
+/// The longest pause that a file may state: a year.
+pub const MAX_PAUSE: record::Nanos = record::Nanos::from_millis(365 * 86_400_000);
 
 /// The value of `text` read with a decimal point, and with a decimal comma.
 pub fn readings(text: &str) -> [Option<f64>; 2] {
@@ -88,7 +90,7 @@ impl NumberParser {
 
     /// A pause of up to a year, from a number of units that are each `unit_seconds` long.
     pub fn pause(self, entry: NamedValue, unit_seconds: f64) -> Result<record::Nanos, String> {
-        let fits = |number: &f64| (0.0..=365.0 * 86_400.0).contains(&(number * unit_seconds));
+        let fits = |number: &f64| (0.0..=MAX_PAUSE.secs()).contains(&(number * unit_seconds));
         let number = self.unambiguous(entry, &|| "a pause from zero to a year".into(), fits)?;
         Ok(record::Nanos::from_secs_f64(number * unit_seconds))
     }

@@ -10,6 +10,7 @@ use super::format::Format;
 use super::links;
 use super::messages::{self, ChatTurn, MessageReader, Originals};
 use super::number::{MILLISECONDS, NumberParser};
+use super::plain_prompt;
 use super::raw_row::{NamedValue, RawRow};
 use super::request_fields::{self, Sent};
 use crate::random::hash_bytes;
@@ -172,7 +173,6 @@ impl TurnReader<'_> {
 
     /// The reply's length or cap, if the row gives either.
     fn output(&self, raw: &RawRow) -> Result<Option<Output>, String> {
-        let is_cap = |entry: &NamedValue| entry.key.word.starts_with("max");
         let own = raw.take(Field::OutputTokens);
         // A log may keep the server's usage, or its whole reply, beside the request.
         let usage =
@@ -282,7 +282,7 @@ impl TurnReader<'_> {
                     if keeps_all { Originals::All(dialect) } else { Originals::WithKnownKeys(dialect) };
                 self.read_list(entry, list_use, originals)?
             }
-            None => (vec![text_turn(raw, entry, self.notices())?], raw.has_envelope()),
+            None => (vec![plain_prompt::turn(raw, entry, self.notices())?], raw.has_envelope()),
         };
         self.is_whole_request = is_whole && list_use.is_some();
         if let Some((sent, _)) = chat_turns.first_mut() {
@@ -450,6 +450,7 @@ struct TextRow<'a> {
     own_images: Vec<Image>,
 }
 
+/// The API that a row of our own format says its messages and fields were written for.
 fn stated_dialect(raw: &RawRow) -> Result<Option<Api>, String> {
     // Datasets of languages have this key too, but not beside these.
     let is_api = |entry: &NamedValue| entry.value.as_str().is_some_and(|name| name.parse::<Api>().is_ok());
@@ -464,60 +465,20 @@ fn stated_dialect(raw: &RawRow) -> Result<Option<Api>, String> {
             .and_then(|name| name.parse().ok())
             .ok_or_else(|| entry.expected("a name that --api takes"))
     };
-    raw.word("dialect").filter(|entry| is_ours(entry)).map(parse).transpose()
+    raw.word("dialect").filter(is_ours).map(parse).transpose()
 }
 
 /// Whether a row is surely a request, so that a last message of the assistant is the start of the reply.
 fn may_end_in_prefill(raw: &RawRow) -> bool {
-    let has_cap = raw
-        .entries()
-        .any(|entry| entry.key.field == Field::OutputTokens && entry.key.word.starts_with("max"));
+    let has_cap = raw.entries().any(|entry| entry.key.field == Field::OutputTokens && is_cap(&entry));
     raw.word("continuefinalmessage").is_some() || (raw.word("model").is_some() && has_cap)
+}
+
+/// Whether an output length is a limit, such as `max_tokens`, and not the length of a reply.
+fn is_cap(entry: &NamedValue) -> bool {
+    entry.key.word.starts_with("max")
 }
 
 fn is_not_reply(item: &Value) -> bool {
     item.get("role").is_none_or(|role| role != "assistant")
-}
-
-/// The turn of a row with a plain text prompt.
-fn text_turn(raw: &RawRow, prompt: NamedValue, field_notices: &mut FieldNotices) -> Result<ChatTurn, String> {
-    let text =
-        |entry: NamedValue| entry.value.as_str().filter(|text| !text.trim().is_empty()).map(String::from);
-    let mut sent = match (prompt.key.word, prompt.value) {
-        ("texts", Value::Array(list)) => join_texts(prompt, list, field_notices)?,
-        _ => text(prompt).ok_or_else(|| prompt.expected("text"))?,
-    };
-    let is_count = |entry: NamedValue| entry.value.as_str().is_some_and(|text| text.parse::<u32>().is_ok());
-    if is_count(prompt) && raw.named("output").is_some_and(is_count) {
-        return Err(prompt.expected("text") + "; lengths go under input_tokens and output_tokens");
-    }
-    // Instruction datasets keep the task and what it applies to in two columns.
-    if let ("instruction", Some(entry)) = (prompt.key.word, raw.named("input"))
-        && let Some(input) = text(entry)
-    {
-        raw.mark_used(entry);
-        sent = format!("{sent}\n\n{input}");
-    }
-    let answer = raw.get(Field::Answer).filter(|entry| entry.value.is_string());
-    let answer = answer
-        .inspect(|&entry| raw.mark_used(entry))
-        .and_then(text)
-        .map(|answer| Message::new(Role::Assistant, answer));
-    Ok((vec![Message::new(Role::User, sent)], answer))
-}
-
-/// Joins AIPerf's `texts`, which are strings, or objects that hold strings under `contents`.
-fn join_texts(texts: NamedValue, list: &[Value], field_notices: &mut FieldNotices) -> Result<String, String> {
-    let parts = list.iter().flat_map(|item| {
-        member(item, &["contents"])
-            .and_then(Value::as_array)
-            .map_or(std::slice::from_ref(item), Vec::as_slice)
-    });
-    let parts: Option<Vec<_>> = parts.map(Value::as_str).collect();
-    let parts = parts.filter(|parts| parts.iter().any(|part| !part.trim().is_empty()));
-    let parts = parts.ok_or_else(|| texts.expected("a list of texts"))?;
-    if parts.len() > 1 {
-        field_notices.note(Change::TextsJoined, texts.name);
-    }
-    Ok(parts.join("\n"))
 }

@@ -10,6 +10,7 @@ use super::chains::{self, Place, common_prefix};
 use crate::MAX_TOKENS;
 use crate::random::hash_u64;
 use crate::read::field_notices::{Change, FieldNotices};
+use crate::read::number::MAX_PAUSE;
 use crate::row::{
     Block, CountedText, Input, Keep, Link, Output, Reply, RowTurn, SuppliedPrompt, estimate_tokens,
 };
@@ -20,8 +21,6 @@ const MAX_SHARED_START_TOKENS: u32 = 32_000;
 /// Where a recorded reply is longer than the prompt's growth, as when its reasoning was dropped, the new input
 /// still gets up to this much.
 const MIN_INPUT_TOKENS: u32 = 16;
-/// A year, which is also the longest pause that a file may state.
-const MAX_PAUSE: Nanos = Nanos::from_millis(365 * 86_400_000);
 const MAX_CALLS_TO_OTHER_MODELS: usize = 256;
 /// No token has more bytes than this on average, so a lower count is a placeholder.
 const MAX_BYTES_PER_TOKEN: u32 = 10;
