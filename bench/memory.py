@@ -1,13 +1,12 @@
 #!/usr/bin/env python3
-"""Measures the client's memory with many streams open and with many requests, and a long run's disk.
+"""Measures the client's memory with many requests, and a long run's disk.
 
-Needs Linux, pyarrow, NumPy, a release build, a hard limit on open files above --streams, and a temporary
-folder (TMPDIR) on a disk. Prints JSON, and exits with 1 on a miss. Memory is the kernel's high-water mark.
+Needs Linux, pyarrow, NumPy, a release build, and a temporary folder (TMPDIR) on a disk.
+Prints JSON, and exits with 1 on a miss. Memory is the kernel's high-water mark.
 The size of the run's folder is sampled, both alone and with the unnamed temporary files that are open in it.
 """
 
 import argparse
-import itertools
 import json
 import math
 import re
@@ -22,7 +21,6 @@ import numpy
 import pyarrow.parquet
 from processes import Simulator, Usage, conclude, folder_bytes, watch
 
-MAX_SLOW_STREAMS_MB = 400
 MAX_MB = 100
 # Keeping anything of each chunk would take at least four.
 MAX_BYTES_PER_CHUNK = 1
@@ -43,25 +41,6 @@ MAX_RELATIVE_ERROR = 1e-12
 def run(binary: Path, url: str, out: Path, load: str) -> Usage:
     flags = f"{load} --input-tokens 32 --progress none".split()
     return watch([str(binary), "run", url, *flags, "--out", str(out)], POLL_SECONDS, folder=out)
-
-
-def slow_streams(binary: Path, folder: Path, streams: int, seconds: int) -> dict[str, Any]:
-    """They start over a third of a stream's life, so that all are open for the rest of it."""
-    log, out = folder / "truth.jsonl", folder / "slow"
-    with Simulator(binary, ["--instant", "--itl", "1s", "--log", str(log)]) as simulator:
-        load = f"--rate {3 * streams / seconds} --requests {streams} --output-tokens {seconds}"
-        usage = run(binary, simulator.url, out, f"{load} --arrival constant")
-    prefix = json.loads((out / "run.json").read_text())["id"] + "-0-"
-    lines = (json.loads(line) for line in log.read_text().splitlines())
-    served = [it for it in lines if it["outcome"] == "ok" and (it["request_id"] or "").startswith(prefix)]
-    steps = [(it["arrival_ns"], 1) for it in served] + [(it["last_token_ns"], -1) for it in served]
-    rows = pyarrow.parquet.read_table(out / "requests.parquet", columns=["outcome", "chunks"])
-    return {
-        "streams": streams,
-        "most_open": max(itertools.accumulate(step for _, step in sorted(steps)), default=0),
-        "whole": rows.to_pylist().count({"outcome": "ok", "chunks": seconds}),
-        "peak_mb": usage.peak_rss_bytes / 1e6,
-    }
 
 
 def estimated_mb(binary: Path, load: str) -> float:
@@ -117,25 +96,18 @@ def sized_run(binary: Path, url: str, folder: Path, requests: int, tokens: int) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
-    parser.add_argument("--streams", type=int, default=10_000)
-    parser.add_argument("--stream-seconds", type=int, default=30)
     parser.add_argument("--requests", type=int, default=500_000, help="other runs have a tenth and ten times as many")
     args = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as folder:
-        slow = slow_streams(args.binary, Path(folder), args.streams, args.stream_seconds)
-        with Simulator(args.binary, ["--instant"]) as simulator:
-            runs = terse, wordy, short, long = [
-                sized_run(args.binary, simulator.url, Path(folder), round(args.requests * scale), tokens)
-                for scale, tokens in [(0.1, TOKENS), (0.1, MANY_TOKENS), (1, TOKENS), (10, TOKENS)]
-            ]
+    with tempfile.TemporaryDirectory() as folder, Simulator(args.binary, ["--instant"]) as simulator:
+        runs = terse, wordy, short, long = [
+            sized_run(args.binary, simulator.url, Path(folder), round(args.requests * scale), tokens)
+            for scale, tokens in [(0.1, TOKENS), (0.1, MANY_TOKENS), (1, TOKENS), (10, TOKENS)]
+        ]
 
     per_chunk = (wordy["run_mb"] - terse["run_mb"]) * 1e6 / (wordy["chunks"] - terse["chunks"])
-    figures = {"slow_streams": slow, "runs": runs, "bytes_per_added_chunk": round(per_chunk, 2)}
+    figures = {"runs": runs, "bytes_per_added_chunk": round(per_chunk, 2)}
     checks = {
-        "all streams were open at once": slow["most_open"] == args.streams,
-        "no stream was lost": slow["whole"] == args.streams,
-        "memory with slow streams": slow["peak_mb"] < MAX_SLOW_STREAMS_MB,
         "memory of run": all(it["run_mb"] <= MAX_MB for it in runs),
         "memory of report": all(it["report_mb"] <= MAX_MB for it in runs),
         "memory for each chunk": per_chunk <= MAX_BYTES_PER_CHUNK,

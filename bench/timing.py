@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Hold benchmark clients against a server that knows the true timings.
 
-    timing.py tokometer=target/release/tokometer [vllm-bench=PATH aiperf=PATH guidellm=PATH]
+    timing.py tokometer=target/release/tokometer [vllm-rs=PATH aiperf=PATH guidellm=PATH]
 
 Each client gets one core and the server gets another. The floor client always runs too. To set two builds of one
 client side by side, label them, as in tokometer@old=PATH tokometer@new=PATH.
@@ -10,10 +10,12 @@ Errors are reported TTFT minus true TTFT. CPU is the whole process tree's, start
 
 import argparse
 import ctypes
+import itertools
 import json
 import os
 import resource
 import signal
+import ssl
 import statistics
 import subprocess
 import sys
@@ -21,11 +23,11 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 from typing import Any
 
-HERE = Path(__file__).resolve().parent
+SOURCES = Path(__file__).resolve().parent / "referee"
 TTFT_MS, ITL_MS = 200, 20
 CLIENT_TIMEOUT_S = 400
 PR_SET_CHILD_SUBREAPER = 36
@@ -45,15 +47,21 @@ class Job:
     streams: int | None = None
     rate: int | None = None
     agents: int | None = None
+    # The newest protocol that the server offers over TLS, or None for plain HTTP/1.1.
+    tls: str | None = None
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}"
+
+    @property
+    def insecure(self) -> list[str]:
+        return ["--insecure"] if self.tls else []
 
 
 # Each client is a generator: it yields its command, then its (mean, p50, p99) TTFT in ms.
 def floor(j: Job) -> Steps:
-    yield [j.binary, j.port, j.streams, j.requests, j.tokens, j.input_tokens]
+    yield [j.binary, j.port, j.streams, j.requests, j.tokens, j.input_tokens, *(["tls"] if j.tls else [])]
     yield [float(x) for x in (j.out / "log").read_text().split()[1:4]]
 
 
@@ -63,6 +71,7 @@ def tokometer(j: Job) -> Steps:
         j.binary,
         "run",
         j.url,
+        *j.insecure,
         *load,
         "--requests",
         j.requests,
@@ -82,18 +91,24 @@ def tokometer(j: Job) -> Steps:
 def tokometer_agents(j: Job) -> Steps:
     """With replies of 100 tokens and these pauses, a session takes a step about every 3.3 s."""
     load = ["--preset", "coding-agent", "--concurrency", j.agents, "--mid-session", "--max-pause", "2s"]
-    yield [j.binary, "run", j.url, *load, "--output-tokens", j.tokens, "--duration", "20s", "--out", j.out / "run"]
+    load += ["--output-tokens", j.tokens, "--duration", "20s"]
+    yield [j.binary, "run", j.url, *j.insecure, *load, "--out", j.out / "run"]
     stage = json.loads((j.out / "run/summary.json").read_text())["stages"][0]
     j.requests = stage["requests"]["ok"]
     yield stage["ttft_ms"]["mean"], stage["ttft_ms"]["p50"], stage["ttft_ms"]["p99"]
 
 
-def vllm_bench(j: Job) -> Steps:
+def vllm_rs(j: Job) -> Steps:
     load = ["--request-rate", j.rate, "--burstiness", "inf"] if j.rate else ["--max-concurrency", j.streams]
     yield [
         j.binary,
+        "bench",
+        "serve",
+        *j.insecure,
         "--backend",
         "openai-chat",
+        "--endpoint",
+        "/v1/chat/completions",
         "--base-url",
         j.url,
         "--model",
@@ -173,7 +188,7 @@ def guidellm(j: Job) -> Steps:
     yield ttft["mean"], ttft["median"], ttft["percentiles"]["p99"]
 
 
-CLIENTS = {"floor": floor, "tokometer": tokometer, "vllm-bench": vllm_bench, "aiperf": aiperf, "guidellm": guidellm}
+CLIENTS = {"floor": floor, "tokometer": tokometer, "vllm-rs": vllm_rs, "aiperf": aiperf, "guidellm": guidellm}
 
 
 def percentile(values: list[float], p: int) -> float:
@@ -205,33 +220,51 @@ def execute(command: Sequence[Any], out: Path, core: int) -> tuple[float, float]
         deadline.cancel()
 
 
-def measure(name: str, binary: str, work: Path, tokenizer: str, **load: int) -> dict[str, Any]:
+def build(work: Path) -> None:
+    """Compile the server and the floor client, and make the server's certificate."""
+    for program, parts in {"server": ["server", "wire", "http2"], "floor": ["floor"]}.items():
+        sources = [SOURCES / f"{part}.c" for part in parts]
+        subprocess.run(["cc", "-O2", "-o", work / program, *sources, "-lssl", "-lcrypto", "-lnghttp2"], check=True)
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key -out cert"
+    subprocess.run(["openssl", *request.split()], cwd=work, check=True, capture_output=True)
+
+
+def truth(job: Job) -> list[list[int]]:
+    """The server's rows for the measured requests, in order of arrival."""
+    unverified = ssl.create_default_context()
+    unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
+    address = f"127.0.0.1:{job.port}"
+    connection = HTTPSConnection(address, context=unverified) if job.tls else HTTPConnection(address)
+    connection.request("GET", "/truth")
+    rows = sorted(json.load(connection.getresponse()))[-job.requests :]  # Preflight and warm-up come first.
+    if len(rows) < job.requests:
+        raise ValueError(f"the server finished {len(rows)} of {job.requests} requests")
+    return rows
+
+
+def measure(name: str, binary: str, work: Path, tokenizer: str, **load: Any) -> dict[str, Any]:
     client_core, server_core = sorted(os.sched_getaffinity(0))[:2]
-    server = subprocess.Popen(
-        ["taskset", "-c", str(server_core), work / "server", str(TTFT_MS), str(ITL_MS)], stdout=subprocess.PIPE
-    )
+    serve = ["./server", str(TTFT_MS), str(ITL_MS), *(["cert", "key", load["tls"]] if "tls" in load else [])]
+    server = subprocess.Popen(["taskset", "-c", str(server_core), *serve], cwd=work, stdout=subprocess.PIPE)
     assert server.stdout
     job = Job(binary, int(server.stdout.readline()), Path(tempfile.mkdtemp(dir=work)), tokenizer, **load)
     try:
         steps = tokometer_agents(job) if job.agents else CLIENTS[name.partition("@")[0]](job)
         cpu, peak_mb = execute(next(steps), job.out, client_core)
         mean, p50, p99 = next(steps)
-        connection = HTTPConnection("127.0.0.1", job.port)
-        connection.request("GET", "/truth")
-        rows = sorted(json.load(connection.getresponse()))[-job.requests :]  # trial and warm-up come first
-        if len(rows) < job.requests:
-            raise ValueError(f"the server finished {len(rows)} of {job.requests} requests")
+        rows = truth(job)
     except (OSError, KeyError, TypeError, ValueError) as error:
         return {"client": name, **load, "failed": f"{error!r}: {(job.out / 'log').read_text()[-400:]}"}
     finally:
         server.kill()
         server.wait()
 
-    true_ttft = [(first - arrival) / 1e6 for arrival, first, _, _ in rows]
+    true_ttft = [(first - arrival) / 1e6 for arrival, first, *_ in rows]
     chunks = sum(row[3] for row in rows)
     result: dict[str, Any] = {
         "client": name,
         **load,
+        "http_version": rows[-1][4],
         "ttft_error_mean_ms": mean - statistics.fmean(true_ttft),
         "ttft_error_p50_ms": p50 - percentile(true_ttft, 50),
         "ttft_error_p99_ms": p99 - percentile(true_ttft, 99),
@@ -252,6 +285,10 @@ def measure(name: str, binary: str, work: Path, tokenizer: str, **load: int) -> 
     return result
 
 
+def can_send(name: str, load: dict[str, Any]) -> bool:
+    return name.startswith("tokometer") if "agents" in load else name != "floor" or "rate" not in load
+
+
 def medians(runs: list[dict[str, Any]]) -> dict[str, Any]:
     """The median of each figure, or the first run that failed."""
     failed = [run for run in runs if "failed" in run]
@@ -266,9 +303,14 @@ def main() -> int:
     parser.add_argument("--tokens", type=int, default=128, help="output tokens a request in the stream tests")
     parser.add_argument("--input-tokens", type=int, default=128, help="prompt tokens a request")
     parser.add_argument("--agents", type=int, nargs="*", default=[], help="sessions of the coding-agent preset")
+    parser.add_argument("--tls", nargs="*", default=[], choices=["http/1.1", "h2"], help="in place of plain HTTP")
     parser.add_argument("--runs", type=int, default=1, help="report the median of this many runs")
     parser.add_argument("--tokenizer", default="openai-community/gpt2", help="a hub name or an absolute path")
     args = parser.parse_args()
+    paths = {name: os.path.abspath(path) for name, _, path in (client.partition("=") for client in args.clients)}
+    for name in paths:
+        if name.partition("@")[0] not in CLIENTS:
+            parser.error(f"{name} is no client; choose from {', '.join(CLIENTS)}, with a label after @ if you like")
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)  # so that orphaned workers' CPU time counts
     files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536)
     resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
@@ -276,23 +318,23 @@ def main() -> int:
     failed = False
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        for program in ("server", "floor"):
-            subprocess.run(["cc", "-O2", "-o", work / program, HERE / f"{program}.c"], check=True)
-        clients = {"floor": str(work / "floor")}
-        clients |= {name: os.path.abspath(path) for name, path in (c.split("=", 1) for c in args.clients)}
-        loads = [{"streams": n, "requests": 4 * n, "tokens": args.tokens} for n in args.streams]
+        build(work)
+        clients = {"floor": str(work / "floor"), **paths}
+        loads: list[dict[str, Any]] = [{"streams": n, "requests": 4 * n, "tokens": args.tokens} for n in args.streams]
         loads += [{"rate": r, "requests": 8 * r, "tokens": 16} for r in args.rates]
         loads += [{"agents": n, "requests": 0, "tokens": 100} for n in args.agents]
+        if args.tls:
+            loads = [{**load, "tls": protocol} for load in loads for protocol in args.tls]
         for load in loads:
-            for name, binary in clients.items():
-                if (name == "floor" and "rate" in load) or ("agents" in load and not name.startswith("tokometer")):
-                    continue
-                load["input_tokens"] = args.input_tokens
-                result = medians([measure(name, binary, work, args.tokenizer, **load) for _ in range(args.runs)])
+            load["input_tokens"] = args.input_tokens
+            runs: dict[str, list[dict[str, Any]]] = {name: [] for name in clients if can_send(name, load)}
+            # The clients take turns, so that a drift of the machine's speed touches them alike.
+            for _, name in itertools.product(range(args.runs), runs):
+                runs[name].append(measure(name, clients[name], work, args.tokenizer, **load))
+            for result in map(medians, runs.values()):
                 failed |= "failed" in result
-                print(
-                    json.dumps({k: round(v, 3) if isinstance(v, float) else v for k, v in result.items()}), flush=True
-                )
+                rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in result.items()}
+                print(json.dumps(rounded), flush=True)
     return failed
 
 

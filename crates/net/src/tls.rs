@@ -9,7 +9,7 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, NamedGroup, RootCertStore, SignatureScheme};
 
 /// Why the client's TLS settings could not be built.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +31,9 @@ impl Tls {
             deprecated,
             reason = "ring lacks post-quantum key exchange, but spares every install a long C build"
         )]
-        let provider = rustls::crypto::ring::default_provider();
+        let mut provider = rustls::crypto::ring::default_provider();
+        // The first group is the one that a handshake tries. P-384 would keep a worker busy for a millisecond.
+        provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
         // Libraries that build their own clients look for a process-wide provider.
         provider.clone().install_default().ok();
         let verifier = Verifier {
@@ -136,5 +138,18 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handshake_tries_the_cheapest_key_exchange_first_and_still_offers_the_others() {
+        let config = Tls::new(None, false).unwrap().config(false);
+        let groups: Vec<_> = config.crypto_provider().kx_groups.iter().map(|group| group.name()).collect();
+        assert_eq!(groups[0], NamedGroup::X25519);
+        assert!(groups.contains(&NamedGroup::secp256r1) && groups.contains(&NamedGroup::secp384r1));
     }
 }
