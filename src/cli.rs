@@ -7,7 +7,8 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use record::printable;
 
 use crate::commands::{
-    capacity, collect, compare, demo, job, manual, probe, report, run, selftest, sim, timings, workload,
+    capacity, collect, compare, demo, job, manual, probe, report, run, selftest, sim, timings, versus,
+    workload,
 };
 use crate::exit::{Exit, OrExit, Result};
 use crate::flags::settings::Settings;
@@ -19,6 +20,7 @@ Examples:
   tokometer demo
   tokometer run localhost:8000
   tokometer capacity localhost:8000 --slo 'ttft.p99<500ms'
+  tokometer versus localhost:8000 localhost:8001
   tokometer compare runs/before runs/after";
 
 /// Benchmarks LLM inference servers. Give it a URL.
@@ -29,6 +31,7 @@ enum Command {
     Probe(Box<probe::Args>),
     Run(Box<run::Args>),
     Capacity(Box<capacity::Args>),
+    Versus(Box<versus::Args>),
     Workload(Box<workload::Args>),
     Report(Box<report::Args>),
     Compare(Box<compare::Args>),
@@ -52,6 +55,7 @@ fn dispatch(arguments: Vec<OsString>) -> Result {
         Command::Probe(args) => probe::run(*args),
         Command::Run(args) => run::run(*args, &settings),
         Command::Capacity(args) => capacity::run(*args, &settings),
+        Command::Versus(args) => versus::run(*args, &settings),
         Command::Workload(args) => workload::run(*args),
         Command::Report(args) => report::run(*args),
         Command::Compare(args) => compare::run(*args),
@@ -73,7 +77,7 @@ fn parse(arguments: Vec<OsString>) -> Result<(Command, Settings)> {
     let mut matches =
         program.try_get_matches_from_mut(arguments).unwrap_or_else(|error| refuse(error, &typed));
     let mut settings = Settings::default();
-    if let Some((name @ ("run" | "capacity"), given)) = matches.subcommand()
+    if let Some((name @ ("run" | "capacity" | "versus"), given)) = matches.subcommand()
         && let Some(command) = program.find_subcommand(name)
     {
         let given = Settings::given(command, given);

@@ -1,6 +1,6 @@
-//! What `run` and `capacity` have in common: they hand a specification to the runner, and print what comes of it.
+//! What `run`, `capacity` and `versus` have in common: they hand a specification to the runner, and print what comes of it.
 
-use runner::{Benchmark, Invocation, Outcome, RunSpec, StrategySpec, Verdict};
+use runner::{Benchmark, Invocation, Outcome, Verdict};
 
 use crate::exit::{Exit, OrExit, Result};
 use crate::flags::bench::BenchFlags;
@@ -9,25 +9,33 @@ use crate::terminal::progress::ProgressSink;
 use crate::terminal::{dry_run, results};
 use crate::{output, signals};
 
-/// `spec` was made from `flags`. `settings` is the same as it was typed after `command`, to be saved with the run.
-pub fn run(command: &str, spec: RunSpec, flags: &BenchFlags, settings: &Settings) -> Result {
-    let is_capacity = matches!(spec.load.strategy, StrategySpec::Capacity(_));
+/// `check` makes the benchmark from `flags`. `settings` is the same as it was typed after `command`, to be saved with
+/// the run.
+pub fn run(
+    command: &str,
+    check: impl FnOnce() -> runner::Result<Benchmark>,
+    flags: &BenchFlags,
+    settings: &Settings,
+) -> Result {
     let note = |notice| output::note(format_args!("note: {notice}"));
     // The preset may be the cause of an error below.
     flags.workload.preset_notice().into_iter().for_each(note);
-    let mut benchmark = Benchmark::new(spec)?;
+    let mut benchmark = check()?;
     benchmark.notices().for_each(note);
     if let Some(warning) = benchmark.disk_warning() {
         output::note(format_args!("warning: {warning}"));
     }
     if flags.dry_run {
-        return output::result(dry_run::text(&benchmark.estimate())).map(|()| Exit::Success);
+        let plans: Vec<_> = benchmark.estimates().iter().map(dry_run::text).collect();
+        return output::result(plans.join("\n\n")).map(|()| Exit::Success);
     }
-    if let Some(search) = benchmark.search_description().filter(|_| is_capacity) {
+    if let Some(search) = benchmark.search_description().filter(|_| command == "capacity") {
         output::note(format_args!("Looking for {search} (--budget)."));
     }
+    let serve =
+        settings.0.get("serve").and_then(|serve| Some(benchmark.redactor().redacted(serve.as_str()?)));
     let settings = settings.for_saving(benchmark.redactor());
-    benchmark.invocation = Invocation { command: settings.command(command), settings: settings.0 };
+    benchmark.invocation = Invocation { command: settings.command(command, serve), settings: settings.0 };
     benchmark.load_tokenizer()?;
 
     let interrupted = signals::watch().or_exit(Exit::Failed)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use record::By;
-use runner::{CapacitySpec, StrategySpec};
+use runner::{Benchmark, CapacitySpec, StrategySpec};
 
 use super::benchmark;
 use crate::exit::Result;
@@ -57,10 +57,6 @@ pub fn run(Args { search, bench }: Args, settings: &Settings) -> Result {
     let SearchFlags { by, budget, demand, max_load } = search;
     let strategy =
         StrategySpec::Capacity(CapacitySpec { by, arrival: bench.pacing.arrival, budget, demand, max_load });
-    benchmark::run(
-        "capacity",
-        run_spec(&bench, strategy, &ShardFlags::default(), settings)?,
-        &bench,
-        settings,
-    )
+    let spec = run_spec(&bench, strategy, &ShardFlags::default(), settings)?;
+    benchmark::run("capacity", || Benchmark::new(spec), &bench, settings)
 }

@@ -3,14 +3,15 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use analysis::compare::{self, Options, Run};
+use analysis::compare::{self, Options, Run, Thresholds};
 use analysis::{Analysis, Figure};
 use anyhow::anyhow;
 
 use crate::exit::{Exit, OrExit, Result};
-use crate::flags::values;
 use crate::output;
 use crate::terminal::results;
+
+const DEFAULT_THRESHOLD: f64 = 0.05;
 
 /// Say whether a change made the server worse
 #[derive(clap::Args)]
@@ -45,14 +46,18 @@ pub struct Args {
     new: Vec<PathBuf>,
 
     /// The figures that can fail it: a latency with mean, p50, p90, p95 or p99, throughput, requests_per_s,
-    /// goodput or error_rate [default: ttft.p50,tpot.p50,e2e.p50,throughput,error_rate]
+    /// goodput, cost or error_rate [default: ttft.p50,tpot.p50,e2e.p50,throughput,error_rate]
     #[arg(long, value_name = "FIGURE,…", value_delimiter = ',', value_parser = compare::parse_gate)]
     #[arg(help_heading = "Verdict")]
     gate: Vec<Figure>,
 
-    /// The smallest change that counts as a regression
-    #[arg(long, value_name = "SHARE", default_value = "5%", value_parser = threshold, help_heading = "Verdict")]
-    threshold: f64,
+    /// The smallest change that counts as a regression, for all figures or for some, as in 5%,ttft.p99=20%
+    #[arg(long, value_name = "SHARE,…", default_value = "5%", help_heading = "Verdict")]
+    threshold: Thresholds,
+
+    /// Also exit with 1 where the noise leaves room for a regression in a gated figure
+    #[arg(long, help_heading = "Verdict")]
+    fail_inconclusive: bool,
 
     /// How to print the comparison
     #[arg(long, value_enum, default_value_t = Format::Text, help_heading = "Output")]
@@ -68,19 +73,17 @@ enum Format {
     Json,
 }
 
-/// A latency can more than double, so a percentage may pass 100.
-fn threshold(text: &str) -> std::result::Result<f64, String> {
-    let percent = text.trim().strip_suffix('%').and_then(|digits| values::positive(digits).ok());
-    percent.map_or_else(|| values::share(text), |percent| Ok(percent / 100.0))
-}
-
 pub fn run(args: Args) -> Result {
     let base = side(args.base_run.into_iter().chain(args.base))?;
     let new = side(args.new_run.into_iter().chain(args.new))?;
     let [base, new] = [&base, &new]
         .map(|side| side.iter().map(|(name, analysis)| Run { name, analysis }).collect::<Vec<_>>());
-    let comparison = compare::compare(&base, &new, &Options { gates: args.gate, threshold: args.threshold })
-        .or_exit(Exit::BadInput)?;
+    let comparison = compare::compare(
+        &base,
+        &new,
+        &Options { gates: args.gate, thresholds: args.threshold.or_general(DEFAULT_THRESHOLD) },
+    )
+    .or_exit(Exit::BadInput)?;
     match args.format {
         Format::Text => {
             output::result(report::terminal::comparison(&comparison, results::style(&io::stdout())))?
@@ -91,6 +94,7 @@ pub fn run(args: Args) -> Result {
     match comparison.undecided {
         _ if comparison.regressed => Ok(Exit::Failed),
         Some(reason) => Err(anyhow!("the gate could not be checked: {reason}").into()),
+        None if comparison.inconclusive && args.fail_inconclusive => Ok(Exit::Failed),
         None => Ok(Exit::Success),
     }
 }

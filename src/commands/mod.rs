@@ -13,4 +13,5 @@ pub mod run;
 pub mod selftest;
 pub mod sim;
 pub mod timings;
+pub mod versus;
 pub mod workload;

@@ -1,6 +1,9 @@
 //! The `run` command: one stage for each model, length and load level.
 
-use super::benchmark;
+use anyhow::anyhow;
+use runner::Benchmark;
+
+use super::{benchmark, versus};
 use crate::exit::Result;
 use crate::flags::bench::BenchFlags;
 use crate::flags::load::LoadFlags;
@@ -31,6 +34,18 @@ pub struct Args {
 }
 
 pub fn run(Args { load, bench, shards }: Args, settings: &Settings) -> Result {
+    if bench.request.think.len() > 1 {
+        if bench.url.len() + bench.url_flag.len() > 1
+            || shards.start_at.is_some()
+            || settings.0.contains_key("shard")
+        {
+            return Err(anyhow!(
+                "a list for --think takes one URL and no shards; `versus` takes replicas in an [[arm]]"
+            )
+            .into());
+        }
+        return versus::run_arms(Default::default(), &bench, settings);
+    }
     let spec = run_spec(&bench, load.strategy(bench.pacing.arrival)?, &shards, settings)?;
-    benchmark::run("run", spec, &bench, settings)
+    benchmark::run("run", || Benchmark::new(spec), &bench, settings)
 }

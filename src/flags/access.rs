@@ -12,6 +12,10 @@ pub struct AccessFlags {
     #[arg(long, value_name = "KEY")]
     pub api_key: Option<String>,
 
+    /// The environment variable that holds the server's key
+    #[arg(long, value_name = "NAME", conflicts_with = "api_key")]
+    pub api_key_env: Option<String>,
+
     /// An extra request header, as 'Name: value' or Name=value; may be repeated
     #[arg(long, short = 'H', value_name = "HEADER")]
     pub header: Vec<String>,
@@ -47,6 +51,7 @@ impl AccessFlags {
         Ok(ServerSpec {
             urls,
             api_key: self.api_key.clone(),
+            api_key_env: self.api_key_env.clone(),
             headers: self.header.iter().map(header).collect::<anyhow::Result<_>>()?,
             ca_file: self.ca_file.clone(),
             insecure: self.insecure,

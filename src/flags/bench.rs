@@ -1,4 +1,4 @@
-//! The flags that `run` and `capacity` share.
+//! The flags that `run`, `capacity` and `versus` share.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -67,9 +67,10 @@ pub struct RequestFlags {
     #[arg(long)]
     pub no_stream: bool,
 
-    /// How hard a reasoning model thinks: on, off, low, medium or high [default: the server's]
-    #[arg(long, value_name = "EFFORT", num_args = 0..=1, default_missing_value = "on")]
-    pub think: Option<Think>,
+    /// How hard a reasoning model thinks: on, off, low, medium or high. A comma list compares them, as `versus`
+    /// does [default: the server's]
+    #[arg(long, value_name = "EFFORT", num_args = 0..=1, default_missing_value = "on", value_delimiter = ',')]
+    pub think: Vec<Think>,
 
     /// Sampling temperature; left out if the server refuses it [default: 0]
     #[arg(long, value_name = "T", value_parser = temperature)]
@@ -169,7 +170,7 @@ pub struct GateFlags {
     #[arg(long, value_name = "PRICE", value_parser = price)]
     pub price_output: Option<f64>,
 
-    /// How many GPUs serve all of the URLs together, so that a capacity is also given for each GPU
+    /// How many GPUs serve all of the URLs together, so that throughput and capacity are also given for each GPU
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub gpus: Option<u32>,
 }

@@ -2,13 +2,16 @@
 
 pub mod access;
 mod agent;
+pub mod arms;
 pub mod bench;
 pub mod foreign;
 pub mod load;
 pub mod scenario;
 pub mod secrets;
+mod serve;
 pub mod settings;
 pub mod shard;
 pub mod spec;
 pub mod values;
+pub mod vary;
 pub mod workload;

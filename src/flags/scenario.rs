@@ -11,7 +11,9 @@ use runner::HIDDEN;
 use serde_json::{Map, Value};
 use workload::Class;
 
-use super::settings::{PATHS, Settings, items, key};
+use super::bench::BenchFlags;
+use super::load::LoadFlags;
+use super::settings::{PATHS, SHARED_BY_ARMS, Settings, items, key};
 use super::workload::WorkloadFlags;
 use super::{foreign, secrets};
 use crate::output;
@@ -24,7 +26,11 @@ const PAIRS: [&str; 2] = ["tag", "header"];
 pub fn apply(command: &Command, mut given: Settings) -> anyhow::Result<Settings> {
     let Some(path) = take_path(&mut given)? else { return Ok(given) };
     let file = File::read(&path)?;
-    let mut settings = file.settings(command, file.keys.clone())?;
+    Ok(overlay(command, file.settings(command, file.keys.clone())?, given))
+}
+
+/// `given` laid over `settings`. It replaces the flags that it has or conflicts with, but adds to headers and tags.
+pub fn overlay(command: &Command, mut settings: Settings, given: Settings) -> Settings {
     let args: Vec<_> = command.get_arguments().filter(|arg| given.0.contains_key(key(arg))).collect();
     for arg in command.get_arguments() {
         let conflict = |a: &Arg, b: &Arg| command.get_arg_conflicts_with(a).contains(&b);
@@ -43,7 +49,7 @@ pub fn apply(command: &Command, mut given: Settings) -> anyhow::Result<Settings>
             if kept.is_empty() { value } else { kept.into_iter().chain(items(&value)).cloned().collect() };
         settings.0.insert(key, value);
     }
-    Ok(settings)
+    settings
 }
 
 pub fn is_named_in(given: &Settings) -> bool {
@@ -69,6 +75,18 @@ pub fn mix(settings: &Settings) -> anyhow::Result<Option<Vec<Class>>> {
         Ok(Class { name: Some(name), weight: matches.get_one("weight").copied().unwrap_or(1.0), spec })
     };
     items(tables).iter().enumerate().map(class).collect::<anyhow::Result<_>>().map(Some)
+}
+
+/// The flags that a table of this name may hold, if `command` takes such tables.
+fn table_command(command: &Command, name: &str) -> Option<Command> {
+    match (command.get_name(), name) {
+        ("run" | "capacity" | "versus", "mix") => Some(class_command()),
+        ("versus", "arm") => {
+            let named = Command::new("arm").arg(Arg::new("name").long("name"));
+            Some(BenchFlags::augment_args(LoadFlags::augment_args(named)))
+        }
+        _ => None,
+    }
 }
 
 fn class_command() -> Command {
@@ -134,15 +152,28 @@ impl File {
         let mut settings = Map::new();
         for (written, value) in keys {
             let name = written.to_lowercase().replace('_', "-");
-            if name == "mix" && command.get_name() != "mix" {
-                let class = |table: &Value| match table {
-                    Value::Object(keys) => {
-                        Ok(Value::Object(self.settings(&class_command(), keys.clone())?.0))
-                    }
-                    _ => Err(self.error(&written, "expected [[mix]] tables")),
+            if let Some(of_table) = table_command(command, &name) {
+                let read = |table: &Value| match table {
+                    Value::Object(keys) => Ok(Value::Object(self.settings(&of_table, keys.clone())?.0)),
+                    _ => Err(self.error(&written, format!("expected [[{name}]] tables"))),
                 };
-                settings.insert(name, items(&value).iter().map(class).collect::<anyhow::Result<_>>()?);
+                let tables = items(&value).iter().map(read).collect::<anyhow::Result<_>>()?;
+                settings.insert(name, tables);
                 continue;
+            }
+            match (command.get_name(), name.as_str()) {
+                (_, "serve") => {
+                    return Err(self
+                        .error(&written, "a file cannot start a program; give --serve on the command line"));
+                }
+                ("run" | "capacity", "arm" | "vary") => {
+                    return Err(self.error(&written, "arms are for `tokometer versus`"));
+                }
+                ("arm", name) if SHARED_BY_ARMS.contains(&name) => {
+                    return Err(self
+                        .error(&written, "all arms share this setting, so it goes above the first [[arm]]"));
+                }
+                _ => {}
             }
             let arg = find(command, &name).map_err(|message| self.error(&written, message))?;
             let Some(value) = self.value(arg, value).map_err(|message| self.error(&written, message))? else {
@@ -168,8 +199,14 @@ impl File {
             (name, Value::Object(pairs)) if PAIRS.contains(&name) => {
                 pairs.iter().map(|(name, value)| format!("{name}={}", text(value))).collect()
             }
+            ("vary", Value::Object(lists)) => {
+                let joined = |values| items(values).iter().map(text).collect::<Vec<_>>().join(",");
+                lists.iter().map(|(name, values)| format!("{name}={}", joined(values))).collect()
+            }
             (_, Value::Object(_)) => return Err("expected a value, not a table"),
-            ("slo", Value::Array(targets)) => vec![targets.iter().map(text).collect::<Vec<_>>().join(",")],
+            ("slo" | "threshold", Value::Array(targets)) => {
+                vec![targets.iter().map(text).collect::<Vec<_>>().join(",")]
+            }
             (_, Value::Array(_)) if !matches!(arg.get_action(), ArgAction::Append) => {
                 return Err("expected one value, not a list");
             }
@@ -200,7 +237,7 @@ impl File {
     }
 }
 
-fn find<'a>(command: &'a Command, name: &str) -> Result<&'a Arg, String> {
+pub fn find<'a>(command: &'a Command, name: &str) -> Result<&'a Arg, String> {
     let args = || command.get_arguments().filter(|arg| !matches!(key(arg), "help" | "scenario"));
     let is_named = |arg: &&Arg| {
         key(arg) == name
@@ -228,7 +265,7 @@ fn bare(arg: &Arg) -> Arg {
 }
 
 /// What clap objects to in `settings`, without its usage text.
-fn complaint(error: clap::Error, settings: &Settings) -> anyhow::Error {
+pub fn complaint(error: clap::Error, settings: &Settings) -> anyhow::Error {
     let text = secrets::in_arguments(&settings.arguments()).redacted(error);
     let words =
         text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().split_whitespace();

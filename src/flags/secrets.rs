@@ -5,6 +5,7 @@ use runner::{Redactor, looks_like_a_key};
 use serde_json::Value;
 
 use super::settings::{Settings, items};
+use super::vary::{self, Vary};
 
 /// The keys that `settings` hold. Those of the environment are not among them.
 pub fn in_settings(settings: &Settings) -> Redactor {
@@ -48,6 +49,12 @@ fn add_value(redactor: &mut Redactor, flag: &str, text: &str) {
     match (flag, text.split_once([':', '='])) {
         ("api-key", _) => redactor.add(text.trim()),
         ("header", Some((name, value))) => redactor.add_header(name, value),
+        ("serve", _) => redactor.add_command(&shlex::split(text).unwrap_or_default()),
+        ("vary", _) => {
+            for Vary { name, values } in vary::parse(text).into_iter() {
+                values.iter().for_each(|value| add_value(redactor, &name, value));
+            }
+        }
         ("extra-body", _) => serde_json::from_str(text).iter().for_each(|body| redactor.add_fields(body)),
         _ if flag.ends_with("url") => Endpoint::parse(text).iter().for_each(|url| redactor.add_url(url)),
         _ => {}

@@ -7,8 +7,26 @@ use runner::{HIDDEN, Redactor, is_secret};
 use serde_json::{Map, Value};
 
 /// What belongs to one execution, and must not carry over to a repeat of it.
-const NOT_REPEATED: [&str; 8] =
-    ["api-key", "out", "salt", "scenario", "shard", "start-at", "dry-run", "progress"];
+const NOT_REPEATED: [&str; 9] =
+    ["api-key", "serve", "out", "salt", "scenario", "shard", "start-at", "dry-run", "progress"];
+
+/// What belongs to a whole `versus` run, and cannot differ between its arms.
+pub const SHARED_BY_ARMS: [&str; 11] = [
+    "out",
+    "tag",
+    "progress",
+    "dry-run",
+    "salt",
+    "slo",
+    "max-error-rate",
+    "token-budget",
+    "requests",
+    "duration",
+    "repeat",
+];
+
+/// The keys of a scenario file that hold tables, which no flag can give.
+pub const TABLES: [&str; 2] = ["mix", "arm"];
 
 /// The keys that may name a file.
 pub const PATHS: [&str; 3] = ["workload", "ca-file", "tokenizer"];
@@ -48,7 +66,7 @@ impl Settings {
     /// The same settings as arguments.
     pub fn arguments(&self) -> Vec<String> {
         let mut arguments = Vec::new();
-        for (key, value) in self.0.iter().filter(|(key, _)| *key != "mix") {
+        for (key, value) in self.0.iter().filter(|(key, _)| !TABLES.contains(&key.as_str())) {
             for item in items(value) {
                 match (key.as_str(), item.as_str()) {
                     ("url", Some(url)) => arguments.push(url.to_owned()),
@@ -83,9 +101,11 @@ impl Settings {
         Self(saved)
     }
 
-    /// A shell command with these settings.
-    pub fn command(&self, name: &str) -> String {
-        let arguments = if self.0.contains_key("mix") { vec!["run.json".into()] } else { self.arguments() };
+    /// A shell command with these settings, and with `--serve` if there is a command for that.
+    pub fn command(&self, name: &str, serve: Option<String>) -> String {
+        let has_tables = TABLES.iter().any(|key| self.0.contains_key(*key));
+        let mut arguments = if has_tables { vec!["run.json".into()] } else { self.arguments() };
+        arguments.extend(serve.into_iter().flat_map(|command| ["--serve".into(), command]));
         let quoted =
             arguments.iter().map(|argument| shlex::try_quote(argument).unwrap_or_default().into_owned());
         ["tokometer".to_owned(), name.to_owned()].into_iter().chain(quoted).collect::<Vec<_>>().join(" ")

@@ -62,6 +62,7 @@ pub fn run_spec(
 
 fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
     let (request, server, gates) = (&flags.request, &flags.server, &flags.gates);
+    ensure!(request.think.len() <= 1, "only `run` and `versus` can compare several values of --think");
     let urls: Vec<String> = flags.url.iter().chain(&flags.url_flag).cloned().collect();
     let access = flags.access.spec(urls)?;
     access.urls.iter().enumerate().try_for_each(|(index, url)| refuse_stray_word(url, index > 0))?;
@@ -71,7 +72,7 @@ fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
         request: RequestSpec {
             api: request.api,
             no_stream: request.no_stream,
-            think: request.think,
+            think: request.think.first().copied(),
             temperature: request.temperature,
             no_ignore_eos: request.no_ignore_eos,
             session_header: request.session_header.clone(),
@@ -93,7 +94,7 @@ fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
 }
 
 /// A word that strayed from its flag would pass for a host, and get load and a key.
-fn refuse_stray_word(text: &str, is_replica: bool) -> anyhow::Result<()> {
+pub fn refuse_stray_word(text: &str, is_replica: bool) -> anyhow::Result<()> {
     let is_word = !text.contains(':');
     let shown = if looks_like_a_key(text) { HIDDEN } else { text };
     ensure!(

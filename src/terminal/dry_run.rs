@@ -11,6 +11,7 @@ pub fn text(estimate: &Estimate) -> String {
         format!("Model     {}", printable(&models)),
         format!("Workload  {}\n", printable(&estimate.workload)),
     ];
+    lines.splice(..0, estimate.arm.iter().map(|arm| format!("Arm       {}", printable(arm))));
     lines.extend(match &estimate.search {
         Some(search) => search_lines(estimate, search),
         None => stage_lines(estimate),

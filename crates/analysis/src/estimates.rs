@@ -1,5 +1,7 @@
 //! A stage's figures with their sampling error, in constant memory. Confidence intervals and `compare` use them.
 
+use record::Prices;
+
 use crate::analyzer::row::Row;
 use crate::gap_histogram::GapHistogram;
 use crate::noise::{ALPHA, Projections, Proportion, Sample};
@@ -22,6 +24,8 @@ pub struct Estimates {
     /// The seed and the number of requests. Stages that share both have the same arrival times and lengths.
     pub(crate) seed_and_requests: (u64, usize),
     pub(crate) errors: Option<Proportion>,
+    /// The share of requests that met every limit of the targets.
+    pub(crate) good: Option<Proportion>,
     figures: Vec<(Figure, Estimate)>,
 }
 
@@ -70,15 +74,14 @@ impl Estimates {
     }
 
     /// Adds throughput, goodput and the error rate. A rate is total work over total time, so its error is that of a
-    /// ratio of two sums (the delta method).
+    /// ratio of two sums (the delta method). `times` has the part of the stage's time that each row accounts for.
     pub(crate) fn add_rates(
         &mut self,
         rows: &Spool<Row>,
         stage: &StageSummary,
-        back_to_back: bool,
+        times: &Spool<f64>,
         is_good: Option<impl Fn(&Row) -> bool>,
     ) {
-        let times = times_taken(rows, back_to_back);
         let mut add = |figure, value, work: &dyn Fn(&Row) -> f64| {
             let (all_work, all_time) =
                 (rows.iter().map(|row| work(&row)).sum::<f64>(), times.iter().sum::<f64>());
@@ -93,11 +96,27 @@ impl Estimates {
         let tokens = |row: &Row| row.value(Metric::OutputTokens).unwrap_or(0.0);
         add(Figure::OutputTokensPerS, stage.output_tokens_per_s, &tokens);
         add(Figure::RequestsPerS, stage.requests_per_s, &|row| f64::from(row.ok()));
-        if let Some(is_good) = is_good {
+        if let Some(is_good) = &is_good {
             add(Figure::Goodput, stage.goodput_per_s, &|row| f64::from(is_good(row)));
         }
         let ended = rows.iter().filter(|row| row.ok() || row.failed());
+        self.good =
+            is_good.as_ref().and_then(|is_good| Proportion::of(ended.clone().map(|row| is_good(&row))));
         self.errors = Proportion::of(ended.map(|row| row.failed()));
+    }
+
+    /// Adds the cost of a million tokens. The part of it that is paid by the hour is as uncertain as the throughput.
+    pub(crate) fn add_cost(&mut self, stage: &StageSummary, prices: Prices) {
+        let Some(cost) = stage.cost.filter(|cost| cost.total > 0.0) else { return };
+        let hourly =
+            prices.per_hour.zip(stage.duration_s).map_or(0.0, |(price, seconds)| price * seconds / 3600.0);
+        let rate = self.get(Figure::OutputTokensPerS).or(self.get(Figure::RequestsPerS));
+        let projections = rate.and_then(|rate| rate.projections.clone());
+        self.add(
+            Figure::Cost,
+            cost.per_million_tokens,
+            projections.map(|it| it.scaled(-hourly / cost.total)),
+        );
     }
 
     pub(crate) fn rate_intervals(&self) -> Vec<(String, Interval)> {
@@ -116,7 +135,7 @@ impl Estimates {
 
 /// The part of the stage's time that each request accounts for. Where streams send `back_to_back`, that is how long
 /// it occupied its stream. Otherwise it is the time since the previous request ended.
-fn times_taken(rows: &Spool<Row>, back_to_back: bool) -> Spool<f64> {
+pub(crate) fn times_taken(rows: &Spool<Row>, back_to_back: bool) -> Spool<f64> {
     let scratch = rows.scratch();
     if back_to_back {
         return Spool::of(scratch, rows.iter().map(|row| (row.end - row.due).secs()));

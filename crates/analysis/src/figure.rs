@@ -51,6 +51,8 @@ pub enum Figure {
     RequestsPerS,
     Goodput,
     ErrorRate,
+    /// The cost of a million tokens, input and output together. It can have a gate, but no target.
+    Cost,
 }
 
 impl Figure {
@@ -63,17 +65,23 @@ impl Figure {
             Self::RequestsPerS => "Request throughput".into(),
             Self::Goodput => "Goodput".into(),
             Self::ErrorRate => "Error rate".into(),
+            Self::Cost => "Cost of a million tokens".into(),
         }
     }
 
-    /// `ms`, `tokens/s`, `req/s`, or `share` for a value from 0 to 1.
+    /// `ms`, `tokens/s`, `req/s`, `cost`, or `share` for a value from 0 to 1.
     pub fn unit(self) -> &'static str {
         match self {
             Self::Latency(..) | Self::SessionTime(_) => "ms",
             Self::OutputTokensPerS => "tokens/s",
             Self::RequestsPerS | Self::Goodput => "req/s",
             Self::ErrorRate => "share",
+            Self::Cost => "cost",
         }
+    }
+
+    pub(crate) fn more_is_worse(self) -> bool {
+        !matches!(self, Self::OutputTokensPerS | Self::RequestsPerS | Self::Goodput)
     }
 }
 
@@ -89,6 +97,7 @@ impl FromStr for Figure {
             "requests_per_s" => return Ok(Self::RequestsPerS),
             "goodput" | "goodput_per_s" => return Ok(Self::Goodput),
             "error_rate" | "errors" => return Ok(Self::ErrorRate),
+            "cost" | "cost.per_million_tokens" => return Ok(Self::Cost),
             _ => {}
         }
         let name = match name.trim_end_matches("_ms") {
@@ -120,6 +129,7 @@ impl fmt::Display for Figure {
             Self::RequestsPerS => f.write_str("requests_per_s"),
             Self::Goodput => f.write_str("goodput_per_s"),
             Self::ErrorRate => f.write_str("error_rate"),
+            Self::Cost => f.write_str("cost.per_million_tokens"),
         }
     }
 }

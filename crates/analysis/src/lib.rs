@@ -3,6 +3,7 @@
 
 mod analyzer;
 pub mod compare;
+mod cost;
 pub mod definitions;
 pub mod detail;
 mod estimates;
@@ -18,6 +19,7 @@ mod spool;
 mod stat;
 pub mod summary;
 mod tolerance;
+pub mod versus;
 mod warning;
 mod wording;
 

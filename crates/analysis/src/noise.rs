@@ -10,8 +10,8 @@ use std::f64::consts::{PI, SQRT_2};
 use itertools::Itertools;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use crate::Interval;
 use crate::spool::{Sorted, Spool};
+use crate::{Interval, stat};
 
 /// More cosines give narrower intervals, but those of higher frequency underestimate a queue's slow drift.
 const COSINES: usize = 8;
@@ -84,6 +84,16 @@ impl Projections {
 /// The two-sided critical value of Student's t.
 pub(crate) fn t_critical(degrees_of_freedom: f64, alpha: f64) -> f64 {
     StudentsT::new(0.0, 1.0, degrees_of_freedom).map_or(f64::INFINITY, |t| t.inverse_cdf(1.0 - alpha / 2.0))
+}
+
+/// The mean of two or more `values`, which are in order of time, and the half-width of its interval.
+pub(crate) fn mean_and_margin(values: &[f64], alpha: f64) -> Option<(f64, f64)> {
+    let (mean, spread) = stat::moments(values.iter().copied()).filter(|_| values.len() > 1)?;
+    let (variance, degrees_of_freedom) = match Projections::of(values.len(), values.iter().copied()) {
+        Some(projections) => (projections.variance(), projections.degrees_of_freedom()),
+        None => (spread / (values.len() - 1) as f64, (values.len() - 1) as f64),
+    };
+    Some((mean, t_critical(degrees_of_freedom, alpha) * variance.sqrt()))
 }
 
 /// The share of requests to which something happened, with the effective sample size behind it.

@@ -35,6 +35,9 @@ pub struct StageConfig {
     /// One for each replica; never empty.
     pub upstreams: Vec<Upstream>,
     pub pace: Pace,
+    /// In a closed loop, how long each stream waits before its first session, in ascending order. Streams beyond the
+    /// list do not wait.
+    pub stream_delays: Vec<Nanos>,
     /// Nothing comes due after this long.
     pub duration: Option<Nanos>,
     pub timeouts: Timeouts,
@@ -67,6 +70,7 @@ pub(crate) mod tests {
                 Upstream::new(&endpoint, "/", &Default::default(), tls.config(false), None).unwrap(),
             ],
             pace: Pace::Closed { streams: 1 },
+            stream_delays: Vec::new(),
             duration: None,
             timeouts: Timeouts { request: minute, idle: None, drain: minute },
             expect_finish_reason: false,

@@ -11,6 +11,7 @@ mod server;
 mod target;
 mod text;
 mod time;
+mod versus;
 mod word;
 
 pub use encoding::{decode_text, encoding_of};
@@ -23,6 +24,7 @@ pub use server::*;
 pub use target::*;
 pub use text::{excerpt, printable, printable_json};
 pub use time::Nanos;
+pub use versus::*;
 pub use word::UnknownWord;
 
 /// The format version of the files in a run folder. The journal has a version of its own.

@@ -154,6 +154,9 @@ pub struct StagePlan {
     pub output_tokens: Option<String>,
     /// Which repeat of the same plan this is, from 0.
     pub repeat: u32,
+    /// The name of its arm, in a `versus` run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arm: Option<String>,
 }
 
 #[cfg(test)]

@@ -188,6 +188,18 @@ pub struct Planned {
     pub live_history: bool,
     #[serde(default)]
     pub shortening: Shortening,
+    /// In a `versus` run, the block of its stage that it was in, from 0. Every arm has it in the same block.
+    pub block: Option<u32>,
+}
+
+/// Enough of a reply's text to compare it with another's, without the text.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ReplyDigest {
+    /// Checksums of its first few words, and of all of it.
+    pub opening: u32,
+    pub whole: u32,
+    /// The share of its text that repeats an earlier part of it, from 0 to 1.
+    pub repeated_share: f64,
 }
 
 /// The tool calls in one reply.
@@ -244,6 +256,8 @@ pub struct RequestRecord {
     pub finish_reason: Option<String>,
     /// The id that the server gave its reply.
     pub reply_id: Option<String>,
+    /// Only in a `versus` run, and only for a reply with text.
+    pub digest: Option<ReplyDigest>,
     /// The server's own timings, where they came with the reply.
     pub server: Option<Box<ServerTiming>>,
 }
@@ -273,6 +287,7 @@ impl RequestRecord {
             tool_calls: None,
             finish_reason: None,
             reply_id: None,
+            digest: None,
             server: None,
         }
     }

@@ -1,12 +1,13 @@
 //! A run's description, saved as `run.json`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Nanos, Shard, StagePlan, Target, words};
+use crate::{Nanos, Shard, StagePlan, Target, VersusInfo, words};
 
 /// Everything about a run except its records. It holds no secrets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -49,10 +50,23 @@ pub struct RunInfo {
     pub gpus: Option<u32>,
     /// The search that chose the stages, if one did.
     pub search: Option<Search>,
+    /// The arms of a `versus` run. The server that the other fields describe is then the first arm's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub versus: Option<VersusInfo>,
     pub stages: Vec<StageRecord>,
 }
 
 impl RunInfo {
+    /// The run as it is for one stage: with the server and the prices of that stage's arm.
+    pub fn for_stage(&self, plan: &StagePlan) -> Cow<'_, Self> {
+        let mut arms = self.versus.iter().flat_map(|versus| &versus.arms);
+        let Some(arm) = arms.find(|arm| Some(&arm.name) == plan.arm.as_ref()).cloned() else {
+            return Cow::Borrowed(self);
+        };
+        let (urls, target, preflight) = (arm.urls, arm.target, arm.preflight);
+        Cow::Owned(Self { urls, target, preflight, prices: arm.prices, gpus: arm.gpus, ..self.clone() })
+    }
+
     /// Whether the first session on each stream of a closed loop starts at a drawn step.
     pub fn starts_mid_session(&self) -> bool {
         self.settings.get("mid-session").is_some_and(|value| *value == true)

@@ -77,6 +77,11 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+/// Money, which may be a small part of a cent.
+pub fn money(value: f64) -> String {
+    if value >= 1.0 { format!("{value:.2}") } else { number(value) }
+}
+
 /// A size in MB, GB or TB.
 pub fn bytes(value: u64) -> String {
     let (unit, name) = [(1e12, "TB"), (1e9, "GB")]

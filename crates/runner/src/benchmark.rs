@@ -1,5 +1,6 @@
 //! The entry point for a front end.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread;
@@ -12,19 +13,25 @@ use crate::context::RunContext;
 use crate::disk::DiskNeed;
 use crate::error::{Error, Result};
 use crate::estimate::Estimate;
+use crate::models::measure_each_model;
 use crate::recorder::Recorder;
 use crate::redactor::Redactor;
-use crate::run::{Invocation, Outcome, run};
+use crate::run::{Invocation, Outcome, describe, run};
+use crate::sender::Sender;
 use crate::sink::{Sink, SinkQueue, Status, sink_queue};
-use crate::spec::RunSpec;
+use crate::spec::{RunSpec, VersusSpec};
 use crate::strategy::LoadPlan;
 use crate::tokenizer::LazyTokenizer;
+use crate::versus::{self, VersusPlan};
 
 /// A specification that has passed every check that needs no server.
 pub struct Benchmark {
-    checked: CheckedSpec,
-    plan: LoadPlan,
-    tokenizer: Option<LazyTokenizer>,
+    /// One for each arm of a `versus` run, and otherwise one in all. They share their folder and their redactor.
+    checked: Vec<CheckedSpec>,
+    plans: Vec<LoadPlan>,
+    versus: Option<VersusPlan>,
+    /// Empty until they are loaded.
+    tokenizers: Vec<LazyTokenizer>,
     /// How the front end would ask for this run again.
     pub invocation: Invocation,
 }
@@ -32,51 +39,69 @@ pub struct Benchmark {
 impl Benchmark {
     /// Checks `spec`, and every row of its workload files. It uses no network.
     pub fn new(spec: RunSpec) -> Result<Self> {
-        let mut checked = CheckedSpec::new(spec)?;
-        let plan = LoadPlan::new(&mut checked)?;
-        Ok(Self { checked, plan, tokenizer: None, invocation: Invocation::default() })
+        let mut checked = CheckedSpec::new(spec, &[])?;
+        let (plans, checked) = (vec![LoadPlan::new(&mut checked)?], vec![checked]);
+        Ok(Self { checked, plans, versus: None, tokenizers: Vec::new(), invocation: Invocation::default() })
+    }
+
+    /// The same for a comparison of several arms.
+    pub fn versus(spec: VersusSpec) -> Result<Self> {
+        let (checked, versus) = VersusPlan::new(spec)?;
+        let plans = versus.arms.iter().map(|arm| LoadPlan::Fixed(arm.levels.clone())).collect();
+        Ok(Self {
+            checked,
+            plans,
+            versus: Some(versus),
+            tokenizers: Vec::new(),
+            invocation: Invocation::default(),
+        })
     }
 
     /// What the user should know of how the specification and its files were read.
     pub fn notices(&self) -> impl Iterator<Item = String> {
-        self.checked.notices.iter().map(|notice| self.redactor().redacted(notice))
+        let mut seen = HashSet::new();
+        let notices = self.checked.iter().flat_map(|checked| &checked.notices);
+        notices.filter(move |notice| seen.insert(*notice)).map(|notice| self.redactor().redacted(notice))
     }
 
     /// Hides the specification's keys, for text that the front end makes itself.
     pub fn redactor(&self) -> &Redactor {
-        &self.checked.redactor
+        &self.checked[0].redactor
     }
 
     /// What it looks for, in words, if its stages are chosen by a search.
     pub fn search_description(&self) -> Option<String> {
-        self.plan.search_description(&self.checked)
+        self.plans[0].search_description(&self.checked[0])
     }
 
-    /// What it would send and cost, worked out without the server.
-    pub fn estimate(&self) -> Estimate {
-        Estimate::new(&self.checked, &self.plan)
+    /// What it would send and cost, worked out without the server. A `versus` run has one for each arm.
+    pub fn estimates(&self) -> Vec<Estimate> {
+        self.checked.iter().zip(&self.plans).map(|(checked, plan)| Estimate::new(checked, plan)).collect()
     }
 
     /// A warning if its records may not fit on their disk.
     pub fn disk_warning(&self) -> Option<String> {
-        let warning = DiskNeed::new(&self.checked, &self.plan).warning(&self.checked)?;
-        Some(self.redactor().redacted(warning))
+        let needs = self.checked.iter().zip(&self.plans).map(|(checked, plan)| DiskNeed::new(checked, plan));
+        Some(self.redactor().redacted(needs.reduce(DiskNeed::plus)?.warning(&self.checked[0])?))
     }
 
     /// Loads the tokenizer now, rather than at the start of [`run`](Self::run). A download cannot be interrupted, so a
     /// front end may want this done before it takes over Ctrl-C.
     pub fn load_tokenizer(&mut self) -> Result<()> {
-        self.tokenizer = Some(LazyTokenizer::load(&self.checked)?);
+        if self.tokenizers.is_empty() {
+            self.tokenizers = self.checked.iter().map(LazyTokenizer::load).collect::<Result<_>>()?;
+        }
         Ok(())
     }
 
     /// Sends the load and saves the results. Setting `interrupted` ends the run, and saves what it has.
     ///
     /// Each of `sinks` has had its last status by the time that this returns.
-    pub fn run(self, interrupted: Arc<AtomicBool>, sinks: &mut [&mut dyn Sink]) -> Result<Outcome> {
-        let Self { checked, plan, tokenizer, invocation } = self;
-        let tokenizer = tokenizer.map_or_else(|| LazyTokenizer::load(&checked), Ok)?;
-        let folder = RunFolder::create(&checked.folder).map_err(Error::input)?;
+    pub fn run(mut self, interrupted: Arc<AtomicBool>, sinks: &mut [&mut dyn Sink]) -> Result<Outcome> {
+        self.load_tokenizer()?;
+        let Self { checked, plans, versus, tokenizers, invocation } = self;
+        let (redactor, folder) =
+            (&checked[0].redactor, RunFolder::create(&checked[0].folder).map_err(Error::input)?);
         let (queues, inboxes): (Vec<_>, Vec<_>) = sinks.iter().map(|_| sink_queue()).unzip();
         let queues: Arc<[SinkQueue]> = queues.into();
 
@@ -88,21 +113,27 @@ impl Benchmark {
                     .spawn_scoped(scope, || inbox.deliver_to(*sink));
                 spawned.map_err(|error| Error::Client(error.to_string()))?;
             }
-            let recorder =
-                Arc::new(Recorder::new(checked.redactor.clone(), folder.journal(), Arc::clone(&queues)));
-            let context = RunContext {
-                checked: &checked,
-                tokenizer: &tokenizer,
-                clock: Clock::start(),
-                interrupted,
-                recorder,
-                scratch: store::scratch(folder.local()),
+            let recorder = Arc::new(Recorder::new(redactor.clone(), folder.journal(), Arc::clone(&queues)));
+            let (clock, scratch) = (Clock::start(), store::scratch(folder.local()));
+            let context = |(checked, tokenizer)| RunContext {
+                checked,
+                tokenizer,
+                clock,
+                interrupted: Arc::clone(&interrupted),
+                recorder: Arc::clone(&recorder),
+                scratch: scratch.clone(),
             };
-            run(&context, &plan, folder, invocation)
+            let contexts: Vec<_> = checked.iter().zip(&tokenizers).map(context).collect();
+            let (first, plan) = (&contexts[0], &plans[0]);
+            let sender = Sender::new(versus.as_ref().map_or(1, VersusPlan::parallel_loads));
+            run(first, folder, describe(first, plan.search(), invocation)?, sender, |stages| match &versus {
+                Some(versus) => versus::measure(&contexts, versus, stages),
+                None => measure_each_model(first, plan, stages),
+            })
         });
 
         let mut outcome = result.map_err(|mut error| {
-            error.message_mut().into_iter().for_each(|message| checked.redactor.redact(message));
+            error.message_mut().into_iter().for_each(|message| redactor.redact(message));
             error
         })?;
         let dropped = queues.iter().map(SinkQueue::dropped_entries).filter(|&count| count > 0);

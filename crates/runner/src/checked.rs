@@ -26,6 +26,8 @@ const RESERVED_FILES: u64 = 24;
 
 pub(crate) struct CheckedSpec {
     pub spec: RunSpec,
+    /// Its name among the arms of a `versus` run.
+    pub arm_name: Option<String>,
     pub access: Access,
     pub metrics_urls: Vec<Endpoint>,
     pub redactor: Redactor,
@@ -46,7 +48,8 @@ pub(crate) struct CheckedSpec {
 }
 
 impl CheckedSpec {
-    pub fn new(mut spec: RunSpec) -> Result<Self> {
+    /// Workload files that one of the `earlier` arms has read are not read again.
+    pub fn new(mut spec: RunSpec, earlier: &[Self]) -> Result<Self> {
         if spec.workload.classes.is_empty() {
             spec.workload.classes.push(Spec::default().into());
         }
@@ -61,7 +64,10 @@ impl CheckedSpec {
         );
         check_shard(spec.load.shard)?;
 
-        let workload = Workload::open(spec.workload.classes.clone()).map_err(Error::input)?;
+        let workload = match earlier.iter().find(|arm| arm.spec.workload.classes == spec.workload.classes) {
+            Some(arm) => arm.workload.clone(),
+            None => Workload::open(spec.workload.classes.clone()).map_err(Error::input)?,
+        };
         let api = request.api.or(first_url.route().and_then(api_at)).or_else(|| api_for(&workload));
         let mut redactor = Redactor::default();
         let access = Access::new(&arms.server, api, &mut redactor)?;
@@ -70,6 +76,7 @@ impl CheckedSpec {
 
         let run_id = format!("{:012x}", rand::random::<u64>() >> 16);
         let mut checked = Self {
+            arm_name: None,
             access,
             metrics_urls,
             redactor,

@@ -1,15 +1,17 @@
 //! Turns the driver's events into entries, saves them, and stops the load when a strategy, the budget or the disk
 //! calls for it.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use driver::{Control, Event, StopMode};
-use record::{Entry, Exchange, Nanos, StageRecord, Stop};
+use record::{Entry, Exchange, Nanos, Planned, StageRecord, Stop};
 
 use crate::arm::Arm;
 use crate::context::RunContext;
 use crate::counts;
-use crate::strategy::Strategy;
+use crate::digest::digest;
+use crate::observer::Observer;
 use crate::tokenizer_queue::TokenizerQueue;
 
 const FLUSH_INTERVAL: Nanos = Nanos::from_millis(500);
@@ -18,10 +20,13 @@ const MAX_TOKENIZER_WAIT: Duration = Duration::from_millis(100);
 /// After an interrupt, the tokenizer gets this long to catch up.
 const INTERRUPT_GRACE: Nanos = Nanos::from_millis(1000);
 
-/// The measured part of a stage, as opposed to its warm-up.
-pub(crate) struct Measured<'a> {
-    pub record: &'a mut StageRecord,
-    pub strategy: &'a mut dyn Strategy,
+/// Where a load stands in its stage, and what follows it.
+pub(crate) struct Tracking<'a> {
+    /// The stage's record, if the stage's clock starts with this load.
+    pub record: Option<&'a mut StageRecord>,
+    /// The block of a `versus` stage that it is.
+    pub block: Option<u32>,
+    pub observer: &'a mut dyn Observer,
 }
 
 /// Follows one load.
@@ -29,10 +34,10 @@ pub(crate) struct Collector<'a, 'm> {
     pub run: &'a RunContext<'a>,
     pub arm: &'a Arm,
     pub control: &'a Control,
-    pub measured: Option<Measured<'m>>,
+    pub tracking: Tracking<'m>,
     pub tokenizer: TokenizerQueue,
     /// The run's input and output tokens so far, and the most that it may use.
-    pub spent_tokens: &'a mut u64,
+    pub spent_tokens: &'a AtomicU64,
     pub budget: u64,
     /// When the load's clock started.
     pub started: Nanos,
@@ -44,15 +49,19 @@ impl Collector<'_, '_> {
         match event {
             Event::Started { at, .. } => {
                 self.started = at;
-                if let Some(Measured { record, .. }) = &mut self.measured {
+                if let Some(record) = &mut self.tracking.record {
                     record.started = at;
                     let entry = Entry::Stage(record.clone());
                     self.record(entry);
                 }
             }
-            Event::Sent { plan, due, at } => self.record(Entry::Sent { plan, due, at }),
+            Event::Sent { plan, due, at } => {
+                self.record(Entry::Sent { plan: Planned { block: self.tracking.block, ..plan }, due, at })
+            }
             Event::Finished(finished) => {
+                let digest = self.tracking.block.and_then(|_| digest(&finished.reply.texts));
                 let (mut exchange, uncounted) = counts::complete(*finished);
+                (exchange.request.plan.block, exchange.request.digest) = (self.tracking.block, digest);
                 exchange.request.idle_gap = self.arm.calibration.idle_gap;
                 let ready = match uncounted.filter(|_| self.run.checked.spec.workload.tokenizer.is_some()) {
                     Some(texts) => self.tokenizer.push(exchange, texts),
@@ -63,8 +72,8 @@ impl Collector<'_, '_> {
             Event::Tick => {
                 self.record_counted(MAX_TOKENIZER_WAIT);
                 // A strategy would take a request that waits for the tokenizer for one that the server has not answered.
-                if let Some(measured) = self.measured.as_mut().filter(|_| self.tokenizer.is_empty())
-                    && let Some(mode) = measured.strategy.stop_early(self.run.now())
+                if self.tokenizer.is_empty()
+                    && let Some(mode) = self.tracking.observer.stop_early(self.run.now())
                 {
                     self.control.stop(mode, Stop::Decided);
                 }
@@ -97,8 +106,8 @@ impl Collector<'_, '_> {
     }
 
     fn record_request(&mut self, exchange: Exchange) {
-        *self.spent_tokens += counts::billed_tokens(&exchange.request);
-        if *self.spent_tokens > self.budget {
+        let tokens = counts::billed_tokens(&exchange.request);
+        if self.spent_tokens.fetch_add(tokens, Ordering::Relaxed) + tokens > self.budget {
             self.control.stop(StopMode::Drain, Stop::TokenBudget);
         }
         self.record(Entry::Request(exchange));
@@ -106,7 +115,7 @@ impl Collector<'_, '_> {
 
     fn record(&mut self, entry: Entry) {
         let entry = self.run.recorder.record(entry);
-        self.measured.iter_mut().for_each(|measured| measured.strategy.observe(&entry));
+        self.tracking.observer.observe(&entry);
     }
 
     fn flush_if_due(&mut self) {

@@ -3,10 +3,11 @@
 use inspect::engines::profile;
 use net::{Endpoint, HeaderMap, HeaderName, HeaderValue};
 use protocol::{Descriptor, api_at, descriptor};
+use record::secret_names::{has_key_prefix, looks_like_a_key};
 use record::{Api, Engine};
 
 use crate::error::{Error, Result, require};
-use crate::redactor::Redactor;
+use crate::redactor::{HIDDEN, Redactor};
 use crate::spec::ServerSpec;
 
 const OPENAI_KEY: &str = "OPENAI_API_KEY";
@@ -62,10 +63,14 @@ impl Credentials {
     ) -> Result<Self> {
         let from_environment =
             |name| std::env::var(name).ok().filter(|key| !key.trim().is_empty()).map(|key| (name, key));
-        let key = match &spec.api_key {
-            Some(key) => Some(("--api-key", key.clone())),
-            None if endpoint.basic_auth().is_some() => None,
-            None => key_variables(endpoint, api).into_iter().find_map(from_environment),
+        let key = match (&spec.api_key, &spec.api_key_env) {
+            (Some(key), _) => Some(("--api-key", key.clone())),
+            (None, Some(name)) => Some(("the variable that api-key-env names", named_key(name)?)),
+            _ if endpoint.basic_auth().is_some() => None,
+            _ if spec.is_one_of_several => {
+                provider(endpoint).and_then(|it| from_environment(it.key_variable))
+            }
+            _ => key_variables(endpoint, api).into_iter().find_map(from_environment),
         };
         let key = key.as_ref().map(|(source, key)| (*source, key.trim()));
         redactor.add_url(endpoint);
@@ -80,6 +85,15 @@ impl Credentials {
         let is_withheld = key_source == Some(OPENAI_KEY) && !is_openai;
         Ok(Self { headers: with_key, key_source, without_key: is_withheld.then_some(without_key) })
     }
+}
+
+fn named_key(variable: &str) -> Result<String> {
+    // A key that was given in place of a name must not be shown.
+    let is_name = !variable.is_empty() && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    require!(is_name && !has_key_prefix(variable), "api-key-env takes the name of a variable, not its value");
+    let shown = if looks_like_a_key(variable) { HIDDEN } else { variable };
+    let key = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
+    key.ok_or_else(|| Error::Input(format!("api-key-env names {shown}, which is not set")))
 }
 
 /// `key` is the flag or variable that a key came from, and that key.

@@ -37,6 +37,16 @@ impl DiskNeed {
         Self::Total { bytes: peak_bytes((requests * factor) as u64, (chunks * factor) as u64) }
     }
 
+    /// The need of two arms together.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Total { bytes }, Self::Total { bytes: more }) => {
+                Self::Total { bytes: bytes.saturating_add(more) }
+            }
+            (Self::Total { .. }, each) | (each, _) => each,
+        }
+    }
+
     /// A warning if it is known to be more than is free.
     pub(crate) fn warning(self, checked: &CheckedSpec) -> Option<String> {
         let (Self::Total { bytes }, Some((folder, free))) = (self, free_bytes(&checked.folder)) else {

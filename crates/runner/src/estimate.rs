@@ -10,6 +10,8 @@ use crate::strategy::LoadPlan;
 /// The figures leave out the chat template, the preflight requests and any warm-up.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Estimate {
+    /// The name of the arm that it is for, in a `versus` run.
+    pub arm: Option<String>,
     pub urls: Vec<String>,
     /// The models as they were asked for. Empty means the server's only one.
     pub models: Vec<String>,
@@ -79,6 +81,7 @@ impl Estimate {
                 .reduce(|a, b| a + b)
         });
         Self {
+            arm: checked.arm_name.clone(),
             urls: checked.urls(),
             models: arms.models.clone(),
             workload: checked.workload.description(),

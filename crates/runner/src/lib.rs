@@ -7,6 +7,8 @@
 //! A run asks the server what it is, and prepares an *arm* for each model with a few preflight requests. A *strategy*
 //! then chooses that arm's stages one at a time. Every entry passes the [`Redactor`] on its way to the journal and to
 //! each [`Sink`].
+//!
+//! [`Benchmark::versus`] takes a [`VersusSpec`] instead, whose arms have their stages open at once and take turns.
 
 mod access;
 mod arm;
@@ -16,15 +18,19 @@ mod collector;
 mod context;
 mod counts;
 mod credentials;
+mod digest;
 mod disk;
 mod error;
 mod estimate;
 mod level;
+mod models;
+mod observer;
 mod recorder;
 mod redactor;
 mod run;
 pub mod saved;
 mod secret_search;
+mod sender;
 mod server;
 mod shard;
 mod sink;
@@ -33,6 +39,7 @@ mod stage;
 mod strategy;
 mod tokenizer;
 mod tokenizer_queue;
+mod versus;
 
 pub use access::server_endpoint;
 pub use benchmark::Benchmark;

@@ -1,8 +1,9 @@
 //! The one way out of a run: each entry and notice passes the redactor, and then goes to the journal and the sinks.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use record::{Entry, Exchange};
 use store::Journal;
@@ -18,11 +19,19 @@ pub(crate) struct Recorder {
     /// How many entries the journal could not take, and why it could not take the first.
     lost_entries: AtomicU64,
     first_loss: OnceLock<store::Error>,
+    notes: Mutex<HashSet<String>>,
 }
 
 impl Recorder {
     pub fn new(redactor: Redactor, journal: Journal, sinks: Arc<[SinkQueue]>) -> Self {
-        Self { redactor, journal, sinks, lost_entries: AtomicU64::new(0), first_loss: OnceLock::new() }
+        Self {
+            redactor,
+            journal,
+            sinks,
+            lost_entries: AtomicU64::new(0),
+            first_loss: OnceLock::new(),
+            notes: Mutex::default(),
+        }
     }
 
     /// Returns the entry as it was saved. A failure shows at the next flush.
@@ -61,8 +70,11 @@ impl Recorder {
         ))
     }
 
+    /// A note that was given before is left out.
     pub fn note(&self, text: impl Display) {
-        self.status(Status::Note(text.to_string()));
+        if self.notes.lock().unwrap_or_else(PoisonError::into_inner).insert(text.to_string()) {
+            self.status(Status::Note(text.to_string()));
+        }
     }
 
     pub fn status(&self, mut status: Status) {

@@ -45,6 +45,27 @@ impl Redactor {
         }
     }
 
+    /// Adds the secrets of another.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
+        self.0.sort();
+        self.0.dedup();
+    }
+
+    /// Adds the credentials in a command: the values of flags and variables such as `--api-key` and `HF_TOKEN`, and any
+    /// word with the prefix of a key.
+    pub fn add_command(&mut self, words: &[String]) {
+        for (position, word) in words.iter().enumerate() {
+            let flag = position.checked_sub(1).map(|before| &*words[before]).filter(|it| it.starts_with('-'));
+            let named = word.split_once('=').into_iter().chain(flag.map(|flag| (flag, &**word)));
+            for (name, value) in named.chain([("", &**word)]) {
+                if (is_credential(name) && !value.starts_with('-')) || has_key_prefix(value) {
+                    self.add(value);
+                }
+            }
+        }
+    }
+
     /// Adds `value` if it or its name suggests a secret.
     fn add_named(&mut self, name: &str, value: &str) {
         if is_secret(name, value) {

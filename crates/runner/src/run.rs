@@ -1,25 +1,19 @@
-//! One run, from finding the server to saving the results.
+//! What every run does around its stages: it describes itself before them, and saves its results after.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use analysis::Analysis;
-use inspect::discovery::{SelectError, select_models};
-use inspect::engines::profile;
-use record::{ClientInfo, Nanos, RunInfo, Search, Stop, Target};
+use record::{ClientInfo, Nanos, RunInfo, Search, Stop};
 use serde_json::{Map, Value};
 use store::{RunFolder, SavedRun};
 
-use crate::arm::Arm;
 use crate::context::RunContext;
-use crate::error::{Error, Result, require};
-use crate::level::Level;
+use crate::error::{Error, Result};
 use crate::saved::write_results;
-use crate::server::Server;
+use crate::sender::Sender;
 use crate::sink::Status;
 use crate::stage::StageRunner;
-use crate::strategy::LoadPlan;
 
 /// How a front end would ask for the same run again. It is saved in `run.json`.
 #[derive(Debug, Clone, Default)]
@@ -47,29 +41,27 @@ pub enum Verdict {
     Passed,
     /// A gate failed, or records were lost.
     Failed,
-    /// None of several models could be measured.
+    /// None of several models or arms could be measured.
     NoModelMeasured,
     Interrupted,
 }
 
+/// `measure` runs the stages, and returns whether any model or arm ran all of its own.
 pub(crate) fn run(
     run: &RunContext<'_>,
-    plan: &LoadPlan,
     mut folder: RunFolder,
-    invocation: Invocation,
+    info: RunInfo,
+    sender: Sender,
+    measure: impl FnOnce(&mut StageRunner) -> Result<bool>,
 ) -> Result<Outcome> {
     if folder.local() != folder.location() {
         run.recorder
             .note(format_args!("until they are uploaded, the records are in {}", folder.local().display()));
     }
-    let server = Server::discover(run.checked, run.clock, &run.interrupted, &run.recorder)?;
-    let info = describe(run, &server.target, plan.search(), invocation)?;
-    run.recorder.status(Status::ServerFound { info: Arc::new(info.clone()), clock: run.clock });
-
-    let mut stages = StageRunner::new(run, &folder, info);
-    let any_measured = measure_each_model(run, plan, server, &mut stages)?;
+    let mut stages = StageRunner { folder: &folder, info, sender };
+    let any_measured = measure(&mut stages)?;
     run.recorder.status(Status::Finished);
-    let StageRunner { info, halted, .. } = stages;
+    let (info, halted) = (stages.info, stages.sender.halted());
     if info.stages.is_empty() && run.is_interrupted() {
         return Err(Error::Interrupted);
     }
@@ -89,10 +81,9 @@ pub(crate) fn run(
     Ok(Outcome { info, analysis, verdict, report, notices })
 }
 
-/// The run's description before its first stage, with keys hidden.
-fn describe(
+/// The run's description before its server is known, with keys hidden.
+pub(crate) fn describe(
     run: &RunContext<'_>,
-    target: &Target,
     search: Option<Search>,
     invocation: Invocation,
 ) -> Result<RunInfo> {
@@ -121,7 +112,6 @@ fn describe(
         command: invocation.command,
         workload: checked.workload.description(),
         tokenizer: spec.workload.tokenizer.clone(),
-        target: target.clone(),
         client: ClientInfo {
             os: std::env::consts::OS.into(),
             cores: checked.cores as u32,
@@ -137,102 +127,6 @@ fn describe(
     };
     checked.redactor.redact_info(&mut info);
     Ok(info)
-}
-
-/// Returns whether any model ran all of its stages.
-///
-/// A lone model that cannot be measured is an error. Among several it gets a failed stage, and the others go on.
-fn measure_each_model(
-    run: &RunContext<'_>,
-    plan: &LoadPlan,
-    mut server: Server,
-    stages: &mut StageRunner<'_>,
-) -> Result<bool> {
-    let (models, unmatched) = choose_models(run, plan, &server.target)?;
-    let is_alone = models.len() + unmatched.len() == 1;
-    let api = run.checked.api.unwrap_or(profile(server.target.engine).api);
-    let first_level =
-        if let LoadPlan::Fixed(levels) = plan { levels[0].clone() } else { Level::one_stream() };
-    let mut any_measured = false;
-    for (index, model) in models.iter().enumerate() {
-        if stages.is_over() {
-            break;
-        }
-        // A model is prepared just before its stages, as a server may hold only one in memory.
-        let measured = prepare_arm(run, &mut server, model)
-            .and_then(|arm| measure_arm(run, plan, &arm, models.len() - index, stages));
-        match measured {
-            Ok(()) => any_measured = true,
-            Err(_) if run.is_interrupted() => {}
-            Err(error) if is_alone && stages.info.stages.is_empty() => return Err(error),
-            Err(error) => stages.add_failed_stage(model, api, &first_level, error.to_string()),
-        }
-    }
-    for pattern in unmatched {
-        stages.add_failed_stage(&pattern, api, &first_level, "the server has no such model".into());
-    }
-    Ok(any_measured)
-}
-
-/// Also brings `server` up to date with what the preflight requests showed.
-fn prepare_arm(run: &RunContext<'_>, server: &mut Server, model: &str) -> Result<Arm> {
-    loop {
-        let released_keys = run.checked.access.released_keys();
-        match Arm::prepare(run, server, model) {
-            // With its key, the server may also say more about itself.
-            Err(_) if run.checked.access.released_keys() > released_keys => {
-                *server = Server::discover(run.checked, run.clock, &run.interrupted, &run.recorder)?;
-            }
-            prepared => return prepared.inspect(|arm| *server = arm.server.clone()),
-        }
-    }
-}
-
-/// The models to measure, and the patterns that matched none.
-fn choose_models(
-    run: &RunContext<'_>,
-    plan: &LoadPlan,
-    target: &Target,
-) -> Result<(Vec<String>, Vec<String>)> {
-    let patterns = &run.checked.spec.arms.models;
-    let (models, unmatched) = match select_models(target, patterns) {
-        Err(SelectError::NoMatch { patterns, matched, .. }) if !matched.is_empty() => (matched, patterns),
-        other => (other.map_err(Error::input)?, Vec::new()),
-    };
-    require!(
-        models.len() == 1 || !matches!(plan, LoadPlan::Capacity { .. }),
-        "`capacity` takes one model, but --model means {}",
-        models.join(", ")
-    );
-    if !patterns.is_empty() && models.iter().any(|model| !patterns.contains(model)) {
-        run.recorder.status(Status::Progress(format!(
-            "--model {} means {}",
-            patterns.join(","),
-            models.join(", ")
-        )));
-    }
-    Ok((models, unmatched))
-}
-
-/// `arms_left` counts this arm too.
-fn measure_arm(
-    run: &RunContext<'_>,
-    plan: &LoadPlan,
-    arm: &Arm,
-    arms_left: usize,
-    stages: &mut StageRunner<'_>,
-) -> Result<()> {
-    let (info, redactor) = (&mut stages.info, &run.checked.redactor);
-    info.preflight.insert(redactor.redacted(&arm.stage.model), arm.findings.clone());
-    info.target = arm.server.target.clone();
-    redactor.redact_target(&mut info.target);
-
-    let mut strategy = plan.strategy(run.checked, arm);
-    strategy.levels_to_check().iter().try_for_each(|level| arm.check_fit(run, info, level))?;
-    if let Some(count) = strategy.stage_count() {
-        run.recorder.status(Status::ExpectStages((info.stages.len() + count * arms_left) as u32));
-    }
-    stages.run_strategy(arm, &mut *strategy)
 }
 
 /// Completes the folder, uploads it if need be, and returns where its report is.

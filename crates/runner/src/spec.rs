@@ -28,6 +28,32 @@ pub struct RunSpec {
     pub output: OutputSpec,
 }
 
+/// A benchmark that sends the same sessions to several arms, and compares them. It may hold keys too.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct VersusSpec {
+    /// Two or more. The first is the baseline, and its gates and output are those of the whole run.
+    pub arms: Vec<VersusArm>,
+    /// Load all arms at the same time, rather than in turns.
+    pub together: bool,
+    /// The time for all of the load. Unless a count or a duration is given too, a load ends once its verdict is clear.
+    pub budget: Option<Duration>,
+    /// The figures that decide a verdict, in the syntax of `--gate`. With any, a worse arm fails the run.
+    pub gates: Vec<String>,
+    /// In the syntax of `--threshold`.
+    pub thresholds: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct VersusArm {
+    pub name: String,
+    /// What a plain run of this arm would be. It has one model, and as many stages as every other arm.
+    pub run: RunSpec,
+    /// The program that starts its server, and its arguments. Empty if the server runs already.
+    pub serve: Vec<String>,
+}
+
 /// What is measured: one arm for each chosen model of a server.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -50,6 +76,11 @@ pub struct ServerSpec {
     pub urls: Vec<String>,
     /// `None` takes the key from the environment.
     pub api_key: Option<String>,
+    /// The environment variable that holds the key, in place of the usual ones.
+    pub api_key_env: Option<String>,
+    /// The run has other servers too. No key of the environment is then assumed to be this one's, except a hosted API's
+    /// own.
+    pub is_one_of_several: bool,
     /// Extra request headers, as names and values.
     pub headers: Vec<(String, String)>,
     /// Certificates to trust beside the system's.

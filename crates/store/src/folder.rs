@@ -1,7 +1,9 @@
 //! A new run's folder, from its creation to its upload.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use record::RunInfo;
 
@@ -10,7 +12,7 @@ use crate::compaction::Compactor;
 use crate::error::{Context, Error, Result};
 use crate::files::Listing;
 use crate::journal::Journal;
-use crate::layout::{JOURNAL, RUN_INFO, finished_files};
+use crate::layout::{JOURNAL, RUN_INFO, finished_files, server_log};
 use crate::records::Records;
 use crate::run_parquet::Checksums;
 use crate::s3::Object;
@@ -25,6 +27,8 @@ pub struct RunFolder {
     compactor: Option<Compactor>,
     /// The local folder did not exist before this run, so it is removed if nothing is recorded.
     created: bool,
+    /// The names of the servers' logs.
+    logs: Mutex<BTreeSet<String>>,
 }
 
 impl RunFolder {
@@ -43,7 +47,14 @@ impl RunFolder {
             (location.to_owned(), created)
         };
         let journal = claim(&local)?;
-        let mut folder = Self { location: location.to_owned(), local, journal, compactor: None, created };
+        let mut folder = Self {
+            location: location.to_owned(),
+            local,
+            journal,
+            compactor: None,
+            created,
+            logs: Mutex::default(),
+        };
         folder.journal.flush()?;
         let compactor = Compactor::start(&folder.local, &folder.journal);
         folder.compactor = Some(compactor.context(location, "no thread can be started to write it")?);
@@ -63,6 +74,16 @@ impl RunFolder {
     /// Replaces `run.json` in one step.
     pub fn write_info(&self, info: &RunInfo) -> Result<()> {
         info::write(&self.local, info, &Checksums::new())
+    }
+
+    /// Opens the log of an arm's server for appending, and says where it will be.
+    pub fn server_log(&self, arm: usize) -> Result<(File, PathBuf)> {
+        let name = server_log(arm);
+        let (path, location) = (self.local.join(&name), self.location.join(&name));
+        let file =
+            File::options().create(true).append(true).open(&path).context(&path, "cannot be written")?;
+        self.logs.lock().unwrap_or_else(PoisonError::into_inner).insert(name);
+        Ok((file, location))
     }
 
     /// A handle through which entries are appended.
@@ -86,9 +107,11 @@ impl RunFolder {
     /// Ends the run, and uploads it if its location is in S3. A failed upload keeps the local folder.
     pub fn close(self) -> Result<()> {
         let Some(prefix) = Object::parse(&self.location)? else { return Ok(()) };
-        let upload = |name| files::upload(&self.local.join(name), &self.location.join(name));
-        let uploaded =
-            refuse_existing_run(&prefix, &self.location).and_then(|()| finished_files().try_for_each(upload));
+        let logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut names = logs.into_iter().chain(finished_files().map(str::to_owned));
+        let upload = |name: &str| files::upload(&self.local.join(name), &self.location.join(name));
+        let uploaded = refuse_existing_run(&prefix, &self.location)
+            .and_then(|()| names.try_for_each(|name| upload(&name)));
         uploaded.map_err(|error| files::mention_local_copy(error, &self.local))?;
         fs::remove_dir_all(&self.local).ok();
         Ok(())

@@ -27,6 +27,11 @@ pub fn finished_files() -> impl Iterator<Item = &'static str> {
     PARQUET_FILES.into_iter().chain([SUMMARY, REPORT, RUN_INFO])
 }
 
+/// The log of the server that a run started for an arm. `arm` counts from 0, and the name from 1.
+pub fn server_log(arm: usize) -> String {
+    format!("server-{}.log", arm + 1)
+}
+
 /// Whether a run writes a file of this name.
 pub fn is_run_file(name: &str) -> bool {
     name == JOURNAL || finished_files().any(|file| file == name)

@@ -33,6 +33,7 @@ impl FakeRun {
             input_tokens: None,
             output_tokens: None,
             repeat: 0,
+            arm: None,
         };
         let end = StageEnd { at: ms(10_000), stop: Stop::Done, client: ClientHealth::default() };
         Self {

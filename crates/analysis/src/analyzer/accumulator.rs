@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use record::Exchange;
 
+use super::blocks::BlockLog;
 use super::reply_shape::ReplyShape;
 use super::row::Row;
 use super::tally::Tally;
@@ -26,6 +27,7 @@ pub(crate) struct StageAccumulator {
     pub rows: Spool<Row>,
     pub gaps: GapHistogram,
     pub sessions: SessionLog,
+    pub blocks: BlockLog,
     pub tally: Tally,
     pub token_checks: TokenChecks,
     /// The estimated time spent on tokens that the server generated before each reply's first text, summed.
@@ -38,7 +40,12 @@ pub(crate) struct StageAccumulator {
 
 impl StageAccumulator {
     pub(super) fn new(scratch: &Scratch) -> Self {
-        Self { rows: Spool::new(scratch), sessions: SessionLog::new(scratch), ..Self::default() }
+        Self {
+            rows: Spool::new(scratch),
+            sessions: SessionLog::new(scratch),
+            blocks: BlockLog::new(scratch),
+            ..Self::default()
+        }
     }
 
     pub(super) fn add(&mut self, exchange: &Exchange) {
@@ -48,6 +55,7 @@ impl StageAccumulator {
         self.tally.add(exchange, &shape);
         self.token_checks.add(&exchange.request);
         self.sessions.add(&exchange.request, &row, &shape);
+        self.blocks.add(&exchange.request, &row);
         if row.ok() {
             self.gaps.add_reply(exchange);
             // The first engine step makes one token, even with speculative decoding. Any more in the first chunk were

@@ -25,7 +25,7 @@ const METRICS: [Metric; 7] = [
 
 /// Requests by outcome, and the tokens of those that have a count.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Totals {
+pub(crate) struct Totals {
     pub requests: Requests,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
@@ -49,7 +49,7 @@ impl Totals {
     }
 }
 
-pub(super) fn per_second(amount: Option<u64>, seconds: Option<f64>) -> Option<f64> {
+pub(crate) fn per_second(amount: Option<u64>, seconds: Option<f64>) -> Option<f64> {
     Some(amount? as f64 / seconds?)
 }
 
@@ -150,7 +150,7 @@ pub(super) fn steady(
 }
 
 /// The share of a span that lies in a window. A span of no length counts whole where it falls.
-fn share_within((begin, end): (Nanos, Nanos), (from, to): (Nanos, Nanos)) -> f64 {
+pub(super) fn share_within((begin, end): (Nanos, Nanos), (from, to): (Nanos, Nanos)) -> f64 {
     if end <= begin {
         return f64::from(from < end && end <= to);
     }

@@ -17,9 +17,15 @@ pub(super) fn failures(stages: &[StageSummary], info: &RunInfo) -> Vec<GateFailu
             message: "no request succeeded".into(),
         });
     }
+    // Arms are tried in order to find one that meets the targets.
+    let has_good_arm = info.versus.is_some() && stages.iter().flat_map(|stage| &stage.slo).any(|slo| slo.met);
     for stage in stages {
         let mut fail = |gate, what: String| {
-            let message = format!("{} at {}: {what}", stage.model, stage.load.in_words());
+            let message = format!(
+                "{} at {}: {what}",
+                stage.arm.as_ref().unwrap_or(&stage.model),
+                stage.load.in_words()
+            );
             failures.push(GateFailure { gate, stage: Some(stage.index), message });
         };
         if let Some(error) = &stage.error {
@@ -40,7 +46,9 @@ pub(super) fn failures(stages: &[StageSummary], info: &RunInfo) -> Vec<GateFailu
                 format!("{} of requests failed; --max-error-rate is {}", percent(rate), percent(limit));
             fail(Gate::ErrorRate, what);
         }
-        for verdict in stage.slo.iter().flat_map(|slo| &slo.targets).filter(|verdict| !verdict.met) {
+        for verdict in
+            stage.slo.iter().flat_map(|slo| &slo.targets).filter(|verdict| !verdict.met && !has_good_arm)
+        {
             fail(Gate::Slo, format!("{} was missed: {}", verdict.target, shortfall(verdict)));
         }
     }

@@ -1,10 +1,10 @@
 //! Reads a run's entries in one pass, and builds its analysis.
 
 pub(crate) mod accumulator;
+pub(crate) mod blocks;
 mod client_view;
-mod figures;
+pub(crate) mod figures;
 mod gates;
-
 pub(crate) mod reply_shape;
 pub(crate) mod row;
 mod stage;
@@ -19,9 +19,11 @@ use std::collections::BTreeMap;
 use record::{Entry, Exchange, FORMAT, LoadUnit, Nanos, RunInfo, StageRecord};
 
 use self::accumulator::StageAccumulator;
+use self::blocks::BlockLog;
 use crate::search::{Conclusion, StageTrial};
 use crate::server::ServerAnalyzer;
 use crate::spool::Scratch;
+use crate::versus::{self, ArmStage};
 use crate::{Analysis, Detail, Metric, StageDetail, StageSummary, Summary};
 
 /// One request's value of each metric, as the summary counts it.
@@ -51,6 +53,7 @@ struct StageResults {
     summary: StageSummary,
     detail: StageDetail,
     trial: StageTrial,
+    blocks: BlockLog,
 }
 
 impl Analyzer {
@@ -105,7 +108,19 @@ impl Analyzer {
         Some(stage.client.finish(stage.record.as_ref()?, &self.info).0)
     }
 
-    /// `info` is the run's description as it stands at the end. Only its stages may differ from those given to `new`.
+    /// Whether a `versus` run may stop these stages, one for each arm, as more blocks would not change its verdicts.
+    pub fn is_versus_decided(&mut self, stages: &[u32]) -> bool {
+        let mut results = Vec::new();
+        for (_, stage) in self.stages.iter_mut().filter(|(index, _)| stages.contains(index)) {
+            let Some(record) = &stage.record else { continue };
+            let (summary, detail) = stage.client.finish(record, &self.info.for_stage(&record.plan));
+            results.push((summary, detail, &stage.client.blocks));
+        }
+        let stages = results.iter().map(|(summary, detail, blocks)| ArmStage::new(summary, detail, blocks));
+        versus::is_decided(stages.collect(), &self.info)
+    }
+
+    /// `info` is the run's description as it stands at the end. Only its stages and arms may differ from those given to `new`.
     pub fn finish(mut self, info: &RunInfo) -> Analysis {
         for record in info.stages.iter().filter(|record| !self.finished.contains_key(&record.plan.index)) {
             let stage = self.stages.entry(record.plan.index);
@@ -117,8 +132,10 @@ impl Analyzer {
         let unfinished = self.stages.into_iter();
         self.finished.extend(unfinished.filter_map(|(index, stage)| Some((index, stage.finish(info)?))));
         let (mut conclusion, mut stages, mut details) = (Conclusion::new(info), Vec::new(), Vec::new());
-        for StageResults { summary, detail, trial } in self.finished.into_values() {
+        let mut block_logs = Vec::new();
+        for StageResults { summary, detail, trial, blocks } in self.finished.into_values() {
             conclusion.add(trial);
+            block_logs.push(blocks);
             stages.push(summary);
             details.push(detail);
         }
@@ -130,7 +147,8 @@ impl Analyzer {
             format: FORMAT,
             run_id: info.id.clone(),
             version: info.version.clone(),
-            simulated: info.target.simulated,
+            simulated: info.target.simulated
+                || info.versus.iter().flat_map(|versus| &versus.arms).any(|arm| arm.target.simulated),
             tags: info.tags.clone(),
             workload: info.workload.clone(),
             target: info.target.clone(),
@@ -140,6 +158,7 @@ impl Analyzer {
             ..Summary::default()
         };
         conclusion.fill(&mut summary, info);
+        versus::conclude(&mut summary, &details, &block_logs, info);
         Analysis { summary, detail: Detail { stages: details } }
     }
 }
@@ -152,9 +171,11 @@ impl StageState {
 
     fn finish(mut self, info: &RunInfo) -> Option<StageResults> {
         let record = self.record?;
+        let info = &info.for_stage(&record.plan);
         let (mut summary, mut detail) = self.client.finish(&record, info);
         let trial = StageTrial::of(&record, &self.client, info);
         let view = client_view::client_view(&self.client, &summary, info);
+        let blocks = std::mem::take(&mut self.client.blocks);
         drop(self.client);
         let warnings;
         (summary.server, detail.server, warnings) = self.server.finish(&view);
@@ -163,6 +184,6 @@ impl StageState {
         detail.server.points.iter_mut().for_each(|point| point.at_s += offset_s);
         // Points before the stage's start belong to the warm-up.
         detail.server.points.retain(|point| point.at_s >= 0.0);
-        Some(StageResults { summary, detail, trial })
+        Some(StageResults { summary, detail, trial, blocks })
     }
 }

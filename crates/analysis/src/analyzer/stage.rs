@@ -1,15 +1,16 @@
 //! Computes a stage's summary and detail from its accumulated requests.
 
-use record::{Load, Nanos, Prices, RunInfo, StageRecord};
+use record::{Load, Nanos, RunInfo, StageRecord};
 
 use super::accumulator::StageAccumulator;
 use super::figures::{Totals, by_group, per_second, steady};
 use super::row::{Row, sort_by_due};
 use super::turns::{self, SINGLE_TURNS};
+use crate::cost::Work;
 use crate::detail::{self, StageDetail};
-use crate::estimates::Estimates;
+use crate::estimates::{Estimates, times_taken};
 use crate::spool::{Sorted, Spool};
-use crate::summary::{ClassSummary, ClientSummary, Cost, TurnRangeSummary, TurnSummary};
+use crate::summary::{ClassSummary, ClientSummary, TurnRangeSummary, TurnSummary};
 use crate::warning::{self, Evidence};
 use crate::{Figure, Metric, Slo, StageSummary};
 
@@ -23,6 +24,7 @@ impl StageAccumulator {
     pub(super) fn finish(&mut self, record: &StageRecord, info: &RunInfo) -> (StageSummary, StageDetail) {
         sort_by_due(&mut self.rows);
         self.sessions.sort();
+        self.blocks.sort(record.plan.load);
         self.request_rows.sort_by_key(|row| row.index);
         let slo = info.slo.as_deref().and_then(|text| text.parse::<Slo>().ok());
         let slo = slo.as_ref();
@@ -34,7 +36,14 @@ impl StageAccumulator {
         let full_until =
             self.sessions.add_figures(record, self.tally.omits_zero_cached(), &mut stage, &mut detail);
         self.add_breakdowns(&mut stage, record.started, full_until);
-        stage.cost = cost(&stage, info.prices);
+        let work = Work {
+            requests: stage.requests.ok,
+            input_tokens: stage.total_input_tokens,
+            output_tokens: stage.total_output_tokens,
+            seconds: stage.duration_s,
+        };
+        stage.cost = work.cost(info.prices);
+        detail.estimates.add_cost(&stage, info.prices);
         stage.warnings = warning::of_stage(&Evidence { stage: &stage, accumulator: self, record, info, slo });
         (stage, detail)
     }
@@ -61,7 +70,8 @@ impl StageAccumulator {
         stage.goodput_per_s = per_second(good_count, stage.duration_s);
         stage.slo = slo.map(|slo| slo.judge(&self.rows, &self.gaps, closed_loop));
         let back_to_back = closed_loop && self.sessions.planned_pauses == Nanos::ZERO;
-        detail.estimates.add_rates(&self.rows, &stage, back_to_back, is_good);
+        let times = self.blocks.times_taken().unwrap_or_else(|| times_taken(&self.rows, back_to_back));
+        detail.estimates.add_rates(&self.rows, &stage, &times, is_good);
         stage.intervals.extend(detail.estimates.rate_intervals());
         stage
     }
@@ -74,12 +84,14 @@ impl StageAccumulator {
         let Totals { requests, input_tokens: total_input_tokens, output_tokens: total_output_tokens } =
             totals;
         let window = self.window().filter(|_| requests.ok > 0);
-        let duration_s = window.map(|(from, to)| (to - from).secs());
+        let duration_s = window.map(|(from, to)| self.blocks.seconds().unwrap_or((to - from).secs()));
+        let output_tokens_per_s = per_second(total_output_tokens, duration_s);
         let in_flight_s = |to: Nanos| -> f64 {
             rows.iter().filter_map(|row| Some((row.end.min(to) - row.sent.get()?).secs().max(0.0))).sum()
         };
         StageSummary {
             index: plan.index,
+            arm: plan.arm.clone(),
             model: plan.model.clone(),
             api: Some(plan.api),
             streamed: plan.streamed,
@@ -97,9 +109,12 @@ impl StageAccumulator {
             tool_calls: tally.tool_calls,
             requests_per_s: per_second(Some(requests.ok), duration_s),
             input_tokens_per_s: per_second(total_input_tokens, duration_s),
-            output_tokens_per_s: per_second(total_output_tokens, duration_s),
+            output_tokens_per_s,
+            output_tokens_per_s_per_gpu: output_tokens_per_s
+                .zip(info.gpus)
+                .map(|(rate, gpus)| rate / f64::from(gpus)),
             documents_per_s: per_second(tally.documents, duration_s),
-            mean_in_flight: window.map(|(from, to)| in_flight_s(to) / (to - from).secs()),
+            mean_in_flight: window.zip(duration_s).map(|((_, to), seconds)| in_flight_s(to) / seconds),
             total_input_tokens,
             total_output_tokens,
             token_sources: tally.sources.clone(),
@@ -163,6 +178,7 @@ impl StageAccumulator {
         let (rows, seconds) = (&self.rows, stage.duration_s);
         stage.steady = stage
             .e2e_ms
+            .filter(|_| self.blocks.seconds().is_none())
             .and_then(|e2e| steady(rows, started, Nanos::from_secs_f64(e2e.p50 / 1e3), full_until));
         let turn_of = |row: &Row| usize::from(row.turn.min(SINGLE_TURNS - 1));
         if let Some(last @ 1..) = rows.iter().map(|row| turn_of(&row)).max() {
@@ -182,29 +198,4 @@ impl StageAccumulator {
             stage.by_class.extend(figures.map(|figures| ClassSummary { class: name.to_string(), figures }));
         }
     }
-}
-
-/// Null without a price, or where something that has a price was not measured.
-fn cost(stage: &StageSummary, prices: Prices) -> Option<Cost> {
-    let millions = |tokens: Option<u64>| tokens.map(|tokens| tokens as f64 / 1e6);
-    let (input, output) = (millions(stage.total_input_tokens), millions(stage.total_output_tokens));
-    let priced = [
-        (prices.per_hour, stage.duration_s.map(|seconds| seconds / 3600.0)),
-        (prices.per_million_input_tokens, input),
-        (prices.per_million_output_tokens, output),
-    ];
-    let mut total = None;
-    for (price, amount) in priced {
-        if let Some(price) = price {
-            *total.get_or_insert(0.0) += price * amount?;
-        }
-    }
-    let total = total?;
-    let per = |amount: Option<f64>| amount.filter(|&amount| amount > 0.0).map(|amount| total / amount);
-    Some(Cost {
-        total,
-        per_thousand_requests: per(Some(stage.requests.ok as f64 / 1e3)),
-        per_million_output_tokens: per(output),
-        per_million_tokens: per(input.map(|input| input + output.unwrap_or(0.0))),
-    })
 }

@@ -81,6 +81,7 @@ fn record() -> StageRecord {
         input_tokens: None,
         output_tokens: None,
         repeat: 0,
+        arm: None,
     };
     let end = StageEnd { at: Nanos::ZERO, stop: Stop::Done, client: ClientHealth::default() };
     StageRecord { plan, started: Nanos::ZERO, end: Some(end), error: None }
@@ -107,7 +108,7 @@ static PACED: LazyLock<Vec<Analysis>> = LazyLock::new(|| runs(0, 1.0, Cause::Pac
 
 /// The share of pairs that are called a regression.
 fn regression_rate(name: &str, base: &[Analysis], new: &[Analysis]) -> f64 {
-    let options = Options { gates: Vec::new(), threshold: 0.05 };
+    let options = Options { gates: Vec::new(), thresholds: "5%".parse().unwrap() };
     let side = |analysis| [Run { name, analysis }];
     let regressed = |&(base, new): &_| compare(&side(base), &side(new), &options).unwrap().regressed;
     let count = base.iter().zip(new).filter(regressed).count();

@@ -1,17 +1,22 @@
 //! The change in one figure between two sides, with its interval.
 
 use super::Noise;
-use super::matching::{Match, Stage};
+use super::matching::Stage;
 use crate::estimates::Estimate;
 use crate::noise::{Proportion, t_critical};
 use crate::{Figure, Interval, stat};
 
+/// Where fewer requests than this share are good, a ratio of goodputs swings too widely to be of use.
+const MIN_GOOD_SHARE_FOR_RATIO: f64 = 0.2;
+
 #[derive(Default)]
-pub(super) struct Difference {
+pub(crate) struct Difference {
     pub base: Option<f64>,
     pub new: Option<f64>,
     pub change: Option<f64>,
     pub interval: Option<Interval>,
+    /// The interval of `new − base`, where that says more than the ratio.
+    pub absolute: Option<Interval>,
 }
 
 /// The variance between runs is used once it has two degrees of freedom, which takes four runs.
@@ -19,15 +24,17 @@ pub(super) fn noise_source(base_runs: usize, new_runs: usize) -> Noise {
     if base_runs + new_runs >= 4 { Noise::BetweenRuns } else { Noise::WithinRuns }
 }
 
-pub(super) fn difference(matched: &Match, figure: Figure, alpha: f64) -> Difference {
+pub(crate) fn difference(base: &[Stage], new: &[Stage], figure: Figure, alpha: f64) -> Difference {
     if figure == Figure::ErrorRate {
-        return of_error_rates(matched, alpha);
+        return of_error_rates(base, new, alpha);
     }
-    let [base, new] = [&matched.base, &matched.new]
+    let absolute = if figure == Figure::Goodput { of_low_goodputs(base, new, alpha) } else { None };
+    let is_paired =
+        matches!((base, new), ([a], [b]) if a.estimates.seed_and_requests == b.estimates.seed_and_requests);
+    let [base, new] = [base, new]
         .map(|side| side.iter().filter_map(|stage| stage.estimates.get(figure)).collect::<Vec<_>>());
     let [from, to] = [&base, &new].map(|side| centre(side));
     let change = from.zip(to).filter(|&(from, _)| from > 0.0).map(|(from, to)| to / from - 1.0);
-    let is_paired = matches!((&matched.base[..], &matched.new[..]), ([a], [b]) if a.estimates.seed_and_requests == b.estimates.seed_and_requests);
     let variance_and_degrees = match noise_source(base.len(), new.len()) {
         // A rate that fell to zero has no logarithm, and no sampling error to allow for.
         _ if to == Some(0.0) => Some((0.0, 1.0)),
@@ -40,7 +47,7 @@ pub(super) fn difference(matched: &Match, figure: Figure, alpha: f64) -> Differe
             .is_finite()
             .then(|| Interval { low: (1.0 + change) / factor - 1.0, high: (1.0 + change) * factor - 1.0 })
     });
-    Difference { base: from, new: to, change, interval }
+    Difference { base: from, new: to, change, interval, absolute }
 }
 
 fn logs(side: &[&Estimate]) -> Vec<f64> {
@@ -85,23 +92,42 @@ fn within_runs(base: &[&Estimate], new: &[&Estimate], is_paired: bool) -> Option
     Some((variance, if welch_denominator > 0.0 { variance * variance / welch_denominator } else { 1.0 }))
 }
 
-/// Newcombe's interval for a difference of shares.
-fn of_error_rates(matched: &Match, alpha: f64) -> Difference {
-    let (base, new) = (errors(&matched.base), errors(&matched.new));
-    let interval = base.zip(new).map(|(base, new)| {
-        let (of_base, of_new, change) = (base.interval(alpha), new.interval(alpha), new.share - base.share);
-        Interval {
-            low: change - libm::hypot(new.share - of_new.low, of_base.high - base.share),
-            high: change + libm::hypot(of_new.high - new.share, base.share - of_base.low),
-        }
-    });
+fn of_error_rates(base: &[Stage], new: &[Stage], alpha: f64) -> Difference {
+    let [base, new] = [base, new].map(|side| pooled(side.iter().filter_map(|stage| stage.estimates.errors)));
+    let interval = base.zip(new).map(|(base, new)| of_shares((base, 1.0), (new, 1.0), alpha));
     let [base, new] = [base, new].map(|side| side.map(|errors| errors.share));
-    Difference { base, new, change: base.zip(new).map(|(base, new)| new - base), interval }
+    let change = base.zip(new).map(|(base, new)| new - base);
+    Difference { base, new, change, interval, absolute: None }
 }
 
-/// The error rate over all runs of a side. Runs that differ by more than chance lower its effective sample size.
-fn errors(side: &[Stage]) -> Option<Proportion> {
-    let runs: Vec<Proportion> = side.iter().filter_map(|stage| stage.estimates.errors).collect();
+/// The interval of the difference in goodput, if few of a side's requests were good. The noise is then that of the
+/// share of good requests, far more than that of their rate.
+fn of_low_goodputs(base: &[Stage], new: &[Stage], alpha: f64) -> Option<Interval> {
+    let share_and_rate = |side: &[Stage]| {
+        let rates = side
+            .iter()
+            .filter_map(|stage| Some(stage.summary.requests_per_s? / (1.0 - stage.summary.error_rate?)));
+        Some((pooled(side.iter().filter_map(|stage| stage.estimates.good))?, stat::moments(rates)?.0))
+    };
+    let (base, new) = (share_and_rate(base)?, share_and_rate(new)?);
+    (base.0.share.min(new.0.share) < MIN_GOOD_SHARE_FOR_RATIO).then(|| of_shares(base, new, alpha))
+}
+
+/// Newcombe's interval for a difference of two shares, each times a scale.
+fn of_shares(base: (Proportion, f64), new: (Proportion, f64), alpha: f64) -> Interval {
+    let [(base, below_base, above_base), (new, below_new, above_new)] = [base, new].map(|(side, scale)| {
+        let bounds = side.interval(alpha);
+        (side.share * scale, (side.share - bounds.low) * scale, (bounds.high - side.share) * scale)
+    });
+    Interval {
+        low: new - base - libm::hypot(below_new, above_base),
+        high: new - base + libm::hypot(above_new, below_base),
+    }
+}
+
+/// A share over all runs of a side. Runs that differ by more than chance lower its effective sample size.
+fn pooled(runs: impl Iterator<Item = Proportion>) -> Option<Proportion> {
+    let runs: Vec<Proportion> = runs.collect();
     let (share, variance) = stat::moments(runs.iter().map(|run| run.share))?;
     let count = runs.len() as f64;
     let within = count * count / runs.iter().map(|run| 1.0 / run.effective_size).sum::<f64>();

@@ -7,7 +7,7 @@ use record::Stop;
 use crate::{Analysis, Estimates, StageSummary, WarningCode};
 
 #[derive(Clone, Copy)]
-pub(super) struct Stage<'a> {
+pub(crate) struct Stage<'a> {
     pub summary: &'a StageSummary,
     pub estimates: &'a Estimates,
 }
@@ -22,7 +22,8 @@ pub(super) struct Match<'a> {
 /// Something other than the load that tells stages apart: its name, and a function that reads it.
 type Attribute = (&'static str, fn(&StageSummary) -> String);
 
-const ATTRIBUTES: [Attribute; 5] = [
+const ATTRIBUTES: [Attribute; 6] = [
+    ("arm", |stage| stage.arm.clone().unwrap_or_else(|| "none".into())),
     ("model", |stage| stage.model.clone()),
     ("API", |stage| {
         let api = stage.api.map_or("", |api| api.as_str());
@@ -54,7 +55,7 @@ pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<Str
     let mut label_parts = Vec::new();
     for (name, read) in ATTRIBUTES {
         // A model that could not be measured has only its name.
-        let has = |stage: &&Stage| name == "model" || stage.summary.error.is_none();
+        let has = |stage: &&Stage| matches!(name, "model" | "arm") || stage.summary.error.is_none();
         let [of_base, of_new] = sides
             .each_ref()
             .map(|side| side.iter().filter(has).map(|stage| read(stage.summary)).collect::<BTreeSet<_>>());
@@ -72,8 +73,11 @@ pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<Str
     for (is_new, stage) in
         sides.iter().enumerate().flat_map(|(at, side)| side.iter().map(move |it| (at == 1, it)))
     {
-        let same_model =
-            |known: &&mut Match| known.base.iter().any(|base| base.summary.model == stage.summary.model);
+        let same_model = |known: &&mut Match| {
+            known.base.iter().any(|base| {
+                (&base.summary.arm, &base.summary.model) == (&stage.summary.arm, &stage.summary.model)
+            })
+        };
         if is_new && stage.summary.error.is_some() {
             let mut unmatched =
                 found.iter_mut().filter(same_model).filter(|known| known.new.is_empty()).peekable();

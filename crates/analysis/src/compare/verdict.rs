@@ -2,46 +2,24 @@
 
 use record::Stop;
 
-use super::difference::{Difference, difference, noise_source};
+use super::difference::{difference, noise_source};
+use super::gates::{Thresholds, gates_for, shown_figures};
+use super::judge::judge_change;
 use super::matching::{Match, Run, Stage, caveats, joined, matches};
-use super::{Change, Comparison, Noise, StageComparison, Verdict};
-use crate::estimates::COMPARABLE_PERCENTILES;
+use super::{Comparison, Noise, StageComparison};
+use crate::Figure;
 use crate::noise::ALPHA;
-use crate::{Figure, Metric, Statistic};
-
-const MEDIAN: Statistic = Statistic::Percentile(50.0);
-const TAIL: Statistic = Statistic::Percentile(99.0);
+use crate::summary::{Change, Verdict};
 
 /// A latency that has doubled and grown by this much more may not pass merely for lack of data.
 const FAR_SLOWER_MS: f64 = 50.0;
-
-/// The figures that can fail a comparison unless `--gate` names others.
-pub const DEFAULT_GATES: [Figure; 5] = [
-    Figure::Latency(Metric::Ttft, MEDIAN),
-    Figure::Latency(Metric::Tpot, MEDIAN),
-    Figure::Latency(Metric::E2e, MEDIAN),
-    Figure::OutputTokensPerS,
-    Figure::ErrorRate,
-];
-
-/// Shown where they can be judged, gated or not.
-const ALSO_SHOWN: [Figure; 7] = [
-    Figure::RequestsPerS,
-    Figure::Goodput,
-    Figure::Latency(Metric::Ttft, TAIL),
-    Figure::Latency(Metric::Tpot, TAIL),
-    Figure::Latency(Metric::E2e, TAIL),
-    Figure::Latency(Metric::ToolCall, MEDIAN),
-    Figure::SessionTime(MEDIAN),
-];
 
 /// What counts as a regression.
 #[derive(Debug, Clone)]
 pub struct Options {
     /// The figures that can fail the comparison; the default ones if empty.
     pub gates: Vec<Figure>,
-    /// The smallest relative change that counts, from 0 to 1.
-    pub threshold: f64,
+    pub thresholds: Thresholds,
 }
 
 /// The two sides have no stage to compare.
@@ -50,20 +28,6 @@ pub struct Options {
 pub struct NoMatch {
     base: String,
     new: String,
-}
-
-/// Reads a figure as `--gate` spells it. A latency alone means its median.
-pub fn parse_gate(text: &str) -> Result<Figure, String> {
-    let figure = text.parse().or_else(|error| format!("{}.p50", text.trim()).parse().map_err(|_| error))?;
-    match figure {
-        Figure::Latency(_, Statistic::Percentile(percent))
-        | Figure::SessionTime(Statistic::Percentile(percent))
-            if !COMPARABLE_PERCENTILES.contains(&percent) =>
-        {
-            Err("a gate takes the mean, p50, p90, p95 or p99".into())
-        }
-        figure => Ok(figure),
-    }
 }
 
 /// Compares each stage of the `new` runs with the matching stage of the `base` runs.
@@ -107,11 +71,14 @@ pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Compariso
         .or_else(|| stages.iter().find_map(|stage| unjudged_gate(stage, options)))
         .or_else(|| cut_short.then(|| "the new run ended before some of the base's stages".into()));
     let names = |side: &[Run]| side.iter().map(|run| run.name.to_owned()).collect();
+    let changes = || stages.iter().flat_map(|stage| &stage.changes);
+    let regressed = changes().any(|change| change.regression);
     Ok(Comparison {
         base: names(base),
         new: names(new),
-        threshold: options.threshold,
-        regressed: stages.iter().flat_map(|stage| &stage.changes).any(|change| change.regression),
+        threshold: options.thresholds.general(),
+        regressed,
+        inconclusive: !regressed && changes().any(|change| change.inconclusive),
         undecided,
         stages,
         notes,
@@ -139,19 +106,10 @@ fn unjudged_gate(stage: &StageComparison, options: &Options) -> Option<String> {
     })
 }
 
-/// The gates for one stage. Default gates that it has no figure for are left out: embeddings, say, have no TTFT.
 fn gates_of(matched: &Match, options: &Options) -> Vec<Figure> {
-    let has =
-        |figure| matched.base.iter().chain(&matched.new).any(|stage| stage.estimates.get(figure).is_some());
-    let mut gates = options.gates.clone();
-    if gates.is_empty() {
-        let fitted = DEFAULT_GATES.map(|figure| match figure {
-            Figure::OutputTokensPerS if !has(figure) => Figure::RequestsPerS,
-            figure => figure,
-        });
-        gates.extend(fitted.into_iter().filter(|&figure| figure == Figure::ErrorRate || has(figure)));
-    }
-    gates
+    gates_for(&options.gates, |figure| {
+        matched.base.iter().chain(&matched.new).any(|stage| stage.estimates.get(figure).is_some())
+    })
 }
 
 fn is_unfinished(run: &Run) -> bool {
@@ -171,18 +129,23 @@ fn stopped_serving(matched: &Match) -> bool {
 
 fn compare_stage(matched: &Match, gates: &[Figure], options: &Options, alpha: f64) -> StageComparison {
     let mut changes: Vec<Change> = Vec::new();
-    for &figure in gates.iter().chain(&DEFAULT_GATES).chain(&ALSO_SHOWN) {
+    for figure in shown_figures(gates) {
         let mut change = judge_change(
             figure,
-            difference(matched, figure, alpha),
+            difference(&matched.base, &matched.new, figure, alpha),
             gates.contains(&figure),
-            options.threshold,
+            options.thresholds.of(figure),
         );
         if figure == Figure::ErrorRate && stopped_serving(matched) {
-            change = Change { verdict: Verdict::Worse, gated: true, regression: true, ..change };
+            change = Change {
+                verdict: Verdict::Worse,
+                gated: true,
+                regression: true,
+                inconclusive: false,
+                ..change
+            };
         }
-        let shown = change.gated || change.verdict != Verdict::Unknown;
-        if shown && changes.iter().all(|known| known.figure != change.figure) {
+        if change.gated || change.verdict != Verdict::Unknown {
             changes.push(change);
         }
     }
@@ -193,34 +156,6 @@ fn compare_stage(matched: &Match, gates: &[Figure], options: &Options, alpha: f6
         new_runs,
         noise: noise_source(base_runs, new_runs),
         changes,
-    }
-}
-
-fn judge_change(
-    figure: Figure,
-    Difference { base, new, change, interval }: Difference,
-    gated: bool,
-    threshold: f64,
-) -> Change {
-    let more_is_worse = matches!(figure, Figure::Latency(..) | Figure::SessionTime(_) | Figure::ErrorRate);
-    let verdict = match interval {
-        None => Verdict::Unknown,
-        Some(interval) if interval.low <= 0.0 && interval.high >= 0.0 => Verdict::NoClearChange,
-        Some(interval) if (interval.low > 0.0) == more_is_worse => Verdict::Worse,
-        Some(_) => Verdict::Better,
-    };
-    let large = base.zip(new).is_some_and(|(base, new)| (new - base).abs() > base * threshold);
-    Change {
-        figure: figure.to_string(),
-        label: figure.label(),
-        unit: figure.unit(),
-        base,
-        new,
-        change,
-        interval,
-        verdict,
-        gated,
-        regression: gated && large && verdict == Verdict::Worse,
     }
 }
 

@@ -169,6 +169,7 @@ impl Server {
                 input_tokens,
                 output_tokens,
                 repeat,
+                arm: None,
             };
             let record = StageRecord { plan: stage, started: now + plan.pause, end: None, error: None };
             now = Nanos::from_secs_f64(self.play(

@@ -41,6 +41,11 @@ impl Meter {
         }
     }
 
+    /// Leaves out the time until the next reading.
+    pub fn pause(&mut self) {
+        self.last = None;
+    }
+
     /// Whether it has an energy counter that never moved, and nothing else.
     pub fn is_frozen(&self) -> bool {
         self.intervals > 0

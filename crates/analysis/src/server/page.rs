@@ -15,7 +15,7 @@ type SeriesKey = (Quantity, Arc<str>, Arc<str>, Option<u64>);
 /// One series of a counter: its latest value, and its increase over the stage.
 #[derive(Debug, Default)]
 struct Counter {
-    last: f64,
+    last: Option<f64>,
     change: f64,
 }
 
@@ -60,6 +60,10 @@ impl Page {
         if self.last_read.map_or_else(is_blank, |last| scrape.at < last) {
             return;
         }
+        // Between the blocks of a stage, the server works for another arm or is started again.
+        if scrape.moment == Moment::Before && std::mem::take(&mut self.read_after) {
+            self.pause();
+        }
         let known = samples.iter().filter(|sample| sample.value.is_finite());
         let (gauges, counters): (Vec<_>, Vec<_>) = known
             .filter_map(|sample| Some((sample.quantity?, sample)))
@@ -80,6 +84,13 @@ impl Page {
         self.readings.push(&reading);
     }
 
+    /// Makes the next reading a baseline, as the first one is.
+    fn pause(&mut self) {
+        (self.last_read, self.start_time) = (None, None);
+        self.counters.values_mut().for_each(|counter| counter.last = None);
+        self.meter.pause();
+    }
+
     /// Whether several servers answer the page in turn, as behind a load balancer. One change of process is taken for a
     /// restart instead if requests failed, or if the counters were reset and counted no more than `our_tokens`.
     pub fn is_mixed(&self, requests_failed: bool, our_tokens: Option<f64>) -> bool {
@@ -98,7 +109,9 @@ impl Page {
         let restarted: HashSet<(Quantity, &str)> = samples
             .iter()
             .filter(|(quantity, sample)| {
-                self.counters.get(&key(*quantity, sample)).is_some_and(|known| sample.value < known.last)
+                self.counters
+                    .get(&key(*quantity, sample))
+                    .is_some_and(|known| Some(sample.value) < known.last)
             })
             .map(|(quantity, sample)| (*quantity, &*sample.labels))
             .collect();
@@ -107,11 +120,11 @@ impl Page {
             // A series that appears later began at zero. A GPU's energy is the exception: it gets new labels when its
             // pod changes.
             let is_baseline = self.last_read.is_none() || quantity == Quantity::EnergyJoules;
-            let start = Counter { last: if is_baseline { sample.value } else { 0.0 }, change: 0.0 };
-            let counter = self.counters.entry(key(quantity, sample)).or_insert(start);
-            let from = if restarted.contains(&(quantity, &*sample.labels)) { 0.0 } else { counter.last };
+            let counter = self.counters.entry(key(quantity, sample)).or_default();
+            let last =
+                counter.last.replace(sample.value).unwrap_or(if is_baseline { sample.value } else { 0.0 });
+            let from = if restarted.contains(&(quantity, &*sample.labels)) { 0.0 } else { last };
             counter.change += (sample.value - from).max(0.0);
-            counter.last = sample.value;
         }
         restarted.iter().any(|(quantity, _)| *quantity != Quantity::EnergyJoules)
     }

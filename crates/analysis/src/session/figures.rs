@@ -43,7 +43,7 @@ impl SessionLog {
         stage.sessions = Some(totals.sessions);
         stage.turns_not_sent = totals.turns_not_sent;
         stage.sessions_per_s = stage.duration_s.map(|seconds| totals.whole_sessions / seconds);
-        stage.mean_open_sessions = totals.mean_open();
+        stage.mean_open_sessions = totals.mean_open(stage.duration_s.filter(|_| stage.arm.is_some()));
         stage.session_ms = sorted.stat();
         stage.intervals.extend(detail.estimates.add_distribution(Figure::SessionTime, &in_order, &sorted));
         stage.session_path = totals.path.means();

@@ -78,9 +78,9 @@ impl Totals {
         self.span.map(|(from, to)| (to - from).secs()).filter(|&seconds| seconds > 0.0)
     }
 
-    /// The mean number of sessions that were open at once.
-    pub fn mean_open(&self) -> Option<f64> {
-        Some(self.open_s / self.span_s()?)
+    /// The mean number of sessions that were open at once, over `seconds` or else from the first start to the last end.
+    pub fn mean_open(&self, seconds: Option<f64>) -> Option<f64> {
+        Some(self.open_s / seconds.or(self.span_s())?)
     }
 
     pub fn pace(&self) -> Option<SessionPace> {

@@ -1,12 +1,15 @@
 //! The contents of `summary.json`. Doc comments here become the descriptions in its JSON Schema.
 
+mod change;
 mod parts;
 mod search;
 mod sessions;
 mod stage;
+mod versus;
 
 use std::collections::BTreeMap;
 
+pub use change::{Change, Verdict};
 pub use parts::*;
 use record::{Target, words};
 use schemars::JsonSchema;
@@ -14,6 +17,7 @@ pub use search::{Capacity, CapacityUnit, Knee};
 use serde::{Deserialize, Serialize};
 pub use sessions::*;
 pub use stage::StageSummary;
+pub use versus::*;
 
 use crate::Warning;
 
@@ -40,6 +44,9 @@ pub struct Summary {
     /// Where a sweep has a curve for each of several models or lengths, the knees after the first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub further_knees: Vec<Knee>,
+    /// Only from `versus`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub versus: Option<Versus>,
     /// The gates that did not hold. With any, the exit code is 1.
     pub failures: Vec<GateFailure>,
     /// Warnings about the run as a whole. Each stage has its own too.
@@ -78,6 +85,7 @@ words! {
         ModelFailed = "model_failed",
         MissingShard = "missing_shard",
         Capacity = "capacity",
+        WorseArm = "worse_arm",
     }
 }
 

@@ -16,6 +16,9 @@ use crate::{Interval, Metric, Stat, Warning};
 pub struct StageSummary {
     /// Its position in the run, from 0.
     pub index: u32,
+    /// The name of its arm; only in a `versus` run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arm: Option<String>,
     pub model: String,
     pub api: Option<Api>,
     pub streamed: bool,
@@ -28,7 +31,8 @@ pub struct StageSummary {
     pub stop: Option<Stop>,
     /// When its clock started, from the run's origin.
     pub started_s: f64,
-    /// From the first send to the last token chunk: what the rates are divided by.
+    /// From the first send to the last token chunk: what the rates are divided by. For a stage that ran in blocks,
+    /// it is the time that their work takes without the pauses, ramp-ups and drains between them.
     pub duration_s: Option<f64>,
 
     pub requests: Requests,
@@ -63,6 +67,9 @@ pub struct StageSummary {
     pub requests_per_s: Option<f64>,
     pub input_tokens_per_s: Option<f64>,
     pub output_tokens_per_s: Option<f64>,
+    /// Null unless `--gpus` is given.
+    #[serde(default)]
+    pub output_tokens_per_s_per_gpu: Option<f64>,
     /// The documents of successful rerank requests, a second.
     pub documents_per_s: Option<f64>,
     /// Requests a second that succeeded within every limit of the SLO; null without one.

@@ -218,7 +218,9 @@ pub(super) fn buffered_stream(Evidence { accumulator, .. }: &Evidence) -> Option
 }
 
 pub(super) fn delayed_ack_stall(info: &RunInfo) -> Option<Warning> {
-    let stall = info.preflight.values().filter_map(|preflight| preflight.delayed_ack_stall).max()?;
+    let of_arms = info.versus.iter().flat_map(|versus| &versus.arms).flat_map(|arm| arm.preflight.values());
+    let stall =
+        info.preflight.values().chain(of_arms).filter_map(|preflight| preflight.delayed_ack_stall).max()?;
     Some(Warning::note(
         WarningCode::DelayedAckStall,
         format!(

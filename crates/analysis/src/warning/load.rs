@@ -67,7 +67,7 @@ impl Trend {
 }
 
 /// The wait before a reply starts, which is where a queue shows.
-fn first_wait(evidence: &Evidence) -> Metric {
+pub(super) fn first_wait(evidence: &Evidence) -> Metric {
     if evidence.stage.ttft_ms.is_some() { Metric::Ttft } else { Metric::E2e }
 }
 
@@ -156,6 +156,10 @@ pub(super) fn not_steady(evidence: &Evidence) -> Option<Warning> {
     // A growing queue has its own warning.
     if rate_not_reached(evidence).is_some() {
         return None;
+    }
+    // Arms that take turns share the drift, and their rates leave out each block's ramp-up and drain.
+    if evidence.accumulator.blocks.seconds().is_some() {
+        return drift(evidence).map(|warning| warning.note_unless(false));
     }
     drift(evidence).or_else(|| mostly_ramp_up_and_drain(evidence))
 }

@@ -1,5 +1,6 @@
 //! The checks by which a run says whether its own figures can be trusted.
 
+mod blocks;
 mod client;
 mod evidence;
 mod load;
@@ -39,6 +40,7 @@ const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     tokens::estimated_tokens,
     sessions::held_tool_calls,
     sessions::sessions_cut_off,
+    blocks::short_blocks,
     load::not_steady,
     load::too_few_samples,
 ];

@@ -43,6 +43,11 @@ words! {
         SlowUpload = "slow_upload",
         ShortTrials = "short_trials",
         ToolsNotInPrompt = "tools_not_in_prompt",
+        ShortBlocks = "short_blocks",
+        FewBlocks = "few_blocks",
+        ShorterReplies = "shorter_replies",
+        RepeatingReplies = "repeating_replies",
+        RepliesDiffer = "replies_differ",
     }
 }
 

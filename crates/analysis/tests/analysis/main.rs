@@ -14,4 +14,5 @@ mod schema;
 mod sessions;
 mod support;
 mod targets;
+mod versus;
 mod warnings;

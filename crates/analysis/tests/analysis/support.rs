@@ -105,6 +105,7 @@ impl TestRun {
             input_tokens: Some("100".into()),
             output_tokens: Some("21".into()),
             repeat: 0,
+            arm: None,
         };
         let mut record = StageRecord { plan, started: Nanos::ZERO, end: None, error: None };
         self.entries.push(Entry::Stage(record.clone()));
@@ -165,5 +166,9 @@ pub fn compared(base: &[Analysis], new: &[Analysis], gates: &[&str]) -> Result<C
     let [base, new] =
         [base, new].map(|side| side.iter().map(|analysis| Run { name: "run", analysis }).collect::<Vec<_>>());
     let gates = gates.iter().map(|gate| compare::parse_gate(gate).unwrap()).collect();
-    compare::compare(&base, &new, &Options { gates, threshold: 0.05 })
+    compare::compare(
+        &base,
+        &new,
+        &Options { gates, thresholds: compare::Thresholds::default().or_general(0.05) },
+    )
 }

@@ -21,6 +21,7 @@ const FEED_POLL_INTERVAL: Nanos = Nanos(500_000);
 /// What the schedulers of all of a stage's workers share.
 pub(crate) struct Schedule {
     pace: Pace,
+    stream_delays: Vec<Nanos>,
     duration: Option<Nanos>,
     timeouts: Timeouts,
     pub workers: usize,
@@ -39,7 +40,21 @@ impl Schedule {
         };
         let workers = max_workers.min(max_requests).max(1);
         let (feed, slots) = (Feed::new(pace, workers), Slots::new(slots, MAX_WAITING_BYTES));
-        Self { pace, duration, timeouts, workers, feed, slots, last_due: AtomicI64::default() }
+        Self {
+            pace,
+            duration,
+            timeouts,
+            workers,
+            feed,
+            slots,
+            last_due: AtomicI64::default(),
+            stream_delays: Vec::new(),
+        }
+    }
+
+    /// See [`StageConfig::stream_delays`](crate::StageConfig::stream_delays).
+    pub fn with_stream_delays(self, delays: &[Nanos]) -> Self {
+        Self { stream_delays: delays.to_vec(), ..self }
     }
 
     /// One worker's part of `total`.
@@ -64,7 +79,7 @@ pub(crate) enum Action {
 /// A stream of a closed loop that has no session.
 #[derive(Clone, Copy, Default)]
 struct FreeStream {
-    /// When it may start the next; `None` before its first.
+    /// When it may start the next; `None` before its first, unless that is delayed.
     from: Option<Nanos>,
     backoff: Backoff,
 }
@@ -107,6 +122,10 @@ impl<'a> Scheduler<'a> {
     pub fn start_at(&mut self, start: Nanos) {
         self.start = start;
         self.cutoff = self.schedule.duration.map_or(Nanos::MAX, |duration| start + duration);
+        let delays = self.schedule.stream_delays.iter().skip(self.worker).step_by(self.schedule.workers);
+        for (stream, &delay) in self.free_streams.iter_mut().rev().zip(delays.rev()) {
+            stream.from = (delay > Nanos::ZERO).then(|| start + delay);
+        }
     }
 
     /// Lets nothing more come due. Requests that already wait for a slot are still sent.

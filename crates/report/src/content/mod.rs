@@ -1,5 +1,6 @@
 //! What each report says, in the same words for the terminal, Markdown and HTML.
 
+mod changes;
 mod compare;
 mod distinct;
 mod overview;
@@ -12,17 +13,20 @@ mod sessions;
 mod stage;
 mod stages;
 mod verdicts;
+mod versus;
 
 pub use compare::comparison;
 use distinct::distinct;
 pub use overview::overview;
 pub use restated::restatement;
+pub use run_view::server_name;
 pub use server::diagnosis;
 pub use sessions::pause_label;
 use stage::percentiles;
 pub use stage::{Tile, tiles};
 pub use stages::{LabelledStage, label_stages};
 pub use verdicts::{errors, result, sessions_carried, warnings};
+pub use versus::{arm_comparisons, best_arm};
 
 use crate::RunView;
 use crate::document::{Block, Tone, section};
@@ -37,6 +41,7 @@ pub fn run(run: RunView) -> Vec<Block> {
     blocks.extend((!run.summary.workload.is_empty()).then(|| Block::aside(run.workload())));
     blocks.extend(run.simulated().then(|| Block::text(Tone::Warn.of(SIMULATED))));
     blocks.extend(sessions_carried(run.summary));
+    blocks.extend(best_arm(run.summary));
     match stages.as_slice() {
         [] => blocks.push(Block::text("No stage ran.")),
         _ if run.is_small_prompt_run() => blocks.extend(prompt::tables(&stages)),
@@ -51,6 +56,7 @@ pub fn run(run: RunView) -> Vec<Block> {
             blocks.extend(parts::thinking(&stages));
         }
     }
+    blocks.extend(arm_comparisons(run.summary));
     if !run.is_small_prompt_run() {
         blocks.extend(server::time_table(&stages));
     }

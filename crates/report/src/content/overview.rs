@@ -42,6 +42,9 @@ pub fn overview(stages: &[LabelledStage]) -> Table {
         .column(Column::figure("Output", "tokens/s"), |labelled| {
             labelled.stage.output_tokens_per_s.map(|rate| Tone::Strong.of(number(rate)))
         })
+        .column(Column::figure("Output", "per GPU"), |labelled| {
+            labelled.stage.output_tokens_per_s_per_gpu.map(number)
+        })
         .column(Column::figure("First token", "p50"), latency(Metric::Ttft, p50))
         .column(Column::figure("First token", "p99").drop_order(1), latency(Metric::Ttft, p99))
         .column(Column::figure("Per token", "p50"), latency(Metric::Tpot, p50))

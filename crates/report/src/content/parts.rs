@@ -7,7 +7,7 @@ use record::TokenSource;
 use super::distinct;
 use super::stages::{LabelledStage, figure, label_columns, last_of_each_model, stage_heading};
 use crate::document::{Block, Column, TableBuilder, Tone, section};
-use crate::numbers::{amount, count, ms, number, percent};
+use crate::numbers::{amount, count, money, ms, number, percent};
 
 /// Ollama reports a few milliseconds of loading even for a model that is in memory.
 const NOTABLE_LOAD_MS: f64 = 100.0;
@@ -156,11 +156,6 @@ pub fn by_turn_and_class(stages: &[LabelledStage]) -> Vec<Block> {
         blocks.extend(section(stage_heading("By class", labelled, stages), classes));
     }
     blocks
-}
-
-/// Money, which may be a small part of a cent.
-fn money(value: f64) -> String {
-    if value >= 1.0 { format!("{value:.2}") } else { number(value) }
 }
 
 /// A figure that only some runs have: its group, its column title, the words that follow it in a sentence, and a

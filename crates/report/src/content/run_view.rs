@@ -1,22 +1,26 @@
 //! What a report says of a run as a whole: its title, its server and its workload.
 
 use analysis::{StageDetail, StageSummary};
-use record::Engine;
+use record::{Engine, Target};
 
 use super::distinct;
 use crate::RunView;
 use crate::numbers::plural;
 
+/// The engine and its version; `None` for an unknown engine.
+pub fn server_name(target: &Target) -> Option<String> {
+    let version = target.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+    match target.engine {
+        _ if target.simulated => Some("simulator".into()),
+        Engine::Unknown => None,
+        engine => Some(format!("{engine}{version}")),
+    }
+}
+
 impl<'a> RunView<'a> {
     /// The engine and its version, as far as they are known.
     pub(crate) fn server(&self) -> Option<String> {
-        let target = &self.summary.target;
-        let version = target.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-        match target.engine {
-            _ if self.simulated() => Some("simulator".into()),
-            Engine::Unknown => None,
-            engine => Some(format!("{engine}{version}")),
-        }
+        if self.simulated() { Some("simulator".into()) } else { server_name(&self.summary.target) }
     }
 
     pub(crate) fn simulated(&self) -> bool {
@@ -26,12 +30,15 @@ impl<'a> RunView<'a> {
     /// The models, the load where there is only one, and the server.
     pub(crate) fn title(&self) -> String {
         let stages = &self.summary.stages;
-        let models = distinct(stages.iter().map(|stage| stage.model.as_str()));
+        let models =
+            distinct(stages.iter().map(|stage| stage.model.as_str()).filter(|model| !model.is_empty()));
+        let arms = distinct(stages.iter().filter_map(|stage| stage.arm.as_ref())).len();
         let loads = distinct(stages.iter().map(|stage| stage.load.in_words()));
         let parts = [
+            (arms > 0).then(|| plural(arms as u64, "arm")),
             Some(if models.len() > 1 { plural(models.len() as u64, "model") } else { models.concat() }),
             (loads.len() == 1).then(|| loads.concat()),
-            self.server(),
+            self.server().filter(|_| arms == 0),
         ];
         let parts: Vec<_> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
         if parts.is_empty() { self.name.into() } else { parts.join(" · ") }

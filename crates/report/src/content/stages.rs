@@ -19,6 +19,7 @@ pub struct LabelledStage<'a> {
     pub stage: &'a StageSummary,
     /// Each of these is `None` where all stages agree on it.
     run_name: Option<String>,
+    arm: Option<String>,
     model: Option<String>,
     load: Option<String>,
     lengths: Option<String>,
@@ -29,16 +30,22 @@ impl LabelledStage<'_> {
     /// All its labels in one phrase; empty if it is the only stage.
     pub fn label(&self) -> String {
         let repeat = self.repeat.as_ref().map(|repeat| format!("repeat {repeat}"));
-        join([&self.run_name, &self.model, &self.load, &self.lengths, &repeat])
+        join([&self.run_name, &self.arm, &self.model, &self.load, &self.lengths, &repeat])
     }
 
     /// Its label without the load and the repeat. Stages that share this form one curve.
     pub fn curve(&self) -> String {
-        join([&self.run_name, &self.model, &self.lengths])
+        join([&self.run_name, &self.arm, &self.model, &self.lengths])
     }
 
     pub fn is_knee(&self) -> bool {
         self.run.summary.knees().any(|knee| knee.stage == self.stage.index)
+    }
+
+    /// Whether it is the stage by which the best arm won.
+    pub fn is_best(&self) -> bool {
+        let versus = self.run.summary.versus.as_ref();
+        versus.is_some_and(|versus| versus.best.is_some() && versus.ranking.stage == Some(self.stage.index))
     }
 
     /// Why it has no figures, if it could not run or every request failed.
@@ -78,7 +85,8 @@ fn lengths(stage: &StageSummary) -> String {
 pub fn label_stages<'a>(runs: &[RunView<'a>]) -> Vec<LabelledStage<'a>> {
     let all = || runs.iter().flat_map(|run| &run.summary.stages);
     let varying = |part: fn(&StageSummary) -> String| (distinct(all().map(part)).len() > 1).then_some(part);
-    let model = varying(|stage| stage.model.clone());
+    // An arm's name stands for its model too.
+    let model = varying(|stage| if stage.arm.is_some() { String::new() } else { stage.model.clone() });
     let load = varying(|stage| stage.load.in_words());
     let repeat = varying(|stage| (u64::from(stage.repeat) + 1).to_string());
     let mut labelled = Vec::new();
@@ -88,6 +96,9 @@ pub fn label_stages<'a>(runs: &[RunView<'a>]) -> Vec<LabelledStage<'a>> {
         if run.summary.capacity.is_some() {
             let level = |stage: &StageSummary| (stage.load.rate, stage.load.concurrency);
             stages.sort_by(|a, b| level(a).partial_cmp(&level(b)).unwrap_or(std::cmp::Ordering::Equal));
+        } else if run.summary.versus.is_some() {
+            let arms = distinct(stages.iter().map(|stage| &stage.arm));
+            stages.sort_by_key(|stage| arms.iter().position(|arm| **arm == stage.arm));
         } else if run.summary.knee.is_some() {
             let curves = stages.chunk_by_mut(|a, b| a.model == b.model && lengths(a) == lengths(b));
             curves.for_each(|curve| curve.sort_by_key(|stage| stage.load.concurrency));
@@ -99,6 +110,7 @@ pub fn label_stages<'a>(runs: &[RunView<'a>]) -> Vec<LabelledStage<'a>> {
             run_index,
             stage,
             run_name: (runs.len() > 1).then(|| format!("{}{mark}", run.name)),
+            arm: stage.arm.clone(),
             model: model.map(|part| part(stage)),
             load: load.map(|part| part(stage)),
             lengths: is_grid.then(|| lengths(stage)),
@@ -125,6 +137,9 @@ pub fn label_columns<'a, 'b>(stages: &'a [LabelledStage<'b>]) -> TableBuilder<'a
     };
     TableBuilder::new(stages)
         .column(Column::label("Run"), |labelled| labelled.run_name.clone())
+        .column(Column::label("Arm"), |labelled| {
+            Some(if labelled.is_best() { Tone::Strong } else { Tone::Plain }.of(labelled.arm.as_ref()?))
+        })
         .column(Column::label("Model"), |labelled| labelled.model.clone())
         .column(Column::label(closed_loop.unwrap_or("Load")), load)
         .column(Column::label("Tokens"), |labelled| labelled.lengths.clone())
@@ -136,15 +151,17 @@ pub fn figure(stage: &StageSummary, metric: Metric, pick: fn(Stat) -> f64) -> Op
     stage.stat(metric).map(pick).map(format_of(metric))
 }
 
-/// The last stage of each model that had a success. Only the HTML report has room for all stages. A capacity search's
+/// The last stage of each model or arm that had a success. Only the HTML report has room for all stages. A capacity search's
 /// trials are in order of load, and the last one that met the targets says the most.
 pub fn last_of_each_model<'a, 'b>(
     stages: &'a [LabelledStage<'b>],
 ) -> impl Iterator<Item = &'a LabelledStage<'b>> {
-    let models = distinct(stages.iter().map(|labelled| &labelled.stage.model)).into_iter();
+    let models =
+        distinct(stages.iter().map(|labelled| (&labelled.stage.arm, &labelled.stage.model))).into_iter();
     models.filter_map(|model| {
-        let mut served =
-            stages.iter().filter(|labelled| labelled.stage.model == *model && labelled.stage.requests.ok > 0);
+        let mut served = stages.iter().filter(|labelled| {
+            (&labelled.stage.arm, &labelled.stage.model) == model && labelled.stage.requests.ok > 0
+        });
         let passed = served.clone().rfind(|LabelledStage { run, stage, .. }| {
             run.summary.capacity.is_some() && stage.slo.as_ref().is_some_and(|slo| slo.met)
         });

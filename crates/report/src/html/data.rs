@@ -7,6 +7,7 @@ use analysis::{Metric, StageDetail, StageSummary};
 use record::{Quantity, printable};
 use serde::Serialize;
 
+use super::frontier::Frontier;
 use crate::RunView;
 use crate::content::{self, LabelledStage, Tile};
 use crate::document::{Block, Table};
@@ -19,6 +20,7 @@ pub struct Report<'a> {
     runs: Vec<Run>,
     /// It has a row for each of `stages`.
     overview: Table,
+    frontier: Option<Frontier>,
     stages: Vec<Stage<'a>>,
 }
 
@@ -31,6 +33,8 @@ struct Run {
     tags: BTreeMap<String, String>,
     /// Failed gates, and the answer of a search.
     verdicts: Vec<Block>,
+    /// Each arm against the baseline.
+    arms: Vec<Block>,
     diagnosis: Vec<Block>,
     warnings: Vec<Block>,
     errors: Vec<Block>,
@@ -50,6 +54,10 @@ struct Stage<'a> {
     level: Option<f64>,
     closed_loop: bool,
     knee: bool,
+    /// The best arm won by this stage.
+    best: bool,
+    /// Its speed for each user and its throughput, on the axes of `Report::frontier`.
+    frontier: Option<[f64; 2]>,
     met: Option<bool>,
     error: Option<String>,
     /// Keyed like `ttft_ms.p50` or `output_tokens_per_s`.
@@ -83,12 +91,14 @@ impl<'a> Report<'a> {
     pub fn of(runs: &[RunView<'a>]) -> Self {
         let stages = content::label_stages(runs);
         let title = if let [only] = runs { only.title() } else { plural(runs.len() as u64, "run") };
+        let frontier = Frontier::of(&stages);
         Self {
             title: printable(&title),
             caution: content::mixed_workloads(runs),
             runs: runs.iter().map(Run::of).collect(),
             overview: content::overview(&stages),
-            stages: stages.iter().map(Stage::of).collect(),
+            stages: stages.iter().map(|stage| Stage::of(stage, frontier.as_ref())).collect(),
+            frontier,
         }
     }
 }
@@ -96,9 +106,10 @@ impl<'a> Report<'a> {
 impl Run {
     fn of(run: &RunView) -> Self {
         let (summary, info, stages) = (run.summary, run.info, content::label_stages(&[*run]));
+        let arms = info.and_then(|info| info.versus.as_ref()).map_or(&[][..], |versus| &versus.arms);
         let facts = [
-            ("Server", run.server()),
-            ("URL", info.map(|info| info.urls.join(", "))),
+            ("Server", run.server().filter(|_| arms.is_empty())),
+            ("URL", info.filter(|_| arms.is_empty()).map(|info| info.urls.join(", "))),
             ("API", summary.stages.first().and_then(|stage| stage.api).map(|api| api.to_string())),
             ("Workload", Some(run.workload())),
             ("Tokenizer", info.and_then(|info| info.tokenizer.clone())),
@@ -112,7 +123,11 @@ impl Run {
             ("Run id", Some(summary.run_id.clone())),
             ("Tokometer", info.map(|info| info.version.clone())),
         ];
-        let facts = facts.into_iter().filter_map(|(name, value)| Some((name, printable(&value?))));
+        let arms = arms.iter().map(|arm| {
+            let server = content::server_name(&arm.target).unwrap_or_else(|| "a server".into());
+            ("Arm", Some(format!("{}: {server} at {}", arm.name, arm.urls.join(", "))))
+        });
+        let facts = arms.chain(facts).filter_map(|(name, value)| Some((name, printable(&value?))));
         Self {
             name: printable(run.name),
             simulated: run.simulated(),
@@ -121,8 +136,10 @@ impl Run {
             tags: summary.tags.iter().map(|(key, value)| (printable(key), printable(value))).collect(),
             verdicts: content::sessions_carried(summary)
                 .into_iter()
+                .chain(content::best_arm(summary))
                 .chain(content::result(summary))
                 .collect(),
+            arms: content::arm_comparisons(summary),
             warnings: content::warnings(summary, ""),
             diagnosis: content::diagnosis(&stages),
             errors: content::errors(&stages),
@@ -150,7 +167,7 @@ fn figures(stage: &StageSummary) -> BTreeMap<String, f64> {
 }
 
 impl<'a> Stage<'a> {
-    fn of(labelled: &LabelledStage<'a>) -> Self {
+    fn of(labelled: &LabelledStage<'a>, frontier: Option<&Frontier>) -> Self {
         let stage = labelled.stage;
         Self {
             run: labelled.run_index,
@@ -161,6 +178,8 @@ impl<'a> Stage<'a> {
             level: stage.load.rate.or(stage.load.concurrency.map(f64::from)),
             closed_loop: stage.load.concurrency.is_some(),
             knee: labelled.is_knee(),
+            best: labelled.is_best(),
+            frontier: frontier.and_then(|frontier| frontier.point(stage)),
             met: stage.slo.as_ref().map(|slo| slo.met),
             error: stage.error.as_deref().map(printable),
             figures: figures(stage),

@@ -1,6 +1,7 @@
 //! `report.html`: one file that holds its data, styles and scripts, and fetches nothing.
 
 mod data;
+mod frontier;
 mod json;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,12 +13,13 @@ const STYLES: [&str; 2] =
 const UPLOT: &str = include_str!("../../web/vendor/uPlot.iife.min.js");
 const UPLOT_LICENCE: &str = include_str!("../../web/vendor/uPlot.LICENSE");
 /// Each module comes after those that it imports.
-const MODULES: [&str; 9] = [
+const MODULES: [&str; 10] = [
     include_str!("../../web/src/dom.js"),
     include_str!("../../web/src/format.js"),
     include_str!("../../web/src/chart.js"),
     include_str!("../../web/src/controls.js"),
     include_str!("../../web/src/curves.js"),
+    include_str!("../../web/src/frontier.js"),
     include_str!("../../web/src/distributions.js"),
     include_str!("../../web/src/time.js"),
     include_str!("../../web/src/sessions.js"),

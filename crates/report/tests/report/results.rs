@@ -223,10 +223,14 @@ fn a_prompt_run_compares_models_and_lists_each_request() {
 
 #[test]
 fn a_comparison_opens_with_its_verdict() {
-    let change = |label: &str, unit, base: f64, new: f64, change: f64, verdict, regression| Change {
+    let change = |label: &str, unit: &str, base: f64, new: f64, change: f64, verdict, regression| Change {
         figure: String::new(),
         label: label.into(),
-        unit,
+        unit: unit.into(),
+        difference: None,
+        difference_interval: None,
+        threshold: 0.05,
+        inconclusive: false,
         base: Some(base),
         new: Some(new),
         change: Some(change),
@@ -247,6 +251,7 @@ fn a_comparison_opens_with_its_verdict() {
         new: vec!["branch".into()],
         threshold: 0.05,
         regressed: true,
+        inconclusive: false,
         stages: vec![StageComparison { label, base_runs: 1, new_runs: 1, noise: Noise::WithinRuns, changes }],
         notes: vec!["Noise between runs is left out.".into()],
     };

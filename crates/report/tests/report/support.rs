@@ -15,6 +15,7 @@ pub fn stage(index: u32, model: &str, load: Load) -> StageRecord {
         input_tokens: Some("100".into()),
         output_tokens: Some("41".into()),
         repeat: 0,
+        arm: None,
     };
     StageRecord { plan, started: Nanos::ZERO, end: None, error: None }
 }

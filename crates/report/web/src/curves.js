@@ -9,7 +9,7 @@ import { ms, number } from "./format.js";
 
 /** Latencies that span more than this factor get a logarithmic axis. */
 const LOG_SCALE_RATIO = 30;
-/** With more points than this, only the knee gets a label. */
+/** With more points than this, only the knee or the best arm gets a label. */
 const MAX_LABELLED = 16;
 const CURVE_METRICS = [
   ["ttft_ms", "First token"],
@@ -30,14 +30,18 @@ const logTicks = (_plot, _axis, low, high) => {
     .filter((at) => at >= low && at <= high);
 };
 
+/** @param {Stage} stage */
+const levelOf = ({ level }) => (level === null ? "" : number(level));
+
 /**
  * Draws the curves directly. Past saturation one may turn back along x, which a uPlot series cannot do.
  * @param {uPlot} plot
  * @param {Point[]} points
  * @param {(stage: Stage) => string} colourOf
  * @param {Stage} chosen
+ * @param {(stage: Stage) => string} [nameOf] The label of a point, by default its load.
  */
-function paintCurves(plot, points, colourOf, chosen) {
+export function paintCurves(plot, points, colourOf, chosen, nameOf = levelOf) {
   const { ctx } = plot;
   const px = devicePixelRatio;
   const placed = points.map(({ stage, x, y }) => ({
@@ -68,18 +72,32 @@ function paintCurves(plot, points, colourOf, chosen) {
   ctx.font = font(11 * px);
   ctx.textAlign = "right";
   ctx.textBaseline = "bottom";
-  /** @type {typeof placed} */
+  /** @type {{x: number, y: number, width: number}[]} */
   const labelled = [];
-  for (const point of [...placed].sort((a, b) => Number(b.stage.knee) - Number(a.stage.knee))) {
+  const markOf = (/** @type {Stage} */ { knee, best }) => (knee ? "knee" : best ? "best" : "");
+  for (const point of [...placed].sort((a, b) => markOf(b.stage).length - markOf(a.stage).length)) {
     const { stage, x, y } = point;
+    const text = [markOf(stage), nameOf(stage)].filter(Boolean).join(", ");
+    const width = ctx.measureText(text).width;
     const crowded = labelled.some(
-      (other) => Math.abs(other.x - x) < 30 * px && Math.abs(other.y - y) < 13 * px,
+      (other) => x - width < other.x && other.x - other.width < x && Math.abs(other.y - y) < 13 * px,
     );
-    if (stage.level === null || crowded || (!stage.knee && points.length > MAX_LABELLED)) continue;
-    labelled.push(point);
-    ctx.fillStyle = colour(stage.knee ? "text" : "faint");
-    ctx.fillText(`${stage.knee ? "knee, " : ""}${number(stage.level)}`, x - 4 * px, y - 6 * px);
+    if (!text || crowded || (!markOf(stage) && points.length > MAX_LABELLED)) continue;
+    labelled.push({ x, y, width });
+    ctx.fillStyle = colour(markOf(stage) ? "text" : "faint");
+    ctx.fillText(text, Math.max(x - 4 * px, plot.bbox.left + width), y - 6 * px);
   }
+}
+
+/**
+ * @param {uPlot} plot
+ * @param {Point[]} points
+ */
+export function pointNearCursor(plot, points) {
+  const { left = 0, top = 0 } = plot.cursor;
+  return points[
+    nearest(points, ({ x, y }) => Math.hypot(plot.valToPos(x, "x") - left, plot.valToPos(y, "y") - top))
+  ];
 }
 
 /**
@@ -114,11 +132,7 @@ function curveChart(title, points, unit, colourOf, chosen) {
     },
     over: (plot) => paintCurves(plot, points, colourOf, chosen),
     tip: (plot) => {
-      const { left = 0, top = 0 } = plot.cursor;
-      const index = nearest(points, ({ x, y }) =>
-        Math.hypot(plot.valToPos(x, "x") - left, plot.valToPos(y, "y") - top),
-      );
-      const point = points[index];
+      const point = pointNearCursor(plot, points);
       if (!point) return undefined;
       return {
         title: point.stage.label,

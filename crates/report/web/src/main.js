@@ -5,6 +5,7 @@ import { filterBar, filtersOf, passes, picker } from "./controls.js";
 import { curveCharts, curveColours } from "./curves.js";
 import { distributionCharts } from "./distributions.js";
 import { blockOf, el, tableOf, tableRow, spanOf } from "./dom.js";
+import { frontierChart } from "./frontier.js";
 import { pauseChart, sessionCharts } from "./sessions.js";
 import { timeCharts, timelineChart } from "./time.js";
 
@@ -33,7 +34,7 @@ function choose(made) {
 }
 
 /**
- * The stage to open with: the knee, or else the lightest load that met its targets and has nearly the best
+ * The stage to open with: the knee or the best arm, or else the lightest load that met its targets and has nearly the best
  * throughput. Heavier ones only add waiting.
  * @param {Stage[]} stages
  */
@@ -45,7 +46,7 @@ function mainStage(stages) {
   const enough = Math.max(...candidates.map(rate)) * (met.length > 0 ? 1 : NEARLY_BEST_SHARE);
   const best = candidates.filter((stage) => rate(stage) >= enough);
   best.sort((a, b) => (a.level ?? 0) - (b.level ?? 0) || rate(b) - rate(a));
-  return stages.find((stage) => stage.knee) ?? best[0];
+  return stages.find((stage) => stage.knee || stage.best) ?? best[0];
 }
 
 /**
@@ -192,6 +193,11 @@ function results(stages, chosen, runs) {
   );
   const errorsFirst = stages.some((stage) => (stage.figures.error_rate ?? 0) >= ERRORS_FIRST_RATE);
   return [
+    section("Throughput against speed", frontierChart(report.frontier, stages, colourOfCurve, chosen)),
+    section(
+      "The arms, pair by pair",
+      perRun(runs, (run) => cards(run.arms)),
+    ),
     report.stages.length > 1 && el("div", "filters", stagePicker("headline-stage")),
     headline(chosen),
     errorsFirst && errors,

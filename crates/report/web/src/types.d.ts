@@ -26,6 +26,7 @@ export interface Report {
   caution: string | null;
   runs: Run[];
   overview: Table;
+  frontier: { speed_label: string; throughput_label: string; target: number | null } | null;
   stages: Stage[];
 }
 
@@ -36,6 +37,7 @@ export interface Run {
   started_ms: number | null;
   tags: Record<string, string>;
   verdicts: Block[];
+  arms: Block[];
   diagnosis: Block[];
   warnings: Block[];
   errors: Block[];
@@ -52,6 +54,8 @@ export interface Stage {
   level: number | null;
   closed_loop: boolean;
   knee: boolean;
+  best: boolean;
+  frontier: [speed: number, throughput: number] | null;
   met: boolean | null;
   error: string | null;
   figures: Record<string, number>;

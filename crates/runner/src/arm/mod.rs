@@ -43,8 +43,21 @@ pub(crate) struct Arm {
 }
 
 impl Arm {
-    /// Sends the preflight requests, which also load the model.
-    pub fn prepare(run: &RunContext<'_>, server: &Server, model: &str) -> Result<Self> {
+    /// Sends the preflight requests, which also load the model, and brings `server` up to date with what they showed.
+    pub fn prepare(run: &RunContext<'_>, server: &mut Server, model: &str) -> Result<Self> {
+        loop {
+            let released_keys = run.checked.access.released_keys();
+            match Self::try_prepare(run, server, model) {
+                // With its key, the server may also say more about itself.
+                Err(_) if run.checked.access.released_keys() > released_keys => {
+                    *server = Server::discover(run.checked, run.clock, &run.interrupted, &run.recorder)?;
+                }
+                prepared => return prepared.inspect(|arm| *server = arm.server.clone()),
+            }
+        }
+    }
+
+    fn try_prepare(run: &RunContext<'_>, server: &Server, model: &str) -> Result<Self> {
         let (checked, engine) = (run.checked, server.target.engine);
         let mut hasher = DefaultHasher::new();
         checked.salt.hash(&mut hasher);

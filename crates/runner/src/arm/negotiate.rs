@@ -125,10 +125,11 @@ fn stage_config(checked: &CheckedSpec, model: &str, api: Api, profile: &Profile)
         encoder: encoder(checked, api, profile),
         upstreams: checked.access.replicas().map(upstream).collect::<Result<_>>()?,
         pace: Pace::Closed { streams: 1 },
+        stream_delays: Vec::new(),
         duration: None,
         timeouts: checked.timeouts,
         expect_finish_reason: false,
-        keep_text: checked.spec.workload.tokenizer.is_some(),
+        keep_text: checked.spec.workload.tokenizer.is_some() || checked.arm_name.is_some(),
         workers: checked.workers(),
         max_connections: checked.max_connections(),
         not_before: Nanos::ZERO,
@@ -167,7 +168,9 @@ fn encoder(checked: &CheckedSpec, api: Api, profile: &Profile) -> Encoder {
 fn advice(failure: &Failure, key_source: Option<&str>) -> String {
     match (failure.kind, key_source) {
         (ErrorKind::Http(401 | 403), Some(source)) => format!("Check the key in {source}."),
-        (ErrorKind::Http(401 | 403), None) => "Give a key with --api-key or TOKOMETER_API_KEY.".into(),
+        (ErrorKind::Http(401 | 403), None) => {
+            "Give a key with --api-key or TOKOMETER_API_KEY, or api-key-env in an [[arm]].".into()
+        }
         (ErrorKind::Http(404 | 405), _) => {
             "Check --model, --api and the URL's path; `tokometer probe` lists the models.".into()
         }

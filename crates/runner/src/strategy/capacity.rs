@@ -12,6 +12,7 @@ use crate::checked::CheckedSpec;
 use crate::context::RunContext;
 use crate::error::{Result, require};
 use crate::level::Level;
+use crate::observer::Observer;
 use crate::sink::Status;
 use crate::spec::{CapacitySpec, MAX_STREAMS, RATES};
 
@@ -103,7 +104,9 @@ impl Strategy for Capacity {
             ..self.level.clone()
         })
     }
+}
 
+impl Observer for Capacity {
     fn observe(&mut self, entry: &Entry) {
         self.running.iter_mut().for_each(|trial| trial.observe(entry));
     }

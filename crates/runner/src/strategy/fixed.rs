@@ -9,6 +9,7 @@ use crate::checked::CheckedSpec;
 use crate::context::RunContext;
 use crate::error::{Error, Result, require};
 use crate::level::Level;
+use crate::observer::Observer;
 use crate::spec::{FixedSpec, MAX_STREAMS, RATES, StageLength, Warmup};
 
 /// How long a stage of synthetic prompts lasts where nothing says.
@@ -29,6 +30,8 @@ impl Fixed {
         Self { remaining: levels.into() }
     }
 }
+
+impl Observer for Fixed {}
 
 impl Strategy for Fixed {
     fn levels_to_check(&self) -> Vec<Level> {

@@ -11,6 +11,7 @@ use crate::arm::Arm;
 use crate::checked::CheckedSpec;
 use crate::context::RunContext;
 use crate::level::{Level, requests_per_stream};
+use crate::observer::Observer;
 
 const CONCURRENCIES: [u32; 3] = [1, 4, 16];
 const STAGE_DURATION: Nanos = Nanos::from_millis(12_000);
@@ -75,7 +76,9 @@ impl Strategy for QuickLook {
             .pop_front()
             .filter(|_| !self.has_failures && run.now() - began + next_duration <= TIME_BUDGET)
     }
+}
 
+impl Observer for QuickLook {
     fn observe(&mut self, entry: &Entry) {
         if let Entry::Request(exchange) = entry {
             self.slowest = self.slowest.max(exchange.request.ended - exchange.request.due);

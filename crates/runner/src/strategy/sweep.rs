@@ -11,6 +11,7 @@ use crate::checked::CheckedSpec;
 use crate::context::RunContext;
 use crate::error::{Result, require};
 use crate::level::{Level, requests_per_stream};
+use crate::observer::Observer;
 use crate::spec::{MAX_STREAMS, StageLength};
 
 /// Where the user gives no length, a level lasts at least this long, and at least as long as `MIN_ROUNDS` requests
@@ -106,7 +107,9 @@ impl Strategy for Sweep {
             return Some(Level { load: Load::Concurrency(streams), requests, duration, ..curve });
         }
     }
+}
 
+impl Observer for Sweep {
     fn observe(&mut self, entry: &Entry) {
         self.running.iter_mut().for_each(|(analyzer, _)| analyzer.push(entry));
     }

@@ -49,7 +49,7 @@ fn documents_choose_the_rerank_api_and_are_counted() {
     let (server, folder) = simulator();
     let mut spec = spec(server.url(), folder.path(), &[Load::Concurrency(1)], 4);
     spec.workload.classes[0].spec.documents = Some(7);
-    let planned = Benchmark::new(spec.clone()).unwrap().estimate().tokens;
+    let planned = Benchmark::new(spec.clone()).unwrap().estimates()[0].tokens;
     let stage = run(spec, &mut Log::default()).unwrap().analysis.summary.stages.remove(0);
 
     // A query of 16 tokens is read with each document.
@@ -119,7 +119,7 @@ fn a_specification_reads_back_from_json_and_needs_only_what_differs() {
 
     let brief =
         json!({"load": {"strategy": {"fixed": {"loads": [{"concurrency": 4}], "length": {"requests": 10}}}}});
-    let estimate = Benchmark::new(serde_json::from_value(brief).unwrap()).unwrap().estimate();
+    let estimate = Benchmark::new(serde_json::from_value(brief).unwrap()).unwrap().estimates().remove(0);
     assert_eq!(estimate.tokens, Some(Tokens { input: 10 * 512, output: 10 * 128 }));
     assert!(serde_json::from_value::<RunSpec>(json!({"laod": {}})).is_err());
 }

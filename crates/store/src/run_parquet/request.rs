@@ -1,7 +1,9 @@
 //! The columns of `requests.parquet`.
 
 use analysis::Metric;
-use record::{Count, Exchange, Failure, Nanos, Outcome, Planned, RequestRecord, ServerTiming, ToolCalls};
+use record::{
+    Count, Exchange, Failure, Nanos, Outcome, Planned, ReplyDigest, RequestRecord, ServerTiming, ToolCalls,
+};
 
 use super::timing::{get_timing, put_timing};
 use crate::columns::{Row, RowWriter};
@@ -72,6 +74,10 @@ pub fn put(row: &mut RowWriter, seq: u64, exchange: &Exchange) {
     row.put("server_timed", request.server.is_some());
     put_timing(row, request.server.as_deref().unwrap_or(&ServerTiming::default()));
     row.put("chunks", exchange.chunks.len() as u64);
+    row.put("block", request.plan.block);
+    row.put("reply_opening_checksum", request.digest.map(|digest| digest.opening));
+    row.put("reply_checksum", request.digest.map(|digest| digest.whole));
+    row.put("reply_repeated_share", request.digest.map(|digest| digest.repeated_share));
 }
 
 /// The request, and the number of its rows in `chunks.parquet`.
@@ -107,9 +113,19 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
         tool_calls: get_tool_calls(row)?,
         finish_reason: row.get("finish_reason")?,
         reply_id: row.get("reply_id")?,
+        digest: get_digest(row)?,
         server: row.get::<bool>("server_timed")?.then(|| get_timing(row).map(Box::new)).transpose()?,
     };
     Ok((request, row.get("chunks")?))
+}
+
+fn get_digest(row: &Row) -> Result<Option<ReplyDigest>> {
+    let Some(whole) = row.get("reply_checksum")? else { return Ok(None) };
+    Ok(Some(ReplyDigest {
+        opening: row.get("reply_opening_checksum")?,
+        whole,
+        repeated_share: row.get("reply_repeated_share")?,
+    }))
 }
 
 fn get_tool_calls(row: &Row) -> Result<Option<ToolCalls>> {
@@ -181,6 +197,7 @@ fn get_plan(row: &Row) -> Result<Planned> {
         // Older files lack the columns from here on.
         waits_for: waits_for.collect::<Result<_>>()?,
         extends: row.get("extends")?,
+        block: row.get("block")?,
         pause: row.get::<Option<_>>("pause_ns")?.unwrap_or_default(),
         pause_cut: row.get::<Option<_>>("pause_cut_ns")?.unwrap_or_default(),
         agent: row.get::<Option<_>>("agent")?.unwrap_or_default(),

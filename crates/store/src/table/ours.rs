@@ -147,6 +147,7 @@ fn cells(run: &Collected, stage: &StageSummary, other_tags: &BTreeSet<&str>) -> 
     let warnings = run.summary.warnings.iter().chain(&stage.warnings);
     let codes: BTreeSet<&str> = warnings.map(|warning| warning.code.as_str()).collect();
     put("warnings", Text, json!(Vec::from_iter(codes).join(" ")));
+    put("arm", Text, json!(stage.arm));
     cells.into_iter().unzip()
 }
 
@@ -211,6 +212,7 @@ fn read_stage(row: &Row) -> Result<StageSummary> {
     }
     let mut stage: StageSummary =
         serde_json::from_value(json).context(&row.location, "has an impossible value")?;
+    stage.arm = row.text("arm");
     for metric in METRICS {
         stage.set_stat(metric, read_stat(row, metric.as_str(), stage.requests.ok)?);
     }

@@ -34,6 +34,13 @@ const ADDED_COLUMNS: &[(usize, &str, DataType)] = &[
     (54, "tool_calls_parsed", DataType::Int64),
     (55, "first_tool_call_ns", DataType::Int64),
 ];
+/// Those that follow all of the fixture's.
+const LAST_COLUMNS: [(&str, DataType); 4] = [
+    ("block", DataType::Int64),
+    ("reply_opening_checksum", DataType::Int64),
+    ("reply_checksum", DataType::Int64),
+    ("reply_repeated_share", DataType::Float64),
+];
 
 fn sealed(entries: &[Entry]) -> TempDir {
     let folder = tempdir().unwrap();
@@ -57,6 +64,7 @@ fn columns_keep_their_names_types_and_order() {
             for (index, column, data_type) in ADDED_COLUMNS.iter().cloned() {
                 expected.insert(index, Field::new(column, data_type, true));
             }
+            expected.extend(LAST_COLUMNS.map(|(column, data_type)| Field::new(column, data_type, true)));
         }
         assert_eq!(columns(&folder.path().join(name)), expected, "{name}");
     }
@@ -72,7 +80,9 @@ fn added_columns_read_back() {
     request.idle_gap = Some(Nanos(34));
     request.tool_calls = Some(ToolCalls { count: 36, parsed: 35, first_whole: Some(Nanos(37)) });
     request.upload = Some(Nanos(42));
+    request.digest = Some(record::ReplyDigest { opening: u32::MAX, whole: 46, repeated_share: 0.47 });
     let plan = &mut request.plan;
+    plan.block = Some(48);
     plan.shortening = Shortening { skipped_turns: 43, dropped_turns: 44, token_share: Some(0.45) };
     (plan.waits_for, plan.extends, plan.agent, plan.live_history) = (vec![0, 38], Some(38), 39, true);
     (plan.pause, plan.pause_cut) = (Nanos(40), Nanos(41));

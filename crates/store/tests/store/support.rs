@@ -23,6 +23,7 @@ pub fn stage(ended: bool) -> StageRecord {
         input_tokens: Some("64".into()),
         output_tokens: None,
         repeat: 0,
+        arm: None,
     };
     let end = StageEnd { at: Nanos::from_millis(900), stop: Stop::Done, client: ClientHealth::default() };
     StageRecord { plan, started: Nanos(1), end: ended.then_some(end), error: None }

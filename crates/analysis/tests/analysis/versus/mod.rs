@@ -1,0 +1,6 @@
+//! `versus`, on a batching server that is simulated in memory.
+
+mod engine;
+mod experiment;
+mod trials;
+mod verdicts;
