@@ -54,6 +54,7 @@ impl Sink for ProgressSink {
     fn status(&mut self, status: &Status) {
         match *status {
             Status::Note(ref text) => self.print(&format!("note: {text}")),
+            Status::Progress(_) if self.mode == Mode::Quiet => {}
             Status::Progress(ref text) => self.print(text),
             Status::ServerFound { ref info, clock } => {
                 let engine = match info.target.engine {

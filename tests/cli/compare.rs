@@ -1,7 +1,7 @@
 //! `compare` and `summary.json`, on runs against the simulator.
 
 #[path = "../../crates/analysis/tests/analysis/conform.rs"]
-mod conform;
+pub mod conform;
 
 use serde_json::Value;
 
@@ -39,6 +39,20 @@ fn a_slower_server_fails_and_a_faster_or_equal_one_passes() {
     let ttft = &comparison["stages"][0]["changes"][0];
     assert_eq!((&ttft["figure"], &ttft["regression"]), (&"ttft_ms.p50".into(), &true.into()));
     assert_eq!(ttft["new"], scratch.stage("slow")["ttft_ms"]["p50"]);
+}
+
+#[test]
+fn noise_that_leaves_room_for_a_regression_is_inconclusive() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant --prefill 20us --itl 1ms");
+    let load = "-c 4 -n 40 --input-tokens 20..4000 --output-tokens 4 --price-per-hour 2";
+    for seed in [1, 2] {
+        scratch.call(&format!("run {} {load} --seed {seed} --out run{seed}", sim.url)).exits(0);
+    }
+    let line = "compare run1 run2 --gate ttft.mean --threshold 1%";
+    scratch.call(line).exits(0).says("Inconclusive").says("Cost");
+    scratch.call(&format!("{line} --fail-inconclusive")).exits(1);
+    scratch.call(&format!("{line},ttft.mean=2000% --fail-inconclusive")).exits(0).says("No regression");
 }
 
 #[test]

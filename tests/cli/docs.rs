@@ -1,11 +1,13 @@
 //! The commands in the README and the task guides, run against the simulator.
 
-use std::path::Path;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::{BINARY, Output, Scratch};
+use crate::support::{BINARY, Output, Scratch, free_port};
 
 /// Lines that start with these build, install or test the project, and are not run.
 const SKIPPED: [&str; 4] = ["cargo ", "pip ", ".ci/", "scripts/"];
@@ -16,6 +18,10 @@ const SHORTENED: [(&str, &str); 3] = [("--duration", "1s"), ("--warmup", "100ms"
 /// Flags that are added to a command. The search ends at a load that any machine can send, and the verdict of a
 /// comparison does not depend on timing noise.
 const ADDED: [(&str, &str); 2] = [("capacity", "--max-load 20"), ("compare", "--gate error_rate")];
+
+/// The variables that the pages name for providers' keys.
+const KEYS: [(&str, &str); 2] =
+    [("NORTH_API_KEY", "sk-north-0123456789"), ("SOUTH_API_KEY", "sk-south-0123456789")];
 
 /// Rewrites a code block so that it is quick, and so that its gates hold however busy the machine is.
 fn adapt(block: &str) -> String {
@@ -64,6 +70,17 @@ fn made_up_agent_logs(scratch: &Scratch) -> &'static str {
     "logs"
 }
 
+/// Writes a `llama-server` that starts the simulator on `--port`, with `--parallel` slots. Returns its folder.
+fn stand_in_for_llama_server(scratch: &Scratch) -> PathBuf {
+    let script = format!(
+        "#!/bin/sh\nwhile [ $# -gt 0 ]; do case $1 in --port) port=$2 ;; --parallel) slots=$2 ;; esac; shift; done\n\
+         exec '{BINARY}' sim --instant --ttft 20ms --itl 1ms --port \"$port\" --slots \"${{slots:-4}}\"\n"
+    );
+    scratch.write("llama-server", script);
+    std::fs::set_permissions(scratch.path("llama-server"), Permissions::from_mode(0o755)).unwrap();
+    scratch.path("")
+}
+
 /// Runs a page's `sh` blocks in order, in one folder, with its servers replaced by simulators. Every command must exit
 /// with 0. A block in another language that names a file becomes that file.
 fn follow(page: &str) {
@@ -76,6 +93,14 @@ fn follow(page: &str) {
     let ollama = scratch.sim("--instant --ollama --stop-after 20 --reasoning-tokens 5 --model qwen3,gemma3");
     let text = text.replace("localhost:8000", &server.url).replace("localhost:11434", &ollama.url);
 
+    let second = scratch.sim("--instant --ttft 5ms");
+    let text = text.replace("localhost:8001", &second.url).replace("8080", &free_port().to_string());
+    let text = text
+        .replace("https://api.north.example", &server.url)
+        .replace("https://api.south.example", &second.url);
+    let path =
+        format!("{}:{}", stand_in_for_llama_server(&scratch).display(), std::env::var("PATH").unwrap());
+
     let text = text.replace("~/.claude/projects", made_up_agent_logs(&scratch));
 
     let mut commands = 0;
@@ -87,7 +112,7 @@ fn follow(page: &str) {
                     if line.contains("tpot") { line.replace(&server.url, &paced.url) } else { line.into() };
                 let script = format!("tokometer() {{ '{BINARY}' \"$@\"; }}\n{line}");
                 let mut shell = Command::new("sh");
-                shell.args(["-c", &script]).current_dir(scratch.path(""));
+                shell.args(["-c", &script]).current_dir(scratch.path("")).env("PATH", &path).envs(KEYS);
                 let output = Output::of(shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
                 assert_eq!(output.code, Some(0), "{line}\n{}\n{}", output.stdout, output.stderr);
                 commands += usize::from(line.starts_with("tokometer"));
@@ -116,6 +141,9 @@ pages! {
     the_guide_for_other_tools_users_works: "docs/other-tools.md",
     the_guide_to_capacity_works: "docs/capacity.md",
     the_guide_to_agents_works: "docs/agents.md",
+    the_guide_to_tuning_works: "docs/tuning.md",
+    the_guide_to_choosing_a_provider_works: "docs/providers.md",
+    the_reference_of_versus_works: "docs/versus.md",
     the_reference_of_run_works: "docs/run.md",
     the_reference_of_results_for_sessions_works: "docs/sessions.md",
     the_reference_of_tools_works: "docs/tools.md",

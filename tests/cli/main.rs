@@ -33,4 +33,5 @@ mod support;
 mod timings;
 mod tokenizer;
 mod tools;
+mod versus;
 mod workload;

@@ -1,7 +1,6 @@
 //! `run` against real llama.cpp and Ollama servers, checked against what those servers report themselves.
 
 use std::fs::File;
-use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::support::{Output, Scratch, warnings};
+use crate::support::{Output, Scratch, free_port, warnings};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/real-servers.sh");
 /// The model's answer to this is longer than every cap here, and Ollama's thinking template suits it.
@@ -19,7 +18,10 @@ const PROMPT: &str = "Why is the sky blue?";
 /// The longest wait for a server to start or to answer.
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// A server from the script. Only one runs at a time, as two would spoil each other's timings.
+/// Only one server runs at a time, as two would spoil each other's timings.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+/// A server from the script.
 struct Server {
     url: String,
     child: Child,
@@ -30,9 +32,8 @@ struct Server {
 
 impl Server {
     fn start(kind: &str) -> Self {
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _lock = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         let scratch = Scratch::new();
         let mut command = Command::new(SCRIPT);
         command.args(["serve", kind, &port.to_string()]).env_remove("OLLAMA_CONTEXT_LENGTH");
@@ -295,4 +296,19 @@ fn ollamas_models_are_compared_from_a_part_of_their_names() {
         let thought = stage["reasoning_tokens"]["mean"].as_f64().is_some_and(|tokens| tokens > 0.0);
         assert_eq!(thought, stage["model"] == "smollm2-think:latest");
     }
+}
+
+/// With one slot, three of four requests wait for whole replies, so the first token comes many times later.
+#[test]
+#[ignore = "needs scripts/real-servers.sh install llama"]
+fn versus_starts_llama_cpp_with_each_number_of_slots() {
+    let _lock = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let (scratch, port) = (Scratch::new(), free_port());
+    let serve = format!("--serve '{SCRIPT} serve llama {port} --parallel {{slots}}' --vary slots=1,4");
+    let load = "-c 4 -n 16 --repeat 3 --input-tokens 8 --output-tokens 24 --gate ttft";
+    scratch.call(&format!("versus 127.0.0.1:{port} {serve} {load} --out run")).exits(0);
+    let versus = scratch.json("run/summary.json")["versus"].take();
+    assert_eq!(versus["arms"][0]["verdict"], "better", "{versus:#}");
+    assert!(scratch.read("run/server-2.log").contains("n_slots = 4"));
+    assert!(std::net::TcpStream::connect(("127.0.0.1", port)).is_err());
 }

@@ -1,6 +1,7 @@
 //! A scratch folder to run the binary in, and a simulator to run it against.
 
 use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -143,6 +144,11 @@ impl Drop for Sim {
         self.child.kill().ok();
         self.child.wait().ok();
     }
+}
+
+/// A port for a server that cannot be told to take any.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// The codes of a stage's warnings.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Nanos, Shard, StagePlan, Target, VersusInfo, words};
+use crate::{Nanos, PreflightFindings, Prices, Shard, StagePlan, Target, VersusInfo, words};
 
 /// Everything about a run except its records. It holds no secrets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -73,33 +73,6 @@ impl RunInfo {
     }
 }
 
-/// What the preflight requests showed about one model.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct PreflightFindings {
-    /// The optional body fields that requests carry.
-    pub fields: Vec<String>,
-    /// The optional body fields that the server refused.
-    pub refused_fields: Vec<String>,
-    pub tokens_per_word: Option<f64>,
-    /// What the chat template adds to a prompt.
-    pub template_tokens: Option<u32>,
-    /// The time that the server says it took to load the model.
-    pub model_load: Option<Nanos>,
-    /// `HTTP/1.1` or `HTTP/2`.
-    pub http: String,
-    /// How much delayed TCP acknowledgements would add to a client's TTFT; `None` if they add nothing.
-    pub delayed_ack_stall: Option<Nanos>,
-    /// Whether requests ask the model to think, or not to; `None` where they leave it to the model.
-    pub thinking: Option<bool>,
-    /// What tool definitions added to a prompt; `None` without definitions, or without the server's counts.
-    pub tool_tokens: Option<u32>,
-    /// That is too little for them to be in the prompt.
-    pub tools_not_in_prompt: bool,
-    /// The server refused to let the model choose a tool, so requests forbid calls.
-    pub tool_calls_forbidden: bool,
-}
-
 /// The machine that sent the load.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -109,15 +82,6 @@ pub struct ClientInfo {
     pub open_files_limit: Option<u64>,
     /// The proxy that requests went through, without its credentials.
     pub proxy: Option<String>,
-}
-
-/// Prices, in any one currency.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Prices {
-    pub per_hour: Option<f64>,
-    pub per_million_input_tokens: Option<f64>,
-    pub per_million_output_tokens: Option<f64>,
 }
 
 words! {

@@ -5,6 +5,7 @@ pub(crate) mod blocks;
 mod client_view;
 pub(crate) mod figures;
 mod gates;
+pub(crate) mod opening;
 pub(crate) mod reply_shape;
 pub(crate) mod row;
 mod stage;

@@ -4,6 +4,7 @@ use record::{Load, Nanos, RunInfo, StageRecord};
 
 use super::accumulator::StageAccumulator;
 use super::figures::{Totals, by_group, per_second, steady};
+use super::opening::{without_block_openings, without_burst};
 use super::row::{Row, sort_by_due};
 use super::turns::{self, SINGLE_TURNS};
 use crate::cost::Work;
@@ -60,15 +61,23 @@ impl StageAccumulator {
         let closed_loop = matches!(record.plan.load, Load::Concurrency(_));
         let mut stage = self.totals(record, info);
         detail.estimates = Estimates::new(info.seed, self.rows.len());
-        for metrics in metrics.chunks(METRICS_PER_PASS) {
-            for (metric, values) in self.values_of(metrics) {
+        // A search is after what the server can sustain, and blocks stand for one unbroken run.
+        let after_opening = match info.search {
+            Some(_) => without_burst(&self.rows, record.plan.load),
+            None => without_block_openings(&self.blocks, record.plan.load),
+        };
+        let timed = after_opening.as_ref().unwrap_or(&self.rows);
+        stage.opening_requests = (self.rows.len() - timed.len()) as u64;
+        let (latencies, others): (Vec<_>, Vec<_>) = metrics.iter().partition(|metric| metric.is_latency());
+        for (rows, metrics) in [(timed, latencies), (&self.rows, others)] {
+            for (metric, values) in metrics.chunks(METRICS_PER_PASS).flat_map(|some| values_of(rows, some)) {
                 self.add_distribution(metric, &values, &mut stage, detail);
             }
         }
         let is_good = slo.map(|slo| move |row: &Row| slo.is_good(row, closed_loop));
         let good_count = is_good.map(|is_good| self.rows.iter().filter(|row| is_good(row)).count() as u64);
         stage.goodput_per_s = per_second(good_count, stage.duration_s);
-        stage.slo = slo.map(|slo| slo.judge(&self.rows, &self.gaps, closed_loop));
+        stage.slo = slo.map(|slo| slo.judge(timed, &self.gaps, closed_loop));
         let back_to_back = closed_loop && self.sessions.planned_pauses == Nanos::ZERO;
         let times = self.blocks.times_taken().unwrap_or_else(|| times_taken(&self.rows, back_to_back));
         detail.estimates.add_rates(&self.rows, &stage, &times, is_good);
@@ -141,16 +150,6 @@ impl StageAccumulator {
         (to > from).then_some((from, to))
     }
 
-    /// The values of each of `metrics`, in order of due time.
-    fn values_of(&self, metrics: &[Metric]) -> Vec<(Metric, Spool<f64>)> {
-        let mut all: Vec<_> =
-            metrics.iter().map(|&metric| (metric, Spool::new(self.rows.scratch()))).collect();
-        self.rows.iter().for_each(|row| {
-            all.iter_mut().for_each(|(metric, values)| values.extend(row.value(*metric)));
-        });
-        all
-    }
-
     /// Adds the statistics of one metric.
     fn add_distribution(
         &self,
@@ -198,4 +197,13 @@ impl StageAccumulator {
             stage.by_class.extend(figures.map(|figures| ClassSummary { class: name.to_string(), figures }));
         }
     }
+}
+
+/// The values of each of `metrics`, in the order of `rows`.
+fn values_of(rows: &Spool<Row>, metrics: &[Metric]) -> Vec<(Metric, Spool<f64>)> {
+    let mut all: Vec<_> = metrics.iter().map(|&metric| (metric, Spool::new(rows.scratch()))).collect();
+    rows.iter().for_each(|row| {
+        all.iter_mut().for_each(|(metric, values)| values.extend(row.value(*metric)));
+    });
+    all
 }

@@ -199,11 +199,6 @@ fn reconcile_stages(stages: &mut [StageSummary], findings: &Findings) {
     for stage in stages {
         let Some(trial) = findings.trials.iter().find(|trial| trial.stage == stage.index) else { continue };
         if let Some(slo) = &mut stage.slo {
-            // The stage's own verdicts include the opening requests, which such a trial leaves out.
-            if trial.skips_opening && trial.ok > 0 {
-                slo.met = true;
-                slo.targets.iter_mut().for_each(|verdict| verdict.met = true);
-            }
             slo.targets
                 .iter_mut()
                 .zip(&trial.margins)

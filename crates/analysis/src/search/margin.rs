@@ -1,7 +1,5 @@
 //! Measures how far a trial is from a target, on one scale for all targets, with a standard error.
 
-use record::Load;
-
 use crate::analyzer::row::{OutcomeKind, Row};
 use crate::gap_histogram::GapHistogram;
 use crate::slo::{judged_itl, judged_latency};
@@ -13,8 +11,6 @@ use crate::{Figure, Metric, SloTarget, Statistic, stat};
 const BATCHES: usize = 6;
 /// The standard error assumed for a trial of a single request.
 const SINGLE_REQUEST_ERROR: f64 = 0.15;
-/// The opening requests are left out only of a trial with this many requests for each stream.
-const MIN_STEPS_TO_SKIP_OPENING: usize = 3;
 /// A margin is significant from this many standard errors.
 pub(super) const SIGNIFICANT_ERRORS: f64 = 3.0;
 
@@ -143,16 +139,4 @@ fn margin_of(target: &SloTarget, figure: f64) -> f64 {
         false if margin.is_finite() => margin.min(-f64::EPSILON),
         false => -1.0,
     }
-}
-
-/// The rows by which a closed loop of sessions is judged, if that is not all of them. Its sessions all start at once,
-/// each with a cold prompt, as those of a server's users never would. So its opening requests are left out where they
-/// succeeded, unless too few others are left.
-pub(super) fn without_opening(rows: &Spool<Row>, load: Load, has_sessions: bool) -> Option<Spool<Row>> {
-    let Load::Concurrency(streams @ 2..) = load else { return None };
-    let streams = streams as usize;
-    (has_sessions && rows.len() >= MIN_STEPS_TO_SKIP_OPENING * streams).then(|| {
-        let is_judged = |(index, row): &(usize, Row)| *index >= streams || row.turn > 0 || !row.ok();
-        Spool::of(rows.scratch(), rows.iter().enumerate().filter(is_judged).map(|(_, row)| row))
-    })
 }

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use record::{Entry, Load, Nanos, StageRecord};
 
 use super::backlog::Backlog;
-use super::margin::{Margin, Pending, TrialRequests, without_opening};
+use super::margin::{Margin, Pending, TrialRequests};
 use super::plan::TrialPlan;
 use super::trial::Trial;
 use crate::SloTarget;
+use crate::analyzer::opening::without_burst;
 use crate::analyzer::reply_shape::ReplyShape;
 use crate::analyzer::row::{Row, sort_by_due};
 use crate::gap_histogram::GapHistogram;
@@ -133,7 +134,7 @@ impl TrialMonitor {
             .map(|last_ms| Pending { first_ms: last_ms - 2.0 * self.longest_reply_ms, last_ms })
             .collect();
         let closed_loop = matches!(self.plan.load, Load::Concurrency(_));
-        let judged = without_opening(&self.rows, self.plan.load, self.sessions.has_sessions());
+        let judged = without_burst(&self.rows, self.plan.load);
         let requests = TrialRequests {
             rows: judged.as_ref().unwrap_or(&self.rows),
             gaps: &self.gaps,

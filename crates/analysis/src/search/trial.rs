@@ -3,7 +3,8 @@
 use record::{ErrorKind, Load, LoadUnit, Nanos, StageRecord, Stop};
 
 use super::backlog::Backlog;
-use super::margin::{Margin, TrialRequests, without_opening};
+use super::margin::{Margin, TrialRequests};
+use crate::analyzer::opening::without_burst;
 use crate::analyzer::row::{OutcomeKind, Row};
 use crate::gap_histogram::GapHistogram;
 use crate::session::{SessionLog, SessionPace};
@@ -47,8 +48,6 @@ pub(super) struct Trial {
     pub client_bound: bool,
     /// `None` for a trial of single requests.
     pub sessions: Option<SessionPace>,
-    /// Its opening requests are not in its margins.
-    pub skips_opening: bool,
 }
 
 impl Trial {
@@ -63,7 +62,7 @@ impl Trial {
         let load = record.plan.load;
         let closed_loop = matches!(load, Load::Concurrency(_));
         let stopped = record.end.is_some_and(|end| end.stop != Stop::Done);
-        let judged = without_opening(rows, load, sessions.has_sessions());
+        let judged = without_burst(rows, load);
         let requests = TrialRequests {
             rows: judged.as_ref().unwrap_or(rows),
             gaps,
@@ -117,7 +116,6 @@ impl Trial {
                 .filter(|_| !closed_loop)
                 .map(|backlog| backlog.with_later_steps(pace, ok_per_s)),
             sessions: pace,
-            skips_opening: judged.is_some(),
             client_bound: busy
                 || record.end.is_some_and(|end| end.stop == Stop::ClientBehind)
                 || lagged

@@ -36,6 +36,10 @@ pub struct StageSummary {
     pub duration_s: Option<f64>,
 
     pub requests: Requests,
+    /// Successful requests that are in no latency and no verdict, as they opened a closed loop of a search or a sweep,
+    /// or a block of `versus`.
+    #[serde(default)]
+    pub opening_requests: u64,
     /// Failed requests by kind.
     pub errors: BTreeMap<String, u64>,
     /// Failed requests over those that succeeded or failed, from 0 to 1.

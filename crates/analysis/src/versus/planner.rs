@@ -15,7 +15,7 @@ const MIN_WAVES: f64 = 2.0;
 const FAIR_WAVES: f64 = 5.0;
 /// Longer blocks than these gain nothing. An open loop's queue takes longer to settle.
 const AMPLE_CLOSED_WAVES: f64 = 20.0;
-const AMPLE_OPEN_WAVES: f64 = 50.0;
+const AMPLE_OPEN_WAVES: f64 = 200.0;
 /// An open loop's wave is taken to have at least this many sessions, as they come in bursts.
 const MIN_OPEN_WAVE: f64 = 4.0;
 /// A block may take this many times its share of the time before it is cut off.

@@ -148,3 +148,39 @@ fn stages_match_by_load_and_differences_are_named() {
     let error = compared(&[run(100.0).analyse()], &[TestRun::of(two, []).analyse()], &[]).unwrap_err();
     assert!(error.to_string().contains("m, concurrency 2"), "{error}");
 }
+
+#[test]
+fn an_interval_that_reaches_past_the_threshold_is_inconclusive() {
+    let side = |ttfts: [f64; 3]| ttfts.map(|ttft| run(ttft).analyse());
+    let is_inconclusive = |new| compared(&side([100.0; 3]), &side(new), &["ttft"]).unwrap().inconclusive;
+    let sides = [[80.0, 100.0, 130.0], [99.0, 100.0, 101.0], [40.0, 50.0, 65.0], [199.0, 200.0, 201.0]];
+    assert_eq!(sides.map(is_inconclusive), [true, false, false, false]);
+}
+
+#[test]
+fn a_goodput_near_zero_changes_by_a_difference() {
+    let with_good = |every: usize| {
+        let mut exchanges = replies(400, 100.0);
+        for exchange in exchanges.iter_mut().step_by(every) {
+            *exchange = reply(exchange.request.due.ms(), 10.0, 3, 1000.0);
+        }
+        TestRun::of(ONE_STREAM, exchanges).set(|info| info.slo = Some("ttft.p50<50ms".into()))
+    };
+    // Two and then 200 of the requests are good, in 840 s.
+    let comparison = against(&with_good(200), &with_good(2));
+    let goodput = change(&comparison, "goodput_per_s");
+    let (difference, interval) = (goodput.difference.unwrap(), goodput.difference_interval.unwrap());
+    assert!(
+        (difference - 198.0 / 840.0).abs() < 1e-3 && interval.low > 0.18 && interval.high < 0.3,
+        "{goodput:?}"
+    );
+    assert_eq!(change(&against(&with_good(3), &with_good(2)), "goodput_per_s").difference, None);
+}
+
+#[test]
+fn cost_is_compared_and_can_be_gated() {
+    let priced = |per_hour| [run(100.0).set(|info| info.prices.per_hour = Some(per_hour)).analyse()];
+    let comparison = compared(&priced(2.0), &priced(3.0), &["cost"]).unwrap();
+    near(change(&comparison, "cost.per_million_tokens").change, 0.5);
+    assert!(comparison.regressed && !compared(&priced(2.0), &priced(3.0), &[]).unwrap().regressed);
+}

@@ -28,7 +28,8 @@ fn singles(due_ms: &[i64]) -> Vec<(i64, Graph)> {
 }
 
 fn schedule(stage: &StageConfig, sessions: Vec<(i64, Graph)>) -> Schedule {
-    let schedule = Schedule::new(stage.pace, stage.duration, stage.timeouts, stage.workers);
+    let schedule = Schedule::new(stage.pace, stage.duration, stage.timeouts, stage.workers)
+        .with_stream_delays(&stage.stream_delays);
     let mut first_index = 0;
     schedule.feed.fill(sessions.into_iter().filter_map(|(due, steps)| {
         let single = Session::single(first_index, step(0));
@@ -306,4 +307,11 @@ fn connections_are_wanted_for_what_is_due_soon() {
     };
     assert_eq!([upcoming(open(None), 0), upcoming(open(Some(2)), 0)], [3, 2]);
     assert_eq!([upcoming(closed(2), 0), upcoming(closed(2), 1), upcoming(closed(9), 1)], [2, 3, 5]);
+}
+
+#[test]
+fn a_delayed_stream_starts_late_and_then_keeps_its_pace() {
+    let stage = StageConfig { stream_delays: [0, 30].map(Nanos::from_millis).into(), ..closed(2) };
+    let sent = sent(&stage, singles(&[0; 4]), |_| ok(100));
+    assert_eq!(sent, [(0, 0, 0), (1, 30, 30), (2, 100, 100), (3, 130, 130)]);
 }

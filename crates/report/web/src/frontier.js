@@ -58,7 +58,10 @@ export function frontierChart(frontier, stages, colourOf, chosen) {
         x: { time: false, range: fromZero(Math.max(target ?? 0, ...points.map(({ x }) => x))) },
         y: { range: fromZero(Math.max(...points.map(({ y }) => y))) },
       },
-      axes: [axis(number, { label: speed_label, size: 24, space: 60 }), axis(number, { size: 62, space: 36 })],
+      axes: [
+        axis(number, { label: speed_label, size: 24, space: 60 }),
+        axis(number, { size: 62, space: 36 }),
+      ],
       cursor: { x: false },
     },
     under: (plot) => target !== null && paintTarget(plot, target),

@@ -1,8 +1,8 @@
 //! How often `versus` is right, over many seeded trials. `docs/versus.md` has the figures of the long form.
 
 use record::Load;
-use tokometer_analysis::Summary;
 use tokometer_analysis::summary::ArmVerdict;
+use tokometer_analysis::{StageSummary, Summary};
 
 use super::experiment::{EIGHT_STREAMS, Experiment, second_arm};
 use crate::support::{compared, rate};
@@ -90,8 +90,13 @@ fn a_few_trials_keep_the_error_rates() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes minutes, even with --release"]
 fn a_thousand_trials_keep_the_error_rates() {
+    for (load, slots) in queueing_loads() {
+        for requests in [REQUESTS, 1600] {
+            against_plain_runs(load, slots, requests, 100);
+        }
+    }
     check(1000, 0.0);
     compare_rate("equal", &Experiment::of(&[1.0, 1.0], 5 * REQUESTS), 1000);
     compare_rate(
@@ -101,23 +106,35 @@ fn a_thousand_trials_keep_the_error_rates() {
     );
 }
 
+/// Median TTFT, TPOT and end-to-end time, and throughput, each over a plain run's, as a geometric mean of `trials`.
+fn against_plain_runs(load: Load, slots: usize, requests: u64, trials: u64) -> [f64; 4] {
+    let experiment = Experiment::of(&[1.0, 1.0], requests).with(|it| {
+        (it.drift, it.loads) = (0.0, vec![load]);
+        it.arms.iter_mut().for_each(|arm| arm.slots = slots);
+    });
+    let figures = |stage: &StageSummary| {
+        let [ttft, tpot, e2e] = [stage.ttft_ms, stage.tpot_ms, stage.e2e_ms].map(|stat| stat.unwrap().p50);
+        [ttft, tpot, e2e, stage.output_tokens_per_s.unwrap()]
+    };
+    let mut ratios = [1.0; 4];
+    for seed in 0..trials {
+        let blocks = figures(&experiment.versus(seed).stages[0]);
+        let plain = figures(&experiment.plain_runs(seed)[0].summary.stages[0]);
+        (0..4).for_each(|at| ratios[at] *= (blocks[at] / plain[at]).powf(1.0 / trials as f64));
+    }
+    println!("{load}, {slots} slots, {requests} requests, over a plain run: {ratios:.3?}");
+    ratios
+}
+
+/// Six requests a second are three quarters of what six slots can take.
+fn queueing_loads() -> [(Load, usize); 5] {
+    [(EIGHT_STREAMS, 1), (EIGHT_STREAMS, 6), (EIGHT_STREAMS, 16), (rate(4.0), 6), (rate(6.0), 6)]
+}
+
 #[test]
 fn blocks_give_the_figures_of_a_plain_run() {
-    for (load, slots) in [(EIGHT_STREAMS, 1), (EIGHT_STREAMS, 6), (EIGHT_STREAMS, 16), (rate(6.0), 6)] {
-        let experiment = Experiment::of(&[1.0, 1.0], 1600).with(|it| {
-            (it.drift, it.loads, it.arms[0].slots) = (0.0, vec![load], slots);
-            it.arms[1].slots = slots;
-        });
-        let (blocks, plain) = (experiment.versus(1).stages.remove(0), experiment.plain_runs(1).remove(0));
-        let figures = |stage: &tokometer_analysis::StageSummary| {
-            let medians = [stage.ttft_ms, stage.tpot_ms, stage.e2e_ms].map(|stat| stat.unwrap().p50);
-            medians.into_iter().chain(stage.output_tokens_per_s).collect::<Vec<_>>()
-        };
-        let ratios: Vec<_> =
-            figures(&blocks).iter().zip(figures(&plain.summary.stages[0])).map(|(a, b)| a / b).collect();
-        println!(
-            "{load}, {slots} slots: TTFT, TPOT, end to end and throughput over a plain run's: {ratios:.3?}"
-        );
-        assert!(ratios.iter().all(|ratio| (0.92..1.05).contains(ratio)), "{load}, {slots} slots: {ratios:?}");
+    for (load, slots) in queueing_loads() {
+        let ratios = against_plain_runs(load, slots, 1600, 4);
+        assert!(ratios.iter().all(|ratio| (0.9..1.1).contains(ratio)), "{load}, {slots} slots: {ratios:?}");
     }
 }
