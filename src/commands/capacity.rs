@@ -17,7 +17,7 @@ use crate::flags::values;
 const EXAMPLES: &str = "\
 Examples:
   tokometer capacity localhost:8000 --slo 'ttft.p99<500ms'
-  tokometer capacity localhost:8000 --slo 'ttft.p99<1s,tpot.p50<30ms' --preset chat --demand 200
+  tokometer capacity localhost:8000 --slo 'ttft.p99<1s,tpot.p50<30ms' --preset chat --demand 200req/s
   tokometer capacity localhost:8000 --slo 'tpot.p90<25ms' --by concurrency --budget 3m
   tokometer capacity localhost:8000 --slo 'ttft.p90<5s' --by concurrency --preset agent --gpus 8";
 
@@ -44,9 +44,10 @@ struct SearchFlags {
     #[arg(long, value_name = "DURATION", value_parser = values::positive_duration)]
     budget: Option<Duration>,
 
-    /// A load that a fleet must carry, in the unit of --by: says how many replicas that takes
-    #[arg(long, value_name = "RATE", value_parser = values::positive, allow_negative_numbers = true)]
-    demand: Option<f64>,
+    /// A load that a fleet must carry: says how many replicas that takes. 200req/s counts requests, and a bare number
+    /// is in the unit of --by, which counts sessions if they have several steps
+    #[arg(long, value_name = "RATE", value_parser = demand, allow_negative_numbers = true)]
+    demand: Option<(f64, bool)>,
 
     /// Never send more than this load, in the unit of --by
     #[arg(long, value_name = "LOAD", value_parser = values::positive, allow_negative_numbers = true)]
@@ -55,8 +56,21 @@ struct SearchFlags {
 
 pub fn run(Args { search, bench }: Args, settings: &Settings) -> Result {
     let SearchFlags { by, budget, demand, max_load } = search;
+    let (demand, demand_in_requests) = (demand.map(|demand| demand.0), demand.is_some_and(|demand| demand.1));
+    let arrival = bench.pacing.arrival;
     let strategy =
-        StrategySpec::Capacity(CapacitySpec { by, arrival: bench.pacing.arrival, budget, demand, max_load });
+        StrategySpec::Capacity(CapacitySpec { by, arrival, budget, demand, demand_in_requests, max_load });
     let spec = run_spec(&bench, strategy, &ShardFlags::default(), settings)?;
     benchmark::run("capacity", || Benchmark::new(spec), &bench, settings)
+}
+
+/// The number, and whether it is in requests a second.
+fn demand(text: &str) -> std::result::Result<(f64, bool), &'static str> {
+    let text = text.trim().to_lowercase();
+    let in_requests = ["req/s", "requests/s", "rps"].iter().find_map(|unit| text.strip_suffix(unit));
+    let number = values::positive(in_requests.unwrap_or(&text));
+    Ok((
+        number.map_err(|_| "expected a number above zero, or a rate such as 200req/s")?,
+        in_requests.is_some(),
+    ))
 }

@@ -60,7 +60,7 @@ pub struct Args {
     duration: Option<Duration>,
 
     /// Give it times: conversations a second, or a ramp such as 1..50 [default: the file's times, or none]
-    #[arg(long, value_name = "RATE", help_heading = "Plan", value_parser = crate::flags::load::rate)]
+    #[arg(long, value_name = "RATE", help_heading = "Plan", value_parser = crate::flags::level::ramp)]
     rate: Option<(f64, Option<f64>)>,
 
     /// The gaps between them: poisson (exponential), constant or gamma:SHAPE [default: poisson]

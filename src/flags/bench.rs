@@ -109,6 +109,18 @@ pub struct PacingFlags {
     #[arg(long)]
     pub mid_session: bool,
 
+    /// Start a closed loop's streams one by one over this time, so that they do not all queue at once
+    #[arg(long, value_name = "DURATION", value_parser = values::positive_duration)]
+    pub ramp_up: Option<Duration>,
+
+    /// Space the requests so that they stay within a quota of this many a minute
+    #[arg(long, value_name = "N", value_parser = tokens)]
+    pub limit_rpm: Option<u64>,
+
+    /// The same for tokens a minute, such as 200k. A request counts with its prompt and the cap on its reply
+    #[arg(long, value_name = "TOKENS", value_parser = tokens)]
+    pub limit_tpm: Option<u64>,
+
     /// The longest that a request may take [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = values::positive_duration)]
     pub timeout: Option<Duration>,
@@ -166,6 +178,10 @@ pub struct GateFlags {
     #[arg(long, value_name = "PRICE", value_parser = price)]
     pub price_input: Option<f64>,
 
+    /// What a million input tokens cost that the server had cached [default: --price-input]
+    #[arg(long, value_name = "PRICE", value_parser = price)]
+    pub price_cached: Option<f64>,
+
     /// What a million output tokens cost
     #[arg(long, value_name = "PRICE", value_parser = price)]
     pub price_output: Option<f64>,
@@ -185,6 +201,10 @@ pub struct OutputFlags {
     /// A label to save with the run, such as engine=vllm; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag, alias = "metadata")]
     pub tag: Vec<(String, String)>,
+
+    /// Also save each prompt and reply, in texts.parquet
+    #[arg(long)]
+    pub save_text: bool,
 
     /// What to show meanwhile [default: live on a terminal, else lines]
     #[arg(long, value_name = "KIND")]

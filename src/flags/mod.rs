@@ -5,6 +5,7 @@ mod agent;
 pub mod arms;
 pub mod bench;
 pub mod foreign;
+pub mod level;
 pub mod load;
 pub mod scenario;
 pub mod secrets;

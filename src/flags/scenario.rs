@@ -5,16 +5,18 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use analysis::Slo;
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
-use runner::HIDDEN;
+use record::Api;
+use runner::{ClassSettings, HIDDEN};
 use serde_json::{Map, Value};
 use workload::Class;
 
 use super::bench::BenchFlags;
 use super::load::LoadFlags;
 use super::settings::{PATHS, SHARED_BY_ARMS, Settings, items, key};
-use super::workload::WorkloadFlags;
+use super::workload::{WorkloadFlags, one_of};
 use super::{foreign, secrets};
 use crate::output;
 
@@ -56,25 +58,28 @@ pub fn is_named_in(given: &Settings) -> bool {
     take_path(&mut given.clone()).is_ok_and(|path| path.is_some())
 }
 
+/// The classes of a mix, and what some of them have in place of the run's model, API or targets.
+pub type Mix = (Vec<Class>, BTreeMap<String, ClassSettings>);
+
 /// The weighted classes of a `[[mix]]`. Workload settings outside it apply to each class that lacks them.
-pub fn mix(settings: &Settings) -> anyhow::Result<Option<Vec<Class>>> {
+pub fn mix(settings: &Settings) -> anyhow::Result<Option<Mix>> {
     let Some(tables) = settings.0.get("mix") else { return Ok(None) };
-    let command = class_command();
-    let class = |(index, table): (usize, &Value)| {
-        let mut own = settings.0.clone();
-        own.retain(|name, _| {
-            WorkloadFlags::augment_args(Command::new("")).get_arguments().any(|arg| key(arg) == name)
-        });
-        own.extend(table.as_object().cloned().unwrap_or_default());
-        let own = Settings(own);
+    let (command, workload_flags) = (class_command(), WorkloadFlags::augment_args(Command::new("")));
+    let (mut classes, mut class_settings) = Mix::default();
+    for (number, table) in (1..).zip(items(tables)) {
+        let mut own = settings.clone();
+        own.0.retain(|name, _| workload_flags.get_arguments().any(|arg| key(arg) == name));
+        own.0.extend(table.as_object().cloned().unwrap_or_default());
         let matches =
             command.clone().try_get_matches_from(own.arguments()).map_err(|error| complaint(error, &own))?;
-        let name = matches.get_one::<String>("name").cloned().unwrap_or(format!("class {}", index + 1));
-        let spec =
-            WorkloadFlags::from_arg_matches(&matches)?.spec().with_context(|| format!("[[mix]] {name}"))?;
-        Ok(Class { name: Some(name), weight: matches.get_one("weight").copied().unwrap_or(1.0), spec })
-    };
-    items(tables).iter().enumerate().map(class).collect::<anyhow::Result<_>>().map(Some)
+        let ClassFlags { name, weight, model, api, slo, workload } = ClassFlags::from_arg_matches(&matches)?;
+        let name = name.unwrap_or(format!("class {number}"));
+        let spec = workload.spec().with_context(|| format!("[[mix]] {name}"))?;
+        let own = Some(ClassSettings { model, api, slo }).filter(|own| *own != ClassSettings::default());
+        class_settings.extend(own.map(|own| (name.clone(), own)));
+        classes.push(Class { name: Some(name), weight: weight.unwrap_or(1.0), spec });
+    }
+    Ok(Some((classes, class_settings)))
 }
 
 /// The flags that a table of this name may hold, if `command` takes such tables.
@@ -89,11 +94,25 @@ fn table_command(command: &Command, name: &str) -> Option<Command> {
     }
 }
 
+/// The keys of a `[[mix]]` table.
+#[derive(Args)]
+struct ClassFlags {
+    #[arg(long)]
+    name: Option<String>,
+    #[arg(long, value_parser = super::values::positive)]
+    weight: Option<f64>,
+    #[arg(long)]
+    model: Option<String>,
+    #[arg(long, ignore_case = true, value_parser = one_of::<Api>(Api::WORDS))]
+    api: Option<Api>,
+    #[arg(long)]
+    slo: Option<Slo>,
+    #[command(flatten)]
+    workload: WorkloadFlags,
+}
+
 fn class_command() -> Command {
-    let weight = Arg::new("weight").long("weight").value_parser(super::values::positive);
-    WorkloadFlags::augment_args(
-        Command::new("mix").no_binary_name(true).arg(Arg::new("name").long("name")).arg(weight),
-    )
+    ClassFlags::augment_args(Command::new("mix").no_binary_name(true))
 }
 
 /// Removes the file's name from `given`, where it stands as `--scenario` or in place of a URL.

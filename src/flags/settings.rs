@@ -11,8 +11,9 @@ const NOT_REPEATED: [&str; 9] =
     ["api-key", "serve", "out", "salt", "scenario", "shard", "start-at", "dry-run", "progress"];
 
 /// What belongs to a whole `versus` run, and cannot differ between its arms.
-pub const SHARED_BY_ARMS: [&str; 11] = [
+pub const SHARED_BY_ARMS: [&str; 12] = [
     "out",
+    "save-text",
     "tag",
     "progress",
     "dry-run",

@@ -1,5 +1,6 @@
 //! Turns the flags of `run` and `capacity` into a specification.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::ensure;
@@ -22,13 +23,15 @@ pub fn run_spec(
     settings: &Settings,
 ) -> anyhow::Result<RunSpec> {
     let (pacing, gates, prompts, workload) = (&flags.pacing, &flags.gates, &flags.prompts, &flags.workload);
+    let (classes, class_settings) = match scenario::mix(settings)? {
+        Some(mix) => mix,
+        None => (vec![workload.spec()?.into()], BTreeMap::new()),
+    };
     Ok(RunSpec {
         arms: arms_spec(flags)?,
         workload: WorkloadSpec {
-            classes: match scenario::mix(settings)? {
-                Some(classes) => classes,
-                None => vec![workload.spec()?.into()],
-            },
+            classes,
+            class_settings,
             tokenizer: prompts.tokenizer.clone(),
             seed: prompts.seed.unwrap_or(0),
             salt: prompts.salt.clone(),
@@ -41,6 +44,9 @@ pub fn run_spec(
             strategy,
             warmup: pacing.warmup,
             mid_session: pacing.mid_session,
+            ramp_up: pacing.ramp_up,
+            requests_per_minute: pacing.limit_rpm,
+            tokens_per_minute: pacing.limit_tpm,
             timeout: pacing.timeout,
             idle_timeout: pacing.idle_timeout,
             drain: pacing.drain,
@@ -56,6 +62,7 @@ pub fn run_spec(
         output: OutputSpec {
             folder: flags.output.out.clone(),
             tags: flags.output.tag.iter().cloned().collect(),
+            save_text: flags.output.save_text,
         },
     })
 }
@@ -63,6 +70,10 @@ pub fn run_spec(
 fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
     let (request, server, gates) = (&flags.request, &flags.server, &flags.gates);
     ensure!(request.think.len() <= 1, "only `run` and `versus` can compare several values of --think");
+    ensure!(
+        gates.price_cached.is_none() || gates.price_input.is_some(),
+        "--price-cached needs --price-input"
+    );
     let urls: Vec<String> = flags.url.iter().chain(&flags.url_flag).cloned().collect();
     let access = flags.access.spec(urls)?;
     access.urls.iter().enumerate().try_for_each(|(index, url)| refuse_stray_word(url, index > 0))?;
@@ -87,6 +98,7 @@ fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
         prices: Prices {
             per_hour: gates.price_per_hour,
             per_million_input_tokens: gates.price_input,
+            per_million_cached_tokens: gates.price_cached,
             per_million_output_tokens: gates.price_output,
         },
         gpus: gates.gpus,

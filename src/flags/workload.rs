@@ -65,10 +65,10 @@ pub struct WorkloadFlags {
     #[arg(long, value_name = "KIND", value_parser = one_of::<Filler>(Filler::WORDS))]
     pub filler: Option<Filler>,
 
-    /// Put a shared prefix of this length before each prompt, on top of --input-tokens
-    #[arg(long, value_name = "N", aliases = ["random-prefix-len", "prefix-prompt-length"])]
+    /// Put a shared prefix of this length before each prompt, on top of --input-tokens. A comma list runs each in turn
+    #[arg(long, value_name = "N", value_delimiter = ',', aliases = ["random-prefix-len", "prefix-prompt-length"])]
     #[arg(value_parser = value_parser!(u32).range(..=i64::from(MAX_TOKENS)))]
-    pub prefix_tokens: Option<u32>,
+    pub prefix_tokens: Vec<u32>,
 
     /// How many different prefixes there are [default: 1]
     #[arg(long, value_name = "N", alias = "num-prefix-prompts", value_parser = value_parser!(u32).range(1..))]
@@ -118,9 +118,9 @@ pub struct WorkloadFlags {
     #[arg(long, value_name = "LENGTHS")]
     pub cancel_after: Option<Lengths>,
 
-    /// Inputs in each embeddings request
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=65_536))]
-    pub batch_size: Option<u32>,
+    /// Inputs in each embeddings request. A comma list runs each in turn
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=65_536))]
+    pub batch_size: Vec<u32>,
 
     /// Documents in each rerank request; --input-tokens sizes each of them [default: 10]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=65_536))]
@@ -136,9 +136,10 @@ impl WorkloadFlags {
         let (preset, flags) = (self.unreplaced_preset(), self.clone());
         let or = |own: Vec<Lengths>, preset| if own.is_empty() { preset } else { own };
         let sized_images = flags.image_size.is_some() && flags.workload.is_none();
-        let prefix_tokens = flags.prefix_tokens.unwrap_or(preset.prefix_tokens);
+        let prefix_tokens = [flags.prefix_tokens, preset.prefix_tokens].concat();
+        let has_prefix = prefix_tokens.iter().any(|&tokens| tokens > 0);
         ensure!(flags.cancel_after.is_none() || flags.cancel.is_some(), "--cancel-after needs --cancel");
-        ensure!(flags.prefix_groups.is_none() || prefix_tokens > 0, "--prefix-groups needs --prefix-tokens");
+        ensure!(flags.prefix_groups.is_none() || has_prefix, "--prefix-groups needs --prefix-tokens");
         let spec = Spec {
             source: match (flags.workload, flags.prompt) {
                 (Some(path), _) => Source::File(path),
@@ -188,7 +189,7 @@ impl WorkloadFlags {
         let has_own_input = !self.input_tokens.is_empty() || self.prompt.is_some() || self.workload.is_some();
         preset.input_tokens.retain(|_| !has_own_input);
         preset.output_tokens.retain(|_| self.output_tokens.is_empty());
-        preset.prefix_tokens = self.prefix_tokens.map_or(preset.prefix_tokens, |_| 0);
+        preset.prefix_tokens.retain(|_| self.prefix_tokens.is_empty());
         preset.prefix_groups.take_if(|_| self.prefix_groups.is_some());
         preset.turns.take_if(|_| self.turns.is_some());
         preset.think_time.take_if(|_| self.think_time.is_some());
@@ -205,7 +206,7 @@ fn as_flags(preset: &Spec) -> String {
     let flags = [
         preset.input_tokens.first().map(|lengths| format!("--input-tokens {lengths}")),
         preset.output_tokens.first().map(|lengths| format!("--output-tokens {lengths}")),
-        (preset.prefix_tokens > 0).then(|| format!("--prefix-tokens {}", preset.prefix_tokens)),
+        preset.prefix_tokens.first().map(|tokens| format!("--prefix-tokens {tokens}")),
         preset.prefix_groups.map(|groups| format!("--prefix-groups {groups}")),
         preset.turns.as_ref().map(|turns| format!("--turns {turns}")),
         preset.think_time.map(|(low, high)| format!("--think-time {}..{}", time(low), time(high))),

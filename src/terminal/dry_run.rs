@@ -80,5 +80,5 @@ fn stage_line(number: u32, stage: &StageEstimate) -> String {
         }
         None => "as many requests as the server finishes".into(),
     };
-    format!("Stage {number}   {}{duration}: {work}", stage.load.in_words(stage.unit))
+    format!("Stage {number}   {}{duration}: {work}", stage.load)
 }

@@ -140,6 +140,7 @@ pages! {
     the_guide_to_replaying_production_works: "docs/replay.md",
     the_guide_for_other_tools_users_works: "docs/other-tools.md",
     the_guide_to_capacity_works: "docs/capacity.md",
+    the_guide_to_a_bad_p99_works: "docs/tail-latency.md",
     the_guide_to_agents_works: "docs/agents.md",
     the_guide_to_tuning_works: "docs/tuning.md",
     the_guide_to_choosing_a_provider_works: "docs/providers.md",

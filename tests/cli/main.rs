@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "test helpers fail by panicking")]
 
 mod agents;
+mod answers;
 mod apis;
 mod capacity;
 mod collect;
@@ -14,6 +15,7 @@ mod job;
 mod keys;
 mod killed;
 mod load_control;
+mod mix;
 mod probe;
 mod real_engines;
 mod real_servers;
@@ -22,6 +24,7 @@ mod report;
 mod run;
 mod s3;
 mod scenario;
+mod schedules;
 mod scripted;
 mod server_metrics;
 mod session_header;

@@ -312,3 +312,23 @@ fn versus_starts_llama_cpp_with_each_number_of_slots() {
     assert!(scratch.read("run/server-2.log").contains("n_slots = 4"));
     assert!(std::net::TcpStream::connect(("127.0.0.1", port)).is_err());
 }
+
+#[test]
+#[ignore = "needs scripts/real-servers.sh install llama, Chromium, Node.js, and `npm ci` in crates/report/web"]
+fn the_report_of_llama_cpp_opens_with_its_answer_and_can_be_used() {
+    let mut server = Server::start("llama");
+    server.call("-c 1,2,8 -n 24 --input-tokens 8..60 --output-tokens 8 --slo ttft.p95<2m").exits(0);
+    let actions = ["desktop", "phone", "contents", "keyboard", "reload", "save"];
+    let seen = crate::html::in_browser("reader.js", &server.scratch.path("run1/report.html"), actions);
+    let says = |pointer: &str, text: &str| seen.pointer(pointer).unwrap().to_string().contains(text);
+    assert!(says("/desktop/text", "Best load within") && says("/phone/text", "Best load within"), "{seen:#}");
+    assert!(
+        says("/contents/text", "chatcmpl-") && says("/contents/charts", "against prompt tokens"),
+        "{seen:#}"
+    );
+    assert_eq!(
+        (&seen["keyboard"][0], &seen["reload"]["reloaded"]),
+        (&seen["keyboard"][1], &seen["reload"]["chosen"])
+    );
+    assert_eq!(seen["save"]["isPng"], true);
+}

@@ -59,7 +59,7 @@ fn the_answer_comes_first_and_can_be_made_again() {
     scratch.call("report run --format json --out again.json").exits(0);
     assert_eq!(scratch.json("again.json"), summary);
     scratch.call("collect run --out table.csv").exits(0);
-    assert!(scratch.read("table.csv").lines().last().unwrap().ends_with(&fast.url));
+    assert!(scratch.read("table.csv").lines().last().unwrap().contains(&format!(",{},", fast.url)));
 }
 
 #[test]

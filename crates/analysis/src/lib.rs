@@ -18,6 +18,7 @@ mod slo;
 mod spool;
 mod stat;
 pub mod summary;
+mod tail;
 mod tolerance;
 pub mod versus;
 mod warning;
@@ -30,7 +31,7 @@ pub use estimates::Estimates;
 pub use figure::{Figure, Statistic};
 pub use metric::Metric;
 
-pub use slo::{Slo, SloTarget};
+pub use slo::{Scope, Slo, SloTarget};
 pub use spool::{Scratch, ScratchFile};
 pub use stat::{Interval, Stat, percentile};
 pub use summary::{Capacity, Knee, StageSummary, Summary};

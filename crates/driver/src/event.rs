@@ -10,6 +10,8 @@ pub struct Finished {
     pub reply: Reply,
     /// The planned prompt size is a tokenizer's count.
     pub input_tokens_exact: bool,
+    /// What the request added to its history, if the stage keeps prompts.
+    pub prompt_text: Option<String>,
     /// When the first bytes of the reply arrived.
     pub first_byte: Option<Nanos>,
     /// How long a server that refused the request asked us to wait.
@@ -17,6 +19,10 @@ pub struct Finished {
 }
 
 #[derive(Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "every request sends one, so a box would only add an allocation"
+)]
 pub enum Event {
     /// The first event: the stage's clock starts at this time.
     Started {

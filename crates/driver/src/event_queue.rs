@@ -87,6 +87,7 @@ mod tests {
         let record = RequestRecord::new(Planned::default(), Nanos::ZERO, Outcome::Ok);
         let (first_byte, retry_after) = (None, None);
         Event::Finished(Box::new(Finished {
+            prompt_text: None,
             record,
             reply,
             input_tokens_exact: false,

@@ -14,12 +14,19 @@ const MIN_ENTRIES_TO_PRUNE: usize = 16;
 pub(crate) struct FieldCache {
     /// For a step without fields of its own.
     plain: Option<Arc<EncodedFields>>,
+    /// Those of the classes that have an encoder of their own.
+    classes: HashMap<Arc<str>, Self>,
     /// By the address of the fields. The weak pointer keeps that address from being used for others.
     entries: HashMap<usize, (Weak<RequestFields>, Arc<EncodedFields>)>,
     prune_at: usize,
 }
 
 impl FieldCache {
+    /// The cache for a class that has its own encoder.
+    pub fn of_class(&mut self, class: &Arc<str>) -> &mut Self {
+        self.classes.entry(Arc::clone(class)).or_default()
+    }
+
     pub fn get(&mut self, encoder: &Encoder, fields: Option<&Arc<RequestFields>>) -> Arc<EncodedFields> {
         let encode = || Arc::new(encoder.encode_fields(fields.map(Arc::as_ref)));
         let Some(fields) = fields else { return Arc::clone(self.plain.get_or_insert_with(encode)) };

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use protocol::{Decoder, Ending, Expectations, ReadTime, Reply, error_message};
-use record::{ErrorKind, Failure, Nanos, Outcome, RequestRecord};
+use record::{ErrorKind, Failure, Nanos, Outcome, RequestRecord, excerpt};
 
 use crate::backoff::RetryHeaders;
 use crate::config::{StageConfig, Timeouts};
@@ -11,6 +11,7 @@ use crate::event::Finished;
 use crate::http1::ReplyHandler;
 use crate::prepared::{FollowUp, PreparedRequest};
 
+const MAX_ID_CHARS: usize = 200;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long a body may stay open after the API's closing event, for timings that follow it.
 const TRAILER_TIMEOUT: Nanos = Nanos::from_millis(1000);
@@ -39,6 +40,7 @@ pub(crate) struct InFlightRequest {
     refusal: Option<(u16, Vec<u8>)>,
     retry_after: Option<Nanos>,
     timing_headers: Option<Vec<u8>>,
+    server_request_id: Option<String>,
     compressed: bool,
     /// When the API's closing event came.
     closed_at: Option<Nanos>,
@@ -61,10 +63,11 @@ pub(crate) struct InFlightRequest {
 
 impl InFlightRequest {
     pub fn new(prepared: PreparedRequest, stage: &StageConfig, now: Nanos) -> Box<Self> {
+        let target = stage.target(&prepared.plan);
         let expected = Expectations {
-            api: stage.encoder.api,
-            stream: stage.encoder.options.stream,
-            finish_reason: stage.expect_finish_reason,
+            api: target.encoder.api,
+            stream: target.encoder.options.stream,
+            finish_reason: target.expect_finish_reason,
             keep_text: stage.keep_text || prepared.has_live_continuation,
             results: prepared.expected_results,
         };
@@ -74,6 +77,7 @@ impl InFlightRequest {
             refusal: None,
             retry_after: None,
             timing_headers: None,
+            server_request_id: None,
             compressed: false,
             closed_at: None,
             taken: now,
@@ -171,6 +175,7 @@ impl InFlightRequest {
             connect,
             client_stall,
             upload: self.upload,
+            server_request_id: self.server_request_id,
             slot_wait: prepared.slot_wait,
             tool_calls: reply.tool_calls,
             ..RequestRecord::new(prepared.plan, prepared.due, outcome)
@@ -181,6 +186,7 @@ impl InFlightRequest {
                 record,
                 reply,
                 input_tokens_exact: prepared.input_tokens_exact,
+                prompt_text: prepared.prompt_text,
                 first_byte,
                 retry_after,
             },
@@ -205,6 +211,9 @@ impl ReplyHandler for InFlightRequest {
                 timings.insert(name, (earlier.unwrap_or_default() + &String::from_utf8_lossy(value)).into());
             } else if name == "content-encoding" {
                 self.compressed = !value.trim_ascii().is_empty() && !value.eq_ignore_ascii_case(b"identity");
+            } else if (name == "x-request-id" || name == "request-id") && value != self.prepared.id.as_bytes()
+            {
+                self.server_request_id = Some(excerpt(&String::from_utf8_lossy(value), MAX_ID_CHARS));
             } else if name == "location" {
                 location = [b"redirected to ", value, b" "].concat();
             }

@@ -7,15 +7,25 @@ use record::{ChunkKind, Nanos, Planned, ToolCalls};
 use session::{History, Payload, Progress, ReadyStep, Session, Step};
 
 use crate::backoff::Backoff;
-use crate::config::StageConfig;
+use crate::config::{StageConfig, Target};
 use crate::field_cache::FieldCache;
 use crate::replicas::replica_of;
 use crate::upstream::RequestIds;
 
 /// Text is taken to hold at most one token for this many bytes.
 const MIN_BYTES_PER_TOKEN: usize = 2;
+/// A guess, on the high side, at the tokens of a body that nothing has counted.
+const BYTES_PER_TOKEN: usize = 3;
 /// About what a chat template puts around a call's name and arguments.
 const CALL_SYNTAX_TOKENS: u32 = 20;
+
+/// One of a closed loop's streams.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stream {
+    pub index: u32,
+    /// Decides how long it waits after a failure.
+    pub backoff: Backoff,
+}
 
 /// A request with its bytes and its due time.
 #[derive(Default)]
@@ -25,8 +35,12 @@ pub(crate) struct PreparedRequest {
     pub due: Nanos,
     /// How long it waited for a `--max-in-flight` slot.
     pub slot_wait: Nanos,
-    /// Decides how long its stream of a closed loop waits after a failure.
-    pub backoff: Backoff,
+    /// Its stream, in a closed loop.
+    pub stream: Stream,
+    /// What it takes from a quota: its prompt and the cap on its reply.
+    pub quota_tokens: u64,
+    /// Only if the stage keeps prompts.
+    pub prompt_text: Option<String>,
     pub input_tokens_exact: bool,
     pub cancel_after_chunks: Option<u32>,
     /// How many vectors or scores the reply must hold.
@@ -83,7 +97,7 @@ pub(crate) struct FollowUp {
 impl PreparedSession {
     /// `None` for a session without steps.
     pub fn new(stage: &StageConfig, session: Session, cache: &mut FieldCache) -> Option<Self> {
-        let Session { ordinal, key, first_index, due, class, adapter, shortening, steps } = session;
+        let Session { ordinal, key, first_index, due, class, adapter, shortening, source, steps } = session;
         let plan = Planned {
             stage: stage.index,
             index: first_index,
@@ -94,11 +108,16 @@ impl PreparedSession {
             class,
             adapter,
             shortening,
+            source,
             replica: replica_of(key.unwrap_or(ordinal), stage.upstreams.len() as u64),
             ..Planned::default()
         };
+        let cache = match &plan.class {
+            Some(class) if stage.classes.contains_key(class) => cache.of_class(class),
+            _ => cache,
+        };
         let fields: Vec<_> =
-            steps.iter().map(|step| cache.get(&stage.encoder, step.fields.as_ref())).collect();
+            steps.iter().map(|step| cache.get(stage.target(&plan).encoder, step.fields.as_ref())).collect();
         let later_bytes = later_bytes(&steps, &fields);
         let (progress, ready) = Progress::start(steps);
         let session = (plan.turns > 1 || key.is_some()).then(|| {
@@ -176,9 +195,10 @@ impl PreparedRequest {
             ..sibling.clone()
         };
 
-        stage.encoder.append(&mut prompt, &step.payload);
-        let model = plan.adapter.as_deref().unwrap_or(&stage.model);
-        let body = stage.encoder.body(Request {
+        let Target { model, encoder, upstream, .. } = stage.target(&plan);
+        encoder.append(&mut prompt, &step.payload);
+        let model = plan.adapter.as_deref().unwrap_or(model);
+        let body = encoder.body(Request {
             model,
             prompt: &prompt,
             fields,
@@ -188,18 +208,23 @@ impl PreparedRequest {
         let id =
             format!("{}-{}-{}{}", stage.run_id, plan.stage, if plan.warmup { "w" } else { "" }, plan.index);
         let ids = RequestIds { request: &id, session: session.as_ref().map(|session| &*session.id) };
+        let cap = step.output_tokens.or(encoder.options.default_cap).unwrap_or(0);
+        let quota_tokens =
+            input_tokens.map_or_else(|| (body.len() / BYTES_PER_TOKEN) as u64, u64::from) + u64::from(cap);
         Self {
-            head: stage.upstreams[plan.replica as usize].request_head(ids, body.len()),
+            quota_tokens,
+            prompt_text: (stage.keep_prompts && !stage.warmup).then(|| step.payload.to_text()),
+            head: upstream.request_head(ids, body.len()),
             body,
             payload_bytes: step.payload.bytes(),
             id,
             plan,
             due,
             slot_wait: Nanos::ZERO,
-            backoff: Backoff::default(),
+            stream: Stream::default(),
             input_tokens_exact,
             cancel_after_chunks: step.cancel_after_chunks,
-            expected_results: stage.encoder.expected_results(&step.payload, &prompt),
+            expected_results: encoder.expected_results(&step.payload, &prompt),
             prompt: (has_continuation && is_messages).then_some(prompt),
             has_live_continuation: has_live_continuation && is_messages,
             session,
@@ -208,7 +233,10 @@ impl PreparedRequest {
 
     /// About how much memory it takes, beside the history that it shares.
     pub fn bytes(&self) -> usize {
-        self.head.len() + self.body.list_bytes() + self.payload_bytes
+        self.head.len()
+            + self.body.list_bytes()
+            + self.payload_bytes
+            + self.prompt_text.as_ref().map_or(0, String::len)
     }
 
     pub fn free_bytes(&mut self) {
@@ -226,7 +254,7 @@ impl PreparedRequest {
         };
         let history = self.prompt.take().zip(reply).map(|(mut prompt, reply)| {
             if self.has_live_continuation {
-                stage.encoder.append_reply(&mut prompt, reply);
+                stage.target(&self.plan).encoder.append_reply(&mut prompt, reply);
             }
             Context {
                 prompt,
@@ -244,7 +272,10 @@ impl PreparedRequest {
         drop(progress);
         let prepare = |ready: ReadyStep<Context>| {
             let fields = &session.fields[ready.index];
-            Self::new(stage, &self.plan, ready, fields, Some(Arc::clone(&session)))
+            Self {
+                stream: self.stream,
+                ..Self::new(stage, &self.plan, ready, fields, Some(Arc::clone(&session)))
+            }
         };
         FollowUp { requests: ready.into_iter().map(prepare).collect(), session_is_over }
     }

@@ -32,8 +32,7 @@ pub fn drive(
     control: &Control,
     mut on_event: impl FnMut(Event),
 ) -> io::Result<StageEnd> {
-    let schedule = Schedule::new(stage.pace, stage.duration, stage.timeouts, stage.workers)
-        .with_stream_delays(&stage.stream_delays);
+    let schedule = Schedule::new(stage);
     let workers = schedule.workers;
     let (ready_workers, start, http2) = Default::default();
     let shared = &Shared { stage, control, clock, schedule, ready_workers, start, http2 };

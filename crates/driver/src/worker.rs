@@ -272,7 +272,10 @@ impl<'a> Worker<'a> {
 
     fn send(&mut self, index: usize) {
         let Some(connection) = self.pool.get(index) else { return };
-        let event = connection.send(&self.stage.upstreams[connection.replica], &self.shared.clock);
+        let of_request =
+            connection.request.as_ref().map(|request| self.stage.target(&request.prepared.plan).upstream);
+        let upstream = of_request.unwrap_or(&self.stage.upstreams[connection.replica]);
+        let event = connection.send(upstream, &self.shared.clock);
         if let Some(InFlightRequest { prepared, sent: Some(at), resent: false, .. }) =
             connection.request.as_deref()
         {
@@ -372,9 +375,9 @@ impl<'a> Worker<'a> {
     }
 
     fn finish(&mut self, request: InFlightRequest, end: RequestEnd) {
-        let (now, backoff) = (self.shared.now(), request.prepared.backoff);
+        let (now, stream) = (self.shared.now(), request.prepared.stream);
         let (finished, follow_up) = request.finish(end, self.stage, now);
-        self.scheduler.finish(&finished.record, backoff, finished.retry_after, follow_up, now);
+        self.scheduler.finish(&finished.record, stream, finished.retry_after, follow_up, now);
         self.events.send(Event::Finished(Box::new(finished)), now);
     }
 

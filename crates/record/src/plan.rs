@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Nanos, words};
+use crate::{LoadSchedule, Nanos, words};
 
 words! {
     /// A wire protocol for inference requests.
@@ -90,6 +90,17 @@ impl LoadUnit {
 }
 
 impl Load {
+    pub fn is_closed_loop(self) -> bool {
+        matches!(self, Self::Concurrency(_))
+    }
+
+    /// Like [`in_words`](Self::in_words), for a load that may be the peak of `schedule`.
+    pub fn in_words_with(self, schedule: Option<&LoadSchedule>, unit: LoadUnit) -> String {
+        let of_schedule =
+            |steps: &LoadSchedule| schedule_in_words(&steps.to_string(), self.is_closed_loop(), unit);
+        schedule.map_or_else(|| self.in_words(unit), of_schedule)
+    }
+
     /// The load in words, such as `concurrency 8` or `8 sessions at once`.
     pub fn in_words(self, unit: LoadUnit) -> String {
         let (rounded, per_second) = (|rate: f64| (rate * 1000.0).round() / 1000.0, unit.per_second());
@@ -103,6 +114,15 @@ impl Load {
             }
             Self::Replay => "replay".into(),
         }
+    }
+}
+
+/// A schedule in words, such as `5:30s+40:10s req/s`. `schedule` is as `--rate` spells it.
+pub fn schedule_in_words(schedule: &str, is_closed_loop: bool, unit: LoadUnit) -> String {
+    match (is_closed_loop, unit) {
+        (true, LoadUnit::Requests) => format!("concurrency {schedule}"),
+        (true, LoadUnit::Sessions) => format!("{schedule} sessions at once"),
+        (false, _) => format!("{schedule} {}", unit.per_second()),
     }
 }
 
@@ -157,6 +177,41 @@ pub struct StagePlan {
     /// The name of its arm, in a `versus` run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arm: Option<String>,
+    /// How the load changes over the stage. `load` is then its peak.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<LoadSchedule>,
+    /// The time over which a closed loop's streams start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ramp_up: Option<Nanos>,
+    /// Its values of `--prefix-tokens` and `--batch-size`, where those are lists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix_tokens: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch_size: Option<u32>,
+}
+
+impl StagePlan {
+    /// A streamed stage that nothing ends.
+    pub fn new(index: u32, model: impl Into<String>, api: Api, load: Load) -> Self {
+        Self {
+            index,
+            model: model.into(),
+            api,
+            streamed: true,
+            load,
+            max_in_flight: None,
+            requests: None,
+            duration: None,
+            input_tokens: None,
+            output_tokens: None,
+            repeat: 0,
+            arm: None,
+            schedule: None,
+            ramp_up: None,
+            prefix_tokens: None,
+            batch_size: None,
+        }
+    }
 }
 
 #[cfg(test)]

@@ -140,6 +140,18 @@ pub struct Shortening {
     pub token_share: Option<f64>,
 }
 
+/// The row of a workload file from which a session came; the first, if it has several.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceRow {
+    /// The file's name, without its folder.
+    pub file: Arc<str>,
+    /// Its position among the file's rows, and the line on which it starts. Both count from 1.
+    pub row: u32,
+    pub line: u32,
+    /// The id that the file gives it.
+    pub id: Option<Arc<str>>,
+}
+
 /// What was planned for a request. Planned lengths are never used in place of measured ones.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Planned {
@@ -190,6 +202,10 @@ pub struct Planned {
     pub shortening: Shortening,
     /// In a `versus` run, the block of its stage that it was in, from 0. Every arm has it in the same block.
     pub block: Option<u32>,
+    pub source: Option<Arc<SourceRow>>,
+    /// How much later it came due than planned, to stay within a quota.
+    #[serde(default)]
+    pub quota_wait: Nanos,
 }
 
 /// Enough of a reply's text to compare it with another's, without the text.
@@ -256,6 +272,8 @@ pub struct RequestRecord {
     pub finish_reason: Option<String>,
     /// The id that the server gave its reply.
     pub reply_id: Option<String>,
+    /// The reply's `x-request-id` or `request-id` header, unless that only repeats ours.
+    pub server_request_id: Option<String>,
     /// Only in a `versus` run, and only for a reply with text.
     pub digest: Option<ReplyDigest>,
     /// The server's own timings, where they came with the reply.
@@ -287,6 +305,7 @@ impl RequestRecord {
             tool_calls: None,
             finish_reason: None,
             reply_id: None,
+            server_request_id: None,
             digest: None,
             server: None,
         }

@@ -43,6 +43,9 @@ pub struct RunInfo {
     pub client: ClientInfo,
     /// The latency targets, in the syntax of `--slo`.
     pub slo: Option<String>,
+    /// The targets of the classes that have their own, which replace `slo` for their requests.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub class_slos: BTreeMap<String, String>,
     /// The share of requests that may fail, from 0 to 1.
     pub max_error_rate: Option<f64>,
     pub prices: Prices,
@@ -86,7 +89,9 @@ pub struct ClientInfo {
 
 words! {
     /// The kind of load that a search varies.
+    #[derive(Default)]
     By {
+        #[default]
         Rate = "rate",
         Concurrency = "concurrency",
     }
@@ -96,9 +101,17 @@ words! {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Search {
-    /// Finds the highest load that meets the targets. `demand` is a load to size a fleet for, in the unit of
-    /// `by`.
-    Capacity { by: By, demand: Option<f64> },
+    /// Finds the highest load that meets the targets.
+    Capacity {
+        by: By,
+        /// A load to size a fleet for: in the unit of `by`, or in requests a second if `demand_in_requests`.
+        demand: Option<f64>,
+        #[serde(default)]
+        demand_in_requests: bool,
+        /// The mean number of steps that the workload plans for a session.
+        #[serde(default)]
+        session_steps: Option<f64>,
+    },
     /// Measures a range of loads, up to saturation.
     Sweep,
 }

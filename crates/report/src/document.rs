@@ -132,7 +132,7 @@ pub struct Column {
     pub title: String,
     pub numeric: bool,
     /// In a narrow terminal the columns with the highest number are dropped first. Those with 0 are never dropped.
-    #[serde(skip)]
+    /// On a phone they come last.
     pub drop_order: u8,
 }
 

@@ -77,9 +77,19 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+/// A relative change with its sign, such as `+12.5%`.
+pub fn signed_percent(change: f64) -> String {
+    match change * 100.0 {
+        by if by.is_infinite() => format!("{}∞%", if by < 0.0 { "-" } else { "+" }),
+        by if by.abs() < 0.05 => "0.0%".into(),
+        by if by.abs() < 100.0 => format!("{by:+.1}%"),
+        by => format!("{by:+.0}%"),
+    }
+}
+
 /// Money, which may be a small part of a cent.
 pub fn money(value: f64) -> String {
-    if value >= 1.0 { format!("{value:.2}") } else { number(value) }
+    if (1.0..1000.0).contains(&value) { format!("{value:.2}") } else { number(value) }
 }
 
 /// A size in MB, GB or TB.

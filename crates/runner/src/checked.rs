@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use analysis::{Figure, Metric};
-use driver::Timeouts;
+use analysis::{Figure, Metric, Slo};
+use driver::{Quota, Timeouts};
 use net::{Endpoint, HeaderName};
 use protocol::{Descriptor, ExtraCap, ExtraLimits, Feature, Unit, api_at, descriptor};
 use record::{Api, Load, Shard};
-use workload::{Class, LengthPair, Lengths, Spec, Workload};
+use workload::{Class, Lengths, Spec, StageLengths, Workload};
 
 use crate::access::{Access, server_endpoint};
+use crate::classes;
 use crate::error::{Error, Result, require};
 use crate::level::Level;
 use crate::redactor::Redactor;
@@ -45,6 +46,10 @@ pub(crate) struct CheckedSpec {
     pub open_files: Option<u64>,
     /// What the user should know of how the specification was read.
     pub notices: Vec<String>,
+    /// Each class that has a model or an API of its own, by name, as a run of that class alone would be.
+    pub classes: Vec<(String, Self)>,
+    /// The other classes, if there are any.
+    pub plain_workload: Option<Workload>,
 }
 
 impl CheckedSpec {
@@ -53,6 +58,29 @@ impl CheckedSpec {
         if spec.workload.classes.is_empty() {
             spec.workload.classes.push(Spec::default().into());
         }
+        let workload = match earlier.iter().find(|arm| arm.spec.workload.classes == spec.workload.classes) {
+            Some(arm) => arm.workload.clone(),
+            None => Workload::open(spec.workload.classes.clone()).map_err(Error::input)?,
+        };
+        classes::fill_in_defaults(&mut spec)?;
+        let own_specs = classes::own_specs(&spec);
+        let plain = workload.only(|name| own_specs.iter().all(|(own, _)| Some(own.as_str()) != name));
+        let mut checked = Self::of_workload(spec, workload.clone(), plain)?;
+        for (name, spec) in own_specs {
+            let Some(alone) = workload.only(|class| class == Some(&name)) else { continue };
+            let own = Self::of_workload(spec, alone.clone(), Some(alone));
+            let own = own.map_err(|error| Error::Input(format!("[[mix]] {name}: {error}")))?;
+            checked.redactor.merge(&own.redactor);
+            checked.classes.push((name, own));
+        }
+        require!(
+            !checked.spec.load.mid_session || checked.workload.has_turns(),
+            "--mid-session needs sessions of several steps"
+        );
+        Ok(checked)
+    }
+
+    fn of_workload(spec: RunSpec, workload: Workload, plain_workload: Option<Workload>) -> Result<Self> {
         let (arms, request) = (&spec.arms, &spec.arms.request);
         let first_url = server_endpoint(arms.server.urls.first().map(String::as_str))?;
         let metrics_urls =
@@ -63,12 +91,11 @@ impl CheckedSpec {
             "--scrape-interval must be above zero"
         );
         check_shard(spec.load.shard)?;
+        let quotas = [spec.load.requests_per_minute, spec.load.tokens_per_minute];
+        require!(!quotas.contains(&Some(0)), "--limit-rpm and --limit-tpm are at least 1");
 
-        let workload = match earlier.iter().find(|arm| arm.spec.workload.classes == spec.workload.classes) {
-            Some(arm) => arm.workload.clone(),
-            None => Workload::open(spec.workload.classes.clone()).map_err(Error::input)?,
-        };
-        let api = request.api.or(first_url.route().and_then(api_at)).or_else(|| api_for(&workload));
+        let api =
+            request.api.or(first_url.route().and_then(api_at)).or_else(|| api_for(plain_workload.as_ref()?));
         let mut redactor = Redactor::default();
         let access = Access::new(&arms.server, api, &mut redactor)?;
         metrics_urls.iter().for_each(|endpoint| redactor.add_url(endpoint));
@@ -83,6 +110,8 @@ impl CheckedSpec {
             api,
             notices: workload.notices(),
             workload,
+            classes: Vec::new(),
+            plain_workload,
             limits: ExtraLimits::of(&request.extra_body),
             session_header: session_header(request.session_header.as_deref())?,
             timeouts: timeouts(&spec.load),
@@ -94,10 +123,6 @@ impl CheckedSpec {
             spec,
         };
         api.map_or(Ok(()), |api| checked.check_api(api))?;
-        require!(
-            !checked.spec.load.mid_session || checked.workload.has_turns(),
-            "--mid-session needs sessions of several steps"
-        );
         checked.check_targets()?;
         checked.check_extra_cap()?;
         Ok(checked)
@@ -105,7 +130,8 @@ impl CheckedSpec {
 
     /// Refuses what `api` has no way to send, which would otherwise be left out in silence.
     pub fn check_api(&self, api: Api) -> Result<()> {
-        let (workload, has) = (&self.workload, |feature| descriptor(api).has(feature));
+        let Some(workload) = &self.plain_workload else { return Ok(()) };
+        let has = |feature| descriptor(api).has(feature);
         for (is_needed, feature, flag) in needed_features(workload) {
             let other = api_with(feature).unwrap_or(api);
             require!(!is_needed || has(feature), "{flag} needs --api {other}");
@@ -115,7 +141,8 @@ impl CheckedSpec {
             !workload.has_images() || has(Feature::Images),
             "the {api} API takes no images; use --api chat"
         );
-        self.classes()
+        workload
+            .specs()
             .try_for_each(|class| class.check_size(has(Feature::Documents)))
             .map_err(Error::input)?;
         let thinks = self.spec.arms.request.think.is_some();
@@ -126,7 +153,12 @@ impl CheckedSpec {
     fn check_targets(&self) -> Result<()> {
         let is_streamed =
             !self.spec.arms.request.no_stream && self.api.is_none_or(|api| descriptor(api).can_stream());
-        for target in self.spec.gates.slo.iter().flat_map(|slo| &slo.targets) {
+        let is_plain = |name: &str| {
+            self.plain_workload.as_ref().is_some_and(|plain| plain.only(|it| it == Some(name)).is_some())
+        };
+        let of_classes =
+            classes::own_targets(&self.spec).filter(|(name, _)| is_plain(name)).map(|(_, slo)| slo);
+        for target in self.spec.gates.slo.clone().into_iter().chain(of_classes).flat_map(|slo| slo.targets) {
             if let Figure::Latency(metric, _) = target.figure {
                 require!(
                     is_streamed || matches!(metric, Metric::E2e | Metric::E2eFromDue),
@@ -143,7 +175,7 @@ impl CheckedSpec {
             "--token-budget cannot hold, as --extra-body takes away the cap on each reply"
         );
         if let Some(tokens) = self.extra_cap()
-            && self.classes().any(|class| !class.output_tokens.is_empty())
+            && self.workload.specs().any(|class| !class.output_tokens.is_empty())
         {
             self.notices.push(format!(
                 "--extra-body caps each reply at {tokens} tokens, which replaces --output-tokens"
@@ -152,8 +184,15 @@ impl CheckedSpec {
         Ok(())
     }
 
-    fn classes(&self) -> impl Iterator<Item = &Spec> {
-        self.spec.workload.classes.iter().map(|class| &class.spec)
+    /// The run's targets, with those of its classes; `None` without any.
+    pub fn targets(&self) -> Option<Slo> {
+        Slo::with_classes(self.spec.gates.slo.clone(), classes::own_targets(&self.spec))
+    }
+
+    /// This process's share of the provider's quota.
+    pub fn quota(&self) -> Option<Quota> {
+        let share = |limit: Option<u64>| limit.map(|limit| limit as f64 / f64::from(self.shard().count));
+        Quota::new(share(self.spec.load.requests_per_minute), share(self.spec.load.tokens_per_minute))
     }
 
     /// The replicas' URLs, as they may be shown and saved.
@@ -201,9 +240,13 @@ impl CheckedSpec {
     pub fn workload_settings(&self, level: &Level, api: Option<&Descriptor>) -> workload::StageSettings {
         // The plan takes on a cap from the body, so that budgets and checks go by what is really sent.
         let capped = self.extra_cap().filter(|_| !self.answers_freely()).map(Lengths::exact);
+        let of_class = |(name, own): &(String, Self)| {
+            (name.clone(), own.workload_settings(level, own.api.map(descriptor)))
+        };
         workload::StageSettings {
             seed: self.spec.workload.seed.wrapping_add(level.trial),
             salt: self.salt.clone(),
+            schedule: level.schedule.clone(),
             requests: level.requests,
             duration: level.duration,
             mid_sessions: match level.load {
@@ -211,12 +254,13 @@ impl CheckedSpec {
                 _ => 0,
             },
             shard: self.shard(),
-            lengths: LengthPair {
+            lengths: StageLengths {
                 output_tokens: capped.or(level.lengths.output_tokens.clone()),
                 ..level.lengths.clone()
             },
             has_output_length: api.is_none_or(|api| api.unit == Unit::Tokens),
             documents: api.is_some_and(|api| api.has(Feature::Documents)),
+            classes: self.classes.iter().map(of_class).collect(),
             ..workload::StageSettings::new(level.load)
         }
     }

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use driver::{Control, Event, StopMode};
+use protocol::Texts;
 use record::{Entry, Exchange, Nanos, Planned, StageRecord, Stop};
+use store::RequestTexts;
 
 use crate::arm::Arm;
 use crate::context::RunContext;
@@ -58,7 +60,12 @@ impl Collector<'_, '_> {
             Event::Sent { plan, due, at } => {
                 self.record(Entry::Sent { plan: Planned { block: self.tracking.block, ..plan }, due, at })
             }
-            Event::Finished(finished) => {
+            Event::Finished(mut finished) => {
+                if let Some(prompt) = finished.prompt_text.take() {
+                    let Texts { reasoning, answer: reply, tools: tool_calls } = finished.reply.texts.clone();
+                    let texts = RequestTexts { prompt, reasoning, reply, tool_calls };
+                    self.run.recorder.record_texts(finished.record.plan.clone(), texts);
+                }
                 let digest = self.tracking.block.and_then(|_| digest(&finished.reply.texts));
                 let (mut exchange, uncounted) = counts::complete(*finished);
                 (exchange.request.plan.block, exchange.request.digest) = (self.tracking.block, digest);

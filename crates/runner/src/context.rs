@@ -14,6 +14,7 @@ use crate::tokenizer::LazyTokenizer;
 
 const INTERRUPT_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
+#[derive(Clone)]
 pub(crate) struct RunContext<'a> {
     pub checked: &'a CheckedSpec,
     pub tokenizer: &'a LazyTokenizer,
@@ -24,7 +25,12 @@ pub(crate) struct RunContext<'a> {
     pub scratch: Scratch,
 }
 
-impl RunContext<'_> {
+impl<'a> RunContext<'a> {
+    /// The same run under another specification, such as that of one of its classes.
+    pub fn with(&self, checked: &'a CheckedSpec) -> Self {
+        Self { checked, ..self.clone() }
+    }
+
     /// The time on the run's clock.
     pub fn now(&self) -> Nanos {
         self.clock.now().into()

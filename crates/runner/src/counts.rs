@@ -105,8 +105,14 @@ mod tests {
         let words = |text: &str| has_tokenizer.then(|| text.split_whitespace().count() as u32);
         let (reply, first_byte, retry_after) =
             (Reply { usage, chunks, texts, ..Reply::default() }, None, None);
-        let (mut exchange, uncounted) =
-            complete(Finished { record, reply, input_tokens_exact: false, first_byte, retry_after });
+        let (mut exchange, uncounted) = complete(Finished {
+            record,
+            reply,
+            input_tokens_exact: false,
+            prompt_text: None,
+            first_byte,
+            retry_after,
+        });
         uncounted.into_iter().for_each(|texts| count_output(&mut exchange, texts.tokenize(words)));
         let record = exchange.request;
         assert_eq!(record.input_tokens, None, "a planned length is no measurement");

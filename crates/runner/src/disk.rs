@@ -67,6 +67,9 @@ impl DiskNeed {
 /// The requests of a stage and their output tokens, over all shards; `None` if the server's speed decides them.
 fn stage_size(checked: &CheckedSpec, level: &Level) -> Option<(f64, f64)> {
     let by_rate = match (level.load, level.duration) {
+        (Load::Rate { .. }, _) if let Some(schedule) = &level.schedule => {
+            Some(schedule.steps.iter().map(|step| step.from.midpoint(step.to) * step.duration.secs()).sum())
+        }
         (Load::Rate { rate, ramp_to, .. }, Some(time)) => {
             Some(rate.midpoint(ramp_to.unwrap_or(rate)) * time.secs())
         }

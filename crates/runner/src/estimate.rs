@@ -32,10 +32,10 @@ pub struct Estimate {
     pub disk: DiskNeed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct StageEstimate {
-    pub load: Load,
-    pub unit: LoadUnit,
+    /// In words.
+    pub load: String,
     pub duration: Option<Nanos>,
     /// Its requests and their tokens; `None` if it sends as many as the server finishes.
     pub work: Option<(u64, Tokens)>,
@@ -110,8 +110,9 @@ impl StageEstimate {
         });
         let duration = level.duration.filter(|_| is_closed || level.requests.is_none());
         Self {
-            load: level.load,
-            unit: LoadUnit::of(checked.workload.has_turns()),
+            load: level
+                .load
+                .in_words_with(level.schedule.as_ref(), LoadUnit::of(checked.workload.has_turns())),
             duration: duration.or(totals.and_then(|totals| totals.span)),
             work,
             may_end_sooner: is_closed && level.duration.is_some(),

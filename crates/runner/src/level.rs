@@ -1,7 +1,7 @@
 //! What a strategy decides about one stage.
 
-use record::{Load, Nanos};
-use workload::{LengthPair, Workload};
+use record::{Load, LoadSchedule, Nanos};
+use workload::{StageLengths, Workload};
 
 const MIN_SESSIONS_PER_STREAM: f64 = 3.0;
 
@@ -9,11 +9,13 @@ const MIN_SESSIONS_PER_STREAM: f64 = 3.0;
 #[derive(Debug, Clone)]
 pub(crate) struct Level {
     pub load: Load,
+    /// How the load changes over the stage. `load` is then its peak.
+    pub schedule: Option<LoadSchedule>,
     pub max_in_flight: Option<u32>,
     pub requests: Option<u64>,
     pub duration: Option<Nanos>,
     /// The lengths that override the workload's.
-    pub lengths: LengthPair,
+    pub lengths: StageLengths,
     /// The input and output length for what the user left open, if they are not the usual ones.
     pub default_lengths: Option<(u32, u32)>,
     /// Which repeat of the same level this is, from 0.
@@ -33,6 +35,7 @@ impl Level {
             Default::default();
         Self {
             load,
+            schedule: None,
             max_in_flight,
             requests,
             duration,

@@ -14,6 +14,7 @@ mod access;
 mod arm;
 mod benchmark;
 mod checked;
+mod classes;
 mod collector;
 mod context;
 mod counts;

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use record::{Entry, Exchange};
-use store::Journal;
+use record::{Entry, Exchange, Planned};
+use store::{Journal, RequestTexts, TextWriter};
 
 use crate::redactor::Redactor;
 use crate::sink::{SinkQueue, Status};
@@ -20,6 +20,8 @@ pub(crate) struct Recorder {
     lost_entries: AtomicU64,
     first_loss: OnceLock<store::Error>,
     notes: Mutex<HashSet<String>>,
+    /// `None` unless prompts and replies are saved. The first error ends that.
+    texts: Mutex<Option<store::Result<TextWriter>>>,
 }
 
 impl Recorder {
@@ -31,6 +33,7 @@ impl Recorder {
             lost_entries: AtomicU64::new(0),
             first_loss: OnceLock::new(),
             notes: Mutex::default(),
+            texts: Mutex::default(),
         }
     }
 
@@ -54,6 +57,28 @@ impl Recorder {
             // The final record follows, and `record` counts it if that is lost too.
             self.journal.append_provisional(exchange).ok();
         }
+    }
+
+    pub fn save_texts_to(&self, writer: TextWriter) {
+        *self.texts.lock().unwrap_or_else(PoisonError::into_inner) = Some(Ok(writer));
+    }
+
+    pub fn record_texts(&self, mut plan: Planned, mut texts: RequestTexts) {
+        self.redactor.redact_plan(&mut plan);
+        let RequestTexts { prompt, reasoning, reply, tool_calls } = &mut texts;
+        [prompt, reasoning, reply, tool_calls].into_iter().for_each(|text| self.redactor.redact(text));
+        let mut saving = self.texts.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(Ok(writer)) = &mut *saving
+            && let Err(error) = writer.push(&plan, &texts)
+        {
+            *saving = Some(Err(error));
+        }
+    }
+
+    /// Completes the file of texts, or discards it unless it is to be `kept`.
+    pub fn finish_texts(&self, kept: bool) -> store::Result<()> {
+        let saving = self.texts.lock().unwrap_or_else(PoisonError::into_inner).take();
+        saving.filter(|_| kept).map_or(Ok(()), |writer| writer?.commit())
     }
 
     /// Fails if the disk refuses the entries now, and for good once one has been lost.

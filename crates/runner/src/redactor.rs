@@ -238,6 +238,7 @@ impl Redactor {
                     .finish_reason
                     .iter_mut()
                     .chain(&mut request.reply_id)
+                    .chain(&mut request.server_request_id)
                     .for_each(|text| self.redact(text));
                 request.server.iter_mut().for_each(|timing| self.redact_timing(timing));
             }
@@ -259,7 +260,10 @@ impl Redactor {
         stage.error.iter_mut().chain([&mut stage.plan.model]).for_each(|text| self.redact(text));
     }
 
-    fn redact_plan(&self, plan: &mut Planned) {
+    pub(crate) fn redact_plan(&self, plan: &mut Planned) {
+        if let Some(source) = plan.source.as_mut().map(Arc::make_mut) {
+            source.id.iter_mut().chain([&mut source.file]).for_each(|text| self.redact_arc(text));
+        }
         plan.class.iter_mut().chain(&mut plan.adapter).for_each(|text| self.redact_arc(text));
     }
 

@@ -8,6 +8,7 @@ use record::{ClientInfo, Nanos, RunInfo, Search, Stop};
 use serde_json::{Map, Value};
 use store::{RunFolder, SavedRun};
 
+use crate::classes;
 use crate::context::RunContext;
 use crate::error::{Error, Result};
 use crate::saved::write_results;
@@ -58,8 +59,14 @@ pub(crate) fn run(
         run.recorder
             .note(format_args!("until they are uploaded, the records are in {}", folder.local().display()));
     }
+    if run.checked.spec.output.save_text {
+        run.recorder.save_texts_to(folder.texts().map_err(Error::storage)?);
+    }
     let mut stages = StageRunner { folder: &folder, info, sender };
-    let any_measured = measure(&mut stages)?;
+    let measured = measure(&mut stages);
+    // A run that sent nothing leaves no file behind.
+    let lost_texts = run.recorder.finish_texts(!stages.info.stages.is_empty()).err();
+    let any_measured = measured?;
     run.recorder.status(Status::Finished);
     let (info, halted) = (stages.info, stages.sender.halted());
     if info.stages.is_empty() && run.is_interrupted() {
@@ -68,7 +75,9 @@ pub(crate) fn run(
 
     let mut saved = SavedRun::from(folder.records(&info).map_err(Error::storage)?).sealing();
     let (info, analysis) = saved.analyse().map_err(Error::storage)?;
-    let loss = run.recorder.loss_notice();
+    let lost_texts =
+        lost_texts.map(|error| format!("error: the prompts and replies could not be saved: {error}"));
+    let loss = run.recorder.loss_notice().or(lost_texts);
     let is_whole = loss.is_none() && halted != Some(Stop::StorageFailed);
     let notices = saved.notices().into_iter().chain(loss).collect();
     let report = save(saved, folder, &analysis, &info);
@@ -119,6 +128,9 @@ pub(crate) fn describe(
             proxy,
         },
         slo: spec.gates.slo.as_ref().map(ToString::to_string),
+        class_slos: classes::own_targets(spec)
+            .map(|(name, slo)| (checked.redactor.redacted(name), slo.to_string()))
+            .collect(),
         max_error_rate: spec.gates.max_error_rate,
         prices: spec.arms.prices,
         gpus: spec.arms.gpus.filter(|&gpus| gpus > 0),

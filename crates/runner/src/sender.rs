@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use driver::{Control, StageConfig, StopMode, drive};
-use record::{Entry, Nanos, StageEnd, Stop};
+use record::{Entry, LoadSchedule, Nanos, StageEnd, Stop};
 use session::Session;
 use workload::StageSettings;
 
@@ -56,6 +56,9 @@ impl Sender {
         observer: &mut dyn Observer,
     ) -> Result<StageEnd> {
         let (requests, duration) = (length.requests, length.duration.map(Nanos::from));
+        // A schedule sends nothing after its end.
+        let duration =
+            duration.into_iter().chain(settings.schedule.as_ref().map(LoadSchedule::duration)).min();
         let stage = &StageConfig { warmup: true, duration, not_before: Nanos::ZERO, ..to.stage.clone() };
         let settings =
             StageSettings { warmup: true, requests, duration, mid_sessions: 0, ..settings.clone() };

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use analysis::Slo;
 use protocol::Think;
-use record::{Api, ArrivalProcess, By, Load, Prices, Shard};
+use record::{Api, ArrivalProcess, By, Load, LoadSchedule, Prices, Shard};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use workload::Class;
@@ -128,6 +128,8 @@ pub struct MetricsSpec {
 pub struct WorkloadSpec {
     /// One class, or a weighted mix. Empty means synthetic prompts of the default lengths.
     pub classes: Vec<Class>,
+    /// What some of the classes have in place of the run's model, API or targets, by their names.
+    pub class_settings: BTreeMap<String, ClassSettings>,
     /// A `tokenizer.json`, its folder, or a Hugging Face name.
     pub tokenizer: Option<String>,
     /// Fixes lengths, arrivals and sharing.
@@ -140,6 +142,15 @@ pub struct WorkloadSpec {
     pub answers_freely: bool,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClassSettings {
+    /// A name, a part of one or a glob, which means one of the server's models.
+    pub model: Option<String>,
+    pub api: Option<Api>,
+    pub slo: Option<Slo>,
+}
+
 /// How hard to push, and for how long.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -148,6 +159,11 @@ pub struct LoadSpec {
     pub warmup: Option<Warmup>,
     /// In a closed loop, each stream's first session starts at a drawn step, with its context in the cache.
     pub mid_session: bool,
+    /// The time over which a closed loop's streams start.
+    pub ramp_up: Option<Duration>,
+    /// A provider's quota, over all shards.
+    pub requests_per_minute: Option<u64>,
+    pub tokens_per_minute: Option<u64>,
     /// The longest that a request may take.
     pub timeout: Option<Duration>,
     /// The longest wait for the first or the next token.
@@ -185,6 +201,8 @@ impl Default for StrategySpec {
 pub struct FixedSpec {
     /// Each gets one stage for each pair of lengths. Empty replays a workload that has times.
     pub loads: Vec<Load>,
+    /// The steps of the only load in `loads`, whose level is their peak.
+    pub schedule: Option<LoadSchedule>,
     /// Limits an open loop.
     pub max_in_flight: Option<u32>,
     pub length: StageLength,
@@ -210,6 +228,8 @@ pub struct CapacitySpec {
     pub budget: Option<Duration>,
     /// A load that a fleet must carry, in the unit of `by`.
     pub demand: Option<f64>,
+    /// The demand is in requests a second instead, whatever the sessions' length.
+    pub demand_in_requests: bool,
     /// The highest load to send, in the unit of `by`.
     pub max_load: Option<f64>,
 }
@@ -241,4 +261,6 @@ pub struct OutputSpec {
     pub folder: Option<PathBuf>,
     /// Labels to save with the run.
     pub tags: BTreeMap<String, String>,
+    /// Keep prompts and replies, in `texts.parquet`.
+    pub save_text: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use driver::{Pace, StageConfig};
+use driver::{Pace, StageConfig, StreamPlan};
 use record::{Api, Entry, Load, Nanos, RunInfo, StagePlan, StageRecord};
 use store::RunFolder;
 use workload::StageSettings;
@@ -106,6 +106,10 @@ impl StageRunner<'_> {
             output_tokens: level.lengths.output_tokens.as_ref().map(ToString::to_string),
             repeat: level.repeat,
             arm: run.checked.arm_name.clone(),
+            schedule: level.schedule.clone(),
+            ramp_up: run.checked.spec.load.ramp_up.map(Nanos::from).filter(|_| level.load.is_closed_loop()),
+            prefix_tokens: level.lengths.prefix_tokens,
+            batch_size: level.lengths.batch_size,
         };
         let mut record = StageRecord { plan, started: run.now(), end: None, error: None };
         run.checked.redactor.redact_stage(&mut record);
@@ -166,5 +170,15 @@ pub(crate) fn stage_config(run: &RunContext, arm: &Arm, plan: &StagePlan) -> Sta
         Load::Concurrency(streams) => Pace::Closed { streams: run.checked.share(streams) },
         _ => Pace::Open { max_in_flight: plan.max_in_flight.map(|limit| run.checked.share(limit)) },
     };
-    StageConfig { index: plan.index, pace, ..arm.stage.clone() }
+    let streams = match (pace, &plan.schedule, plan.ramp_up) {
+        (Pace::Closed { .. }, Some(schedule), _) => {
+            StreamPlan::Scheduled(schedule.clone(), run.checked.shard())
+        }
+        (Pace::Closed { streams }, None, Some(ramp_up)) => {
+            let delay = |stream| Nanos::from_secs_f64(ramp_up.secs() * stream as f64 / streams as f64);
+            StreamPlan::Delayed((0..streams).map(delay).collect())
+        }
+        _ => StreamPlan::Together,
+    };
+    StageConfig { index: plan.index, pace, streams, ..arm.stage.clone() }
 }

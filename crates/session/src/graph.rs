@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use record::{Nanos, Shortening};
+use record::{Nanos, Shortening, SourceRow};
 
 use crate::fields::RequestFields;
 use crate::payload::Payload;
@@ -25,6 +25,7 @@ pub struct Session {
     /// The LoRA adapter to name in place of the model.
     pub adapter: Option<Arc<str>>,
     pub shortening: Shortening,
+    pub source: Option<Arc<SourceRow>>,
     pub steps: Graph,
 }
 
@@ -39,6 +40,7 @@ impl Session {
             class: None,
             adapter: None,
             shortening: Shortening::default(),
+            source: None,
             steps: Graph::chain([step]),
         }
     }

@@ -29,6 +29,18 @@ impl Payload {
         if let Self::Messages(messages) = self { messages } else { &[] }
     }
 
+    /// Its texts for a person to read, with a blank line between them. Token ids are written as numbers.
+    pub fn to_text(&self) -> String {
+        match self {
+            Self::Messages(messages) => {
+                messages.iter().flat_map(Message::texts).collect::<Vec<_>>().join("\n\n")
+            }
+            Self::TokenIds(ids) => format!("{ids:?}"),
+            Self::Batch(texts) => texts.join("\n\n"),
+            Self::Rerank { query, documents } => format!("{query}\n\n{}", documents.join("\n\n")),
+        }
+    }
+
     /// How many documents it has to be scored.
     pub fn documents(&self) -> Option<u32> {
         if let Self::Rerank { documents, .. } = self { Some(documents.len() as u32) } else { None }

@@ -12,9 +12,9 @@ use crate::compaction::Compactor;
 use crate::error::{Context, Error, Result};
 use crate::files::Listing;
 use crate::journal::Journal;
-use crate::layout::{JOURNAL, RUN_INFO, finished_files, server_log};
+use crate::layout::{JOURNAL, RUN_INFO, TEXTS, finished_files, server_log};
 use crate::records::Records;
-use crate::run_parquet::Checksums;
+use crate::run_parquet::{Checksums, TextWriter};
 use crate::s3::Object;
 use crate::{files, info, unsealed};
 
@@ -86,6 +86,11 @@ impl RunFolder {
         Ok((file, location))
     }
 
+    /// Starts `texts.parquet`.
+    pub fn texts(&self) -> Result<TextWriter> {
+        TextWriter::new(&self.local)
+    }
+
     /// A handle through which entries are appended.
     pub fn journal(&self) -> Journal {
         self.journal.clone()
@@ -108,7 +113,8 @@ impl RunFolder {
     pub fn close(self) -> Result<()> {
         let Some(prefix) = Object::parse(&self.location)? else { return Ok(()) };
         let logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let mut names = logs.into_iter().chain(finished_files().map(str::to_owned));
+        let texts = self.local.join(TEXTS).exists().then_some(TEXTS);
+        let mut names = logs.into_iter().chain(texts.into_iter().chain(finished_files()).map(str::to_owned));
         let upload = |name: &str| files::upload(&self.local.join(name), &self.location.join(name));
         let uploaded = refuse_existing_run(&prefix, &self.location)
             .and_then(|()| names.try_for_each(|name| upload(&name)));

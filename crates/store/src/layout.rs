@@ -19,6 +19,7 @@ pub const REQUESTS: &str = "requests.parquet";
 pub const CHUNKS: &str = "chunks.parquet";
 pub const SERVER: &str = "server.parquet";
 pub const TIMINGS: &str = "timings.parquet";
+pub const TEXTS: &str = "texts.parquet";
 pub const PARQUET_FILES: [&str; 4] = [REQUESTS, CHUNKS, SERVER, TIMINGS];
 
 /// Every file of a finished run, in the order of upload. `run.json` is last, so in S3 its presence means that the

@@ -44,5 +44,6 @@ pub use journal::Journal;
 pub use layout::{REPORT, SUMMARY, shard_folder};
 pub use records::Records;
 pub use run_location::RunLocation;
+pub use run_parquet::{RequestTexts, TextWriter};
 pub use saved::SavedRun;
 pub use scratch::scratch;

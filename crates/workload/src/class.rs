@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use record::Nanos;
+use record::{Nanos, SourceRow};
 
 use crate::facts::Facts;
 use crate::read::{self, Format};
@@ -28,6 +28,7 @@ pub(crate) struct LoadedClass {
     pub format: Option<Format>,
     /// The file, or those of a folder.
     files: Vec<PathBuf>,
+    file_names: Vec<Arc<str>>,
     pub adapters: Vec<Arc<str>>,
     /// Token ids that the file uses. Synthetic segments of its prompts are drawn from these.
     pub known_ids: Vec<u32>,
@@ -64,6 +65,10 @@ impl LoadedClass {
             rows,
             facts,
             format,
+            file_names: files
+                .iter()
+                .map(|file| file.file_name().unwrap_or_default().to_string_lossy().into())
+                .collect(),
             files,
             notices,
         })
@@ -76,6 +81,12 @@ impl LoadedClass {
     /// A row's place, as `FILE:LINE`; `None` unless it is from a file.
     pub fn location(&self, origin: Origin) -> Option<String> {
         self.files.get(origin.file as usize).map(|file| format!("{}:{}", file.display(), origin.line))
+    }
+
+    /// What the records say of where `row` came from; `None` unless it is from a file.
+    pub fn source(&self, row: &Row) -> Option<Arc<SourceRow>> {
+        let file = Arc::clone(self.file_names.get(row.origin.file as usize)?);
+        Some(Arc::new(SourceRow { file, row: row.origin.row, line: row.origin.line, id: row.id.clone() }))
     }
 
     /// When the next row is due, after `taken` rows. A new pass over the file starts one mean gap after its

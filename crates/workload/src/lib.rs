@@ -52,7 +52,7 @@ pub use plan::Totals;
 pub use preset::Preset;
 pub use profile::{Bin, LengthStats, Profile};
 pub use save::save;
-pub use settings::{ContextLimits, LengthPair, StageSettings};
+pub use settings::{ContextLimits, StageLengths, StageSettings};
 pub use spec::{Answers, Class, Filler, MAX_TURNS, Source, Spec, TooLong, Turns};
 pub use text::PromptSizer;
 pub use tokenizer::Tokenizer;

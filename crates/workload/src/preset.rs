@@ -29,13 +29,13 @@ impl Preset {
         let think_time = |low_ms, high_ms| Some((Nanos::from_millis(low_ms), Nanos::from_millis(high_ms)));
         match self {
             Self::Chat => Spec {
-                prefix_tokens: 200,
+                prefix_tokens: vec![200],
                 turns: turns("1..4"),
                 think_time: think_time(1000, 5000),
                 ..with_lengths("lognormal:120:150:max=1000", "lognormal:250:180:max=1000")
             },
             Self::Rag => Spec {
-                prefix_tokens: 400,
+                prefix_tokens: vec![400],
                 ..with_lengths("normal:3000:800:min=500:max=6000", "lognormal:250:120:max=1000")
             },
             Self::Code => with_lengths("lognormal:2000:1900:max=7500", "lognormal:28:50:max=500"),
@@ -44,7 +44,7 @@ impl Preset {
             }
             Self::Reasoning => with_lengths("lognormal:300:200:max=2000", "lognormal:4000:3000:max=16000"),
             Self::Agent => Spec {
-                prefix_tokens: 4000,
+                prefix_tokens: vec![4000],
                 prefix_groups: Some(4),
                 turns: turns("4..12"),
                 think_time: think_time(100, 2000),
@@ -52,7 +52,7 @@ impl Preset {
             },
             // docs/agents.md gives the published figure behind each of these.
             Self::CodingAgent => Spec {
-                prefix_tokens: 2600,
+                prefix_tokens: vec![2600],
                 turns: turns("50..80"),
                 think_time: think_time(10_000, 160_000),
                 history: Some(Answers::Recorded),

@@ -18,14 +18,17 @@ const NON_ASCII_BYTES_PER_TOKEN: f64 = 3.0;
 pub struct Origin {
     /// The index of its file, among those of a folder.
     pub file: u32,
-    /// From 1.
+    /// The line, and the position among the file's rows. Both count from 1.
     pub line: u32,
+    pub row: u32,
 }
 
 /// One session of a file.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Row {
     pub origin: Origin,
+    /// The id that its file gives it.
+    pub id: Option<Arc<str>>,
     /// `None` leaves the choice to the spec.
     pub adapter: Option<Adapter>,
     pub class: Option<Arc<str>>,

@@ -1,19 +1,23 @@
 //! What one stage adds to a workload: its load, its size, its seed and the model's limits.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use record::{Load, Nanos, Shard};
+use record::{Load, LoadSchedule, Nanos, Shard};
 
 use crate::{Lengths, PromptSizer, Tokenizer};
 
 const DEFAULT_INPUT_TOKENS: u32 = 512;
 const DEFAULT_OUTPUT_TOKENS: u32 = 128;
 
-/// An input and an output length distribution, either of which may be unset.
+/// One stage's choice from each list of sizes. Any may be unset.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct LengthPair {
+pub struct StageLengths {
     pub input_tokens: Option<Lengths>,
     pub output_tokens: Option<Lengths>,
+    /// These two are set only where their lists have several values.
+    pub prefix_tokens: Option<u32>,
+    pub batch_size: Option<u32>,
 }
 
 /// A model's context window, in tokens.
@@ -43,6 +47,8 @@ pub struct StageSettings {
     /// This many of the first sessions start at a drawn step.
     pub mid_sessions: u64,
     pub load: Load,
+    /// The steps of an open loop's rate, which replace that of `load`.
+    pub schedule: Option<LoadSchedule>,
     /// The number of requests over all shards. The last conversation is shortened to meet it.
     pub requests: Option<u64>,
     /// An open loop has no request due after this. A closed loop has no due times, so its caller must stop
@@ -50,7 +56,7 @@ pub struct StageSettings {
     pub duration: Option<Nanos>,
     pub shard: Shard,
     /// The lengths of this stage. They override the spec and the file.
-    pub lengths: LengthPair,
+    pub lengths: StageLengths,
     /// The lengths to use where `lengths`, the spec and the file give none.
     pub default_input: Lengths,
     pub default_output: Lengths,
@@ -65,6 +71,8 @@ pub struct StageSettings {
     pub tokenizer: Option<Arc<Tokenizer>>,
     /// The model's limits, if known. The spec's `too_long` applies to requests that exceed them.
     pub context: Option<ContextLimits>,
+    /// The settings of the classes that have a model or an API of their own, by name. Only what depends on those is read.
+    pub classes: BTreeMap<String, Self>,
 }
 
 impl StageSettings {
@@ -78,10 +86,11 @@ impl StageSettings {
             sent_before: false,
             mid_sessions: 0,
             load,
+            schedule: None,
             requests: None,
             duration: None,
             shard: Shard::WHOLE,
-            lengths: LengthPair::default(),
+            lengths: StageLengths::default(),
             default_input: Lengths::exact(DEFAULT_INPUT_TOKENS),
             default_output: Lengths::exact(DEFAULT_OUTPUT_TOKENS),
             has_output_length: true,
@@ -90,6 +99,22 @@ impl StageSettings {
             sizer: PromptSizer::default(),
             tokenizer: None,
             context: None,
+            classes: BTreeMap::new(),
+        }
+    }
+
+    /// The settings for the class of this name.
+    pub(crate) fn for_class(&self, name: Option<&str>) -> Self {
+        let target = name.and_then(|name| self.classes.get(name)).unwrap_or(self);
+        Self {
+            default_input: target.default_input.clone(),
+            default_output: target.default_output.clone(),
+            has_output_length: target.has_output_length,
+            documents: target.documents,
+            ids_as_text: target.ids_as_text,
+            sizer: target.sizer.clone(),
+            context: target.context,
+            ..self.clone()
         }
     }
 }

@@ -109,8 +109,8 @@ pub struct Spec {
     pub too_long: Option<TooLong>,
     /// LoRA adapters, which conversations use in turn unless their row picks one.
     pub adapters: Vec<String>,
-    /// Shared tokens that go before each conversation's first prompt, on top of its own length.
-    pub prefix_tokens: u32,
+    /// Shared tokens that go before each conversation's first prompt, on top of its own length. Each value is run.
+    pub prefix_tokens: Vec<u32>,
     /// How many different shared prefixes there are.
     pub prefix_groups: Option<u32>,
     /// The tokens in each of a trace's prefix blocks, unless its rows say.
@@ -124,8 +124,8 @@ pub struct Spec {
     pub cancel_share: f64,
     /// How many chunks a cancelled request reads first.
     pub cancel_after: Option<Lengths>,
-    /// Inputs in each embeddings request.
-    pub batch_size: Option<u32>,
+    /// Inputs in each embeddings request. Each value is run.
+    pub batch_size: Vec<u32>,
     /// Documents in each rerank request.
     pub documents: Option<u32>,
     pub history: Option<Answers>,
@@ -157,12 +157,16 @@ impl Spec {
             (self.think_time.is_some() && self.turns.is_none() && !is_file, "--think-time needs --turns"),
             (matches!(&self.source, Source::Prompt(text) if text.trim().is_empty()), "--prompt is empty"),
             (self.adapters.iter().any(String::is_empty), "--adapters holds an empty name"),
-            (self.batch_size > Some(1) && !is_single_text, "--batch-size goes with neither turns nor images"),
+            (
+                self.max_batch_size() > Some(1) && !is_single_text,
+                "--batch-size goes with neither turns nor images",
+            ),
             (self.documents.is_some() && !is_single_text, "--documents goes with neither turns nor images"),
             (
-                self.documents.is_some() && self.batch_size.is_some(),
+                self.documents.is_some() && !self.batch_size.is_empty(),
                 "give either --documents or --batch-size",
             ),
+            (self.batch_size.contains(&0), "--batch-size is at least 1"),
             (self.prefix_groups == Some(0), "--prefix-groups is at least 1"),
             (self.block_tokens == Some(0), "--block-tokens is at least 1"),
             (
@@ -176,9 +180,28 @@ impl Spec {
         }
     }
 
-    /// How many inputs each request holds.
+    pub fn max_prefix_tokens(&self) -> u32 {
+        self.prefix_tokens.iter().copied().max().unwrap_or(0)
+    }
+
+    pub fn max_batch_size(&self) -> Option<u32> {
+        self.batch_size.iter().copied().max()
+    }
+
+    /// Whether any of its sizes is a list, which makes several stages.
+    pub(crate) fn has_lists(&self) -> bool {
+        let lists = [
+            self.input_tokens.len(),
+            self.output_tokens.len(),
+            self.prefix_tokens.len(),
+            self.batch_size.len(),
+        ];
+        lists.into_iter().any(|values| values > 1)
+    }
+
+    /// The most inputs that a request holds.
     pub fn inputs_per_request(&self, is_rerank: bool) -> u32 {
-        self.documents.or(is_rerank.then_some(DEFAULT_DOCUMENTS)).or(self.batch_size).unwrap_or(1)
+        self.documents.or(is_rerank.then_some(DEFAULT_DOCUMENTS)).or(self.max_batch_size()).unwrap_or(1)
     }
 
     /// Refuses sizes that are each in range, and absurd together. A rerank request has documents even if none are set.
@@ -192,8 +215,9 @@ impl Spec {
             self.inputs_per_request(is_rerank),
         );
         let turns = self.agent.mean_steps(turns);
-        let tokens = (input * turns + f64::from(self.prefix_tokens) + f64::from(self.agent.first_tokens))
-            * f64::from(inputs);
+        let tokens =
+            (input * turns + f64::from(self.max_prefix_tokens()) + f64::from(self.agent.first_tokens))
+                * f64::from(inputs);
         Err(Error(if turns > MAX_TURNS.into() {
             format!("--turns is at most {MAX_TURNS}")
         } else if !(1..=MAX_INPUTS).contains(&inputs) {
@@ -217,6 +241,7 @@ impl fmt::Display for Spec {
             let all: Vec<_> = lengths.iter().map(Lengths::to_string).collect();
             (!all.is_empty()).then(|| format!("{name} {} tokens", all.join(",")))
         };
+        let numbers = |list: &[u32]| list.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
         let span = |(from, to): (Nanos, Nanos)| match to {
             Nanos::MAX => format!("{}s..", from.secs()),
             _ if from == to => format!("{}s", from.secs()),
@@ -232,8 +257,9 @@ impl fmt::Display for Spec {
             }),
             list("input", &self.input_tokens),
             list("output", &self.output_tokens),
-            (self.prefix_tokens > 0)
-                .then(|| format!("prefix {} tokens{}", self.prefix_tokens, groups.unwrap_or_default())),
+            (self.max_prefix_tokens() > 0).then(|| {
+                format!("prefix {} tokens{}", numbers(&self.prefix_tokens), groups.unwrap_or_default())
+            }),
             self.turns.as_ref().map(|turns| format!("{turns} turns")),
             self.think_time.map(|pause| format!("think time {}", span(pause))),
             (self.agent.tool_tokens > 0).then(|| format!("tools {} tokens", self.agent.tool_tokens)),
@@ -252,7 +278,7 @@ impl fmt::Display for Spec {
             self.image_size.map(|size| format!("image size {size}")),
             (self.cancel_share > 0.0)
                 .then(|| format!("cancel {}{}", self.cancel_share, after.unwrap_or_default())),
-            self.batch_size.map(|size| format!("batches of {size}")),
+            self.max_batch_size().map(|_| format!("batches of {}", numbers(&self.batch_size))),
             self.documents.map(|count| format!("{count} documents")),
         ];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))

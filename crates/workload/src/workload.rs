@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use itertools::iproduct;
 use record::Api;
 
 use crate::class::LoadedClass;
 use crate::lengths::MAX_WEIGHT;
-use crate::{Class, Error, LengthPair, Lengths, Source, StageSettings};
+use crate::{Class, Error, Source, Spec, StageLengths, StageSettings};
 
 /// One or more classes of traffic, ready to be planned. Cheap to clone.
 #[derive(Clone)]
@@ -23,8 +24,7 @@ impl Workload {
         {
             return Err(Error("a mix needs at least one class, and each needs a weight above zero".into()));
         }
-        let has_grid = |class: &Class| class.spec.input_tokens.len().max(class.spec.output_tokens.len()) > 1;
-        if classes.len() > 1 && classes.iter().any(has_grid) {
+        if classes.len() > 1 && classes.iter().any(|class| class.spec.has_lists()) {
             return Err(Error("a class of a mix takes one distribution for each length, not a list".into()));
         }
         let opened = classes.into_iter().map(|class| LoadedClass::new(class).map(Arc::new));
@@ -74,7 +74,7 @@ impl Workload {
 
     /// Whether requests hold several inputs, which only the embeddings API takes.
     pub fn has_batches(&self) -> bool {
-        self.classes.iter().any(|class| class.spec.batch_size > Some(1))
+        self.classes.iter().any(|class| class.spec.max_batch_size() > Some(1))
     }
 
     /// Whether it asks for a number of documents in each request, which only the rerank API takes.
@@ -103,33 +103,53 @@ impl Workload {
         self.classes.iter().flat_map(|class| class.notices.clone()).collect()
     }
 
-    /// Every combination of the listed input and output lengths. There is always at least one.
-    pub fn grid(&self) -> Vec<LengthPair> {
-        let [class] = &self.classes[..] else { return vec![LengthPair::default()] };
-        let choices = |list: &[Lengths]| match list {
-            [] => vec![None],
-            _ => list.iter().cloned().map(Some).collect(),
+    /// Every combination of the listed sizes. There is always at least one.
+    pub fn grid(&self) -> Vec<StageLengths> {
+        fn choices<T: Clone>(list: &[T], min_values: usize) -> Vec<Option<T>> {
+            if list.len() < min_values { vec![None] } else { list.iter().cloned().map(Some).collect() }
+        }
+        let [class] = &self.classes[..] else { return vec![StageLengths::default()] };
+        let spec = &class.spec;
+        let all = iproduct!(
+            choices(&spec.input_tokens, 1),
+            choices(&spec.output_tokens, 1),
+            choices(&spec.prefix_tokens, 2),
+            choices(&spec.batch_size, 2)
+        );
+        let lengths = |(input_tokens, output_tokens, prefix_tokens, batch_size)| StageLengths {
+            input_tokens,
+            output_tokens,
+            prefix_tokens,
+            batch_size,
         };
-        let pairs = choices(&class.spec.input_tokens).into_iter().flat_map(|input| {
-            let outputs = choices(&class.spec.output_tokens).into_iter();
-            outputs.map(move |output_tokens| LengthPair { input_tokens: input.clone(), output_tokens })
-        });
-        pairs.collect()
+        all.map(lengths).collect()
+    }
+
+    /// The classes whose names `is_wanted` accepts; `None` if there is none.
+    pub fn only(&self, is_wanted: impl Fn(Option<&str>) -> bool) -> Option<Self> {
+        let classes: Vec<_> =
+            self.classes.iter().filter(|class| is_wanted(class.name.as_deref())).cloned().collect();
+        (!classes.is_empty()).then_some(Self { classes })
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+        self.classes.iter().map(|class| &class.spec)
     }
 
     /// The distributions that a stage draws from; `None` where a file, a prompt or a mix gives the lengths.
-    pub fn lengths(&self, settings: &StageSettings) -> LengthPair {
+    pub fn lengths(&self, settings: &StageSettings) -> StageLengths {
         let [class] = &self.classes[..] else { return settings.lengths.clone() };
         let input = settings.lengths.input_tokens.as_ref().or(class.spec.input_tokens.first());
         let output = settings.lengths.output_tokens.as_ref().or(class.spec.output_tokens.first());
         let input = input.or((class.spec.source == Source::Synthetic).then_some(&settings.default_input));
         let unset = class.facts.turns_without_output == class.facts.turns;
-        LengthPair {
+        StageLengths {
             input_tokens: input.filter(|_| !class.has_only_user_prompts()).cloned(),
             output_tokens: output
                 .or(unset.then_some(&settings.default_output))
                 .filter(|_| settings.has_output_length)
                 .cloned(),
+            ..settings.lengths.clone()
         }
     }
 

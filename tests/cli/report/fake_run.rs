@@ -34,6 +34,10 @@ impl FakeRun {
             output_tokens: None,
             repeat: 0,
             arm: None,
+            schedule: None,
+            ramp_up: None,
+            prefix_tokens: None,
+            batch_size: None,
         };
         let end = StageEnd { at: ms(10_000), stop: Stop::Done, client: ClientHealth::default() };
         Self {

@@ -3,23 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use record::Exchange;
+use record::{Exchange, RunInfo};
 
 use super::blocks::BlockLog;
 use super::reply_shape::ReplyShape;
-use super::row::Row;
+use super::row::{NO_CLASS, Row};
 use super::tally::Tally;
 use super::token_checks::TokenChecks;
-use crate::Metric;
 use crate::detail::{self, MAX_REQUEST_ROWS, RequestRow};
 use crate::gap_histogram::GapHistogram;
 use crate::session::SessionLog;
+use crate::slo::class_indices;
 use crate::spool::{Scratch, Spool};
+use crate::tail::SlowestRequests;
+use crate::{Metric, Slo};
 
 /// Further classes get no figures of their own.
 const MAX_CLASSES: usize = 256;
-
-const NO_CLASS: u16 = u16::MAX;
 
 /// The measured requests of one stage, without their chunks.
 #[derive(Default)]
@@ -28,19 +28,21 @@ pub(crate) struct StageAccumulator {
     pub gaps: GapHistogram,
     pub sessions: SessionLog,
     pub blocks: BlockLog,
+    pub slowest: SlowestRequests,
     pub tally: Tally,
     pub token_checks: TokenChecks,
     /// The estimated time spent on tokens that the server generated before each reply's first text, summed.
     pub held_back_ms: f64,
     /// The index of each class of the workload, by name.
-    pub(super) classes: BTreeMap<Arc<str>, u16>,
+    pub classes: BTreeMap<Arc<str>, u16>,
     /// A row for each request. It is emptied once the stage has too many to list.
     pub(super) request_rows: Vec<RequestRow>,
 }
 
 impl StageAccumulator {
-    pub(super) fn new(scratch: &Scratch) -> Self {
+    pub(super) fn new(info: &RunInfo, scratch: &Scratch) -> Self {
         Self {
+            classes: Slo::of_run(info).map(|slo| class_indices(&slo.targets)).unwrap_or_default(),
             rows: Spool::new(scratch),
             sessions: SessionLog::new(scratch),
             blocks: BlockLog::new(scratch),
@@ -57,6 +59,7 @@ impl StageAccumulator {
         self.sessions.add(&exchange.request, &row, &shape);
         self.blocks.add(&exchange.request, &row);
         if row.ok() {
+            self.slowest.add(&exchange.request, &row);
             self.gaps.add_reply(exchange);
             // The first engine step makes one token, even with speculative decoding. Any more in the first chunk were
             // held back.

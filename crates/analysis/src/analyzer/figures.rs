@@ -1,7 +1,7 @@
 //! Figures for a part of a stage: a turn, a class, or the steady state.
 
 use itertools::Itertools;
-use record::Nanos;
+use record::{Nanos, StageRecord};
 
 use super::row::{OutcomeKind, Row};
 use crate::Metric;
@@ -117,36 +117,48 @@ pub(super) fn by_group(
 /// A closed loop of long sessions may start them all at once, and stay `full_until` long after. That is then the end.
 pub(super) fn steady(
     rows: &Spool<Row>,
-    started: Nanos,
+    record: &StageRecord,
     typical_e2e: Nanos,
     full_until: Option<Nanos>,
 ) -> Option<Steady> {
     let session_starts = rows.iter().filter(|row| row.turn == 0).filter_map(|row| row.sent.get());
     let (first_start, last_start) = session_starts.minmax().into_option()?;
     let to = full_until.filter(|&until| until - last_start > last_start - first_start).unwrap_or(last_start);
-    let from = first_start + typical_e2e;
-    let (mut inside, mut requests, mut tokens) = (Group::new(rows.scratch()), None, None);
-    rows.iter().for_each(|row| {
-        // Choosing by send time, not by end, keeps slow requests in.
-        if row.sent.get().is_some_and(|sent| from <= sent && sent <= to - typical_e2e) {
-            inside.add(&row);
-        }
+    let (started, from) =
+        (record.started, first_start + record.plan.ramp_up.unwrap_or_default() + typical_e2e);
+    // Choosing by send time, not by end, keeps slow requests in.
+    let inside =
+        rows.iter().filter(|row| row.sent.get().is_some_and(|sent| from <= sent && sent <= to - typical_e2e));
+    let figures = of_window(inside, rows.iter(), (from, to), rows.scratch());
+    (figures.requests.ok >= MIN_STEADY_REQUESTS && to > from).then(|| Steady {
+        from_s: (from - started).secs(),
+        to_s: (to - started).secs(),
+        figures,
+    })
+}
+
+/// The latencies of the requests `inside` a window, and the rates of the work that `all` did in it.
+pub(super) fn of_window(
+    inside: impl Iterator<Item = Row>,
+    all: impl Iterator<Item = Row>,
+    (from, to): (Nanos, Nanos),
+    scratch: &Scratch,
+) -> Figures {
+    let (mut group, mut requests, mut tokens) = (Group::new(scratch), None, None);
+    inside.for_each(|row| group.add(&row));
+    for row in all.filter(Row::ok) {
         // A request that crosses an edge of the window counts in proportion. Otherwise requests that all end together
         // would skew the rates.
         let add = |sum: &mut Option<f64>, amount: Option<f64>, begin: Option<Nanos>| {
-            if let Some((amount, begin)) = amount.zip(begin).filter(|_| row.ok()) {
+            if let Some((amount, begin)) = amount.zip(begin) {
                 *sum.get_or_insert(0.0) += amount * share_within((begin, row.end), (from, to));
             }
         };
         add(&mut requests, Some(1.0), row.sent.get());
         add(&mut tokens, row.output_tokens.float(), row.first_token().or(row.sent.get()));
-    });
-    if inside.totals.requests.ok < MIN_STEADY_REQUESTS || to <= from {
-        return None;
     }
     let [requests_per_s, output_tokens_per_s] = [requests, tokens].map(|sum| Some(sum? / (to - from).secs()));
-    let figures = Figures { requests_per_s, output_tokens_per_s, ..inside.figures(None) };
-    Some(Steady { from_s: (from - started).secs(), to_s: (to - started).secs(), figures })
+    Figures { requests_per_s, output_tokens_per_s, ..group.figures(None) }
 }
 
 /// The share of a span that lies in a window. A span of no length counts whole where it falls.

@@ -3,7 +3,7 @@
 use record::RunInfo;
 
 use crate::StageSummary;
-use crate::summary::{Gate, GateFailure, SloVerdict};
+use crate::summary::{Gate, GateFailure, MissCause, SloVerdict};
 use crate::wording::{ms, percent};
 
 /// The gates that the run failed.
@@ -58,6 +58,9 @@ pub(super) fn failures(stages: &[StageSummary], info: &RunInfo) -> Vec<GateFailu
 /// Says how a target was missed.
 fn shortfall(verdict: &SloVerdict) -> String {
     match (verdict.value, verdict.within) {
+        (_, Some(within)) if verdict.unit == "ms" && verdict.missed_by == Some(MissCause::Failures) => {
+            format!("failed requests count as misses, and {} were in time", percent(within))
+        }
         (Some(value), _) if verdict.unit == "ms" => format!("{} is {}", verdict.figure, ms(value)),
         (Some(value), _) => format!("{} is {}", verdict.figure, percent(value)),
         (None, Some(within)) => {

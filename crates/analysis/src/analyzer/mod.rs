@@ -9,11 +9,12 @@ pub(crate) mod opening;
 pub(crate) mod reply_shape;
 pub(crate) mod row;
 mod stage;
+mod steps;
 pub(crate) mod tally;
 #[cfg(test)]
 mod tests;
 pub(crate) mod token_checks;
-mod turns;
+pub(crate) mod turns;
 
 use std::collections::BTreeMap;
 
@@ -76,7 +77,7 @@ impl Analyzer {
             self.late_entries += u64::from(!matches!(entry, Entry::Stage(_)));
             return;
         }
-        let stage = self.stages.entry(index).or_insert_with(|| StageState::new(&self.scratch));
+        let stage = self.stages.entry(index).or_insert_with(|| StageState::new(&self.info, &self.scratch));
         stage.server.push(entry);
         match entry {
             Entry::Stage(record) => stage.record = Some(record.clone()),
@@ -125,7 +126,7 @@ impl Analyzer {
     pub fn finish(mut self, info: &RunInfo) -> Analysis {
         for record in info.stages.iter().filter(|record| !self.finished.contains_key(&record.plan.index)) {
             let stage = self.stages.entry(record.plan.index);
-            let known = &mut stage.or_insert_with(|| StageState::new(&self.scratch)).record;
+            let known = &mut stage.or_insert_with(|| StageState::new(info, &self.scratch)).record;
             if known.is_none() || record.end.is_some() || record.error.is_some() {
                 *known = Some(record.clone());
             }
@@ -165,8 +166,8 @@ impl Analyzer {
 }
 
 impl StageState {
-    fn new(scratch: &Scratch) -> Self {
-        let (client, server) = (StageAccumulator::new(scratch), ServerAnalyzer::new(scratch));
+    fn new(info: &RunInfo, scratch: &Scratch) -> Self {
+        let (client, server) = (StageAccumulator::new(info, scratch), ServerAnalyzer::new(scratch));
         Self { record: None, client, server, first_scrape: None }
     }
 

@@ -11,6 +11,9 @@ use crate::spool::Spool;
 /// A `load` phase longer than this means that the server loaded the model. Shorter ones are routine look-ups.
 const MIN_MODEL_LOAD_MS: f64 = 500.0;
 
+/// The class of a request that has none, or one beyond the list.
+pub(crate) const NO_CLASS: u16 = u16::MAX;
+
 /// A request's [`Outcome`] without the failure's message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum OutcomeKind {
@@ -126,6 +129,7 @@ pub(crate) struct Row {
     pub outcome: OutcomeKind,
     /// Its index in the stage's list of classes.
     pub class: u16,
+    pub replica: u16,
     /// Its step in its session, as [`turn_group`] gives it.
     pub turn: u8,
     /// The server streamed at most a summary of the reasoning, so TPOT is measured over the answer alone.
@@ -179,6 +183,7 @@ impl Row {
             model_load: PackedU32::new(load.map(|ms| (ms * 1e3) as u32)),
             outcome,
             class,
+            replica: request.plan.replica.try_into().unwrap_or(u16::MAX),
             turn: turn_group(request.plan.turn.saturating_add(request.plan.shortening.skipped_turns)),
             reasoning_hidden: shape.reasoning_hidden,
         }
@@ -254,6 +259,12 @@ impl Row {
             Metric::AnswerTokens => self.answer_tokens().map(f64::from),
             Metric::CachedTokens => self.cached_tokens.float(),
         }
+    }
+
+    /// The prompt tokens that no cache supplied, over the wait for the first token.
+    pub fn prefill_tokens_per_s(&self) -> Option<f64> {
+        let tokens = self.input_tokens.get()?.saturating_sub(self.cached_tokens.get().unwrap_or(0));
+        Some(f64::from(tokens) * 1e3 / self.value(Metric::Ttft).filter(|&ms| ms > 0.0)?)
     }
 
     /// The tokens that its TPOT is measured over.

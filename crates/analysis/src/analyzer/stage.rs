@@ -6,6 +6,7 @@ use super::accumulator::StageAccumulator;
 use super::figures::{Totals, by_group, per_second, steady};
 use super::opening::{without_block_openings, without_burst};
 use super::row::{Row, sort_by_due};
+use super::steps;
 use super::turns::{self, SINGLE_TURNS};
 use crate::cost::Work;
 use crate::detail::{self, StageDetail};
@@ -13,7 +14,7 @@ use crate::estimates::{Estimates, times_taken};
 use crate::spool::{Sorted, Spool};
 use crate::summary::{ClassSummary, ClientSummary, TurnRangeSummary, TurnSummary};
 use crate::warning::{self, Evidence};
-use crate::{Figure, Metric, Slo, StageSummary};
+use crate::{Figure, Metric, Slo, StageSummary, tail};
 
 /// Sessions with more turns than this also get figures for ranges of turns.
 const MAX_TURNS_WITHOUT_RANGES: u32 = 12;
@@ -27,7 +28,7 @@ impl StageAccumulator {
         self.sessions.sort();
         self.blocks.sort(record.plan.load);
         self.request_rows.sort_by_key(|row| row.index);
-        let slo = info.slo.as_deref().and_then(|text| text.parse::<Slo>().ok());
+        let slo = Slo::of_run(info);
         let slo = slo.as_ref();
         let mut detail = detail::over_time(&self.rows, record, self.request_rows.clone());
         let mut stage = self.measure(record, info, slo, Metric::ALL, &mut detail);
@@ -36,14 +37,13 @@ impl StageAccumulator {
         }
         let full_until =
             self.sessions.add_figures(record, self.tally.omits_zero_cached(), &mut stage, &mut detail);
-        self.add_breakdowns(&mut stage, record.started, full_until);
-        let work = Work {
-            requests: stage.requests.ok,
-            input_tokens: stage.total_input_tokens,
-            output_tokens: stage.total_output_tokens,
-            seconds: stage.duration_s,
-        };
-        stage.cost = work.cost(info.prices);
+        self.add_breakdowns(&mut stage, record, full_until);
+        stage.steps = steps::of_schedule(self, record, slo);
+        tail::add(self, record, &mut stage, &mut detail);
+        let prefill_rates = self.rows.iter().filter_map(|row| row.prefill_tokens_per_s());
+        stage.prefill_tokens_per_s = Sorted::of(self.rows.scratch(), prefill_rates).percentile(50.0);
+        stage.decode_tokens_per_s = stage.tpot_ms.map(|tpot| 1e3 / tpot.p50).filter(|rate| rate.is_finite());
+        stage.cost = Work::of(&stage).cost(info.prices);
         detail.estimates.add_cost(&stage, info.prices);
         stage.warnings = warning::of_stage(&Evidence { stage: &stage, accumulator: self, record, info, slo });
         (stage, detail)
@@ -173,12 +173,12 @@ impl StageAccumulator {
     }
 
     /// Adds the figures for the steady state, for each turn and for each class.
-    fn add_breakdowns(&self, stage: &mut StageSummary, started: Nanos, full_until: Option<Nanos>) {
+    fn add_breakdowns(&self, stage: &mut StageSummary, record: &StageRecord, full_until: Option<Nanos>) {
         let (rows, seconds) = (&self.rows, stage.duration_s);
         stage.steady = stage
             .e2e_ms
-            .filter(|_| self.blocks.seconds().is_none())
-            .and_then(|e2e| steady(rows, started, Nanos::from_secs_f64(e2e.p50 / 1e3), full_until));
+            .filter(|_| self.blocks.seconds().is_none() && record.plan.schedule.is_none())
+            .and_then(|e2e| steady(rows, record, Nanos::from_secs_f64(e2e.p50 / 1e3), full_until));
         let turn_of = |row: &Row| usize::from(row.turn.min(SINGLE_TURNS - 1));
         if let Some(last @ 1..) = rows.iter().map(|row| turn_of(&row)).max() {
             let turns = (1..).zip(by_group(rows, last + 1, turn_of, seconds));
@@ -194,7 +194,11 @@ impl StageAccumulator {
         let classes = by_group(rows, self.classes.len(), |row| row.class.into(), seconds);
         for (name, &class) in &self.classes {
             let figures = classes.get(usize::from(class)).cloned();
-            stage.by_class.extend(figures.map(|figures| ClassSummary { class: name.to_string(), figures }));
+            stage.by_class.extend(
+                figures
+                    .filter(|it| it.requests.planned > 0)
+                    .map(|figures| ClassSummary { class: name.to_string(), figures }),
+            );
         }
     }
 }

@@ -64,6 +64,9 @@ pub(crate) struct Tally {
     /// The documents of successful rerank requests.
     pub documents: Option<u64>,
     pub with_several_choices: u64,
+    /// The requests that a quota held back, and the sum of their waits.
+    pub held_by_quota: u64,
+    pub quota_wait_ms: f64,
     pub with_unstreamed_tokens: u64,
     /// Chunks that the client's stalls merged, of all chunks.
     pub merged: Share,
@@ -79,6 +82,9 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub fn add(&mut self, exchange: &Exchange, shape: &ReplyShape) {
+        let quota_wait_ms = exchange.request.plan.quota_wait.ms();
+        self.held_by_quota += u64::from(quota_wait_ms > 0.0);
+        self.quota_wait_ms += quota_wait_ms;
         match &exchange.request.outcome {
             Outcome::Ok => self.add_success(exchange, shape),
             Outcome::Failed(failure) => self.add_failure(failure),
@@ -111,7 +117,10 @@ impl Tally {
         self.with_several_choices += u64::from(request.choices.is_some());
         self.with_unstreamed_tokens +=
             u64::from(request.unstreamed_tokens > 0 && shape.delivery != Delivery::HeldCalls);
-        self.whole_bodies.add(count == 0, 1u8);
+        // A class of a mix may ask for embeddings, which are never streamed.
+        let has_text =
+            request.answer_chars > 0 || request.reasoning_chars > 0 || request.output_tokens.is_some();
+        self.whole_bodies.add(count == 0 && has_text, 1u8);
         self.merged.add(if shape.merged_by_stall { shape.shared_reads } else { 0 }, count);
         if count > 0 && shape.stamped == 0 {
             self.unstamped_stalls.add((request.client_stall.ms() * 1e3) as u32, 1u8);

@@ -82,6 +82,10 @@ fn record() -> StageRecord {
         output_tokens: None,
         repeat: 0,
         arm: None,
+        schedule: None,
+        ramp_up: None,
+        prefix_tokens: None,
+        batch_size: None,
     };
     let end = StageEnd { at: Nanos::ZERO, stop: Stop::Done, client: ClientHealth::default() };
     StageRecord { plan, started: Nanos::ZERO, end: Some(end), error: None }

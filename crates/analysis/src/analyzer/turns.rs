@@ -1,7 +1,7 @@
 //! Groups requests by their turn: one by one at first, and in ranges that double in length for long sessions.
 
 /// This many turns have a group of their own.
-pub(super) const SINGLE_TURNS: u8 = 32;
+pub(crate) const SINGLE_TURNS: u8 = 32;
 
 /// A turn from 0 in one byte: itself if it is below [`SINGLE_TURNS`], and then one value for each doubling.
 pub(super) fn turn_group(turn: u32) -> u8 {

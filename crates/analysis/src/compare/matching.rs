@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use record::Stop;
 
+use crate::summary::LoadSummary;
 use crate::{Analysis, Estimates, StageSummary, WarningCode};
 
 #[derive(Clone, Copy)]
@@ -32,7 +33,8 @@ const ATTRIBUTES: [Attribute; 6] = [
     ("lengths", |stage| {
         let [input, output] = [&stage.load.input_tokens, &stage.load.output_tokens]
             .map(|size| size.as_deref().unwrap_or("any"));
-        format!("{input} in / {output} out")
+        let others = LoadSummary { input_tokens: None, output_tokens: None, ..stage.load.clone() }.sizes();
+        format!("{input} in / {output} out {others}").trim_end().into()
     }),
     ("arrivals", |stage| stage.load.arrival.clone().unwrap_or_else(|| "unpaced".into())),
     ("limit in flight", |stage| {

@@ -10,7 +10,7 @@ pub use distribution::Distribution;
 pub(crate) use distribution::{distribution, itl_distribution};
 use record::StageRecord;
 pub(crate) use requests::{MAX_REQUEST_ROWS, request_row};
-pub use requests::{PhaseRow, RequestRow, TimelineRow};
+pub use requests::{PhaseRow, RequestRow, ScatterPoint, TimelineRow};
 use serde::Serialize;
 pub use series::Series;
 
@@ -49,6 +49,8 @@ pub struct StageDetail {
     pub server: ServerSeries,
     /// At most 200 requests, spread evenly over the stage in order of due time.
     pub timeline: Vec<TimelineRow>,
+    /// At most 400 successful requests, with a larger share of the slow ones.
+    pub scatter: Vec<ScatterPoint>,
     /// Every request of a stage that has at most 20; otherwise empty.
     pub requests: Vec<RequestRow>,
     /// The longest session, and the one with the most sub-agents. Empty for a stage of single requests.

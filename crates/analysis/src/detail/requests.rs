@@ -79,6 +79,17 @@ pub struct TimelineRow {
     pub outcome: String,
 }
 
+/// One request in the chart of latency against length.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct ScatterPoint {
+    pub index: u64,
+    pub input_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+    pub ttft_ms: Option<f64>,
+    pub e2e_ms: Option<f64>,
+    pub is_slow: bool,
+}
+
 /// One request of a stage that is small enough to list them all.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct RequestRow {

@@ -66,7 +66,9 @@ pub(super) fn series(rows: &Spool<Row>, started: Nanos) -> Series {
     let axis = Axis { started, step_s, steps };
     let (ttft_p50_ms, ttft_p99_ms) = axis.percentiles(rows, Metric::Ttft, Row::first_token);
     let (tpot_p50_ms, tpot_p99_ms) = axis.percentiles(rows, Metric::Tpot, Row::last_token);
+    let (send_lag_p50_ms, _) = axis.percentiles(rows, Metric::SendLag, |row| row.sent.get());
     let mut series = Series {
+        send_lag_p50_ms,
         step_s,
         at_s: (0..steps).map(|step| (step as f64 + 0.5) * step_s).collect(),
         requests_per_s: vec![0.0; steps],
@@ -111,6 +113,8 @@ pub struct Series {
     /// Of the requests that ended in the step.
     pub tpot_p50_ms: Vec<Option<f64>>,
     pub tpot_p99_ms: Vec<Option<f64>>,
+    /// Of the requests that were sent in the step.
+    pub send_lag_p50_ms: Vec<Option<f64>>,
     /// The mean over the step.
     pub in_flight: Vec<f64>,
     /// Requests that failed in the step.

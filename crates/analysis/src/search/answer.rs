@@ -1,45 +1,34 @@
 //! The answer of a capacity search, in figures and in words.
 
-use record::By;
+use record::{By, RunInfo};
 
 use super::findings::{Cause, Findings};
+use super::fleet::size_fleet;
 use super::load::{level, rounded};
+use super::stages::reconcile_stages;
 use super::trial::Trial;
-
-use crate::summary::{CapacityUnit, Gate};
+use crate::summary::{CapacityLimit, CapacityUnit, Gate, MissCause};
 use crate::wording::{ms, number, percent};
-use crate::{Capacity, Level, StageSummary, Summary, WarningCode};
+use crate::{Capacity, StageSummary, Summary};
 
 /// An interval whose half-width is more than this share of the answer gets a note.
 const MAX_HALF_WIDTH: f64 = 0.1;
 
 /// Sets the summary's `capacity`, and fails its gate if the search found none or the server went down.
-pub(super) fn conclude(summary: &mut Summary, findings: &Findings, demand: Option<f64>, gpus: Option<u32>) {
+pub(super) fn conclude(summary: &mut Summary, findings: &Findings, info: &RunInfo) {
     let unit = match findings.by {
         _ if findings.session_pace().is_some() => CapacityUnit::Sessions,
         By::Rate => CapacityUnit::Requests,
         By::Concurrency => CapacityUnit::Streams,
     };
-    let mut capacity = Capacity {
-        by: findings.by,
-        unit: Some(unit),
-        gpus,
-        per_gpu: None,
-        value: None,
-        low: None,
-        high: None,
-        binding: None,
-        evidence: Vec::new(),
-        demand,
-        replicas: None,
-        note: None,
-    };
+    let mut capacity = Capacity { by: findings.by, unit: Some(unit), gpus: info.gpus, ..Capacity::default() };
     let failure = match findings.missed_when_idle() {
         Some((target, trial)) => {
             let target = findings.targets[target].to_string();
             let measured = stage(summary, trial).and_then(|stage| measured(stage, &target));
             capacity.binding = Some(target.clone());
-            capacity.evidence = stage(summary, trial).map(diagnosis).unwrap_or_default();
+            capacity.evidence =
+                stage(summary, trial).map(|stage| diagnosis(stage, findings)).unwrap_or_default();
             Some(format!(
                 "{target} is missed even at the lowest load, one request at a time{}",
                 measured.map(|measured| format!(": {measured}")).unwrap_or_default()
@@ -47,10 +36,7 @@ pub(super) fn conclude(summary: &mut Summary, findings: &Findings, demand: Optio
         }
         None => estimate_capacity(&mut capacity, summary, findings),
     };
-    // Use the interval's lower end, as a fleet sized at the estimate would fall short half of the time.
-    capacity.replicas = demand.zip(capacity.low).map(|(demand, low)| (demand / low).ceil().max(1.0) as u64);
-
-    capacity.per_gpu = capacity.value.zip(gpus).map(|(value, gpus)| value / f64::from(gpus));
+    size_fleet(&mut capacity, summary, findings, info);
     summary.warnings.extend(capacity.value.and_then(|value| findings.short_trials(value)));
 
     if let Some(trial) = findings.fatal_trial() {
@@ -67,7 +53,7 @@ pub(super) fn conclude(summary: &mut Summary, findings: &Findings, demand: Optio
     } else if let Some(failure) = failure {
         summary.fail(Gate::Capacity, failure);
     }
-    reconcile_stages(&mut summary.stages, findings);
+    reconcile_stages(&mut summary.stages, findings, &capacity);
     summary.capacity = Some(capacity);
 }
 
@@ -78,6 +64,7 @@ fn estimate_capacity(capacity: &mut Capacity, summary: &Summary, findings: &Find
     if let Some((Cause::Target(target), _)) = limit {
         capacity.binding = Some(findings.targets[target].to_string());
     }
+    capacity.limited_by = limit.map(|(cause, limit)| limited_by(summary, findings, cause, limit.value));
     let Some(best) = findings
         .best()
         .filter(|_| limit.is_none_or(|(cause, limit)| cause == Cause::Client || limit.value > 0.0))
@@ -108,7 +95,8 @@ fn estimate_capacity(capacity: &mut Capacity, summary: &Summary, findings: &Find
                     trial.label()
                 ),
                 None => {
-                    "The search ended before it found the limit. Raise --budget, or any --max-load.".into()
+                    "The search ended before it found the limit. Raise --budget, or any --max-load or quota."
+                        .into()
                 }
             });
         }
@@ -121,7 +109,7 @@ fn estimate_capacity(capacity: &mut Capacity, summary: &Summary, findings: &Find
             };
             let low = round_load(limit.low);
             (capacity.value, capacity.low, capacity.high) = (Some(value), Some(low), Some(high));
-            capacity.evidence = explain_limit(summary, findings, cause, limit.value);
+            capacity.evidence = explain_limit(summary, findings, cause, limit.value, capacity.limited_by);
             capacity.note = (high - low
                 > (2.0 * MAX_HALF_WIDTH * value).max(f64::from(findings.by == By::Concurrency)))
             .then(|| "The interval is wide. A larger --budget narrows it.".into());
@@ -130,15 +118,55 @@ fn estimate_capacity(capacity: &mut Capacity, summary: &Summary, findings: &Find
     None
 }
 
-/// Sentences on what limits the server. They come from the failed trials nearest the limit, where the cause shows.
-fn explain_limit(summary: &Summary, findings: &Findings, cause: Cause, limit: f64) -> Vec<String> {
-    let mut failed_trials: Vec<_> =
+/// The trials that missed, the nearest to `limit` first.
+fn failed_trials(findings: &Findings, limit: f64) -> Vec<&Trial> {
+    let mut failed: Vec<_> =
         findings.usable_trials().filter(|trial| !trial.passed() && !trial.client_bound).collect();
-    failed_trials.sort_by(|a, b| (a.offered - limit).abs().total_cmp(&(b.offered - limit).abs()));
+    failed.sort_by(|a, b| (a.offered - limit).abs().total_cmp(&(b.offered - limit).abs()));
+    failed
+}
+
+/// A target is missed through failures if that is so in the nearest trial that missed it.
+fn limited_by(summary: &Summary, findings: &Findings, cause: Cause, limit: f64) -> CapacityLimit {
+    let target = match cause {
+        Cause::Target(target) => target,
+        Cause::Queue => return CapacityLimit::Queue,
+        Cause::Client => return CapacityLimit::Client,
+    };
+    let missed = |trial: &&Trial| trial.margins.get(target).is_some_and(|margin| margin.missed());
+    let nearest =
+        failed_trials(findings, limit).into_iter().find(missed).and_then(|trial| stage(summary, trial));
+    let by_failures = nearest.filter(|stage| {
+        // `--max-error-rate` has no verdict of its own.
+        let verdict = stage.slo.as_ref().and_then(|slo| slo.targets.get(target));
+        verdict.is_none_or(|verdict| verdict.missed_by == Some(MissCause::Failures))
+    });
+    match by_failures {
+        Some(stage) if 2 * stage.errors.get("http_429").unwrap_or(&0) > stage.requests.failed => {
+            CapacityLimit::RateLimit
+        }
+        Some(_) => CapacityLimit::Failures,
+        None => CapacityLimit::Latency,
+    }
+}
+
+/// Sentences on what limits the server. They come from the failed trials nearest the limit, where the cause shows.
+fn explain_limit(
+    summary: &Summary,
+    findings: &Findings,
+    cause: Cause,
+    limit: f64,
+    by: Option<CapacityLimit>,
+) -> Vec<String> {
+    let failed_trials = failed_trials(findings, limit);
     let stages = || failed_trials.iter().filter_map(|trial| stage(summary, trial));
-    let mut lines = stages().map(diagnosis).find(|lines| !lines.is_empty()).unwrap_or_default();
+    // A diagnosis is about the server's speed.
+    let diagnosed =
+        stages().filter(|_| !matches!(by, Some(CapacityLimit::RateLimit | CapacityLimit::Failures)));
+    let mut lines =
+        diagnosed.map(|stage| diagnosis(stage, findings)).find(|lines| !lines.is_empty()).unwrap_or_default();
     if lines.is_empty() {
-        lines.extend(stages().find_map(gauges));
+        lines.extend(stages().find_map(|stage| gauges(stage, findings)));
     }
     if let Some((stage, group)) =
         stages().take(1).find_map(|stage| Some((stage, stage.error_groups.first()?)))
@@ -146,7 +174,7 @@ fn explain_limit(summary: &Summary, findings: &Findings, cause: Cause, limit: f6
         let share = percent(stage.error_rate.unwrap_or(0.0));
         lines.push(format!(
             "At {}, {share} of requests failed ({}: {}).",
-            stage.load.in_words(),
+            offered_label(stage, findings),
             group.kind,
             group.message
         ));
@@ -168,17 +196,23 @@ fn stage<'a>(summary: &'a Summary, trial: &Trial) -> Option<&'a StageSummary> {
     summary.stages.iter().find(|stage| stage.index == trial.stage)
 }
 
-fn diagnosis(stage: &StageSummary) -> Vec<String> {
-    let findings = stage.server.iter().flat_map(|server| &server.diagnosis);
-    findings.map(|finding| format!("At {}: {}", stage.load.in_words(), finding.message)).collect()
+/// The load that a stage really had, in words.
+fn offered_label(stage: &StageSummary, findings: &Findings) -> String {
+    let trial = findings.trials.iter().find(|trial| trial.stage == stage.index);
+    trial.map_or_else(|| stage.load.in_words(), Trial::label)
 }
 
-fn gauges(stage: &StageSummary) -> Option<String> {
+fn diagnosis(stage: &StageSummary, findings: &Findings) -> Vec<String> {
+    let found = stage.server.iter().flat_map(|server| &server.diagnosis);
+    found.map(|finding| format!("At {}: {}", offered_label(stage, findings), finding.message)).collect()
+}
+
+fn gauges(stage: &StageSummary, findings: &Findings) -> Option<String> {
     let gauges = stage.server.as_ref()?.gauges;
     let (running, queued) = (number(gauges.running?.max), number(gauges.queued?.max));
     let cache =
         gauges.kv_cache_use.map(|used| format!(", and its KV cache was up to {} full", percent(used.max)));
-    let (load, cache) = (stage.load.in_words(), cache.unwrap_or_default());
+    let (load, cache) = (offered_label(stage, findings), cache.unwrap_or_default());
     Some(format!("At {load}, the server had up to {running} requests running and {queued} waiting{cache}."))
 }
 
@@ -190,32 +224,6 @@ fn measured(stage: &StageSummary, target: &str) -> Option<String> {
         (_, Some(rate)) if rate > 0.0 => format!("{} of requests failed", percent(rate)),
         _ => format!("{} was not measured", verdict.figure),
     })
-}
-
-/// Makes each stage's verdict agree with its trial's, which also counts requests that were cancelled when already late.
-/// Drops the warnings that short, overloading trials raise by design.
-fn reconcile_stages(stages: &mut [StageSummary], findings: &Findings) {
-    let largest_stage = stages.iter().max_by_key(|stage| stage.requests.ok).map(|stage| stage.index);
-    for stage in stages {
-        let Some(trial) = findings.trials.iter().find(|trial| trial.stage == stage.index) else { continue };
-        if let Some(slo) = &mut stage.slo {
-            slo.targets
-                .iter_mut()
-                .zip(&trial.margins)
-                .for_each(|(verdict, margin)| verdict.met &= !margin.missed());
-            slo.met &= !trial.missed() && trial.saturated_at().is_none();
-        }
-        stage.warnings.retain(|warning| match warning.code {
-            WarningCode::RateNotReached | WarningCode::NotSteady => {
-                trial.passed() && largest_stage == Some(trial.stage)
-            }
-            WarningCode::TooFewSamples | WarningCode::SessionsCutOff => largest_stage == Some(trial.stage),
-            _ => true,
-        });
-        // The answer does not rest on the time of a session, and short trials have a warning of their own.
-        let cut_off = stage.warnings.iter_mut().filter(|warning| warning.code == WarningCode::SessionsCutOff);
-        cut_off.for_each(|warning| warning.level = Level::Note);
-    }
 }
 
 /// One line on how the last trial went, and where the limit now seems to be.

@@ -223,8 +223,12 @@ impl CapacitySearch {
                 ..MEDIUM_STEP_BELOW_SLOWDOWN => MEDIUM_STEP,
                 _ => SMALL_STEP,
             };
-            let reached_max =
-                findings.usable_trials().any(|trial| level(trial.load) >= self.settings.max_load);
+            // A quota holds the offered load down, however much more is planned.
+            let is_highest = |trial: &Trial| {
+                level(trial.load) >= self.settings.max_load
+                    || trial.offered < level(trial.load) / MAX_SHORTFALL
+            };
+            let reached_max = findings.usable_trials().any(is_highest);
             return (!reached_max).then_some(tried * (step + f64::from(by == By::Concurrency)));
         }
         let lowest = findings

@@ -42,9 +42,7 @@ impl Conclusion {
 
     pub fn fill(self, summary: &mut Summary, info: &RunInfo) {
         match (info.search, self.0) {
-            (Some(Search::Capacity { demand, .. }), Some(findings)) => {
-                answer::conclude(summary, &findings, demand, info.gpus)
-            }
+            (Some(Search::Capacity { .. }), Some(findings)) => answer::conclude(summary, &findings, info),
             (Some(Search::Sweep), _) => sweep::conclude(summary, info.max_error_rate),
             _ => {}
         }

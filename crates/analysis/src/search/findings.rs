@@ -5,6 +5,7 @@ use record::{By, Load, RunInfo};
 
 use super::fit::{Crossing, Point, crossing};
 use super::trial::Trial;
+use crate::slo::Scope;
 use crate::{Figure, Slo, SloTarget};
 
 /// `n` random arrivals determine a rate only to within this share of it, divided by `√n`.
@@ -42,9 +43,13 @@ pub(super) struct Findings {
 impl Findings {
     /// `--max-error-rate` is one more target.
     pub fn new(by: By, info: &RunInfo) -> Self {
-        let slo = info.slo.as_deref().and_then(|text| text.parse::<Slo>().ok());
-        let errors =
-            info.max_error_rate.map(|limit| SloTarget { figure: Figure::ErrorRate, limit, inclusive: true });
+        let slo = Slo::of_run(info);
+        let errors = info.max_error_rate.map(|limit| SloTarget {
+            figure: Figure::ErrorRate,
+            limit,
+            inclusive: true,
+            scope: Scope::All,
+        });
         Self {
             by,
             targets: slo.into_iter().flat_map(|slo| slo.targets).chain(errors).collect(),

@@ -62,6 +62,10 @@ pub(super) fn crossing(mut points: Vec<Point>, load_error: f64) -> Option<Crossi
         return Some(bounds);
     };
     let value = (centre.load - centre.margin / gradient).clamp(min_load, max_load);
+    // An exact load that clearly missed is not the answer, or the search would try it again and again.
+    if value >= high && load_error == 0.0 {
+        return Some(bounds);
+    }
     let variance = |error: &dyn Fn(&Point) -> f64| {
         points.iter().map(|point| (error(point) * point.weight / centre.weight).powi(2)).sum::<f64>()
     };
@@ -122,6 +126,13 @@ mod tests {
     fn a_short_unlucky_trial_gives_way_to_a_long_one_above_it() {
         let findings = fit(&[(10.0, -0.2, 20.0), (12.0, 0.3, 2000.0), (20.0, -0.5, 100.0)]).unwrap();
         assert_eq!((findings.low, findings.high), (12.0, 20.0));
+    }
+
+    #[test]
+    fn a_load_that_clearly_missed_is_never_the_answer() {
+        let point = |(load, margin, standard_error, weight)| Point { load, margin, standard_error, weight };
+        let trials = [(16.0, 0.4, 0.01, 50.0), (45.0, 0.05, 0.04, 250.0), (46.0, -0.06, 0.01, 3000.0)];
+        assert!(crossing(trials.map(point).into(), 0.0).unwrap().value < 46.0);
     }
 
     #[test]

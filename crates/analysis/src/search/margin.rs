@@ -41,6 +41,8 @@ impl Margin {
 pub(super) struct Pending {
     pub first_ms: f64,
     pub last_ms: f64,
+    /// The index of its class.
+    pub class: u16,
 }
 
 /// A trial's requests, in order of due time.
@@ -64,13 +66,13 @@ impl TrialRequests<'_> {
                 (self.latencies(target, metric, statistic), statistic, Some(metric))
             }
             _ => {
-                let ended = self.rows.iter().filter(|row| row.outcome != OutcomeKind::Cancelled);
+                let ended = self.rows_of(target).filter(|row| row.outcome != OutcomeKind::Cancelled);
                 (Spool::of(scratch, ended.map(|row| f64::from(row.failed()))), Statistic::Mean, None)
             }
         };
         if values.is_empty() {
             // As in `run`, a figure that successful requests do not have is a miss.
-            let requests = self.rows.iter().filter(|row| row.ok()).count();
+            let requests = self.rows_of(target).filter(|row| row.ok()).count();
             return Margin { value: -1.0, standard_error: 0.0, requests, late: requests };
         }
         let whole = match metric {
@@ -90,6 +92,10 @@ impl TrialRequests<'_> {
         Margin { value: margin_of(target, whole), standard_error, requests: count, late }
     }
 
+    fn rows_of(&self, target: &SloTarget) -> impl Iterator<Item = Row> {
+        self.rows.iter().filter(|row| target.covers(row.class))
+    }
+
     /// The latencies to judge. A request that was cancelled or is in flight counts only once it is over the limit.
     fn latencies(&self, target: &SloTarget, metric: Metric, statistic: Statistic) -> Spool<f64> {
         let ends_at_first_token =
@@ -103,7 +109,7 @@ impl TrialRequests<'_> {
             Some((to - from?).ms())
                 .filter(|ms| self.stopped && row.outcome == OutcomeKind::Cancelled && late(ms))
         };
-        let ended = self.rows.iter().filter_map(|row| {
+        let ended = self.rows_of(target).filter_map(|row| {
             let client_lag = if self.subtract_client_lag && from_due { row.client_lag_ms() } else { None };
             Some(
                 judged_latency(&row, metric, statistic).or_else(|| cut_off(&row))?
@@ -113,6 +119,7 @@ impl TrialRequests<'_> {
         let pending = self
             .pending
             .iter()
+            .filter(|pending| target.covers(pending.class))
             .map(|pending| if ends_at_first_token { pending.first_ms } else { pending.last_ms });
         Spool::of(self.rows.scratch(), ended.chain(pending.filter(late)))
     }

@@ -10,11 +10,13 @@ mod capacity;
 mod conclusion;
 mod findings;
 mod fit;
+mod fleet;
 mod load;
 mod margin;
 mod monitor;
 mod plan;
 mod sessions;
+mod stages;
 mod sweep;
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,9 @@
 //! Follows one trial as it runs, and ends it early once its verdict is clear.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use record::{Entry, Load, Nanos, StageRecord};
+use record::{Entry, Load, Nanos, Planned, StageRecord};
 
 use super::backlog::Backlog;
 use super::margin::{Margin, Pending, TrialRequests};
@@ -11,9 +12,10 @@ use super::trial::Trial;
 use crate::SloTarget;
 use crate::analyzer::opening::without_burst;
 use crate::analyzer::reply_shape::ReplyShape;
-use crate::analyzer::row::{Row, sort_by_due};
+use crate::analyzer::row::{NO_CLASS, Row, sort_by_due};
 use crate::gap_histogram::GapHistogram;
 use crate::session::SessionLog;
+use crate::slo::class_indices;
 use crate::spool::{Scratch, Spool};
 
 /// A trial with a smaller margin runs to its end, as requests near the limit are the most informative.
@@ -44,8 +46,10 @@ pub struct TrialMonitor {
     rows: Spool<Row>,
     gaps: GapHistogram,
     sessions: SessionLog,
-    /// Due times by request index.
-    in_flight: BTreeMap<u64, Nanos>,
+    /// The indices of the classes that have targets of their own.
+    classes: BTreeMap<Arc<str>, u16>,
+    /// Due times and classes by request index.
+    in_flight: BTreeMap<u64, (Nanos, u16)>,
     /// The longest that a reply has taken from its first token to its last.
     longest_reply_ms: f64,
     failures_in_a_row: usize,
@@ -67,6 +71,7 @@ impl TrialMonitor {
         let (longest_reply_ms, cancel_at) = (latency_s * 1e3, deadline);
         Self {
             plan,
+            classes: class_indices(&targets),
             targets,
             record,
             rows: Spool::new(scratch),
@@ -86,10 +91,12 @@ impl TrialMonitor {
     pub fn observe(&mut self, entry: &Entry) {
         match entry {
             Entry::Stage(record) => self.record = Some(record.clone()),
-            Entry::Sent { plan, due, .. } => drop(self.in_flight.insert(plan.index, *due)),
+            Entry::Sent { plan, due, .. } => {
+                self.in_flight.insert(plan.index, (*due, self.class_of(plan)));
+            }
             Entry::Request(exchange) => {
                 let shape = ReplyShape::of(exchange);
-                let row = Row::new(exchange, &shape, 0);
+                let row = Row::new(exchange, &shape, self.class_of(&exchange.request.plan));
                 self.sessions.add(&exchange.request, &row, &shape);
                 self.in_flight.remove(&row.index);
                 if row.ok() {
@@ -102,6 +109,10 @@ impl TrialMonitor {
             }
             Entry::Scrape(_) | Entry::Timing { .. } => {}
         }
+    }
+
+    fn class_of(&self, plan: &Planned) -> u16 {
+        plan.class.as_ref().and_then(|name| self.classes.get(name)).copied().unwrap_or(NO_CLASS)
     }
 
     /// What to do at `now`, a time on the run's clock.
@@ -129,9 +140,13 @@ impl TrialMonitor {
         sort_by_due(&mut self.rows);
         // A request's first token is not reported until it ends. So one in flight is taken to lack it only after twice
         // the longest streaming time seen. This only decides when to stop: the answer comes from the final records.
-        let pending = self.in_flight.values().map(|&due| (now - due).ms());
+        let pending = self.in_flight.values().map(|&(due, class)| ((now - due).ms(), class));
         let pending: Vec<_> = pending
-            .map(|last_ms| Pending { first_ms: last_ms - 2.0 * self.longest_reply_ms, last_ms })
+            .map(|(last_ms, class)| Pending {
+                class,
+                first_ms: last_ms - 2.0 * self.longest_reply_ms,
+                last_ms,
+            })
             .collect();
         let closed_loop = matches!(self.plan.load, Load::Concurrency(_));
         let judged = without_burst(&self.rows, self.plan.load);

@@ -85,10 +85,7 @@ fn knee_of<'a>(curve: &[&'a StageSummary]) -> Option<&'a StageSummary> {
 
 /// Marks the knee of each curve: one for each model and pair of lengths.
 pub(super) fn conclude(summary: &mut Summary, max_error_rate: Option<f64>) {
-    let same = |a: &StageSummary, b: &StageSummary| {
-        (&a.model, &a.load.input_tokens, &a.load.output_tokens)
-            == (&b.model, &b.load.input_tokens, &b.load.output_tokens)
-    };
+    let same = |a: &StageSummary, b: &StageSummary| a.model == b.model && a.load.sizes() == b.load.sizes();
     let (mut knees, mut failures) = (Vec::new(), Vec::new());
     for curve in summary.stages.chunk_by(same).filter(|curve| curve[0].error.is_none()) {
         let (model, knee) = (&curve[0].model, knee_of(&curve.iter().collect::<Vec<_>>()));

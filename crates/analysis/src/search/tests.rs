@@ -155,22 +155,7 @@ impl Server {
         while let Some(plan) = search.next(budget - now) {
             let (TrialPlan { load, requests, duration, .. }, mut monitor) =
                 (plan, search.monitor(plan, budget, &Scratch::default()));
-            let (model, max_in_flight, input_tokens, output_tokens, repeat) = Default::default();
-            let (api, streamed) = (Api::Chat, true);
-            let stage = StagePlan {
-                index,
-                model,
-                api,
-                streamed,
-                load,
-                max_in_flight,
-                requests,
-                duration,
-                input_tokens,
-                output_tokens,
-                repeat,
-                arm: None,
-            };
+            let stage = StagePlan { requests, duration, ..StagePlan::new(index, "", Api::Chat, load) };
             let record = StageRecord { plan: stage, started: now + plan.pause, end: None, error: None };
             now = Nanos::from_secs_f64(self.play(
                 plan,
@@ -215,7 +200,7 @@ impl Server {
         for seed in 1..=seeds {
             let (findings, mut summary) =
                 (self.search(slo, by, 3600.0, seed, &mut |_| ()), Summary::default());
-            answer::conclude(&mut summary, &findings, None, None);
+            answer::conclude(&mut summary, &findings, &info(slo, by));
             let capacity = summary.capacity.unwrap();
             errors.push((capacity.value.unwrap() / truth - 1.0) * 100.0);
             covered += u64::from((capacity.low.unwrap()..=capacity.high.unwrap()).contains(&truth));
@@ -234,7 +219,12 @@ impl Server {
 fn info(slo: &str, by: By) -> RunInfo {
     RunInfo {
         slo: Some(slo.into()),
-        search: Some(Search::Capacity { by, demand: Some(100.0) }),
+        search: Some(Search::Capacity {
+            by,
+            demand: Some(100.0),
+            demand_in_requests: false,
+            session_steps: None,
+        }),
         ..RunInfo::default()
     }
 }

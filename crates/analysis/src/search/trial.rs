@@ -10,6 +10,7 @@ use crate::gap_histogram::GapHistogram;
 use crate::session::{SessionLog, SessionPace};
 use crate::spool::Spool;
 use crate::tolerance::Tolerance;
+use crate::wording::number;
 use crate::{Metric, SloTarget, stat};
 
 /// With fewer arrivals than this, the planned rate is used instead of the measured one.
@@ -127,9 +128,12 @@ impl Trial {
         LoadUnit::of(self.sessions.is_some())
     }
 
-    /// Its load in words.
+    /// The load that it really had, in words.
     pub fn label(&self) -> String {
-        self.load.in_words(self.unit())
+        match self.load {
+            Load::Rate { .. } => format!("{} {}", number(self.offered), self.unit().per_second()),
+            load => load.in_words(self.unit()),
+        }
     }
 
     /// The rate that the server kept up, where its queue grew without bound.

@@ -17,6 +17,8 @@ pub const CLIENT_LIMIT_PRECISION: f64 = 0.15;
 pub const MIN_NEAR_TRIALS: usize = 4;
 pub const NEAR_SHARE: f64 = 0.05;
 pub const MAX_TRIALS: usize = 100;
+/// The rate is raised no further once a trial was planned at this many times the rate that it had.
+pub const MAX_SHORTFALL: f64 = 3.0;
 
 // The baseline and health checks.
 

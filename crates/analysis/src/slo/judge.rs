@@ -6,7 +6,7 @@ use crate::analyzer::row::Row;
 use crate::gap_histogram::GapHistogram;
 use crate::noise::{ALPHA, Proportion, Sample};
 use crate::spool::{Sorted, Spool};
-use crate::summary::{SloSummary, SloVerdict};
+use crate::summary::{MissCause, SloSummary, SloVerdict};
 use crate::{Figure, Interval, Metric, Statistic};
 
 impl Slo {
@@ -18,13 +18,13 @@ impl Slo {
             }
             _ => true,
         };
-        row.ok() && self.targets.iter().all(in_time)
+        row.ok() && self.targets.iter().filter(|target| target.covers(row.class)).all(in_time)
     }
 
     pub(crate) fn judge(&self, rows: &Spool<Row>, gaps: &GapHistogram, closed_loop: bool) -> SloSummary {
         let targets: Vec<_> =
             self.targets.iter().map(|target| target.judge(rows, gaps, closed_loop)).collect();
-        let good = ended(rows).map(|row| self.is_good(&row, closed_loop));
+        let good = ended(rows.iter()).map(|row| self.is_good(&row, closed_loop));
         SloSummary {
             met: targets.iter().all(|verdict| verdict.met),
             good_share: Proportion::of(good).map(|good| good.share),
@@ -45,39 +45,56 @@ impl SloTarget {
     }
 
     fn judge(&self, rows: &Spool<Row>, gaps: &GapHistogram, closed_loop: bool) -> SloVerdict {
-        let figure = self.judged_figure(closed_loop);
+        let (figure, scratch) = (self.judged_figure(closed_loop), rows.scratch());
+        let rows = rows.iter().filter(|row| self.covers(row.class));
+        let mut of_successes = None;
         let (within, (value, interval)) = if let Figure::Latency(metric, statistic) = figure {
-            let waits = rows.iter().filter_map(|row| judged_latency(&row, metric, statistic));
-            let waits = Spool::of(rows.scratch(), waits);
-            let found = match metric {
-                Metric::Itl => (judged_itl(gaps, statistic, &waits), None),
-                _ if rows.iter().all(|row| row.value(metric).is_none()) => (None, None),
-                _ => estimate(&waits, statistic),
+            let waits =
+                Spool::of(scratch, rows.clone().filter_map(|row| judged_latency(&row, metric, statistic)));
+            // Replies that came as one body stand in for first tokens only among streamed ones.
+            let is_measured = rows.clone().any(|row| row.value(metric).is_some());
+            let measure = |waits: &Spool<f64>| match metric {
+                _ if !is_measured => (None, None),
+                Metric::Itl => (judged_itl(gaps, statistic, waits), None),
+                _ => estimate(waits, statistic),
             };
-            (Proportion::of(waits.iter().map(|ms| self.admits(ms))), found)
+            if waits.iter().any(f64::is_infinite) {
+                of_successes = measure(&Spool::of(scratch, waits.iter().filter(|ms| ms.is_finite()))).0;
+            }
+            (Proportion::of(waits.iter().map(|ms| self.admits(ms))), measure(&waits))
         } else {
-            let failed = Proportion::of(ended(rows).map(|row| row.failed()));
+            let failed = Proportion::of(ended(rows.clone()).map(|row| row.failed()));
             let within = failed.map(|failed| Proportion { share: 1.0 - failed.share, ..failed });
             (within, (failed.map(|failed| failed.share), failed.map(|failed| failed.interval(ALPHA))))
         };
         let value = value.filter(|value| value.is_finite());
+        let missed_by = match value.or(of_successes) {
+            _ if value.is_some_and(|value| self.admits(value)) => None,
+            _ if figure == Figure::ErrorRate && value.is_some() => Some(MissCause::Failures),
+            Some(_) if of_successes.is_none_or(|ms| !self.admits(ms)) => Some(MissCause::Latency),
+            _ if rows.clone().any(|row| row.failed()) => Some(MissCause::Failures),
+            _ => Some(MissCause::NotMeasured),
+        };
         SloVerdict {
             target: self.to_string(),
+            class: self.class().map(str::to_owned),
             figure: figure.to_string(),
             unit: figure.unit().into(),
             limit: self.limit,
             value,
+            value_of_successes: of_successes,
             interval: interval.filter(|interval| interval.high.is_finite()),
             within: within.map(|within| within.share),
             within_interval: within.map(|within| within.interval(ALPHA)),
-            met: value.is_some_and(|value| self.admits(value)),
+            met: missed_by.is_none(),
+            missed_by,
         }
     }
 }
 
 /// The requests that were not cancelled.
-fn ended(rows: &Spool<Row>) -> impl Iterator<Item = Row> + Clone {
-    rows.iter().filter(|row| row.ok() || row.failed())
+fn ended(rows: impl Iterator<Item = Row> + Clone) -> impl Iterator<Item = Row> + Clone {
+    rows.filter(|row| row.ok() || row.failed())
 }
 
 /// The latency by which a request is judged; `None` where the target does not apply to it.

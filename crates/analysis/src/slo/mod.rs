@@ -2,10 +2,14 @@
 
 mod judge;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 pub(crate) use judge::{judged_itl, judged_latency};
+
+use record::RunInfo;
 
 use crate::{Figure, Statistic};
 
@@ -22,7 +26,7 @@ pub struct Slo {
 }
 
 /// An upper limit on one figure, such as `ttft.p99<500ms`.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct SloTarget {
     /// A latency or the error rate.
     pub figure: Figure,
@@ -30,9 +34,70 @@ pub struct SloTarget {
     pub limit: f64,
     /// `<=` rather than `<`.
     pub inclusive: bool,
+    pub scope: Scope,
+}
+
+/// The requests that a target applies to. The classes that have targets of their own are the first in a stage's list
+/// of classes, in the order of their targets.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Scope {
+    #[default]
+    All,
+    /// The class with this index and name.
+    Class(u16, Arc<str>),
+    /// All but this many classes.
+    Others(u16),
+}
+
+impl Slo {
+    /// `general` for the requests that are in none of `classes`, and their own targets for those. `None` without any.
+    pub fn with_classes<'a>(
+        general: Option<Self>,
+        classes: impl Iterator<Item = (&'a str, Self)>,
+    ) -> Option<Self> {
+        let within = |slo: Self, scope: Scope| {
+            slo.targets.into_iter().map(move |target| SloTarget { scope: scope.clone(), ..target })
+        };
+        let own: Vec<_> =
+            (0..).zip(classes).map(|(index, (name, slo))| (slo, Scope::Class(index, name.into()))).collect();
+        let rest = if own.is_empty() { Scope::All } else { Scope::Others(own.len() as u16) };
+        let all = general.map(|slo| (slo, rest)).into_iter().chain(own);
+        Some(Self { targets: all.flat_map(|(slo, scope)| within(slo, scope)).collect() })
+            .filter(|slo| !slo.targets.is_empty())
+    }
+
+    /// The targets that a run saved.
+    pub(crate) fn of_run(info: &RunInfo) -> Option<Self> {
+        let classes =
+            info.class_slos.iter().filter_map(|(name, text)| Some((name.as_str(), text.parse().ok()?)));
+        Self::with_classes(info.slo.as_deref().and_then(|text| text.parse().ok()), classes)
+    }
+}
+
+/// The index of each class that has targets of its own.
+pub(crate) fn class_indices(targets: &[SloTarget]) -> BTreeMap<Arc<str>, u16> {
+    let of_target = |target: &SloTarget| match &target.scope {
+        Scope::Class(index, name) => Some((Arc::clone(name), *index)),
+        Scope::All | Scope::Others(_) => None,
+    };
+    targets.iter().filter_map(of_target).collect()
 }
 
 impl SloTarget {
+    /// Whether it applies to the class with this index.
+    pub(crate) fn covers(&self, class: u16) -> bool {
+        match self.scope {
+            Scope::All => true,
+            Scope::Class(index, _) => class == index,
+            Scope::Others(count) => class >= count,
+        }
+    }
+
+    /// The name of the class whose own target it is.
+    pub(crate) fn class(&self) -> Option<&str> {
+        if let Scope::Class(_, name) = &self.scope { Some(name) } else { None }
+    }
+
     /// Whether `value` is within the limit.
     pub(crate) fn admits(&self, value: f64) -> bool {
         value < self.limit || (self.inclusive && value == self.limit)
@@ -81,7 +146,7 @@ impl FromStr for SloTarget {
                 .ok_or_else(|| format!("{text:?} needs a share such as <1%, <0.01 or <=0"))?,
             _ => return Err(format!("{figure} cannot be a target; limit a request's latency or error_rate")),
         };
-        Ok(Self { figure, limit, inclusive })
+        Ok(Self { figure, limit, inclusive, scope: Scope::All })
     }
 }
 
@@ -105,10 +170,11 @@ impl fmt::Display for SloTarget {
         let sign = if self.inclusive { "<=" } else { "<" };
         match self.figure {
             Figure::Latency(metric, statistic) => {
-                write!(f, "{}.{statistic}{sign}{}ms", metric.stem(), self.limit)
+                write!(f, "{}.{statistic}{sign}{}ms", metric.stem(), self.limit)?
             }
-            figure => write!(f, "{figure}{sign}{}%", round_off(self.limit * 100.0)),
+            figure => write!(f, "{figure}{sign}{}%", round_off(self.limit * 100.0))?,
         }
+        self.class().map_or(Ok(()), |class| write!(f, " for {class}"))
     }
 }
 

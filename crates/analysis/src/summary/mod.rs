@@ -5,6 +5,7 @@ mod parts;
 mod search;
 mod sessions;
 mod stage;
+mod tail;
 mod versus;
 
 use std::collections::BTreeMap;
@@ -13,10 +14,11 @@ pub use change::{Change, Verdict};
 pub use parts::*;
 use record::{Target, words};
 use schemars::JsonSchema;
-pub use search::{Capacity, CapacityUnit, Knee};
+pub use search::*;
 use serde::{Deserialize, Serialize};
 pub use sessions::*;
 pub use stage::StageSummary;
+pub use tail::*;
 pub use versus::*;
 
 use crate::Warning;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use record::{ArrivalProcess, Load, LoadUnit, StagePlan, TokenSource, words};
+use record::{ArrivalProcess, Load, LoadUnit, StagePlan, TokenSource, schedule_in_words, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,14 @@ pub struct LoadSummary {
     /// The length distributions as flags spell them; null where a file gives the lengths.
     pub input_tokens: Option<String>,
     pub output_tokens: Option<String>,
+    /// Its values of `--prefix-tokens` and `--batch-size`, where those are lists.
+    #[serde(default)]
+    pub prefix_tokens: Option<u32>,
+    #[serde(default)]
+    pub batch_size: Option<u32>,
+    /// As `--rate` spells it. `concurrency` or `rate` is then its peak.
+    #[serde(default)]
+    pub schedule: Option<String>,
     /// The load in a few words, such as `concurrency 8` or `2.5 req/s`. They are the same for either `unit`.
     pub label: String,
     /// What `concurrency` and `rate` count.
@@ -31,9 +39,23 @@ impl LoadSummary {
     /// The load as reports show it, which for sessions says that it counts them.
     pub fn in_words(&self) -> String {
         let Self { concurrency, rate, ramp_to, unit, .. } = *self;
+        if let Some(schedule) = &self.schedule {
+            return schedule_in_words(schedule, concurrency.is_some(), unit);
+        }
         let open_loop = rate.map(|rate| Load::Rate { rate, arrival: ArrivalProcess::Poisson, ramp_to });
         let load = concurrency.map(Load::Concurrency).or(open_loop).filter(|_| unit == LoadUnit::Sessions);
         load.map_or_else(|| self.label.clone(), |load| load.in_words(unit))
+    }
+
+    /// The sizes of its requests in a few words, such as `512 in 128 out`. Stages that share these form one curve.
+    pub fn sizes(&self) -> String {
+        let parts = [
+            self.input_tokens.as_ref().map(|tokens| format!("{tokens} in")),
+            self.output_tokens.as_ref().map(|tokens| format!("{tokens} out")),
+            self.prefix_tokens.map(|tokens| format!("{tokens} prefix")),
+            self.batch_size.map(|inputs| format!("batch of {inputs}")),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -43,7 +65,10 @@ impl From<&StagePlan> for LoadSummary {
             max_in_flight: plan.max_in_flight,
             input_tokens: plan.input_tokens.clone(),
             output_tokens: plan.output_tokens.clone(),
-            label: plan.load.to_string(),
+            prefix_tokens: plan.prefix_tokens,
+            batch_size: plan.batch_size,
+            schedule: plan.schedule.as_ref().map(ToString::to_string),
+            label: plan.load.in_words_with(plan.schedule.as_ref(), LoadUnit::Requests),
             ..Self::default()
         };
         match plan.load {
@@ -152,6 +177,31 @@ pub struct ClassSummary {
     pub figures: Figures,
 }
 
+/// One step of a schedule. Its latencies are those of the requests that came due in it, and its rates those of the work
+/// that was done in it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StepSummary {
+    /// Such as `5` or `5..40`, in the unit of the stage's load.
+    pub level: String,
+    /// From the stage's start.
+    pub from_s: f64,
+    pub to_s: f64,
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub slo: Option<SloSummary>,
+    /// Only for a step that ends a spike.
+    pub recovery: Option<Recovery>,
+}
+
+/// How long the server took to be as quick as before a spike.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Recovery {
+    /// From the end of the spike. Null if it had not recovered when the load rose again or ended.
+    pub after_s: Option<f64>,
+    /// The wait for a reply's start that counts as recovered.
+    pub limit_ms: f64,
+}
+
 /// How a stage did against `--slo`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SloSummary {
@@ -167,6 +217,9 @@ pub struct SloSummary {
 pub struct SloVerdict {
     /// As `--slo` spells it, such as `ttft.p99<500ms`.
     pub target: String,
+    /// The class whose own target it is. `target` then ends with `for` and that name.
+    #[serde(default)]
+    pub class: Option<String>,
     /// The figure that was judged, such as `ttft_from_due_ms.p99`.
     pub figure: String,
     /// `ms`, or `share` for a value from 0 to 1.
@@ -174,6 +227,9 @@ pub struct SloVerdict {
     pub limit: f64,
     /// Failed requests count as infinitely slow. Null where that makes it infinite, or where nothing was measured.
     pub value: Option<f64>,
+    /// The same figure without the failed requests; null where none failed.
+    #[serde(default)]
+    pub value_of_successes: Option<f64>,
     /// The 95% interval of `value`, where the stage can bound it.
     pub interval: Option<Interval>,
     /// The share of requests within the limit, from 0 to 1.
@@ -181,6 +237,22 @@ pub struct SloVerdict {
     /// The 95% interval of `within`.
     pub within_interval: Option<Interval>,
     pub met: bool,
+    /// Null if it was met.
+    #[serde(default)]
+    pub missed_by: Option<MissCause>,
+}
+
+words! {
+    /// Why a target was missed.
+    MissCause {
+        /// The requests that succeeded were too slow.
+        Latency = "latency",
+        /// Too many failed. Those that succeeded were in time.
+        Failures = "failures",
+        /// A search cancelled requests that were late already.
+        Unfinished = "unfinished",
+        NotMeasured = "not_measured",
+    }
 }
 
 /// What the stage cost, in the currency of the prices given.

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::parts::*;
+use super::search::TrialSummary;
 use super::sessions::*;
+use super::tail::{SlowRequest, Tail};
 use crate::server::ServerSummary;
 use crate::{Interval, Metric, Stat, Warning};
 
@@ -74,6 +76,12 @@ pub struct StageSummary {
     /// Null unless `--gpus` is given.
     #[serde(default)]
     pub output_tokens_per_s_per_gpu: Option<f64>,
+    /// The median, over requests, of the prompt tokens that were not cached over TTFT. A wait in a queue lowers it.
+    #[serde(default)]
+    pub prefill_tokens_per_s: Option<f64>,
+    /// The speed of one reply once it has begun: 1000 over the median TPOT.
+    #[serde(default)]
+    pub decode_tokens_per_s: Option<f64>,
     /// The documents of successful rerank requests, a second.
     pub documents_per_s: Option<f64>,
     /// Requests a second that succeeded within every limit of the SLO; null without one.
@@ -147,7 +155,19 @@ pub struct StageSummary {
     pub by_turn_range: Vec<TurnRangeSummary>,
     /// Empty unless the workload is a mix of classes.
     pub by_class: Vec<ClassSummary>,
+    /// Empty unless the load is a schedule.
+    #[serde(default)]
+    pub steps: Vec<StepSummary>,
+    /// Up to ten successful requests, the slowest first by the figure of `tail`.
+    #[serde(default)]
+    pub slowest: Vec<SlowRequest>,
+    /// Null where no request succeeded.
+    #[serde(default)]
+    pub tail: Option<Tail>,
     pub slo: Option<SloSummary>,
+    /// Only in a capacity search.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<TrialSummary>,
     pub cost: Option<Cost>,
     pub client: ClientSummary,
     /// What the server says of its own work; null where it says nothing.

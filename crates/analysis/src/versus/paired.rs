@@ -39,7 +39,7 @@ impl<'a> Paired<'a> {
         Self {
             sides: [base, new],
             prices: [base, new].map(|side| side.arm(info).map(|arm| arm.prices).unwrap_or_default()),
-            slo: info.slo.as_deref().and_then(|text| text.parse().ok()),
+            slo: Slo::of_run(info),
             rounds: rounds.filter_map(EitherOrBoth::both).map(<[_; 2]>::from).collect(),
         }
     }
@@ -129,7 +129,10 @@ impl<'a> Paired<'a> {
                 per_second(Some(good.count() as u64), seconds)
             }
             Figure::Cost => {
-                let work = Work { requests: requests.ok, input_tokens, output_tokens, seconds };
+                let cached = stage.log.rows_of(block).filter_map(|row| row.value(Metric::CachedTokens));
+                let cached_tokens = cached.sum::<f64>() as u64;
+                let work =
+                    Work { requests: requests.ok, input_tokens, cached_tokens, output_tokens, seconds };
                 work.cost(self.prices[side])?.per_million_tokens
             }
             Figure::Latency(..) | Figure::SessionTime(_) | Figure::ErrorRate => None,

@@ -6,7 +6,7 @@ use super::judge::Rules;
 use super::stage::ArmStage;
 use super::stopping::Look;
 use crate::summary::{Change, Ranking, RankingOutcome, Verdict};
-use crate::{Figure, Metric, Statistic};
+use crate::{Figure, Metric, Slo, Statistic};
 
 const WAIT: Figure = Figure::Latency(Metric::E2e, Statistic::Mean);
 
@@ -25,7 +25,7 @@ pub(super) fn rank(groups: &[Group], rules: &Rules) -> Ranking {
     if measured().unique_by(|(_, stage)| stage.name()).count() < 2 {
         return Ranking::default();
     }
-    if rules.info.slo.is_some() {
+    if Slo::of_run(rules.info).is_some() {
         let meets_targets = |(_, stage): &Entrant| stage.summary.slo.as_ref().is_some_and(|slo| slo.met);
         return within_targets(measured().filter(meets_targets).collect(), groups, rules);
     }

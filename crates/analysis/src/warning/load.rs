@@ -14,6 +14,8 @@ const TREND_PARTS: usize = 8;
 const MIN_TREND_REQUESTS: usize = TREND_PARTS * 5;
 /// Refusals are only a note up to one request in this many.
 const REFUSED_ONE_IN: u64 = 100;
+/// Waits for a quota are only a note up to this share of a request's time.
+const MAX_QUOTA_WAIT_SHARE: f64 = 0.1;
 /// Sending may take this many times as long as the schedule, plus `SCHEDULE_SLACK_S`.
 const MAX_SCHEDULE_FACTOR: f64 = 1.1;
 const SCHEDULE_SLACK_S: f64 = 0.25;
@@ -94,6 +96,22 @@ pub(super) fn rate_limited(Evidence { stage, accumulator, .. }: &Evidence) -> Op
     Some(warning.note_unless(count * REFUSED_ONE_IN > stage.requests.planned))
 }
 
+pub(super) fn quota_paced(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
+    let (held, all) =
+        (Some(accumulator.tally.held_by_quota).filter(|&held| held > 0)?, stage.requests.planned);
+    let mean_ms = accumulator.tally.quota_wait_ms / all as f64;
+    let warning = Warning::new(
+        WarningCode::QuotaPaced,
+        format!(
+            "To stay within the quota, {held} of {all} requests came due later than planned, by {} on average. No \
+             latency holds that wait.",
+            ms(accumulator.tally.quota_wait_ms / held as f64)
+        ),
+        "The load was lighter than planned, and the throughput is that of the quota. Lower the load to match.",
+    );
+    Some(warning.note_unless(stage.e2e_ms.is_none_or(|e2e| mean_ms > MAX_QUOTA_WAIT_SHARE * e2e.mean)))
+}
+
 pub(super) fn rate_not_reached(evidence: &Evidence) -> Option<Warning> {
     if evidence.stage.load.concurrency.is_some() {
         return None;
@@ -149,8 +167,9 @@ fn replies_fell_behind(evidence: &Evidence) -> Option<Warning> {
 }
 
 pub(super) fn not_steady(evidence: &Evidence) -> Option<Warning> {
-    // A ramp and a trace change their load on purpose.
-    if matches!(evidence.record.plan.load, Load::Replay | Load::Rate { ramp_to: Some(_), .. }) {
+    // A ramp, a schedule and a trace change their load on purpose.
+    let plan = &evidence.record.plan;
+    if plan.schedule.is_some() || matches!(plan.load, Load::Replay | Load::Rate { ramp_to: Some(_), .. }) {
         return None;
     }
     // A growing queue has its own warning.
@@ -166,9 +185,12 @@ pub(super) fn not_steady(evidence: &Evidence) -> Option<Warning> {
 
 fn drift(evidence: &Evidence) -> Option<Warning> {
     // The opening requests of a closed loop queue behind one another.
-    let opening = evidence.stage.load.concurrency.unwrap_or(0) as usize;
+    let (rows, record) = (&evidence.accumulator.rows, evidence.record);
+    let ramped_up = record.started + record.plan.ramp_up.unwrap_or_default();
+    let opening = rows.iter().take_while(|row| row.due < ramped_up).count()
+        + evidence.stage.load.concurrency.unwrap_or(0) as usize;
     [first_wait(evidence), Metric::Tpot].into_iter().find_map(|metric| {
-        let Trend { from_ms, to_ms, .. } = Trend::of(&evidence.accumulator.rows, opening, metric)?;
+        let Trend { from_ms, to_ms, .. } = Trend::of(rows, opening, metric)?;
         (from_ms.max(to_ms) > from_ms.min(to_ms) * MAX_DRIFT_FACTOR + DRIFT_SLACK_MS).then(|| {
             let (label, from, to) = (metric.label(), ms(from_ms), ms(to_ms));
             Warning::new(

@@ -4,6 +4,7 @@ mod blocks;
 mod client;
 mod evidence;
 mod load;
+mod opening;
 mod replies;
 mod sessions;
 mod tokens;
@@ -24,6 +25,8 @@ const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     tokens::prompt_truncated,
     sessions::shortened_requests,
     load::rate_limited,
+    load::quota_paced,
+    opening::opening_burst,
     load::rate_not_reached,
     load::stopped_early,
     sessions::too_few_sessions,

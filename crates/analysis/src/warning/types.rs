@@ -48,6 +48,8 @@ words! {
         ShorterReplies = "shorter_replies",
         RepeatingReplies = "repeating_replies",
         RepliesDiffer = "replies_differ",
+        OpeningBurst = "opening_burst",
+        QuotaPaced = "quota_paced",
     }
 }
 

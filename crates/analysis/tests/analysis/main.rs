@@ -13,6 +13,7 @@ mod robustness;
 mod schema;
 mod sessions;
 mod support;
+mod tail;
 mod targets;
 mod versus;
 mod warnings;

@@ -182,8 +182,11 @@ fn cost_is_time_and_tokens_at_their_prices() {
     near(hourly.total, 3.0);
     near(hourly.per_million_output_tokens, 3.0 / 210e-6);
     near(hourly.per_thousand_requests, 300.0);
-    let metered =
-        Prices { per_hour: None, per_million_input_tokens: Some(2.0), per_million_output_tokens: Some(10.0) };
+    let metered = Prices {
+        per_million_input_tokens: Some(2.0),
+        per_million_output_tokens: Some(10.0),
+        ..Prices::default()
+    };
     near(priced(metered).unwrap().total, 0.002 + 0.0021);
 }
 

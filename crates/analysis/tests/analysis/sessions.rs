@@ -351,7 +351,11 @@ fn compare_shows_and_gates_the_time_of_a_session() {
 }
 
 fn search(run: TestRun, by: By) -> Summary {
-    let settings = (Some(Search::Capacity { by, demand: None }), Some("ttft.p99<500ms".into()), Some(4));
+    let settings = (
+        Some(Search::Capacity { by, demand: None, demand_in_requests: false, session_steps: None }),
+        Some("ttft.p99<500ms".into()),
+        Some(4),
+    );
     run.set(|info| (info.search, info.slo, info.gpus) = settings).analyse().summary
 }
 

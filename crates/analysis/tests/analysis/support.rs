@@ -106,6 +106,10 @@ impl TestRun {
             output_tokens: Some("21".into()),
             repeat: 0,
             arm: None,
+            schedule: None,
+            ramp_up: None,
+            prefix_tokens: None,
+            batch_size: None,
         };
         let mut record = StageRecord { plan, started: Nanos::ZERO, end: None, error: None };
         self.entries.push(Entry::Stage(record.clone()));

@@ -106,7 +106,12 @@ fn a_search_is_judged_by_its_answer_and_not_by_each_trial() {
     let run = one_in_ten_fails().set(|info| info.slo = Some("ttft.p99<1s".into()));
     assert_eq!(gates(run.clone()), [Gate::Slo]);
     assert_eq!(
-        gates(run.set(|info| info.search = Some(Search::Capacity { by: By::Rate, demand: None }))),
+        gates(run.set(|info| info.search = Some(Search::Capacity {
+            by: By::Rate,
+            demand: None,
+            demand_in_requests: false,
+            session_steps: None
+        }))),
         [Gate::Capacity]
     );
 }

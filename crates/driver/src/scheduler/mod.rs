@@ -4,15 +4,16 @@
 mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use record::{Nanos, RequestRecord};
 
-use crate::backoff::Backoff;
-use crate::config::{Pace, Timeouts};
+use crate::config::{Pace, StageConfig, StreamPlan, Timeouts};
 use crate::feed::Feed;
-use crate::prepared::{FollowUp, PreparedRequest, PreparedSession};
+use crate::prepared::{FollowUp, PreparedRequest, PreparedSession, Stream};
+use crate::quota::Quota;
 use crate::slots::{Claim, MAX_WAITING_BYTES, Slots};
 
 /// How soon to look again when the feeder has fallen behind.
@@ -21,7 +22,8 @@ const FEED_POLL_INTERVAL: Nanos = Nanos(500_000);
 /// What the schedulers of all of a stage's workers share.
 pub(crate) struct Schedule {
     pace: Pace,
-    stream_delays: Vec<Nanos>,
+    streams: StreamPlan,
+    quota: Option<Arc<Quota>>,
     duration: Option<Nanos>,
     timeouts: Timeouts,
     pub workers: usize,
@@ -32,29 +34,24 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    /// It uses no more than `max_workers`, and no worker that could never have a request.
-    pub fn new(pace: Pace, duration: Option<Nanos>, timeouts: Timeouts, max_workers: usize) -> Self {
-        let (max_requests, slots) = match pace {
+    /// It uses no worker that could never have a request. Under a quota it uses one, which keeps requests in order.
+    pub fn new(stage: &StageConfig) -> Self {
+        let (max_requests, slots) = match stage.pace {
             Pace::Closed { streams } => (streams, None),
             Pace::Open { max_in_flight } => (max_in_flight.unwrap_or(usize::MAX), max_in_flight),
         };
-        let workers = max_workers.min(max_requests).max(1);
-        let (feed, slots) = (Feed::new(pace, workers), Slots::new(slots, MAX_WAITING_BYTES));
+        let workers = if stage.quota.is_some() { 1 } else { stage.workers.min(max_requests).max(1) };
         Self {
-            pace,
-            duration,
-            timeouts,
+            pace: stage.pace,
+            streams: stage.streams.clone(),
+            quota: stage.quota.clone(),
+            duration: stage.duration,
+            timeouts: stage.timeouts,
             workers,
-            feed,
-            slots,
+            feed: Feed::new(stage.pace, workers),
+            slots: Slots::new(slots, MAX_WAITING_BYTES),
             last_due: AtomicI64::default(),
-            stream_delays: Vec::new(),
         }
-    }
-
-    /// See [`StageConfig::stream_delays`](crate::StageConfig::stream_delays).
-    pub fn with_stream_delays(self, delays: &[Nanos]) -> Self {
-        Self { stream_delays: delays.to_vec(), ..self }
     }
 
     /// One worker's part of `total`.
@@ -77,11 +74,11 @@ pub(crate) enum Action {
 }
 
 /// A stream of a closed loop that has no session.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct FreeStream {
     /// When it may start the next; `None` before its first, unless that is delayed.
     from: Option<Nanos>,
-    backoff: Backoff,
+    stream: Stream,
 }
 
 /// One worker's part of the schedule.
@@ -103,15 +100,15 @@ pub(crate) struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     pub fn new(schedule: &'a Schedule, worker: usize) -> Self {
-        let streams =
-            if let Pace::Closed { streams } = schedule.pace { schedule.share(streams, worker) } else { 0 };
+        let streams = if let Pace::Closed { streams } = schedule.pace { streams as u32 } else { 0 };
+        let free = |index| FreeStream { from: None, stream: Stream { index, ..Stream::default() } };
         Self {
             schedule,
             worker,
             start: Nanos::MAX,
             cutoff: Nanos::MAX,
             is_draining: false,
-            free_streams: vec![FreeStream::default(); streams].into(),
+            free_streams: (worker as u32..streams).step_by(schedule.workers).map(free).collect(),
             pausing: BTreeMap::new(),
             claimed: VecDeque::new(),
             in_flight: 0,
@@ -122,10 +119,12 @@ impl<'a> Scheduler<'a> {
     pub fn start_at(&mut self, start: Nanos) {
         self.start = start;
         self.cutoff = self.schedule.duration.map_or(Nanos::MAX, |duration| start + duration);
-        let delays = self.schedule.stream_delays.iter().skip(self.worker).step_by(self.schedule.workers);
-        for (stream, &delay) in self.free_streams.iter_mut().rev().zip(delays.rev()) {
-            stream.from = (delay > Nanos::ZERO).then(|| start + delay);
-        }
+        self.free_streams.retain_mut(|free| {
+            let delay = self.schedule.streams.next_start(free.stream.index, Nanos::ZERO);
+            free.from = delay.filter(|&delay| delay > Nanos::ZERO).map(|delay| start + delay);
+            delay.is_some()
+        });
+        self.free_streams.make_contiguous().sort_by_key(|free| free.from);
     }
 
     /// Lets nothing more come due. Requests that already wait for a slot are still sent.
@@ -164,7 +163,7 @@ impl<'a> Scheduler<'a> {
     pub fn finish(
         &mut self,
         record: &RequestRecord,
-        mut backoff: Backoff,
+        mut stream: Stream,
         retry_after: Option<Nanos>,
         follow_up: FollowUp,
         now: Nanos,
@@ -176,10 +175,13 @@ impl<'a> Scheduler<'a> {
         }
         follow_up.requests.into_iter().for_each(|request| self.pause(request));
         if follow_up.session_is_over && matches!(self.schedule.pace, Pace::Closed { .. }) {
-            let wait = backoff.after(&record.outcome, retry_after, record.plan.index);
-            let from = Some(record.ended + wait.min(self.schedule.timeouts.request));
-            let position = self.free_streams.partition_point(|stream| stream.from <= from);
-            self.free_streams.insert(position, FreeStream { from, backoff });
+            let wait = stream.backoff.after(&record.outcome, retry_after, record.plan.index);
+            let earliest = record.ended + wait.min(self.schedule.timeouts.request) - self.start;
+            if let Some(next) = self.schedule.streams.next_start(stream.index, earliest) {
+                let from = Some(self.start + next);
+                let position = self.free_streams.partition_point(|free| free.from <= from);
+                self.free_streams.insert(position, FreeStream { from, stream });
+            }
         }
     }
 
@@ -214,9 +216,13 @@ impl<'a> Scheduler<'a> {
             return Some(Action::Idle);
         }
         let next_step = self.pausing.keys().next().map(|&(due, _)| due).filter(|&due| due < self.cutoff);
+        let free_at = self.schedule.quota.as_ref().map_or(Nanos::ZERO, |quota| quota.free_at());
+        if free_at > now && (next_step.is_some() || !self.schedule.feed.is_exhausted()) {
+            return Some(if free_at < self.cutoff { Action::WaitUntil(free_at) } else { Action::Idle });
+        }
         if next_step.is_some_and(|due| due <= now) {
             let (_, request) = self.pausing.pop_first()?;
-            self.come_due(request);
+            self.come_due(request, now);
             return None;
         }
         let started = match self.schedule.pace {
@@ -236,10 +242,12 @@ impl<'a> Scheduler<'a> {
         if now >= self.cutoff || feed.is_exhausted() {
             return SessionStart::Never;
         }
-        let Some(&FreeStream { from, backoff }) = self.free_streams.front() else {
+        let Some(&FreeStream { from, stream }) = self.free_streams.front() else {
             return SessionStart::NotBefore(self.cutoff);
         };
-        let due = from.unwrap_or(now.max(self.start));
+        // Under a quota, the wait for a stream's first turn is counted like any other.
+        let due =
+            from.unwrap_or(if self.schedule.quota.is_some() { self.start } else { now.max(self.start) });
         if due > now {
             return SessionStart::NotBefore(due);
         }
@@ -247,7 +255,7 @@ impl<'a> Scheduler<'a> {
             return SessionStart::NotBefore(now + FEED_POLL_INTERVAL);
         };
         self.free_streams.pop_front();
-        self.start_session(session, due, backoff)
+        self.start_session(session, due, stream, now)
     }
 
     fn start_on_time(&mut self, now: Nanos) -> SessionStart {
@@ -256,7 +264,7 @@ impl<'a> Scheduler<'a> {
         let is_finished = feed.is_finished();
         if let Some(session) = feed.take(self.worker, now.min(self.cutoff) - self.start) {
             let due = self.start + session.due;
-            return self.start_session(session, due, Backoff::default());
+            return self.start_session(session, due, Stream::default(), now);
         }
         match feed.next_due(self.worker).map(|due| self.start + due) {
             Some(due) if due <= self.cutoff => SessionStart::NotBefore(due),
@@ -265,10 +273,18 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn start_session(&mut self, session: PreparedSession, start: Nanos, backoff: Backoff) -> SessionStart {
-        for request in session.requests {
-            let request = PreparedRequest { due: start + request.due, backoff, ..request };
-            if request.due > start { self.pause(request) } else { self.come_due(request) }
+    fn start_session(
+        &mut self,
+        session: PreparedSession,
+        start: Nanos,
+        stream: Stream,
+        now: Nanos,
+    ) -> SessionStart {
+        for (position, request) in session.requests.into_iter().enumerate() {
+            let request = PreparedRequest { due: start + request.due, stream, ..request };
+            // A quota lets one request through at a time.
+            let waits = request.due > start || (position > 0 && self.schedule.quota.is_some());
+            if waits { self.pause(request) } else { self.come_due(request, now) }
         }
         SessionStart::Started
     }
@@ -277,7 +293,12 @@ impl<'a> Scheduler<'a> {
         self.pausing.insert((request.due, request.plan.index), request);
     }
 
-    fn come_due(&mut self, request: PreparedRequest) {
+    fn come_due(&mut self, mut request: PreparedRequest, now: Nanos) {
+        if let Some(quota) = &self.schedule.quota {
+            request.plan.quota_wait = (quota.free_at() - request.due).max(Nanos::ZERO);
+            request.due = request.due + request.plan.quota_wait;
+            quota.spend(request.quota_tokens, now);
+        }
         self.schedule.last_due.fetch_max(request.due.0, SeqCst);
         self.claimed.extend(self.schedule.slots.claim(request));
     }

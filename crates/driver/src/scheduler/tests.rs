@@ -1,11 +1,10 @@
 //! The scheduler against a fake clock and a fake server, with exact times in milliseconds.
 
 use protocol::Reply;
-use record::{ErrorKind, Failure, Outcome};
+use record::{ErrorKind, Failure, LoadSchedule, LoadStep, Outcome, Shard};
 use session::{Graph, Payload, Session, Step};
 
 use super::*;
-use crate::config::StageConfig;
 use crate::config::tests::stage_config;
 
 /// The stage's start. Due times and expected times count from it.
@@ -28,8 +27,7 @@ fn singles(due_ms: &[i64]) -> Vec<(i64, Graph)> {
 }
 
 fn schedule(stage: &StageConfig, sessions: Vec<(i64, Graph)>) -> Schedule {
-    let schedule = Schedule::new(stage.pace, stage.duration, stage.timeouts, stage.workers)
-        .with_stream_delays(&stage.stream_delays);
+    let schedule = Schedule::new(stage);
     let mut first_index = 0;
     schedule.feed.fill(sessions.into_iter().filter_map(|(due, steps)| {
         let single = Session::single(first_index, step(0));
@@ -124,7 +122,7 @@ impl<'a> FakeWorker<'a> {
         let record =
             RequestRecord { ended: self.now, ..RequestRecord::new(request.plan, request.due, outcome) };
         let retry_after = answer.retry_after_ms.map(Nanos::from_millis);
-        self.scheduler.finish(&record, request.backoff, retry_after, follow_up, self.now);
+        self.scheduler.finish(&record, request.stream, retry_after, follow_up, self.now);
     }
 }
 
@@ -311,7 +309,33 @@ fn connections_are_wanted_for_what_is_due_soon() {
 
 #[test]
 fn a_delayed_stream_starts_late_and_then_keeps_its_pace() {
-    let stage = StageConfig { stream_delays: [0, 30].map(Nanos::from_millis).into(), ..closed(2) };
+    let stage =
+        StageConfig { streams: StreamPlan::Delayed([0, 30].map(Nanos::from_millis).into()), ..closed(2) };
     let sent = sent(&stage, singles(&[0; 4]), |_| ok(100));
     assert_eq!(sent, [(0, 0, 0), (1, 30, 30), (2, 100, 100), (3, 130, 130)]);
+}
+
+#[test]
+fn a_schedule_adds_streams_at_once_and_retires_them_as_their_requests_end() {
+    let level =
+        |(streams, ms): (f64, i64)| LoadStep { from: streams, to: streams, duration: Nanos::from_millis(ms) };
+    let schedule = LoadSchedule { steps: [(1.0, 150), (3.0, 110), (0.0, 140), (1.0, 150)].map(level).into() };
+    let streams = StreamPlan::Scheduled(schedule, Shard::WHOLE);
+    let stage = StageConfig { streams, ..stage(Pace::Closed { streams: 3 }, Some(550)) };
+    let times: Vec<_> = sent(&stage, singles(&[0; 20]), |_| ok(100)).iter().map(|sent| sent.2).collect();
+    assert_eq!(times, [0, 100, 150, 150, 200, 250, 250, 400, 500]);
+}
+
+#[test]
+fn a_quota_spaces_requests_by_whichever_limit_is_nearer() {
+    let times = |stage: StageConfig, requests, tokens| {
+        let stage = StageConfig { quota: Quota::new(requests, tokens).map(Arc::new), ..stage };
+        let large = || Step { input_tokens: Some(900), output_tokens: Some(100), ..step(0) };
+        let sessions = (0..3).map(|_| (0, Graph::chain([large()]))).collect();
+        sent(&stage, sessions, |_| ok(10)).iter().map(|sent| (sent.1, sent.2)).collect::<Vec<_>>()
+    };
+    assert_eq!(times(closed(3), Some(600.0), Some(1e9)), [(0, 0), (102, 102), (204, 204)]);
+    // Two whole requests fit into a minute.
+    assert_eq!(times(open(None), Some(600.0), Some(2500.0)), [(0, 0), (30_600, 30_600), (61_200, 61_200)]);
+    assert_eq!(times(stage(Pace::Closed { streams: 3 }, Some(150)), Some(600.0), None).len(), 2);
 }

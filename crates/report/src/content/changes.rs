@@ -3,7 +3,7 @@
 use analysis::compare::{Change, Verdict};
 
 use crate::document::{Block, Column, Span, TableBuilder, Tone};
-use crate::numbers::{money, ms, number, percent, range};
+use crate::numbers::{money, ms, number, percent, range, signed_percent};
 
 /// `value` in the unit of `change`.
 fn value(change: &Change, value: f64) -> String {
@@ -20,13 +20,7 @@ fn signed(change: &Change, by: f64) -> String {
     if change.difference.is_some() {
         return format!("{}{} {}", if by > 0.0 { "+" } else { "" }, number(by), change.unit);
     }
-    let unit = if change.unit == "share" { " pt" } else { "%" };
-    match by * 100.0 {
-        by if by.is_infinite() => format!("{}∞", if by < 0.0 { "-" } else { "+" }),
-        by if by.abs() < 0.05 => format!("0.0{unit}"),
-        by if by.abs() < 100.0 => format!("{by:+.1}{unit}"),
-        by => format!("{by:+.0}{unit}"),
-    }
+    if change.unit == "share" { signed_percent(by).replace('%', " pt") } else { signed_percent(by) }
 }
 
 /// How large the change is, with its sign.

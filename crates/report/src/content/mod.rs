@@ -1,7 +1,10 @@
 //! What each report says, in the same words for the terminal, Markdown and HTML.
 
+mod answer;
+mod capacity;
 mod changes;
 mod compare;
+pub mod depth;
 mod distinct;
 mod overview;
 mod parts;
@@ -10,23 +13,28 @@ mod restated;
 mod run_view;
 mod server;
 mod sessions;
+mod slowest;
 mod stage;
 mod stages;
+mod steps;
+pub mod targets;
 mod verdicts;
 mod versus;
 
+pub use answer::{of_overlay as overlay_answer, of_run as answer};
+pub use capacity::{evidence, load_unit};
 pub use compare::comparison;
 use distinct::distinct;
-pub use overview::overview;
+pub use overview::{legend, overview};
 pub use restated::restatement;
 pub use run_view::server_name;
-pub use server::diagnosis;
+pub use server::{diagnosis, mean_phases};
 pub use sessions::pause_label;
 use stage::percentiles;
 pub use stage::{Tile, tiles};
-pub use stages::{LabelledStage, label_stages};
-pub use verdicts::{errors, result, sessions_carried, warnings};
-pub use versus::{arm_comparisons, best_arm};
+pub use stages::{LabelledStage, label_stages, level};
+pub use verdicts::{errors, result, warnings};
+pub use versus::arm_comparisons;
 
 use crate::RunView;
 use crate::document::{Block, Tone, section};
@@ -40,8 +48,11 @@ pub fn run(run: RunView) -> Vec<Block> {
     let mut blocks = vec![Block::heading(run.title())];
     blocks.extend((!run.summary.workload.is_empty()).then(|| Block::aside(run.workload())));
     blocks.extend(run.simulated().then(|| Block::text(Tone::Warn.of(SIMULATED))));
-    blocks.extend(sessions_carried(run.summary));
-    blocks.extend(best_arm(run.summary));
+    blocks.extend(
+        answer(run.summary, &stages)
+            .into_iter()
+            .filter(|_| run.summary.versus.is_some() || !run.is_small_prompt_run()),
+    );
     match stages.as_slice() {
         [] => blocks.push(Block::text("No stage ran.")),
         _ if run.is_small_prompt_run() => blocks.extend(prompt::tables(&stages)),
@@ -52,10 +63,14 @@ pub fn run(run: RunView) -> Vec<Block> {
         }
         _ => {
             blocks.push(Block::Table(overview(&stages)));
+            blocks.extend(legend(&stages));
+            blocks.extend(evidence(run.summary));
+            blocks.extend(depth::table(&stages));
             blocks.extend(sessions::overview(&stages));
             blocks.extend(parts::thinking(&stages));
         }
     }
+    blocks.extend(steps::tables(&stages));
     blocks.extend(arm_comparisons(run.summary));
     if !run.is_small_prompt_run() {
         blocks.extend(server::time_table(&stages));
@@ -67,7 +82,8 @@ pub fn run(run: RunView) -> Vec<Block> {
     blocks.extend(sessions::findings(&stages));
     blocks.extend(parts::model_loading(&stages));
     blocks.extend(section("Diagnosis", server::diagnosis(&stages)));
-    blocks.extend(verdicts::targets(&stages));
+    blocks.extend(slowest::of_worst_stage(&stages));
+    blocks.extend(targets::targets(&stages));
     blocks.extend(errors(&stages));
     blocks.extend(section("Result", result(run.summary)));
     blocks
@@ -93,6 +109,16 @@ pub fn stage_sessions(stage: &LabelledStage) -> Vec<Block> {
     [totals.collect(), sessions::longest_path(only), sessions::cache_by_pause(only)].concat()
 }
 
+/// A stage's schedule, step by step.
+pub fn stage_steps(stage: &LabelledStage) -> Vec<Block> {
+    steps::tables(std::slice::from_ref(stage))
+}
+
+/// All of a stage's slowest requests.
+pub fn stage_slowest(stage: &LabelledStage) -> Vec<Block> {
+    slowest::blocks(stage.stage, usize::MAX)
+}
+
 /// The tables that the HTML report shows below a stage's charts.
 pub fn stage_tables(stage: &LabelledStage) -> Vec<Block> {
     let only = std::slice::from_ref(stage);
@@ -101,7 +127,7 @@ pub fn stage_tables(stage: &LabelledStage) -> Vec<Block> {
     blocks.extend(section("Each request", prompt::requests(stage)));
     blocks.extend(server::detailed_tables(stage.stage));
     blocks.extend(section("Cache, energy and cost", parts::optional_figures(only)));
-    blocks.extend([parts::by_turn_and_class(only), verdicts::targets(only)].concat());
+    blocks.extend([parts::by_turn_and_class(only), targets::targets(only)].concat());
     blocks
 }
 
@@ -113,7 +139,9 @@ pub fn overlay(runs: &[RunView]) -> Vec<Block> {
     let stages = label_stages(runs);
     let mut blocks = vec![Block::heading(plural(runs.len() as u64, "run"))];
     blocks.extend(mixed_workloads(runs).map(|note| Block::text(Tone::Warn.of(note))));
+    blocks.extend(overlay_answer(&stages));
     blocks.push(Block::Table(overview(&stages)));
+    blocks.extend(legend(&stages));
     blocks.extend(sessions::overview(&stages));
     blocks.extend(errors(&stages));
     blocks

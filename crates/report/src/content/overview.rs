@@ -1,10 +1,12 @@
 //! The table that has a row of figures for each stage.
 
-use analysis::{Metric, Stat};
+use analysis::{Metric, StageSummary, Stat};
 
+use super::depth;
 use super::stages::{LabelledStage, label_columns};
-use crate::document::{Column, Table, Tone};
-use crate::numbers::{count, ms, number, percent};
+use super::targets::{target_columns, verdict};
+use crate::document::{Block, Column, Table, Tone};
+use crate::numbers::{count, money, ms, number, percent, signed_percent};
 
 /// A row for each stage, in the order given.
 pub fn overview(stages: &[LabelledStage]) -> Table {
@@ -20,10 +22,18 @@ pub fn overview(stages: &[LabelledStage]) -> Table {
         0 => any_failed.then(|| "0".into()),
         failed => Some(Tone::Bad.of(count(failed))),
     };
-    let verdict =
-        |labelled: &LabelledStage| labelled.stage.slo.as_ref().map(|slo| super::verdicts::met(slo.met));
     let good = |labelled: &LabelledStage| labelled.stage.slo.as_ref()?.good_share.map(percent);
-    label_columns(stages)
+    // With a list of prompt lengths, the speeds against depth are the figures to read.
+    let throughput_tone = if depth::varies(stages) { Tone::Plain } else { Tone::Strong };
+    let has_targets = stages.iter().any(|labelled| labelled.stage.slo.is_some());
+    let is_overlay = stages.iter().any(|labelled| labelled.run_index > 0);
+    let change = |value: fn(&StageSummary) -> Option<f64>| {
+        move |labelled: &LabelledStage| {
+            let base = value(same_in_first_run(labelled, stages)?).filter(|&base| base > 0.0)?;
+            Some(signed_percent(value(labelled.stage)? / base - 1.0))
+        }
+    };
+    let table = label_columns(stages)
         .or_instead(LabelledStage::failure)
         .column(Column::figure("Requests", "ok").drop_order(4), |labelled| {
             Some(count(labelled.stage.requests.ok))
@@ -40,18 +50,57 @@ pub fn overview(stages: &[LabelledStage]) -> Table {
             stage.input_tokens_per_s.filter(|_| stage.output_tokens_per_s.is_none()).map(number)
         })
         .column(Column::figure("Output", "tokens/s"), |labelled| {
-            labelled.stage.output_tokens_per_s.map(|rate| Tone::Strong.of(number(rate)))
+            labelled.stage.output_tokens_per_s.map(|rate| throughput_tone.of(number(rate)))
         })
+        .column(Column::figure("Output", "change"), change(|stage| stage.output_tokens_per_s))
         .column(Column::figure("Output", "per GPU"), |labelled| {
             labelled.stage.output_tokens_per_s_per_gpu.map(number)
         })
         .column(Column::figure("First token", "p50"), latency(Metric::Ttft, p50))
-        .column(Column::figure("First token", "p99").drop_order(1), latency(Metric::Ttft, p99))
+        .column(
+            Column::figure("First token", "change").drop_order(3),
+            change(|stage| Some(stage.ttft_ms?.p50)),
+        )
+        .column(
+            Column::figure("First token", "p99").drop_order(if has_targets { 8 } else { 1 }),
+            latency(Metric::Ttft, p99),
+        )
         .column(Column::figure("Per token", "p50"), latency(Metric::Tpot, p50))
         .column(Column::figure("Per token", "p99").drop_order(5), latency(Metric::Tpot, p99))
         .column(Column::figure("End to end", "p50").drop_order(3 * droppable), latency(Metric::E2e, p50))
         .column(Column::figure("End to end", "p99").drop_order(7 * droppable), latency(Metric::E2e, p99))
-        .column(Column::figure("Targets", "within").drop_order(6), good)
-        .column(Column::figure("Targets", "verdict"), verdict)
+        .column(Column::figure("Cost of", "1M tokens").drop_order(1), |labelled| {
+            labelled.stage.cost?.per_million_tokens.filter(|_| is_overlay).map(money)
+        });
+    target_columns(table, stages, |labelled| labelled.stage.slo.as_ref())
+        .column(Column::figure("Requests", "in time").drop_order(6), good)
+        .column(Column::label("Verdict"), |labelled| verdict(labelled.stage))
         .finish()
+}
+
+/// In an overlay, the first run's stage under the same load and sizes. Of several, it is the one of the same model.
+fn same_in_first_run<'a>(labelled: &LabelledStage, stages: &[LabelledStage<'a>]) -> Option<&'a StageSummary> {
+    let own = Some(labelled.stage).filter(|stage| labelled.run_index > 0 && stage.trial.is_none())?;
+    let is_same = |stage: &&StageSummary| {
+        (&stage.load.label, stage.load.sizes(), stage.repeat)
+            == (&own.load.label, own.load.sizes(), own.repeat)
+    };
+    let same: Vec<_> =
+        stages.iter().filter(|it| it.run_index == 0).map(|it| it.stage).filter(is_same).collect();
+    same.iter().find(|stage| same.len() == 1 || (&stage.model, &stage.arm) == (&own.model, &own.arm)).copied()
+}
+
+/// What the table's marks and changes mean, where it has any.
+pub fn legend(stages: &[LabelledStage]) -> Vec<Block> {
+    let has = |test: &dyn Fn(&LabelledStage) -> bool| stages.iter().any(test);
+    let lines = [
+        has(&|it| same_in_first_run(it, stages).is_some()).then_some(
+            "A change is against the first run at the same load. `compare` says whether it is beyond noise.",
+        ),
+        has(&|it| it.stage.trial.is_some_and(|trial| trial.outweighed))
+            .then_some("‡ Other trials outweigh this one. A short trial can pass or miss by chance."),
+        has(&|it| it.stage.opening_requests > 0 && it.stage.arm.is_none())
+            .then_some("Latencies leave out each stream's first request, as those all come at once."),
+    ];
+    lines.into_iter().flatten().map(Block::aside).collect()
 }

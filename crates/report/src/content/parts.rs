@@ -162,6 +162,9 @@ pub fn by_turn_and_class(stages: &[LabelledStage]) -> Vec<Block> {
 /// function that formats it.
 type OptionalFigure = (&'static str, &'static str, &'static str, fn(&StageSummary) -> Option<String>);
 
+/// Each of its figures holds the cost of input, of output and of time.
+const WHOLE_COST: &str = "Whole cost, input included";
+
 const OPTIONAL_FIGURES: &[OptionalFigure] = &[
     ("Prefix cache", "planned", "of prompt tokens were planned to repeat", |stage| {
         stage.prefix_hit_rate.planned.filter(|share| *share > 0.0).map(percent)
@@ -174,11 +177,14 @@ const OPTIONAL_FIGURES: &[OptionalFigure] = &[
     ("Energy", "J/token", "J for each output token", |stage| {
         stage.server.as_ref()?.energy?.joules_per_output_token.map(number)
     }),
-    ("Cost", "stage", "in all", |stage| stage.cost.map(|cost| money(cost.total))),
-    ("Cost", "1M output", "per million output tokens", |stage| {
+    (WHOLE_COST, "the stage", "in all", |stage| stage.cost.map(|cost| money(cost.total))),
+    (WHOLE_COST, "1M tokens", "per million tokens", |stage| stage.cost?.per_million_tokens.map(money)),
+    (WHOLE_COST, "1M output", "per million output tokens", |stage| {
         stage.cost?.per_million_output_tokens.map(money)
     }),
-    ("Cost", "1k requests", "per thousand requests", |stage| stage.cost?.per_thousand_requests.map(money)),
+    (WHOLE_COST, "1k requests", "per thousand requests", |stage| {
+        stage.cost?.per_thousand_requests.map(money)
+    }),
     ("Turns", "not sent", "were not sent, as an earlier turn failed", |stage| {
         (stage.turns_not_sent > 0).then(|| count(stage.turns_not_sent))
     }),

@@ -89,6 +89,35 @@ pub fn server_time(stage: &StageSummary, all: bool) -> Vec<Block> {
     blocks
 }
 
+const PHASE_GROUPS: [&str; 6] = ["queue", "prefill", "transfer", "decode", "inference", "other"];
+
+fn mean_of_group(server: &ServerSummary, group: &str) -> Option<f64> {
+    let group_of = |phase| match phase {
+        Phase::Queue | Phase::DecodeQueue => "queue",
+        Phase::KvTransfer => "transfer",
+        Phase::Prefill | Phase::Decode | Phase::Inference => phase.as_str(),
+        _ => "other",
+    };
+    means(server)
+        .into_iter()
+        .filter(|(phase, _)| group_of(*phase) == group)
+        .map(|(_, mean)| mean)
+        .reduce(|a, b| a + b)
+}
+
+/// A mean request's time by phase, for a chart. What the server's figures leave of the client's is `outside the server`.
+pub fn mean_phases(stage: &StageSummary) -> Vec<(&'static str, f64)> {
+    let Some((server, e2e)) = stage.server.as_ref().zip(stage.e2e_ms) else { return vec![] };
+    let mut phases: Vec<_> = PHASE_GROUPS
+        .into_iter()
+        .filter_map(|group| Some((group, mean_of_group(server, group)?.max(0.0))))
+        .collect();
+    let is_whole = phases.iter().any(|(group, _)| ["decode", "inference"].contains(group));
+    let outside = e2e.mean - phases.iter().map(|(_, mean)| mean).sum::<f64>();
+    phases.extend((is_whole && outside > 0.0).then_some(("outside the server", outside)));
+    phases
+}
+
 /// Bars for one stage, or a row for each of several.
 pub fn time_table(stages: &[LabelledStage]) -> Vec<Block> {
     if let [only] = stages {
@@ -97,25 +126,12 @@ pub fn time_table(stages: &[LabelledStage]) -> Vec<Block> {
     let has_server_figures =
         |labelled: &&LabelledStage| labelled.stage.server.is_some() && labelled.stage.requests.ok > 0;
     let stages: Vec<_> = stages.iter().filter(has_server_figures).cloned().collect();
-    let title = |phase| match phase {
-        Phase::Queue | Phase::DecodeQueue => "queue",
-        Phase::KvTransfer => "transfer",
-        Phase::Prefill | Phase::Decode | Phase::Inference => phase.as_str(),
-        _ => "other",
-    };
     let mut table = label_columns(&stages);
-    for column in ["queue", "prefill", "transfer", "decode", "inference", "other"] {
-        let heading = Column::figure("Mean time of a request", column).drop_order(if column == "other" {
-            2
-        } else {
-            0
-        });
-        table = table.column(heading, |labelled| {
-            let means = means(labelled.stage.server.as_ref()?)
-                .into_iter()
-                .filter(|(phase, _)| title(*phase) == column);
-            means.map(|(_, mean)| mean).reduce(|a, b| a + b).map(ms)
-        });
+    for group in PHASE_GROUPS {
+        let heading =
+            Column::figure("Mean time of a request", group).drop_order(2 * u8::from(group == "other"));
+        table =
+            table.column(heading, |labelled| mean_of_group(labelled.stage.server.as_ref()?, group).map(ms));
     }
     let gauges = |labelled: &LabelledStage| labelled.stage.server.as_ref().map(|server| server.gauges);
     let table = table
@@ -131,7 +147,7 @@ pub fn time_table(stages: &[LabelledStage]) -> Vec<Block> {
     section("In the server", [Some(Block::Table(table)), aside].into_iter().flatten().filter(|_| has_figures))
 }
 
-/// Each kind of bottleneck once, with the evidence of the last stage that has it.
+/// Each kind of bottleneck once, with the evidence of the stage in which a reply was slowest to start.
 pub fn diagnosis(stages: &[LabelledStage]) -> Vec<Block> {
     let all = || {
         let found =
@@ -139,7 +155,12 @@ pub fn diagnosis(stages: &[LabelledStage]) -> Vec<Block> {
         found.flat_map(|(labelled, findings)| findings.iter().map(move |finding| (labelled, finding)))
     };
     let once = |kind| {
-        let (seen_in, findings): (Vec<_>, Vec<_>) = all().filter(|(_, finding)| finding.kind == kind).unzip();
+        let wait = |labelled: &LabelledStage| {
+            labelled.stage.ttft_ms.or(labelled.stage.e2e_ms).map_or(0.0, |it| it.mean)
+        };
+        let mut found: Vec<_> = all().filter(|(_, finding)| finding.kind == kind).collect();
+        found.sort_by(|a, b| wait(a.0).total_cmp(&wait(b.0)));
+        let (seen_in, findings): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let location = if stages.len() > 1 { location(&seen_in) } else { String::new() };
         let message = &findings.last()?.message;
         let (name, evidence) = message.split_once(": ").unwrap_or(("Found", message));

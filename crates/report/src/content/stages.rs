@@ -1,12 +1,15 @@
 //! Labels stages by what tells them apart, for tables and sentences that cover several.
 
+use std::cmp::Ordering;
+
+use analysis::summary::TrialKind;
 use analysis::{Metric, StageSummary, Stat};
 use record::{LoadUnit, excerpt};
 
 use super::distinct;
 use crate::RunView;
 use crate::document::{Column, Span, TableBuilder, Tone};
-use crate::numbers::{count, format_of, plural};
+use crate::numbers::{count, format_of, number, plural};
 
 const MAX_FAILURE_CHARS: usize = 300;
 
@@ -36,6 +39,20 @@ impl LabelledStage<'_> {
     /// Its label without the load and the repeat. Stages that share this form one curve.
     pub fn curve(&self) -> String {
         join([&self.run_name, &self.arm, &self.model, &self.lengths])
+    }
+
+    /// Its label without the length of its prompts and the repeat.
+    pub fn label_without_input(&self) -> String {
+        let mut outputs = self.run.summary.stages.iter().map(|stage| &stage.load.output_tokens);
+        let own = &self.stage.load.output_tokens;
+        let output =
+            own.as_ref().filter(|_| outputs.any(|other| other != own)).map(|tokens| format!("{tokens} out"));
+        join([&self.run_name, &self.arm, &self.model, &self.load, &output])
+    }
+
+    /// Its load in words.
+    pub fn load(&self) -> String {
+        load_in_words(self.stage)
     }
 
     pub fn is_knee(&self) -> bool {
@@ -75,35 +92,53 @@ fn join<const N: usize>(parts: [&Option<String>; N]) -> String {
     parts.into_iter().flatten().filter(|part| !part.is_empty()).cloned().collect::<Vec<_>>().join(", ")
 }
 
-fn lengths(stage: &StageSummary) -> String {
-    let sides = [(&stage.load.input_tokens, "in"), (&stage.load.output_tokens, "out")];
-    let sides = sides.into_iter().filter_map(|(tokens, side)| Some(format!("{} {side}", tokens.as_ref()?)));
-    sides.collect::<Vec<_>>().join(" ")
+/// The load in words. A trial has the one that it really had.
+fn load_in_words(stage: &StageSummary) -> String {
+    match stage.trial {
+        Some(trial) if trial.kind == TrialKind::Baseline => "one at a time".into(),
+        Some(trial) if stage.load.rate.is_some() => {
+            format!("{} {}", number(trial.offered), stage.load.unit.per_second())
+        }
+        _ => stage.load.in_words(),
+    }
 }
 
-/// Every stage of `runs`, labelled and in the order for display.
+/// A stage's concurrency or its rate.
+pub fn level(stage: &StageSummary) -> Option<f64> {
+    stage.trial.map(|trial| trial.offered).or(stage.load.rate).or(stage.load.concurrency.map(f64::from))
+}
+
+/// Closed loops come first, and then each kind from the lightest up.
+fn by_load(a: &StageSummary, b: &StageSummary) -> Ordering {
+    let key = |stage: &StageSummary| (stage.load.concurrency.is_none(), level(stage));
+    key(a).partial_cmp(&key(b)).unwrap_or(Ordering::Equal)
+}
+
+/// The stages of `runs`, labelled and in the order for display. A search's checks that the server has recovered are left
+/// out.
 pub fn label_stages<'a>(runs: &[RunView<'a>]) -> Vec<LabelledStage<'a>> {
-    let all = || runs.iter().flat_map(|run| &run.summary.stages);
+    let is_shown =
+        |stage: &&StageSummary| stage.trial.is_none_or(|trial| trial.kind != TrialKind::RecoveryCheck);
+    let all = || runs.iter().flat_map(|run| &run.summary.stages).filter(is_shown);
     let varying = |part: fn(&StageSummary) -> String| (distinct(all().map(part)).len() > 1).then_some(part);
     // An arm's name stands for its model too.
     let model = varying(|stage| if stage.arm.is_some() { String::new() } else { stage.model.clone() });
-    let load = varying(|stage| stage.load.in_words());
+    let load = varying(load_in_words);
     let repeat = varying(|stage| (u64::from(stage.repeat) + 1).to_string());
     let mut labelled = Vec::new();
     for (run_index, run) in runs.iter().enumerate() {
-        let mut stages: Vec<_> = run.summary.stages.iter().collect();
+        let mut stages: Vec<_> = run.summary.stages.iter().filter(is_shown).collect();
         // A search jumps between loads, and is easier to read from the lightest up.
         if run.summary.capacity.is_some() {
-            let level = |stage: &StageSummary| (stage.load.rate, stage.load.concurrency);
-            stages.sort_by(|a, b| level(a).partial_cmp(&level(b)).unwrap_or(std::cmp::Ordering::Equal));
+            stages.sort_by(|a, b| by_load(a, b));
         } else if run.summary.versus.is_some() {
             let arms = distinct(stages.iter().map(|stage| &stage.arm));
             stages.sort_by_key(|stage| arms.iter().position(|arm| **arm == stage.arm));
         } else if run.summary.knee.is_some() {
-            let curves = stages.chunk_by_mut(|a, b| a.model == b.model && lengths(a) == lengths(b));
+            let curves = stages.chunk_by_mut(|a, b| a.model == b.model && a.load.sizes() == b.load.sizes());
             curves.for_each(|curve| curve.sort_by_key(|stage| stage.load.concurrency));
         }
-        let is_grid = distinct(stages.iter().map(|stage| lengths(stage))).len() > 1;
+        let is_grid = distinct(stages.iter().map(|stage| stage.load.sizes())).len() > 1;
         let mark = if run.simulated() { " (simulated)" } else { "" };
         labelled.extend(stages.into_iter().map(|stage| LabelledStage {
             run: *run,
@@ -113,9 +148,15 @@ pub fn label_stages<'a>(runs: &[RunView<'a>]) -> Vec<LabelledStage<'a>> {
             arm: stage.arm.clone(),
             model: model.map(|part| part(stage)),
             load: load.map(|part| part(stage)),
-            lengths: is_grid.then(|| lengths(stage)),
+            lengths: is_grid.then(|| stage.load.sizes()),
             repeat: repeat.map(|part| part(stage)),
         }));
+    }
+    // In an overlay, the same load of different runs belongs side by side.
+    if runs.len() > 1 {
+        let sizes = distinct(labelled.iter().map(|it: &LabelledStage| it.lengths.clone()));
+        let position = |it: &LabelledStage| sizes.iter().position(|known| *known == it.lengths);
+        labelled.sort_by(|a, b| position(a).cmp(&position(b)).then(by_load(a.stage, b.stage)));
     }
     labelled
 }
@@ -123,12 +164,15 @@ pub fn label_stages<'a>(runs: &[RunView<'a>]) -> Vec<LabelledStage<'a>> {
 /// A table that starts with the columns that tell `stages` apart.
 pub fn label_columns<'a, 'b>(stages: &'a [LabelledStage<'b>]) -> TableBuilder<'a, LabelledStage<'b>> {
     let all_at_once = |unit| {
-        stages
-            .iter()
-            .all(|labelled| labelled.stage.load.concurrency.is_some() && labelled.stage.load.unit == unit)
+        stages.iter().all(|labelled| {
+            labelled.stage.load.concurrency.is_some()
+                && labelled.stage.load.schedule.is_none()
+                && labelled.stage.load.unit == unit
+        })
     };
     let titles = [(LoadUnit::Requests, "Concurrency"), (LoadUnit::Sessions, "Sessions at once")];
     let closed_loop = titles.into_iter().find(|(unit, _)| all_at_once(*unit)).map(|(_, title)| title);
+    let is_search = stages.iter().all(|labelled| labelled.stage.trial.is_some());
     let load = |labelled: &LabelledStage| {
         let label = labelled.load.clone()?;
         let label =
@@ -141,7 +185,7 @@ pub fn label_columns<'a, 'b>(stages: &'a [LabelledStage<'b>]) -> TableBuilder<'a
             Some(if labelled.is_best() { Tone::Strong } else { Tone::Plain }.of(labelled.arm.as_ref()?))
         })
         .column(Column::label("Model"), |labelled| labelled.model.clone())
-        .column(Column::label(closed_loop.unwrap_or("Load")), load)
+        .column(Column::label(closed_loop.unwrap_or(if is_search { "Offered load" } else { "Load" })), load)
         .column(Column::label("Tokens"), |labelled| labelled.lengths.clone())
         .column(Column::label("Repeat"), |labelled| labelled.repeat.clone())
 }

@@ -7,6 +7,7 @@ use analysis::{Metric, StageDetail, StageSummary};
 use record::{Quantity, printable};
 use serde::Serialize;
 
+use super::capacity::CapacityChart;
 use super::frontier::Frontier;
 use crate::RunView;
 use crate::content::{self, LabelledStage, Tile};
@@ -17,9 +18,16 @@ use crate::numbers::plural;
 pub struct Report<'a> {
     pub title: String,
     caution: Option<String>,
+    /// The answer of an overlay. A single run has its own.
+    answer: Vec<Block>,
+    /// The statistic that the first target limits, such as `p95`.
+    target_statistic: Option<&'a str>,
     runs: Vec<Run>,
     /// It has a row for each of `stages`.
     overview: Table,
+    overview_legend: Vec<Block>,
+    /// Empty unless the stages differ in the length of their prompts.
+    depth_table: Vec<Block>,
     frontier: Option<Frontier>,
     stages: Vec<Stage<'a>>,
 }
@@ -31,13 +39,14 @@ struct Run {
     workload: String,
     started_ms: Option<i64>,
     tags: BTreeMap<String, String>,
-    /// Failed gates, and the answer of a search.
+    /// Its answer, and the gates that failed.
     verdicts: Vec<Block>,
+    capacity: Option<CapacityChart>,
+    evidence: Vec<Block>,
     /// Each arm against the baseline.
     arms: Vec<Block>,
     diagnosis: Vec<Block>,
     warnings: Vec<Block>,
-    errors: Vec<Block>,
     command: Option<String>,
     facts: Vec<(&'static str, String)>,
 }
@@ -45,6 +54,8 @@ struct Run {
 #[derive(Serialize)]
 struct Stage<'a> {
     run: usize,
+    /// Its position in that run.
+    index: u32,
     model: String,
     label: String,
     load: String,
@@ -54,7 +65,7 @@ struct Stage<'a> {
     level: Option<f64>,
     closed_loop: bool,
     knee: bool,
-    /// The best arm won by this stage.
+    /// The best arm won by this stage, or it is the best load within the targets.
     best: bool,
     /// Its speed for each user and its throughput, on the axes of `Report::frontier`.
     frontier: Option<[f64; 2]>,
@@ -64,7 +75,16 @@ struct Stage<'a> {
     figures: BTreeMap<String, f64>,
     steady_s: Option<[f64; 2]>,
     tiles: Vec<Tile>,
-
+    failed: u64,
+    errors: Vec<Block>,
+    /// The name of its line in the charts against depth, its prompts' tokens, and its speeds of prefill and decoding.
+    depth: Option<(String, f64, f64, Option<f64>)>,
+    steps: Vec<Block>,
+    /// When each step of a schedule began, with its level.
+    step_starts: Vec<(f64, &'a str)>,
+    slowest: Vec<Block>,
+    /// A mean request's milliseconds in each phase.
+    mean_phases: Vec<(&'static str, f64)>,
     phases: Vec<Block>,
     sessions: Vec<Block>,
     /// Each bin with its label.
@@ -81,23 +101,44 @@ struct ChartData<'a> {
     /// Times and values, by quantity.
     server: BTreeMap<Quantity, Vec<(f64, f64)>>,
     timeline: Vec<TimelineBar<'a>>,
+    scatter: Vec<ScatterDot>,
     sessions: &'a [analysis::detail::SessionTimeline],
 }
 
 /// A request's index, its due, send, first token, first answer token and end times, and its outcome.
 type TimelineBar<'a> = (u64, f64, Option<f64>, Option<f64>, Option<f64>, f64, &'a str);
 
+/// A request's index, its input and output tokens, its TTFT and end-to-end time, and whether it is slow.
+type ScatterDot = (u64, Option<u32>, Option<u32>, Option<f64>, Option<f64>, bool);
+
 impl<'a> Report<'a> {
     pub fn of(runs: &[RunView<'a>]) -> Self {
         let stages = content::label_stages(runs);
         let title = if let [only] = runs { only.title() } else { plural(runs.len() as u64, "run") };
         let frontier = Frontier::of(&stages);
+        let mut targets = stages.iter().flat_map(|labelled| &labelled.stage.slo).flat_map(|slo| &slo.targets);
+        let has_depths = content::depth::varies(&stages);
+        let best_loads = content::targets::best_of_each_curve(&stages);
+        let is_best = |labelled: &LabelledStage| {
+            let summary = labelled.run.summary;
+            let has_own_answer = summary.capacity.is_some() || summary.versus.is_some();
+            labelled.is_best()
+                || !has_own_answer && best_loads.iter().any(|best| std::ptr::eq(*best, labelled))
+        };
+        let stage = |labelled| {
+            let plain = Stage::of(labelled, frontier.as_ref());
+            Stage { best: is_best(labelled), depth: plain.depth.filter(|_| has_depths), ..plain }
+        };
         Self {
+            answer: if runs.len() > 1 { content::overlay_answer(&stages) } else { vec![] },
+            target_statistic: targets.find_map(|verdict| Some(verdict.figure.split_once('.')?.1)),
+            overview_legend: content::legend(&stages),
+            depth_table: content::depth::table(&stages),
             title: printable(&title),
             caution: content::mixed_workloads(runs),
             runs: runs.iter().map(Run::of).collect(),
             overview: content::overview(&stages),
-            stages: stages.iter().map(|stage| Stage::of(stage, frontier.as_ref())).collect(),
+            stages: stages.iter().map(stage).collect(),
             frontier,
         }
     }
@@ -134,15 +175,12 @@ impl Run {
             workload: printable(&run.workload()),
             started_ms: info.map(|info| info.origin_unix_ns / 1_000_000).filter(|ms| *ms > 0),
             tags: summary.tags.iter().map(|(key, value)| (printable(key), printable(value))).collect(),
-            verdicts: content::sessions_carried(summary)
-                .into_iter()
-                .chain(content::best_arm(summary))
-                .chain(content::result(summary))
-                .collect(),
+            verdicts: [content::answer(summary, &stages), content::result(summary)].concat(),
+            capacity: CapacityChart::of(&stages),
+            evidence: content::evidence(summary),
             arms: content::arm_comparisons(summary),
             warnings: content::warnings(summary, ""),
             diagnosis: content::diagnosis(&stages),
-            errors: content::errors(&stages),
             command: info.map(|info| info.command.clone()).filter(|command| !command.is_empty()),
             facts: facts.filter(|(_, value)| !value.is_empty()).collect(),
         }
@@ -159,7 +197,8 @@ fn figures(stage: &StageSummary) -> BTreeMap<String, f64> {
         rates.into_iter().filter_map(|(key, rate)| Some((key.into(), rate?))).collect();
     for metric in [Metric::Ttft, Metric::Tpot, Metric::E2e] {
         let Some(stat) = stage.stat(metric) else { continue };
-        let picks = [("mean", stat.mean), ("p50", stat.p50), ("p90", stat.p90), ("p99", stat.p99)];
+        let picks =
+            [("mean", stat.mean), ("p50", stat.p50), ("p90", stat.p90), ("p95", stat.p95), ("p99", stat.p99)];
         figures.extend(picks.map(|(name, value)| (format!("{metric}.{name}"), value)));
     }
     figures.retain(|_, value| value.is_finite());
@@ -171,21 +210,30 @@ impl<'a> Stage<'a> {
         let stage = labelled.stage;
         Self {
             run: labelled.run_index,
+            index: stage.index,
             model: printable(&stage.model),
             label: printable(&labelled.label()),
-            load: printable(&stage.load.in_words()),
+            load: printable(&labelled.load()),
             curve: printable(&labelled.curve()),
-            level: stage.load.rate.or(stage.load.concurrency.map(f64::from)),
+            level: content::level(stage),
             closed_loop: stage.load.concurrency.is_some(),
             knee: labelled.is_knee(),
-            best: labelled.is_best(),
+            best: false,
             frontier: frontier.and_then(|frontier| frontier.point(stage)),
             met: stage.slo.as_ref().map(|slo| slo.met),
             error: stage.error.as_deref().map(printable),
             figures: figures(stage),
             steady_s: stage.steady.as_ref().map(|steady| [steady.from_s, steady.to_s]),
             tiles: content::tiles(stage),
-
+            failed: stage.requests.failed,
+            errors: content::errors(std::slice::from_ref(labelled)),
+            depth: content::depth::point(labelled).map(|(tokens, prefill, decode)| {
+                (printable(&labelled.label_without_input()), tokens, prefill, decode)
+            }),
+            steps: content::stage_steps(labelled),
+            step_starts: stage.steps.iter().map(|step| (step.from_s, &*step.level)).collect(),
+            slowest: content::stage_slowest(labelled),
+            mean_phases: content::mean_phases(stage),
             phases: content::stage_phases(labelled),
             sessions: content::stage_sessions(labelled),
             cache_by_pause: stage
@@ -220,6 +268,11 @@ impl<'a> ChartData<'a> {
             distributions: &detail.distributions,
             series: &detail.series,
             timeline: timeline.collect(),
+            scatter: detail
+                .scatter
+                .iter()
+                .map(|it| (it.index, it.input_tokens, it.output_tokens, it.ttft_ms, it.e2e_ms, it.is_slow))
+                .collect(),
             sessions: &detail.sessions,
         }
     }

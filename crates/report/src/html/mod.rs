@@ -1,5 +1,6 @@
 //! `report.html`: one file that holds its data, styles and scripts, and fetches nothing.
 
+mod capacity;
 mod data;
 mod frontier;
 mod json;
@@ -13,16 +14,26 @@ const STYLES: [&str; 2] =
 const UPLOT: &str = include_str!("../../web/vendor/uPlot.iife.min.js");
 const UPLOT_LICENCE: &str = include_str!("../../web/vendor/uPlot.LICENSE");
 /// Each module comes after those that it imports.
-const MODULES: [&str; 10] = [
+const MODULES: [&str; 20] = [
     include_str!("../../web/src/dom.js"),
     include_str!("../../web/src/format.js"),
+    include_str!("../../web/src/theme.js"),
+    include_str!("../../web/src/save.js"),
+    include_str!("../../web/src/tables.js"),
     include_str!("../../web/src/chart.js"),
+    include_str!("../../web/src/lines.js"),
     include_str!("../../web/src/controls.js"),
+    include_str!("../../web/src/points.js"),
     include_str!("../../web/src/curves.js"),
     include_str!("../../web/src/frontier.js"),
+    include_str!("../../web/src/capacity.js"),
+    include_str!("../../web/src/lengths.js"),
     include_str!("../../web/src/distributions.js"),
     include_str!("../../web/src/time.js"),
     include_str!("../../web/src/sessions.js"),
+    include_str!("../../web/src/phases.js"),
+    include_str!("../../web/src/address.js"),
+    include_str!("../../web/src/layout.js"),
     include_str!("../../web/src/main.js"),
 ];
 

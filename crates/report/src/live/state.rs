@@ -272,7 +272,7 @@ impl Stage {
         Status {
             position: None,
             model: printable(&plan.model),
-            load: plan.load.in_words(LoadUnit::of(observed.has_sessions)),
+            load: plan.load.in_words_with(plan.schedule.as_ref(), LoadUnit::of(observed.has_sessions)),
             elapsed_s: self.elapsed_s(now).max(0.0),
             warming_up: observed.warm_up && observed.measured_from.is_none(),
             draining: fraction == Some(1.0) && oldest.is_some(),

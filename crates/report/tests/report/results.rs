@@ -83,6 +83,8 @@ fn rich() -> Analysis {
     only.by_class = vec![ClassSummary { class: "chat".into(), figures }];
     let target = SloVerdict {
         target: "ttft.p99<400ms".into(),
+        figure: "ttft_ms.p99".into(),
+        limit: 400.0,
         value: Some(477.0),
         within: Some(0.9),
         ..Default::default()
@@ -170,7 +172,7 @@ fn a_sweep_has_a_row_for_each_stage_and_says_each_thing_once() {
 }
 
 #[test]
-fn a_capacity_search_is_sorted_by_load_and_ends_with_its_answer() {
+fn a_capacity_search_is_sorted_by_load_and_opens_with_its_answer() {
     let mut search = run([(0, 8, true), (1, 32, false), (2, 16, true)]
         .map(|(index, streams, met)| StageSummary {
             slo: Some(SloSummary { met, ..SloSummary::default() }),

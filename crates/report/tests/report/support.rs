@@ -16,6 +16,10 @@ pub fn stage(index: u32, model: &str, load: Load) -> StageRecord {
         output_tokens: Some("41".into()),
         repeat: 0,
         arm: None,
+        schedule: None,
+        ramp_up: None,
+        prefix_tokens: None,
+        batch_size: None,
     };
     StageRecord { plan, started: Nanos::ZERO, end: None, error: None }
 }

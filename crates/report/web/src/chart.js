@@ -1,30 +1,28 @@
 // A titled uPlot chart with a legend and hover values, in the page's colours and at its card's width.
 
 import { el } from "./dom.js";
+import { imageOf, saveButton } from "./save.js";
+import { colour, font } from "./theme.js";
 
-/** @import { Format, Line, Tip } from "./types" */
+/** @import { Format, Key, Tip } from "./types" */
+/** @typedef {{left: number, top: number}} Position In CSS pixels from the corner of the plotting area. */
 
-/** @type {(() => void)[]} */
-const disposals = [];
+/** A chart without points of its own has this many places for the arrow keys. */
+const DEFAULT_STOPS = 24;
+/** @type {Record<string, number>} */
+const KEY_STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1, Home: -Infinity, End: Infinity };
+
+/** @type {{fit: () => void, dispose: () => void}[]} */
+const charts = [];
 
 /** Frees every chart, before the page is drawn again. */
 export function disposeCharts() {
-  for (const dispose of disposals.splice(0)) dispose();
+  for (const { dispose } of charts.splice(0)) dispose();
 }
 
-/** @param {string} name A custom property of the style sheet, without its dashes. */
-export function colour(name) {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-}
-
-/** @param {number} index */
-export function seriesColour(index) {
-  return colour(`series-${index % 8}`);
-}
-
-/** @param {number} size */
-export function font(size) {
-  return `${size}px ${getComputedStyle(document.body).fontFamily}`;
+/** Draws the charts that have just been put on the page. Printing would not wait for their observers. */
+export function fitCharts() {
+  for (const { fit } of charts) fit();
 }
 
 /** @param {string} fill */
@@ -34,7 +32,7 @@ function swatch(fill) {
   return mark;
 }
 
-/** @param {{name: string, colour: string}[]} entries */
+/** @param {Key[]} entries */
 export function legend(entries) {
   return el("div", "legend", ...entries.map((entry) => el("span", "", swatch(entry.colour), entry.name)));
 }
@@ -88,7 +86,9 @@ function showTip(box, plot, tip) {
 /**
  * @typedef {object} ChartSpec
  * @property {string} title
- * @property {{name: string, colour: string}[]} [keys]
+ * @property {Key[]} [keys]
+ * @property {boolean} [hasLegend] Whether the page shows the keys here. An image of the chart always has them.
+ * @property {(plot: uPlot) => Position[]} [stops] Where the arrow keys take the cursor.
  * @property {number} [height]
  * @property {uPlot.AlignedData} [data]
  * @property {Partial<uPlot.Options>} options
@@ -98,12 +98,24 @@ function showTip(box, plot, tip) {
  */
 
 /** @param {ChartSpec} spec */
-export function chart({ title, keys = [], height = 200, data = [[], []], options, under, over, tip }) {
+export function chart({
+  title,
+  keys = [],
+  hasLegend = true,
+  height = 200,
+  data = [[], []],
+  options,
+  ...spec
+}) {
+  const { under, over, tip, stops = evenStops } = spec;
   const box = el("div", "tip");
+  box.ariaLive = "polite";
   box.hidden = true;
   const host = el("div", "plot");
   host.style.height = `${height}px`;
-  host.role = "img";
+  host.role = "application";
+  host.ariaRoleDescription = "chart";
+  host.tabIndex = 0;
   host.ariaLabel = title;
   /** @param {((plot: uPlot) => void) | undefined} paint */
   const isolated = (paint) => (/** @type {uPlot} */ plot) => {
@@ -120,7 +132,7 @@ export function chart({ title, keys = [], height = 200, data = [[], []], options
     ...options,
     cursor: { y: false, drag: { x: false, y: false }, ...options.cursor },
     hooks: {
-      drawClear: [isolated(under)],
+      drawAxes: [isolated(under)],
       draw: [isolated(over)],
       setCursor: [(plot) => showTip(box, plot, (plot.cursor.left ?? -1) < 0 ? undefined : tip(plot))],
     },
@@ -128,93 +140,67 @@ export function chart({ title, keys = [], height = 200, data = [[], []], options
   /** @type {uPlot | undefined} */
   let plot;
   // The width is known only once the card is on the page.
-  const observer = new ResizeObserver(() => {
+  const fit = () => {
     const width = host.clientWidth;
     if (width === 0 || width === plot?.width) return;
     if (plot) return plot.setSize({ width, height });
     plot = new uPlot({ ...settings, width }, data, host);
     plot.over.append(box);
-  });
+    followKeys(host, plot, stops);
+  };
+  const observer = new ResizeObserver(fit);
   observer.observe(host);
-  disposals.push(() => {
+  const dispose = () => {
     observer.disconnect();
     plot?.destroy();
-  });
-  return el(
-    "figure",
-    "card",
-    el("figcaption", "", el("b", "", title), keys.length > 1 && legend(keys)),
-    host,
+  };
+  charts.push({ fit, dispose });
+  const save = saveButton("PNG", title, async () =>
+    plot
+      ? imageOf(
+          plot.ctx.canvas,
+          title,
+          keys.filter(({ name }) => name),
+        )
+      : null,
   );
+  const caption = el(
+    "figcaption",
+    "",
+    el("b", "", title),
+    hasLegend && keys.length > 1 && legend(keys),
+    save,
+  );
+  return el("figure", "card", caption, host);
+}
+
+/** @param {uPlot} plot */
+function evenStops({ over }) {
+  const stop = (/** @type {number} */ index) => ((index + 0.5) / DEFAULT_STOPS) * over.clientWidth;
+  return Array.from({ length: DEFAULT_STOPS }, (_, index) => ({
+    left: stop(index),
+    top: over.clientHeight / 2,
+  }));
 }
 
 /**
- * @typedef {object} LinesSpec
- * @property {string} title
- * @property {Line[]} lines
- * @property {Format} format
- * @property {uPlot.Axis} xAxis
- * @property {Format} xFormat
- * @property {[number, number]} xRange
- * @property {number} [top] The top of the y axis, where it is fixed.
- * @property {number} [height]
- * @property {string} [sync] Charts with the same key share a cursor.
- * @property {boolean} [hasLegend] Whether it has a legend of its own.
- * @property {(plot: uPlot) => void} [under]
+ * Lets the arrow keys move the cursor while `host` has the focus.
+ * @param {HTMLElement} host
+ * @param {uPlot} plot
+ * @param {(plot: uPlot) => Position[]} stops
  */
-
-/**
- * Lines that may each have their own x values. There is no chart where none has a value.
- * @param {LinesSpec} spec
- */
-export function lineChart({
-  title,
-  lines,
-  format,
-  xAxis,
-  xFormat,
-  xRange,
-  top,
-  sync,
-  hasLegend = true,
-  ...rest
-}) {
-  const inRange = (x = NaN) => x >= xRange[0] && x <= xRange[1];
-  const drawn = lines.filter((line) => line.y.some((value, at) => value !== null && inRange(line.x[at])));
-  if (drawn.length === 0) return undefined;
-  /** @type {uPlot.Series[]} */
-  const series = drawn.map((line) => ({
-    stroke: line.colour,
-    width: line.dashed ? 1.25 : 2,
-    spanGaps: line.spanGaps ?? false,
-    points: { show: line.y.filter((value) => value !== null).length < 12, size: 5, fill: line.colour },
-    ...(line.dashed && { dash: [4 * devicePixelRatio, 3 * devicePixelRatio] }),
-    ...(line.filled && { fill: `${line.colour}1c` }),
-  }));
-  return chart({
-    title,
-    keys: hasLegend ? drawn : [],
-    ...rest,
-    data: uPlot.join(drawn.map((line) => [line.x, line.y])),
-    options: {
-      series: [{}, ...series],
-      scales: {
-        x: { time: false, range: xRange },
-        y: { range: (_, __, max) => (top ? [0, top] : fromZero(max)) },
-      },
-      axes: [xAxis, axis(format, { size: 62, space: 28 })],
-      cursor: { points: { show: false }, ...(sync && { sync: { key: sync } }) },
-    },
-    tip: (plot) => {
-      const x = plot.posToVal(plot.cursor.left ?? 0, "x");
-      /** @type {Tip["rows"]} */
-      const rows = drawn.map((line) => {
-        const index = nearest(line.x, (value, at) => (line.y[at] === null ? Infinity : Math.abs(value - x)));
-        return [line.colour, line.name, format(line.y[index] ?? NaN)];
-      });
-      return { title: xFormat(plot.data[0]?.[plot.cursor.idx ?? 0] ?? x), rows };
-    },
+function followKeys(host, plot, stops) {
+  let index = -1;
+  host.addEventListener("keydown", (event) => {
+    const step = KEY_STEPS[event.key];
+    if (step === undefined) return;
+    event.preventDefault();
+    const positions = stops(plot);
+    index = Math.max(0, Math.min(index + step, positions.length - 1));
+    const position = positions[index];
+    if (position) plot.setCursor(position);
   });
+  host.addEventListener("blur", () => plot.setCursor({ left: -10, top: -10 }));
 }
 
 /**

@@ -1,10 +1,12 @@
 // Latency distributions: histograms of one stage, and its percentile curves beside those of other stages.
 
-import { axis, chart, colour, font, fromZero, legend, lineChart, seriesColour } from "./chart.js";
+import { axis, chart, fromZero, legend } from "./chart.js";
 import { el } from "./dom.js";
 import { ms, number } from "./format.js";
+import { lineChart } from "./lines.js";
+import { colour, font, tint } from "./theme.js";
 
-/** @import { Distribution, Stage } from "./types" */
+/** @import { Distribution, Stage, View } from "./types" */
 
 /** @type {[key: string, name: string][]} */
 const DISTRIBUTION_METRICS = [
@@ -47,16 +49,16 @@ function paintMarks(plot, marks) {
 }
 
 /**
- * @param {Stage} stage
+ * @param {View} view
  * @param {string} key
  * @param {string} title
  * @param {Distribution} distribution
  */
-function histogram(stage, key, title, { edges, counts }) {
+function histogram({ chosen: stage, colourOf }, key, title, { edges, counts }) {
   const [low = 0, high = 0] = [edges[0], edges.at(-1)];
   const margin = Math.max((high - low) * 0.03, high * 0.002, 0.001);
   const middles = counts.map((_, bin) => ((edges[bin] ?? 0) + (edges[bin + 1] ?? 0)) / 2);
-  const fill = seriesColour(0);
+  const fill = colourOf(stage);
   const bars = uPlot.paths.bars?.({ size: [0.9, 40] });
   // A narrow spread needs more digits than three for its ticks to differ.
   const fine = (/** @type {number} */ value) => `${Number(value.toPrecision(6))} ms`;
@@ -105,21 +107,21 @@ function peersOf(chosen, stages) {
   return peers.slice(start, start + MAX_PEERS);
 }
 
-/**
- * @param {Stage} chosen
- * @param {Stage[]} stages
- */
-export function distributionCharts(chosen, stages) {
+/** @param {View} view */
+export function distributionCharts(view) {
+  const { chosen, stages, colourOf } = view;
   const histograms = DISTRIBUTION_METRICS.flatMap(([key, title]) => {
     const distribution = chosen.detail?.distributions[key];
-    return distribution?.counts.length ? [histogram(chosen, key, title, distribution)] : [];
+    return distribution?.counts.length ? [histogram(view, key, title, distribution)] : [];
   });
   if (histograms.length === 0) return [];
-  const peers = peersOf(chosen, stages).map((stage, index) => ({
-    stage,
-    name: stage.label,
-    colour: seriesColour(index),
-  }));
+  // Stages of one curve keep its colour, and are paler the lighter their load is.
+  const peers = peersOf(chosen, stages).map((stage, _, all) => {
+    const ofCurve = all.filter((other) => other.curve === stage.curve);
+    const opacity =
+      1 - (0.8 * (ofCurve.length - 1 - ofCurve.indexOf(stage))) / Math.max(ofCurve.length - 1, 2);
+    return { stage, name: stage.label, colour: tint(colourOf(stage), opacity) };
+  });
   const percentile = (/** @type {number} */ value) => `p${Number(value.toFixed(2))}`;
   const overlays = () =>
     DISTRIBUTION_METRICS.map(([key, title]) => {

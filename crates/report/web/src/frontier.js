@@ -1,11 +1,12 @@
 // Throughput against the speed that each user sees, for the arms of a comparison.
 
-import { axis, chart, colour, font, fromZero } from "./chart.js";
-import { paintCurves, pointNearCursor } from "./curves.js";
+import { HOLLOW_MEANS, byLevel, curveKeys, stagePoint } from "./curves.js";
 import { el } from "./dom.js";
 import { number } from "./format.js";
+import { pointChart } from "./points.js";
+import { colour, font } from "./theme.js";
 
-/** @import { Report, Stage } from "./types" */
+/** @import { Report, Tip, View } from "./types" */
 
 /**
  * Shades the speeds that miss the target.
@@ -29,54 +30,36 @@ function paintTarget(plot, target) {
 /**
  * Nothing for a run without arms.
  * @param {Report["frontier"]} frontier
- * @param {Stage[]} stages
- * @param {(stage: Stage) => string} colourOf
- * @param {Stage} chosen
+ * @param {View} view
  */
-export function frontierChart(frontier, stages, colourOf, chosen) {
-  const points = [...stages]
-    .sort((a, b) => (a.level ?? 0) - (b.level ?? 0))
-    .flatMap((stage) => (stage.frontier ? [{ stage, x: stage.frontier[0], y: stage.frontier[1] }] : []));
-  if (!frontier || points.length === 0) return [];
+export function frontierChart(frontier, view) {
+  if (!frontier) return [];
   const { speed_label, throughput_label, target } = frontier;
-  const keys = new Map(
-    points.map(({ stage }) => [stage.curve, { name: stage.curve, colour: colourOf(stage) }]),
-  );
-  const nameOf = keys.size === points.length ? (/** @type {Stage} */ { curve }) => curve : undefined;
+  const keys = curveKeys(view);
+  const isNamed = keys.length === view.stages.length;
+  const points = byLevel(view.stages).flatMap((stage) => {
+    if (!stage.frontier) return [];
+    /** @type {Tip["rows"]} */
+    const rows = [
+      [view.colourOf(stage), throughput_label, number(stage.frontier[1])],
+      ["", "Tokens/s for each user", number(stage.frontier[0])],
+    ];
+    return stagePoint(view, stage, stage.frontier, rows, isNamed ? stage.curve : undefined);
+  });
+  if (points.length === 0) return [];
   const notes = [
     "Higher and further right is better.",
-    !nameOf && "The number by a point is its load.",
-    stages.some((stage) => stage.met === false) && "A red ring marks a stage that missed a target.",
+    !isNamed && "The number by a point is its load.",
+    points.some((point) => point.hollow) && HOLLOW_MEANS,
   ];
-  const figure = chart({
+  const figure = pointChart({
     title: throughput_label,
-    keys: [...keys.values()],
+    points,
+    keys,
     height: 340,
-    data: [[0], [null]],
-    options: {
-      scales: {
-        x: { time: false, range: fromZero(Math.max(target ?? 0, ...points.map(({ x }) => x))) },
-        y: { range: fromZero(Math.max(...points.map(({ y }) => y))) },
-      },
-      axes: [
-        axis(number, { label: speed_label, size: 24, space: 60 }),
-        axis(number, { size: 62, space: 36 }),
-      ],
-      cursor: { x: false },
-    },
+    x: { format: number, label: speed_label, includes: [target] },
+    y: { format: number },
     under: (plot) => target !== null && paintTarget(plot, target),
-    over: (plot) => paintCurves(plot, points, colourOf, chosen, nameOf),
-    tip: (plot) => {
-      const point = pointNearCursor(plot, points);
-      if (!point) return undefined;
-      return {
-        title: point.stage.label,
-        rows: [
-          [colourOf(point.stage), throughput_label, number(point.y)],
-          ["", "Tokens/s for each user", number(point.x)],
-        ],
-      };
-    },
   });
-  return [el("p", "faint", notes.filter(Boolean).join(" ")), figure];
+  return [figure, el("p", "faint", notes.filter(Boolean).join(" "))];
 }

@@ -1,7 +1,8 @@
 // A stage's sessions: a timeline with a lane for each agent, and cache hits against the pause before a step.
 
-import { axis, chart, colour, font, nearest, seriesColour } from "./chart.js";
+import { axis, chart, nearest } from "./chart.js";
 import { ms, number, percent, seconds } from "./format.js";
+import { colour, font, partColour } from "./theme.js";
 
 /** @import { SessionTimeline, Stage, TimelineStep, Tip } from "./types" */
 /** @typedef {{name: string, colour: string, from: number, to: number, thin?: boolean}} Part */
@@ -30,20 +31,20 @@ function stepParts({ ready_s, due_s, sent_s, queue_s, first_s, last_s, outcome, 
   /** @type {Part[]} */
   const parts = [
     { name: "tools and pauses", colour: colour("faint"), from: ready_s, to: due_s, thin: true },
-    { name: "waiting in the client", colour: seriesColour(7), from: due_s, to: sent },
+    { name: "waiting in the client", colour: partColour(5), from: due_s, to: sent },
   ];
   if (outcome !== "ok") {
-    const [name, fill] = outcome === "cancelled" ? [outcome, seriesColour(5)] : ["failed", colour("bad")];
+    const [name, fill] = outcome === "cancelled" ? [outcome, colour("faint")] : ["failed", colour("bad")];
     parts.push({ name, colour: fill, from: sent, to: last_s });
   } else if (first_s === null) {
-    parts.push({ name: "reply that came whole", colour: seriesColour(2), from: sent, to: last_s });
+    parts.push({ name: "reply that came whole", colour: partColour(2), from: sent, to: last_s });
   } else {
     parts.push(
-      { name: "queue", colour: seriesColour(3), from: sent, to: begun },
+      { name: "queue", colour: partColour(3), from: sent, to: begun },
       prefilled_again_tokens
-        ? { name: `${prefill}, repeated`, colour: seriesColour(4), from: begun, to: first_s }
-        : { name: prefill, colour: seriesColour(1), from: begun, to: first_s },
-      { name: "decode", colour: seriesColour(0), from: first_s, to: last_s },
+        ? { name: `${prefill}, repeated`, colour: partColour(4), from: begun, to: first_s }
+        : { name: prefill, colour: partColour(1), from: begun, to: first_s },
+      { name: "decode", colour: partColour(0), from: first_s, to: last_s },
     );
   }
   return parts.filter(
@@ -116,6 +117,11 @@ function sessionChart({ session, reason, outcome, step_count: count, steps }) {
         }
       }
     },
+    stops: (plot) =>
+      bars.map(({ step, lane }) => ({
+        left: plot.valToPos(step.last_s, "x"),
+        top: plot.valToPos(lane + 0.5, "y"),
+      })),
     tip: (plot) => {
       const at = plot.posToVal(plot.cursor.left ?? 0, "x");
       const lane = Math.min(Math.floor(plot.posToVal(plot.cursor.top ?? 0, "y")), agents.length - 1);
@@ -135,8 +141,8 @@ export function sessionCharts({ detail }) {
 export function pauseChart({ cache_by_pause: bins }) {
   if (bins.length < 2 || bins.every(([, bin]) => bin.reported === null)) return undefined;
   const keys = [
-    { name: "planned", colour: seriesColour(5), share: bins.map(([, bin]) => bin.planned) },
-    { name: "reported", colour: seriesColour(0), share: bins.map(([, bin]) => bin.reported) },
+    { name: "planned", colour: partColour(5), share: bins.map(([, bin]) => bin.planned) },
+    { name: "reported", colour: partColour(0), share: bins.map(([, bin]) => bin.reported) },
   ].filter(({ share }) => share.some((value) => value !== null));
   /** Every label, or every second or third where they would overlap. */
   const labelled = (/** @type {uPlot} */ plot) => {
@@ -169,6 +175,7 @@ export function pauseChart({ cache_by_pause: bins }) {
         });
       });
     },
+    stops: (plot) => bins.map((_, index) => ({ left: plot.valToPos(index, "x"), top: 0 })),
     tip: (plot) => {
       const index = Math.round(plot.posToVal(plot.cursor.left ?? 0, "x"));
       const [label, bin] = bins[index] ?? [];

@@ -1,13 +1,17 @@
 // A stage over time: the client's figures and the server's on one axis, and a timeline of requests.
 
-import { axis, chart, colour, lineChart, seriesColour } from "./chart.js";
+import { axis, chart } from "./chart.js";
 import { el } from "./dom.js";
 import { ms, number, percent, seconds } from "./format.js";
+import { lineChart } from "./lines.js";
+import { colour, font, partColour, tint } from "./theme.js";
 
-/** @import { Detail, Format, Line, TimelineBar, Stage, Tip, Values } from "./types" */
+/** @import { Detail, Format, Line, TimelineBar, Stage, Tip, Values, View } from "./types" */
 
 /** If every request is shorter than this share of its stage, the bars all start at zero, to be visible. */
 const MIN_UNALIGNED_SHARE = 0.05;
+/** A shorter wait in the client gets no chart. */
+const NOTABLE_SEND_LAG_MS = 5;
 
 /** @param {Detail} detail */
 function stageSeconds({ series }) {
@@ -29,33 +33,51 @@ function paintUnsteady(plot, steady) {
   plot.ctx.fillRect(to, top, left + width - to, height);
 }
 
-/** @param {Stage} stage */
-export function timeCharts({ detail, steady_s: steady }) {
+/**
+ * Marks where each step of a schedule begins.
+ * @param {uPlot} plot
+ * @param {Stage["step_starts"]} starts
+ */
+function paintSteps(plot, starts) {
+  const { ctx, bbox } = plot;
+  const px = devicePixelRatio;
+  ctx.font = font(11 * px);
+  ctx.textAlign = "left";
+  ctx.textBaseline = "bottom";
+  ctx.fillStyle = colour("faint");
+  let labelledTo = 0;
+  for (const [at, level] of starts) {
+    const x = plot.valToPos(at, "x", true);
+    ctx.fillRect(x, bbox.top, px / 2, bbox.height);
+    if (x < labelledTo) continue;
+    ctx.fillText(level, x + 3 * px, bbox.top);
+    labelledTo = x + ctx.measureText(level).width + 6 * px;
+  }
+}
+
+/** @param {View} view */
+export function timeCharts({ chosen, colourOf }) {
+  const { detail, steady_s: steady, step_starts } = chosen;
   if (!detail?.series.at_s.length) return [];
   const { series, server } = detail;
-  /** @type {(name: string, y: Values, index: number, style?: Partial<Line>) => Line} */
-  const client = (name, y, index, style) => ({
-    name,
-    colour: seriesColour(index),
-    x: series.at_s,
-    y,
-    ...style,
-  });
-  /** @type {(name: string, quantity: string, index: number, style?: Partial<Line>) => Line} */
-  const scraped = (name, quantity, index, style) => {
+  const own = colourOf(chosen);
+  /** @type {(name: string, y: Values, style?: Partial<Line>) => Line} */
+  const client = (name, y, style) => ({ name, colour: own, x: series.at_s, y, ...style });
+  /** @type {(name: string, quantity: string, style?: Partial<Line>) => Line} */
+  const scraped = (name, quantity, style) => {
     const points = server[quantity] ?? [];
     return client(
       name,
       points.map(([, value]) => value),
-      index,
       { x: points.map(([at]) => at), ...style },
     );
   };
   /** @type {(p50: Values, p99: Values) => Line[]} */
   const latency = (p50, p99) => [
-    client("p50", p50, 0, { spanGaps: true }),
-    client("p99", p99, 1, { spanGaps: true, dashed: true }),
+    client("p50", p50, { spanGaps: true }),
+    client("p99", p99, { colour: tint(own, 0.55), spanGaps: true, dashed: true }),
   ];
+  const hasWaited = series.send_lag_p50_ms.some((lag) => lag !== null && lag > NOTABLE_SEND_LAG_MS);
   /** @type {(title: string, format: Format, lines: Line[], top?: number) => HTMLElement | undefined} */
   const timeChart = (title, format, lines, top) =>
     lineChart({
@@ -68,22 +90,23 @@ export function timeCharts({ detail, steady_s: steady }) {
       height: 170,
       sync: "time",
       ...(top && { top }),
-      ...(steady && { under: (plot) => paintUnsteady(plot, steady) }),
+      under: (plot) => (steady ? paintUnsteady(plot, steady) : paintSteps(plot, step_starts)),
     });
   /** @type {(title: string, y: Values, style?: Partial<Line>) => HTMLElement | false | undefined} */
   const chartIfNonZero = (title, y, style) =>
-    y.some(Boolean) && timeChart(title, number, [client(title, y, 2, { filled: true, ...style })]);
+    y.some(Boolean) && timeChart(title, number, [client(title, y, { filled: true, ...style })]);
   const charts = [
     chartIfNonZero("Output tokens/s", series.output_tokens_per_s) ||
       chartIfNonZero("Requests/s", series.requests_per_s),
     timeChart("Requests", number, [
-      client("in flight", series.in_flight, 0),
-      scraped("running on the server", "running", 2),
-      scraped("queued", "queued", 1),
+      client("in flight", series.in_flight),
+      scraped("running on the server", "running", { colour: partColour(0) }),
+      scraped("queued", "queued", { colour: partColour(3) }),
     ]),
     timeChart("Time to first token", ms, latency(series.ttft_p50_ms, series.ttft_p99_ms)),
-    timeChart("KV cache use", percent, [scraped("in use", "kv_cache_use", 3, { filled: true })], 1),
+    timeChart("KV cache use", percent, [scraped("in use", "kv_cache_use", { filled: true })], 1),
     timeChart("Time per output token", ms, latency(series.tpot_p50_ms, series.tpot_p99_ms)),
+    hasWaited && timeChart("Wait in the client before the send", ms, [client("p50", series.send_lag_p50_ms)]),
     chartIfNonZero("Failed requests", series.errors, { colour: colour("bad") }),
   ];
   return [steady && el("p", "faint", "Ramp-up and drain are shaded."), el("div", "grid halves", charts)];
@@ -100,15 +123,15 @@ function segments([, due, sent, first, firstAnswer, last, outcome]) {
     return [{ name, colour: colour(name === "failed" ? "bad" : "faint"), from: due, to: last }];
   }
   const parts = [
-    { name: "waiting in the client", colour: seriesColour(5), from: due, to: sent ?? due },
+    { name: "waiting in the client", colour: partColour(5), from: due, to: sent ?? due },
     {
       name: first === null ? "waiting for the reply" : "waiting for the first token",
-      colour: seriesColour(1),
+      colour: partColour(1),
       from: sent ?? due,
       to: first ?? last,
     },
-    { name: "thinking", colour: seriesColour(3), from: first ?? last, to: firstAnswer ?? last },
-    { name: "answering", colour: seriesColour(0), from: firstAnswer ?? last, to: last },
+    { name: "thinking", colour: partColour(2), from: first ?? last, to: firstAnswer ?? last },
+    { name: "answering", colour: partColour(0), from: firstAnswer ?? last, to: last },
   ];
   return parts.filter(({ from, to }) => to - from > (last - due) / 500);
 }
@@ -152,6 +175,7 @@ export function timelineChart({ detail }) {
         }
       });
     },
+    stops: (plot) => rows.map((_, row) => ({ left: 0, top: plot.valToPos(row + 0.5, "y") })),
     tip: (plot) => {
       const row = Math.floor(plot.posToVal(plot.cursor.top ?? 0, "y"));
       const [request, parts] = [rows[row], bars[row]];

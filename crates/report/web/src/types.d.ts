@@ -9,8 +9,16 @@ export interface Row {
   rest: Span | null;
 }
 
+export interface Column {
+  group: string;
+  title: string;
+  numeric: boolean;
+  /** The higher it is, the less the column is needed. */
+  drop_order: number;
+}
+
 export interface Table {
-  columns: { group: string; title: string; numeric: boolean }[];
+  columns: Column[];
   rows: Row[];
 }
 
@@ -24,8 +32,12 @@ export type Block =
 export interface Report {
   title: string;
   caution: string | null;
+  answer: Block[];
+  target_statistic: string | null;
   runs: Run[];
   overview: Table;
+  overview_legend: Block[];
+  depth_table: Block[];
   frontier: { speed_label: string; throughput_label: string; target: number | null } | null;
   stages: Stage[];
 }
@@ -37,16 +49,29 @@ export interface Run {
   started_ms: number | null;
   tags: Record<string, string>;
   verdicts: Block[];
+  capacity: CapacityChart | null;
+  evidence: Block[];
   arms: Block[];
   diagnosis: Block[];
   warnings: Block[];
-  errors: Block[];
   command: string | null;
   facts: [name: string, value: string][];
 }
 
+export interface CapacityChart {
+  figure: string;
+  unit: "ms" | "share";
+  limit: number;
+  load_unit: string;
+  value: number | null;
+  low: number | null;
+  high: number | null;
+  trials: [index: number, offered: number, figure: number | null][];
+}
+
 export interface Stage {
   run: number;
+  index: number;
   model: string;
   label: string;
   load: string;
@@ -61,7 +86,13 @@ export interface Stage {
   figures: Record<string, number>;
   steady_s: [from: number, to: number] | null;
   tiles: { label: string; value: Span; notes: string[] }[];
-
+  failed: number;
+  errors: Block[];
+  depth: [line: string, tokens: number, prefill: number, decode: number | null] | null;
+  steps: Block[];
+  step_starts: [at_s: number, level: string][];
+  slowest: Block[];
+  mean_phases: [name: string, ms: number][];
   phases: Block[];
   sessions: Block[];
   cache_by_pause: [
@@ -85,12 +116,21 @@ export interface Detail {
     ttft_p99_ms: Values;
     tpot_p50_ms: Values;
     tpot_p99_ms: Values;
+    send_lag_p50_ms: Values;
     in_flight: Values;
     errors: Values;
   };
   /** Keyed by quantity, such as `queued` or `kv_cache_use`. */
   server: Record<string, [at_s: number, value: number][]>;
   timeline: TimelineBar[];
+  scatter: [
+    index: number,
+    input: number | null,
+    output: number | null,
+    ttft: number | null,
+    e2e: number | null,
+    isSlow: boolean,
+  ][];
   sessions: SessionTimeline[];
 }
 
@@ -134,6 +174,20 @@ export type TimelineBar = [
   last: number,
   outcome: string,
 ];
+
+/** What the reader has chosen to see. */
+export interface View {
+  /** Those that pass the filters. */
+  stages: Stage[];
+  chosen: Stage;
+  colourOf: (stage: Stage) => string;
+}
+
+/** An entry of a legend. */
+export interface Key {
+  name: string;
+  colour: string;
+}
 
 export type Format = (value: number) => string;
 

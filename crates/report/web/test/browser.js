@@ -2,37 +2,10 @@
 //
 // Usage: node test/browser.js REPORT.html [FILTER=VALUE]
 
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
-import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { openBrowser } from "./open.js";
 
 const [file = "", filter] = process.argv.slice(2);
-const folders = (process.env.PATH ?? "").split(delimiter);
-const candidates = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
-  folders.map((folder) => join(folder, name)),
-);
-const executablePath = process.env.CHROMIUM ?? candidates.find(existsSync);
-if (!executablePath)
-  throw new Error("No Chromium is on PATH. Install it, or set CHROMIUM to a browser's path.");
-
-const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-const page = await browser.newPage({ viewport: { width: 1200, height: 900 }, offline: true });
-const url = pathToFileURL(file).href;
-/** @type {string[]} */
-const requests = [];
-/** @type {string[]} */
-const problems = [];
-page.on("request", (request) => request.url() !== url && requests.push(request.url()));
-page.on(
-  "console",
-  (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()),
-);
-page.on("pageerror", (error) => problems.push(String(error)));
-page.on("dialog", (dialog) => {
-  problems.push(`a dialog opened: ${dialog.message()}`);
-  return dialog.dismiss();
-});
+const { browser, page, url, requests, problems } = await openBrowser(file);
 
 /** What is on the page once its charts have had two frames to draw. */
 function snapshot() {
@@ -43,7 +16,7 @@ function snapshot() {
       const pixels = canvas?.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
       for (let at = 0; at < pixels.length; at += 4) {
         const [red = 0, green = 0, blue = 0, alpha = 0] = pixels.slice(at, at + 4);
-        if (alpha > 100 && Math.max(red, green, blue) - Math.min(red, green, blue) > 80) return true;
+        if (alpha > 100 && Math.max(red, green, blue) - Math.min(red, green, blue) > 50) return true;
       }
       return false;
     };

@@ -9,8 +9,8 @@ mod tools;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use driver::StageConfig;
-use inspect::discovery::{input_limit, refresh_context};
+use driver::{ClassTarget, StageConfig};
+use inspect::discovery::{input_limit, refresh_context, select_models};
 use inspect::engines::profile;
 use protocol::{Encoder, Think};
 use record::{Load, Model, Nanos, Phase, PreflightFindings, RunInfo};
@@ -40,11 +40,47 @@ pub(crate) struct Arm {
     context: Option<ContextLimits>,
     /// What `run.json` saves of the preflight requests.
     pub findings: PreflightFindings,
+    /// One for each of `CheckedSpec::classes`, in that order.
+    classes: Vec<Self>,
 }
 
 impl Arm {
     /// Sends the preflight requests, which also load the model, and brings `server` up to date with what they showed.
     pub fn prepare(run: &RunContext<'_>, server: &mut Server, model: &str) -> Result<Self> {
+        let mut arm = Self::prepare_alone(run, server, model)?;
+        for (name, checked) in &run.checked.classes {
+            let models = match &checked.spec.arms.models[..] {
+                [] => vec![model.to_owned()],
+                own => select_models(&server.target, own)
+                    .map_err(|error| Error::Input(format!("[[mix]] {name}: {error}")))?,
+            };
+            require!(
+                models.len() == 1,
+                "[[mix]] {name}: a class has one model, but this means {}",
+                models.join(", ")
+            );
+            let own = Self::prepare_alone(&run.with(checked), server, &models[0])?;
+            let StageConfig { model, encoder, upstreams, expect_finish_reason, .. } = own.stage.clone();
+            let target = ClassTarget { model, encoder, upstreams, expect_finish_reason };
+            arm.stage.classes.insert(name.as_str().into(), target);
+            arm.classes.push(own);
+        }
+        Ok(arm)
+    }
+
+    /// The classes that have a model or an API of their own, each as a run and an arm of its own.
+    fn own_classes<'a>(
+        &'a self,
+        run: &'a RunContext<'a>,
+    ) -> impl Iterator<Item = (&'a String, RunContext<'a>, &'a Self)> {
+        run.checked
+            .classes
+            .iter()
+            .zip(&self.classes)
+            .map(|((name, checked), arm)| (name, run.with(checked), arm))
+    }
+
+    fn prepare_alone(run: &RunContext<'_>, server: &mut Server, model: &str) -> Result<Self> {
         loop {
             let released_keys = run.checked.access.released_keys();
             match Self::try_prepare(run, server, model) {
@@ -107,7 +143,7 @@ impl Arm {
         };
         let template_tokens = calibration.template_tokens.unwrap_or(0);
         let context = context.map(|context| ContextLimits { template_tokens, ..context });
-        Ok(Self { server, stage, calibration, context, findings })
+        Ok(Self { server, stage, calibration, context, findings, classes: Vec::new() })
     }
 
     /// The workload's settings for `level`, as the next stage of the run that `info` describes.
@@ -119,6 +155,9 @@ impl Arm {
     ) -> workload::StageSettings {
         let (checked, saved_name) = (run.checked, run.checked.redactor.redacted(&self.stage.model));
         let needs_tokenizer = checked.workload.has_text() || checked.workload.has_ids();
+        let of_class = |(name, run, arm): (&String, RunContext, &Self)| {
+            (name.clone(), arm.workload_settings(&run, info, level))
+        };
         let mut settings = workload::StageSettings {
             stage: info.stages.len() as u32,
             sent_before: info.stages.iter().any(|stage| stage.plan.model == saved_name),
@@ -126,6 +165,7 @@ impl Arm {
             sizer: self.calibration.sizer.clone(),
             tokenizer: if needs_tokenizer { run.tokenizer.get().cloned() } else { None },
             context: self.context,
+            classes: self.own_classes(run).map(of_class).collect(),
             ..checked.workload_settings(level, Some(self.stage.encoder.descriptor()))
         };
         settings.has_output_length &= !checked.answers_freely();
@@ -142,7 +182,10 @@ impl Arm {
 
     /// Refuses a level whose requests do not fit the model, or whose connections do not fit the local ports.
     pub fn check_fit(&self, run: &RunContext<'_>, info: &RunInfo, level: &Level) -> Result<()> {
-        let (workload, encoder) = (&run.checked.workload, &self.stage.encoder);
+        self.own_classes(run).try_for_each(|(_, run, arm)| arm.check_fit(&run, info, level))?;
+        let (Some(workload), encoder) = (&run.checked.plain_workload, &self.stage.encoder) else {
+            return Ok(());
+        };
         let settings = self.workload_settings(run, info, level);
         let streams =
             if let Load::Concurrency(streams) = level.load { Some(streams) } else { level.max_in_flight };

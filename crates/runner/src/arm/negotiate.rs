@@ -1,6 +1,9 @@
 //! Settles how requests to one model are sent: the API, its fields, and the connection to each replica.
 
-use driver::{Pace, StageConfig, Upstream};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use driver::{Pace, StageConfig, StreamPlan, Upstream};
 use inspect::discovery::is_embedding;
 use inspect::engines::{Profile, profile};
 use net::{HeaderValue, ServerClient};
@@ -125,11 +128,16 @@ fn stage_config(checked: &CheckedSpec, model: &str, api: Api, profile: &Profile)
         encoder: encoder(checked, api, profile),
         upstreams: checked.access.replicas().map(upstream).collect::<Result<_>>()?,
         pace: Pace::Closed { streams: 1 },
-        stream_delays: Vec::new(),
+        streams: StreamPlan::Together,
+        classes: BTreeMap::new(),
+        quota: checked.quota().map(Arc::new),
         duration: None,
         timeouts: checked.timeouts,
         expect_finish_reason: false,
-        keep_text: checked.spec.workload.tokenizer.is_some() || checked.arm_name.is_some(),
+        keep_text: checked.spec.workload.tokenizer.is_some()
+            || checked.arm_name.is_some()
+            || checked.spec.output.save_text,
+        keep_prompts: checked.spec.output.save_text,
         workers: checked.workers(),
         max_connections: checked.max_connections(),
         not_before: Nanos::ZERO,

@@ -31,7 +31,7 @@ pub(super) struct Capacity {
 
 pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<SearchSettings> {
     let (by, budget) = (spec.by.unwrap_or(By::Rate), spec.budget.unwrap_or(DEFAULT_BUDGET));
-    require!(checked.spec.gates.slo.is_some(), "`capacity` needs targets, such as --slo 'ttft.p99<500ms'");
+    require!(checked.targets().is_some(), "`capacity` needs targets, such as --slo 'ttft.p99<500ms'");
     require!(budget >= MIN_BUDGET, "--budget is at least {}", format_duration(MIN_BUDGET));
     require!(checked.spec.arms.models.len() <= 1, "`capacity` takes one model; run it once for each");
     require!(checked.spec.load.shard.is_none(), "shards cannot agree on the trials of a capacity search");
@@ -42,6 +42,14 @@ pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<Searc
     require!(!checked.has_replay_speed(), "--speed replays the file's own times, which a search replaces");
     require!(spec.arrival.is_none() || by == By::Rate, "--arrival needs --by rate");
     require!(!checked.spec.load.mid_session || by == By::Concurrency, "--mid-session needs --by concurrency");
+    require!(
+        checked.spec.load.ramp_up.is_none(),
+        "`capacity` needs no --ramp-up, as it leaves each trial's opening requests out of its verdict"
+    );
+    require!(
+        checked.quota().is_none() || by == By::Rate,
+        "under --limit-rpm or --limit-tpm, search --by rate"
+    );
     let (min_load, max_load) = match by {
         By::Rate => (*RATES.start(), spec.max_load.unwrap_or(f64::MAX).min(*RATES.end())),
         By::Concurrency => (1.0, spec.max_load.unwrap_or(f64::MAX).floor().min(MAX_STREAMS.into())),
@@ -57,7 +65,7 @@ pub(super) fn bounds(checked: &CheckedSpec, spec: &CapacitySpec) -> Result<Searc
 }
 
 pub(super) fn description(checked: &CheckedSpec, bounds: &SearchSettings) -> String {
-    let targets = checked.spec.gates.slo.as_ref().map(ToString::to_string).unwrap_or_default();
+    let targets = checked.targets().map(|slo| slo.to_string()).unwrap_or_default();
     let load = match (bounds.by, checked.workload.has_turns()) {
         (By::Concurrency, true) => "number of sessions at once",
         (By::Rate, true) => "rate of sessions",

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use record::{ArrivalProcess, Load, Nanos, RunInfo};
+use record::{ArrivalProcess, Load, LoadSchedule, LoadStep, Nanos, RunInfo};
 
 use super::interface::Strategy;
 use crate::checked::CheckedSpec;
@@ -17,6 +17,7 @@ const DEFAULT_DURATION: Nanos = Nanos::from_millis(30_000);
 /// How often a prompt of the user's own is sent where nothing says.
 const DEFAULT_PROMPT_REQUESTS: u64 = 3;
 const MAX_STAGES: usize = 10_000;
+const MAX_SCHEDULE_STEPS: usize = 1000;
 /// Between the stages of a sharded run: the default drain period, and time to get ready for the next stage.
 const SHARD_DRAIN: Nanos = Nanos::from_millis(30_000);
 const SHARD_PAUSE: Nanos = Nanos::from_millis(3000);
@@ -52,7 +53,11 @@ pub(super) fn levels(checked: &mut CheckedSpec, spec: &FixedSpec) -> Result<Opti
     let (workload, mut loads, shard) = (&checked.workload, spec.loads.clone(), checked.spec.load.shard);
     let (grid, repeats) = (workload.grid(), spec.repeats.unwrap_or(1).max(1));
     let (mut requests, mut duration) = (spec.length.requests, spec.length.duration.map(Nanos::from));
-    let is_endless = spec.length == StageLength::default() && workload.rows().is_none();
+    if let Some(schedule) = &spec.schedule {
+        check_schedule(checked, schedule, &loads)?;
+        duration = Some(duration.map_or(schedule.duration(), |given| given.min(schedule.duration())));
+    }
+    let is_endless = duration.is_none() && spec.length == StageLength::default() && workload.rows().is_none();
     if !loads.is_empty() {
         require!(
             !checked.has_replay_speed() || loads.contains(&Load::Replay),
@@ -73,6 +78,13 @@ pub(super) fn levels(checked: &mut CheckedSpec, spec: &FixedSpec) -> Result<Opti
     if is_endless && requests.is_none() {
         duration = Some(DEFAULT_DURATION);
     }
+    if let Some((ramp_up, duration)) = checked.spec.load.ramp_up.map(Nanos::from).zip(duration) {
+        require!(
+            ramp_up < duration,
+            "--ramp-up is part of the stage, so it must be shorter than its {} s",
+            duration.secs()
+        );
+    }
     let count = loads.len().saturating_mul(grid.len()).saturating_mul(repeats as usize);
     require!(count <= MAX_STAGES, "these lists make {count} stages; the limit is {MAX_STAGES}");
     loads.iter().try_for_each(|&load| check_load(checked, load, spec.max_in_flight))?;
@@ -83,13 +95,34 @@ pub(super) fn levels(checked: &mut CheckedSpec, spec: &FixedSpec) -> Result<Opti
         for (lengths, &load) in grid.iter().flat_map(|lengths| loads.iter().map(move |load| (lengths, load)))
         {
             let (lengths, max_in_flight) = (lengths.clone(), spec.max_in_flight);
-            levels.push(Level { max_in_flight, requests, duration, lengths, repeat, ..Level::new(load) });
+            let level = Level { schedule: spec.schedule.clone(), ..Level::new(load) };
+            levels.push(Level { max_in_flight, requests, duration, lengths, repeat, ..level });
         }
     }
     if shard.is_some() {
         give_time_slots(checked, &mut levels)?;
     }
     Ok(Some(levels))
+}
+
+fn check_schedule(checked: &CheckedSpec, schedule: &LoadSchedule, loads: &[Load]) -> Result<()> {
+    let peak = match loads {
+        [Load::Concurrency(streams)] => f64::from(*streams),
+        [Load::Rate { rate, ramp_to: None, .. }] => *rate,
+        _ => return Err(Error::input("a schedule is one stage, so it cannot be part of a list")),
+    };
+    let is_valid = |step: &LoadStep| step.duration > Nanos::ZERO && step.from >= 0.0 && step.to >= 0.0;
+    require!(
+        schedule.steps.iter().all(is_valid) && schedule.peak() == peak,
+        "each step of a schedule needs a duration and a level, and the load must be the highest of them"
+    );
+    require!(schedule.steps.len() <= MAX_SCHEDULE_STEPS, "a schedule has at most {MAX_SCHEDULE_STEPS} steps");
+    require!(
+        checked.spec.load.ramp_up.is_none(),
+        "--ramp-up does not go with a schedule; open it with a ramp instead"
+    );
+    require!(!checked.spec.load.mid_session, "--mid-session needs a fixed --concurrency, not a schedule");
+    Ok(())
 }
 
 /// Refuses a load that is out of range, or that this machine cannot send.
@@ -106,6 +139,10 @@ fn check_load(checked: &CheckedSpec, load: Load, max_in_flight: Option<u32>) -> 
     require!(
         !checked.spec.load.mid_session || matches!(load, Load::Concurrency(_)),
         "--mid-session needs --concurrency, which says how many sessions are under way"
+    );
+    require!(
+        checked.spec.load.ramp_up.is_none() || load.is_closed_loop(),
+        "--ramp-up needs --concurrency; for a rate, give a schedule such as --rate 1..20:30s+20:2m"
     );
     let streams = if let Load::Concurrency(streams) = load { Some(streams) } else { max_in_flight };
     let Some(streams) = streams else { return Ok(()) };

@@ -25,6 +25,7 @@ pub(crate) enum LoadPlan {
     Capacity {
         bounds: SearchSettings,
         demand: Option<f64>,
+        demand_in_requests: bool,
     },
 }
 
@@ -37,7 +38,8 @@ impl LoadPlan {
             }
             StrategySpec::Sweep(length) => sweep::check(checked).map(|()| Self::Sweep(length)),
             StrategySpec::Capacity(spec) => {
-                Ok(Self::Capacity { bounds: capacity::bounds(checked, &spec)?, demand: spec.demand })
+                let (demand, demand_in_requests) = (spec.demand, spec.demand_in_requests);
+                Ok(Self::Capacity { bounds: capacity::bounds(checked, &spec)?, demand, demand_in_requests })
             }
         }
     }
@@ -65,7 +67,12 @@ impl LoadPlan {
         match *self {
             Self::Fixed(_) | Self::QuickLook => None,
             Self::Sweep(_) => Some(Search::Sweep),
-            Self::Capacity { bounds, demand } => Some(Search::Capacity { by: bounds.by, demand }),
+            Self::Capacity { bounds, demand, demand_in_requests } => Some(Search::Capacity {
+                by: bounds.by,
+                demand,
+                demand_in_requests,
+                session_steps: Some(bounds.session_steps),
+            }),
         }
     }
 

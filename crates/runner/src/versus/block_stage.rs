@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use analysis::Analyzer;
 use analysis::versus::BlockPlan;
-use driver::StageConfig;
+use driver::StreamPlan;
 use record::{Entry, Load, Nanos, Outcome, StageEnd, StageRecord};
 use session::Session;
 use workload::StageSettings;
@@ -113,17 +113,17 @@ impl BlockStage {
             std::iter::from_fn(|| self.sessions.next_if(|session| session.first_index < block.requests.end))
                 .map(|session| Session { due: session.due.map(|due| due - first_due), ..session });
 
-        let stage = &StageConfig {
-            duration: block.max_seconds.map(Nanos::from_secs_f64),
-            stream_delays: std::mem::take(&mut self.stream_delays),
-            ..stage_config(run, arm, &self.record.plan)
-        };
+        let mut stage = stage_config(run, arm, &self.record.plan);
+        stage.duration = block.max_seconds.map(Nanos::from_secs_f64);
+        if !self.stream_delays.is_empty() {
+            stage.streams = StreamPlan::Delayed(std::mem::take(&mut self.stream_delays));
+        }
         let streams =
             if let Load::Concurrency(streams) = self.record.plan.load { streams as usize } else { 0 };
         let mut totals = LoadTotals { streams, analyzer, ..LoadTotals::default() };
         let record = self.end.is_none().then_some(&mut self.record);
         let tracking = Tracking { record, block: Some(block.number), observer: &mut totals };
-        let mut end = sender.measure(Destination { run, arm, stage }, sessions, tracking)?;
+        let mut end = sender.measure(Destination { run, arm, stage: &stage }, sessions, tracking)?;
 
         end.client.busy =
             self.end.map_or(end.client.busy, |earlier| earlier.client.busy.max(end.client.busy));

@@ -168,6 +168,10 @@ fn loads(checked: &mut CheckedSpec, budget: Option<Duration>) -> Result<Loads> {
         },
         StrategySpec::Capacity(_) => return Err(Error::input("`versus` needs given loads, not a search")),
     };
+    require!(
+        fixed.schedule.is_none(),
+        "`versus` needs steady loads, as a schedule cannot be cut into blocks"
+    );
     let (repeats, length, has_end) =
         (fixed.repeats.take(), fixed.length, fixed.length != StageLength::default());
     let is_own_prompt = checked.spec.workload.is_own_prompt && fixed.loads.is_empty() && budget.is_none();

@@ -15,8 +15,9 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::{FORMAT_KEY, ToValue, Value};
 
-/// How many rows are buffered before they are encoded.
+/// Rows are buffered until there are this many, or until they hold this much text, and are then encoded.
 const BATCH_ROWS: usize = 2048;
+const BATCH_TEXT_BYTES: usize = 4 << 20;
 /// A row group is held in memory, encoded, until it has this size.
 const ROW_GROUP_BYTES: usize = 4 << 20;
 /// The limit on a page. A page of every column is in memory at once, so this bounds memory use.
@@ -56,6 +57,7 @@ pub struct RowWriter {
     builders: Vec<Builder>,
     fields: Vec<Field>,
     next_column: usize,
+    text_bytes: usize,
 }
 
 impl RowWriter {
@@ -71,7 +73,10 @@ impl RowWriter {
             (Some(Builder::Int(builder)), Value::Int(value)) => builder.append_option(value),
             (Some(Builder::Float(builder)), Value::Float(value)) => builder.append_option(value),
             (Some(Builder::Bool(builder)), Value::Bool(value)) => builder.append_option(value),
-            (Some(Builder::Text(builder)), Value::Text(value)) => builder.append_option(value),
+            (Some(Builder::Text(builder)), Value::Text(value)) => {
+                self.text_bytes += value.map_or(0, str::len);
+                builder.append_option(value);
+            }
             // The column does not exist yet. A cell of the wrong type also adds a column, so that writing the
             // batch fails instead of storing it in the wrong place.
             _ => self.declare(name, value),
@@ -119,7 +124,8 @@ impl<W: Write + Send> Writer<W> {
         self.cells.next_column = 0;
         fill(&mut self.cells);
         self.buffered_rows += 1;
-        if self.buffered_rows == BATCH_ROWS { self.write_batch() } else { Ok(()) }
+        let is_full = self.buffered_rows == BATCH_ROWS || self.cells.text_bytes >= BATCH_TEXT_BYTES;
+        if is_full { self.write_batch() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<W> {
@@ -128,7 +134,7 @@ impl<W: Write + Send> Writer<W> {
     }
 
     fn write_batch(&mut self) -> Result<()> {
-        self.buffered_rows = 0;
+        (self.buffered_rows, self.cells.text_bytes) = (0, 0);
         let arrays = self.cells.builders.iter_mut().map(Builder::finish).collect();
         self.file.write(&RecordBatch::try_new(self.schema.clone(), arrays)?)?;
         if self.file.in_progress_size() >= ROW_GROUP_BYTES {

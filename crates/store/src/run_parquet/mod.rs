@@ -8,14 +8,17 @@
 
 mod checksum;
 mod chunk;
+mod file;
 mod reader;
 mod request;
 mod scrape;
+mod texts;
 mod timing;
 mod writer;
 
 pub use checksum::Checksums;
 pub use reader::Reader;
+pub use texts::{RequestTexts, TextWriter};
 pub use writer::Writer;
 
 /// The footer key of the stage records, each with its `seq`.

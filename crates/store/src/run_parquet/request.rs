@@ -1,8 +1,11 @@
 //! The columns of `requests.parquet`.
 
+use std::sync::Arc;
+
 use analysis::Metric;
 use record::{
-    Count, Exchange, Failure, Nanos, Outcome, Planned, ReplyDigest, RequestRecord, ServerTiming, ToolCalls,
+    Count, Exchange, Failure, Nanos, Outcome, Planned, ReplyDigest, RequestRecord, ServerTiming, SourceRow,
+    ToolCalls,
 };
 
 use super::timing::{get_timing, put_timing};
@@ -78,6 +81,9 @@ pub fn put(row: &mut RowWriter, seq: u64, exchange: &Exchange) {
     row.put("reply_opening_checksum", request.digest.map(|digest| digest.opening));
     row.put("reply_checksum", request.digest.map(|digest| digest.whole));
     row.put("reply_repeated_share", request.digest.map(|digest| digest.repeated_share));
+    row.put("server_request_id", request.server_request_id.as_deref());
+    row.put("quota_wait_ns", request.plan.quota_wait);
+    put_source(row, request.plan.source.as_deref());
 }
 
 /// The request, and the number of its rows in `chunks.parquet`.
@@ -113,10 +119,24 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
         tool_calls: get_tool_calls(row)?,
         finish_reason: row.get("finish_reason")?,
         reply_id: row.get("reply_id")?,
+        server_request_id: row.get("server_request_id")?,
         digest: get_digest(row)?,
         server: row.get::<bool>("server_timed")?.then(|| get_timing(row).map(Box::new)).transpose()?,
     };
     Ok((request, row.get("chunks")?))
+}
+
+pub fn put_source(row: &mut RowWriter, source: Option<&SourceRow>) {
+    row.put("source_file", source.map(|source| &*source.file));
+    row.put("source_row", source.map(|source| source.row));
+    row.put("source_line", source.map(|source| source.line));
+    row.put("source_id", source.and_then(|source| source.id.as_deref()));
+}
+
+fn get_source(row: &Row) -> Result<Option<Arc<SourceRow>>> {
+    let Some(file) = row.get("source_file")? else { return Ok(None) };
+    let (number, line, id) = (row.get("source_row")?, row.get("source_line")?, row.get("source_id")?);
+    Ok(Some(Arc::new(SourceRow { file, row: number, line, id })))
 }
 
 fn get_digest(row: &Row) -> Result<Option<ReplyDigest>> {
@@ -198,6 +218,8 @@ fn get_plan(row: &Row) -> Result<Planned> {
         waits_for: waits_for.collect::<Result<_>>()?,
         extends: row.get("extends")?,
         block: row.get("block")?,
+        source: get_source(row)?,
+        quota_wait: row.get::<Option<_>>("quota_wait_ns")?.unwrap_or_default(),
         pause: row.get::<Option<_>>("pause_ns")?.unwrap_or_default(),
         pause_cut: row.get::<Option<_>>("pause_cut_ns")?.unwrap_or_default(),
         agent: row.get::<Option<_>>("agent")?.unwrap_or_default(),

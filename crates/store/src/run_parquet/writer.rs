@@ -1,47 +1,14 @@
 //! Writes a run's entries to its Parquet files.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use parquet::errors::ParquetError;
 use record::{Entry, StageRecord};
 
-use super::checksum::{Checksums, checksum};
+use super::checksum::Checksums;
+use super::file::ParquetFile;
 use super::{STAGES_KEY, chunk, request, scrape, timing};
-use crate::atomic::AtomicFile;
-use crate::columns::{self, RowWriter};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::layout::{CHUNKS, PARQUET_FILES, REQUESTS, SERVER, TIMINGS};
-
-/// A Parquet file that is being written.
-struct ParquetFile {
-    path: PathBuf,
-    rows: columns::Writer<AtomicFile>,
-}
-
-impl ParquetFile {
-    fn new(path: PathBuf, declare_columns: fn(&mut RowWriter)) -> Result<Self> {
-        let file = AtomicFile::new(&path).context(&path, "cannot be written")?;
-        let rows = columns::Writer::new(file, declare_columns).map_err(|error| write_error(&path, error))?;
-        Ok(Self { path, rows })
-    }
-
-    fn write_row(&mut self, fill: impl FnOnce(&mut RowWriter)) -> Result<()> {
-        self.rows.write_row(fill).map_err(|error| write_error(&self.path, error))
-    }
-
-    /// Gives the file its name, and returns its checksum.
-    fn commit(self) -> Result<u32> {
-        let file = self.rows.finish().map_err(|error| write_error(&self.path, error))?;
-        file.commit().and_then(|()| checksum(&self.path)).context(&self.path, "cannot be written")
-    }
-}
-
-fn write_error(path: &Path, error: ParquetError) -> Error {
-    match error {
-        ParquetError::External(cause) => Error::new(path, format_args!("cannot be written: {cause}")),
-        other => Error::new(path, format_args!("cannot be written: {other}")),
-    }
-}
 
 /// Writes to temporary files, which get their names on `commit`.
 pub struct Writer {

@@ -148,6 +148,9 @@ fn cells(run: &Collected, stage: &StageSummary, other_tags: &BTreeSet<&str>) -> 
     let codes: BTreeSet<&str> = warnings.map(|warning| warning.code.as_str()).collect();
     put("warnings", Text, json!(Vec::from_iter(codes).join(" ")));
     put("arm", Text, json!(stage.arm));
+    put("planned_prefix_tokens", Int, json!(stage.load.prefix_tokens));
+    put("batch_size", Int, json!(stage.load.batch_size));
+    put("schedule", Text, json!(stage.load.schedule));
     cells.into_iter().unzip()
 }
 
@@ -212,7 +215,9 @@ fn read_stage(row: &Row) -> Result<StageSummary> {
     }
     let mut stage: StageSummary =
         serde_json::from_value(json).context(&row.location, "has an impossible value")?;
-    stage.arm = row.text("arm");
+    (stage.arm, stage.load.schedule) = (row.text("arm"), row.text("schedule"));
+    let count = |column| row.text(column).and_then(|text| text.parse().ok());
+    (stage.load.prefix_tokens, stage.load.batch_size) = (count("planned_prefix_tokens"), count("batch_size"));
     for metric in METRICS {
         stage.set_stat(metric, read_stat(row, metric.as_str(), stage.requests.ok)?);
     }

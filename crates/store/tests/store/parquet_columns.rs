@@ -35,11 +35,17 @@ const ADDED_COLUMNS: &[(usize, &str, DataType)] = &[
     (55, "first_tool_call_ns", DataType::Int64),
 ];
 /// Those that follow all of the fixture's.
-const LAST_COLUMNS: [(&str, DataType); 4] = [
+const LAST_COLUMNS: [(&str, DataType); 10] = [
     ("block", DataType::Int64),
     ("reply_opening_checksum", DataType::Int64),
     ("reply_checksum", DataType::Int64),
     ("reply_repeated_share", DataType::Float64),
+    ("server_request_id", DataType::Utf8),
+    ("quota_wait_ns", DataType::Int64),
+    ("source_file", DataType::Utf8),
+    ("source_row", DataType::Int64),
+    ("source_line", DataType::Int64),
+    ("source_id", DataType::Utf8),
 ];
 
 fn sealed(entries: &[Entry]) -> TempDir {

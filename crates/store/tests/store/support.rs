@@ -24,6 +24,10 @@ pub fn stage(ended: bool) -> StageRecord {
         output_tokens: None,
         repeat: 0,
         arm: None,
+        schedule: None,
+        ramp_up: None,
+        prefix_tokens: None,
+        batch_size: None,
     };
     let end = StageEnd { at: Nanos::from_millis(900), stop: Stop::Done, client: ClientHealth::default() };
     StageRecord { plan, started: Nanos(1), end: ended.then_some(end), error: None }

@@ -21,7 +21,8 @@ pub struct ClassPlanner {
     pub class: Arc<LoadedClass>,
     pub turn_planner: TurnPlanner,
     class_index: usize,
-    settings: Arc<StageSettings>,
+    /// Those of the stage, as they are for this class.
+    pub settings: Arc<StageSettings>,
     /// Rows taken so far, over all passes.
     rows_taken: u64,
     /// The times keep their order when the rows are shuffled, so each has its own cursor.
@@ -35,7 +36,8 @@ pub struct ClassPlanner {
 }
 
 impl ClassPlanner {
-    pub fn new(class: Arc<LoadedClass>, class_index: usize, settings: Arc<StageSettings>) -> Self {
+    pub fn new(class: Arc<LoadedClass>, class_index: usize, settings: &StageSettings) -> Self {
+        let settings = Arc::new(settings.for_class(class.name.as_deref()));
         let random = |purpose| Random::new(settings.seed, purpose, class_index);
         Self {
             turns: random(Purpose::Turns),
@@ -67,7 +69,8 @@ impl ClassPlanner {
         if self.settings.documents {
             turns[0].query = Some(PlannedPrompt::unique(QUERY_TOKENS));
         }
-        for _ in 1..spec.inputs_per_request(self.settings.documents) {
+        let inputs = spec.inputs_per_request(self.settings.documents);
+        for _ in 1..self.settings.lengths.batch_size.unwrap_or(inputs) {
             if !(single_pass && self.passes() > 0) {
                 let row = self.next_row();
                 turns[0].prompts.push(self.turn_planner.plan_first_prompt(&row.turns[0].input));
@@ -90,6 +93,7 @@ impl ClassPlanner {
             due,
             class_index: self.class_index,
             origin: row.origin,
+            source: class.source(&row).filter(|_| !self.settings.warmup),
             class: class.name.clone().or_else(|| row.class.clone()),
             adapter,
             adapter_index,

@@ -57,6 +57,9 @@ impl Plan {
     pub fn new(workload: &Workload, settings: StageSettings) -> Self {
         let settings = Arc::new(settings);
         let arrivals = match settings.load {
+            Load::Rate { arrival, .. } if let Some(schedule) = &settings.schedule => {
+                Some(Arrivals::scheduled(settings.seed, arrival, schedule))
+            }
             Load::Rate { rate, arrival, ramp_to } => {
                 let count = match (ramp_to, settings.requests) {
                     (Some(_), Some(requests)) => Some(requests as f64 / workload.mean_turns()),
@@ -70,7 +73,7 @@ impl Plan {
         let classes = workload.classes.iter().cloned().enumerate();
         Self {
             planners: classes
-                .map(|(class_index, class)| ClassPlanner::new(class, class_index, settings.clone()))
+                .map(|(class_index, class)| ClassPlanner::new(class, class_index, &settings))
                 .collect(),
             class_choices: Random::new(settings.seed, Purpose::Class, 0),
             arrivals,
@@ -101,7 +104,7 @@ impl Plan {
             let planner = &mut self.planners[class_index];
             self.prefixes.start_pass(class_index, planner.passes());
             let mut planned = planner.next_session(self.single_pass);
-            let context = self.settings.context.filter(|_| !self.lengths_only);
+            let context = planner.settings.context.filter(|_| !self.lengths_only);
             if let Some(context) = context.filter(|&context| !context::fits(&planned, context)) {
                 let (tokenizer, whole) = (self.settings.tokenizer.as_deref(), planned.tokens());
                 match planner.class.spec.too_long {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use record::{Api, Nanos};
+use record::{Api, Nanos, SourceRow};
 
 use crate::Filler;
 use crate::row::{BodyFields, Keep, Origin, SuppliedPrompt};
@@ -19,6 +19,7 @@ pub struct PlannedSession {
     pub class_index: usize,
     /// Where its row is, if it is from a file.
     pub origin: Origin,
+    pub source: Option<Arc<SourceRow>>,
     /// The name that it is reported under.
     pub class: Option<Arc<str>>,
     pub adapter: Option<Arc<str>>,

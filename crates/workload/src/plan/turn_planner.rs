@@ -21,8 +21,9 @@ pub struct TurnPlanner {
     pub session: u64,
     /// Whose answers its history holds; `None` takes the stored ones where there are any.
     pub answers: Option<Answers>,
-    /// Its shared prefix.
+    /// Its shared prefix, and the length of that.
     group: u64,
+    prefix_tokens: u32,
     /// The tool definitions that were counted last, and their size.
     counted_tools: Option<(Arc<str>, u32)>,
     inputs: Random,
@@ -41,6 +42,7 @@ impl TurnPlanner {
             pauses: random(Purpose::Think),
             cancels: random(Purpose::Cancel),
             groups: random(Purpose::Group),
+            prefix_tokens: settings.lengths.prefix_tokens.unwrap_or(class.spec.max_prefix_tokens()),
             class,
             settings,
             tokenize_above_bytes: 0,
@@ -98,7 +100,7 @@ impl TurnPlanner {
             extends: link.extends,
             keep: match link.keep {
                 // The file's count does not know of the prefix.
-                Keep::Tokens(tokens) => Keep::Tokens(tokens.saturating_add(spec.prefix_tokens)),
+                Keep::Tokens(tokens) => Keep::Tokens(tokens.saturating_add(self.prefix_tokens)),
                 keep => keep,
             },
             reply,
@@ -159,7 +161,7 @@ impl TurnPlanner {
 
     /// The prompt of a session's first turn, or one more input of a batch.
     pub fn plan_first_prompt(&mut self, input: &Input) -> PlannedPrompt {
-        if self.class.spec.prefix_tokens > 0 {
+        if self.prefix_tokens > 0 {
             // Each prefix is sent once and then chosen at random, so that a short run still has them all.
             let groups = u64::from(self.class.spec.prefix_groups.unwrap_or(1));
             self.group = if self.session < groups { self.session } else { self.groups.below(groups) };
@@ -171,8 +173,8 @@ impl TurnPlanner {
     fn plan_prompt(&mut self, input: &Input, opens: bool) -> PlannedPrompt {
         let (spec, settings) = (&self.class.spec, &self.settings);
         let mut prompt = PlannedPrompt::default();
-        if opens && spec.prefix_tokens > 0 {
-            prompt.segments.push(Segment::new(Sharing::Group(self.group), spec.prefix_tokens));
+        if opens && self.prefix_tokens > 0 {
+            prompt.segments.push(Segment::new(Sharing::Group(self.group), self.prefix_tokens));
         }
         let lengths: Option<&Lengths> = settings.lengths.input_tokens.as_ref().or(spec.input_tokens.first());
         let unique_tokens = match (input, lengths) {

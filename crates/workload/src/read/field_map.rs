@@ -12,7 +12,7 @@ use super::raw_row::is_filled;
 /// Names that only `--field` takes, each with the key that it stands for.
 const SHORT_NAMES: [(&str, &str); 2] = [("at", "time"), ("session", "session_id")];
 /// Names beside those of [`FieldName`].
-const OTHER_NAMES: [&str; 4] = ["body", "tools", "extra", "agent"];
+const OTHER_NAMES: [&str; 5] = ["body", "tools", "extra", "agent", "id"];
 
 struct Mapping {
     key: String,

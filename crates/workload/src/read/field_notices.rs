@@ -140,7 +140,7 @@ impl FieldNotices {
 }
 
 /// A row's line, with its file's name if the workload has several `files`.
-pub fn place(Origin { file, line }: Origin, files: &[PathBuf]) -> String {
+pub fn place(Origin { file, line, .. }: Origin, files: &[PathBuf]) -> String {
     match files.get(file as usize).and_then(|file| file.file_name()).filter(|_| files.len() > 1) {
         Some(name) => format!("line {line} of {}", name.display()),
         None => format!("line {line}"),

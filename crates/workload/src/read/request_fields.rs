@@ -54,6 +54,8 @@ const NEVER_SENT: [&str; 16] = [
     "proxyserverrequest",
     "litellmmetadata",
 ];
+/// The names of a row's own id. If a row has several, the first wins.
+pub const ROW_IDS: [&str; 4] = ["id", "customid", "requestid", "uuid"];
 /// What datasets and logs keep beside a request. Hosted APIs refuse a body with any of them.
 const ANNOTATIONS: [&str; 22] = [
     "id",
@@ -93,7 +95,10 @@ const ROUTES: [(&str, Api); 7] = [
 /// Whether a column that is none of our fields may still be read.
 pub fn may_be_read(name: &str) -> bool {
     PARAMETERS.contains(&name)
-        || ["tools", "body", "payload", "url", "extra"].iter().any(|word| is_named(name, word))
+        || ["tools", "body", "payload", "url", "extra"]
+            .iter()
+            .chain(&ROW_IDS)
+            .any(|word| is_named(name, word))
 }
 
 /// The API that a row names, by its route or by its name.

@@ -1,5 +1,7 @@
 //! Reads the rows of datasets, traces and request logs: their turns, times, adapters and sessions.
 
+use std::sync::Arc;
+
 use record::Nanos;
 use serde_json::Value;
 
@@ -11,11 +13,14 @@ use super::format::Format;
 use super::number::{MILLISECONDS, SECONDS};
 use super::piece::{Piece, RowTime, check_turns};
 use super::raw_row::{NamedValue, RawRow};
-use super::request_fields::named_api;
+use super::request_fields::{ROW_IDS, named_api};
 use super::time_column::TimeColumn;
 use super::turn::{ListUse, Position, TurnReader};
 use super::unit::UnitHint;
 use crate::row::{Adapter, Input, Origin, Row, RowTurn, SuppliedPrompt};
+
+/// A longer id is cut.
+const MAX_ID_CHARS: usize = 200;
 
 /// What a row turned out to be.
 pub enum ReadRow {
@@ -94,6 +99,7 @@ impl RowReader<'_> {
         };
         let mut row = Row {
             origin: self.origin,
+            id: row_id(raw, named),
             adapter,
             class: class.map(Into::into),
             filler,
@@ -183,6 +189,15 @@ impl RowReader<'_> {
             Ok(_) => Err(entry.expected(format!("-1 to {}, as --adapters names {known}", known - 1))),
         }
     }
+}
+
+/// The id of a row, or else that of its `session`.
+fn row_id(raw: &RawRow, session: Option<NamedValue>) -> Option<Arc<str>> {
+    let is_plain = |entry: &NamedValue| entry.value.is_string() || entry.value.is_number();
+    let own = ROW_IDS.iter().find_map(|word| raw.word(word).filter(is_plain));
+    let value = own.inspect(|&entry| raw.mark_used(entry)).or(session.filter(is_plain))?.value;
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Some(record::excerpt(&text, MAX_ID_CHARS).into())
 }
 
 /// `call` with the request of `turn`.

@@ -102,7 +102,7 @@ impl<'a> TableBuilder<'a> {
     }
 
     pub fn origin(&self, line: u32) -> Origin {
-        Origin { file: self.file, line }
+        Origin { file: self.file, line, row: self.rows.try_into().unwrap_or(u32::MAX) }
     }
 
     /// Whether the file is a log that its program may have been killed in the middle of writing.
@@ -147,6 +147,7 @@ impl<'a> TableBuilder<'a> {
         match self.field_map.apply(object) {
             Some(mapped) => self.add(line, &RawRow::of(&mapped)),
             None => {
+                self.rows += 1;
                 let origin = self.origin(line);
                 self.left_out.without_fields.add(origin);
                 Ok(())

@@ -66,6 +66,7 @@ fn session(planned: &PlannedSession, steps: Vec<Step>) -> Session {
         due: planned.due,
         class: planned.class.clone(),
         adapter: planned.adapter.clone(),
+        source: planned.source.clone(),
         shortening: Shortening {
             skipped_turns: planned.skipped as u32,
             dropped_turns: (planned.whole_turns - planned.turns.len()) as u32,

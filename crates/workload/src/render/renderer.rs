@@ -1,9 +1,12 @@
 //! Turns a planned session into steps.
 
+use std::sync::Arc;
+
 use session::{History, Message, Payload, Role, Step, Text, ToolResult};
 
 use super::fields::{FieldCache, synthetic_call};
 use super::prompts::{Prompts, joined};
+use crate::class::LoadedClass;
 use crate::plan::{PlannedPrompt, PlannedSession, PlannedTurn};
 use crate::random::hash_u64;
 use crate::row::SuppliedPrompt;
@@ -12,18 +15,21 @@ use crate::{Filler, StageSettings, Workload, image};
 /// Generates the content of one stage.
 pub struct Renderer {
     workload: Workload,
-    pub prompts: Prompts,
+    /// One for each class, as classes may go to different models.
+    prompts: Vec<Prompts>,
     fields: FieldCache,
 }
 
 impl Renderer {
     pub fn new(workload: &Workload, settings: &StageSettings) -> Self {
-        let prompts = Prompts::new(settings);
-        Self {
-            workload: workload.clone(),
-            fields: FieldCache::new(settings.sizer.clone(), prompts.key),
-            prompts,
-        }
+        let of_class = |class: &Arc<LoadedClass>| Prompts::new(&settings.for_class(class.name.as_deref()));
+        let prompts: Vec<_> = workload.classes.iter().map(of_class).collect();
+        let fields = FieldCache::new(settings.sizer.clone(), prompts[0].key);
+        Self { workload: workload.clone(), fields, prompts }
+    }
+
+    pub fn prompts(&self, planned: &PlannedSession) -> &Prompts {
+        &self.prompts[planned.class_index]
     }
 
     /// A step for each turn, the skipped ones too.
@@ -37,7 +43,7 @@ impl Renderer {
     }
 
     fn step(&self, planned: &PlannedSession, turn: &PlannedTurn, earlier: &[Step]) -> Step {
-        let (class, prompts) = (&self.workload.classes[planned.class_index], &self.prompts);
+        let (class, prompts) = (&self.workload.classes[planned.class_index], self.prompts(planned));
         let filler = planned.filler.unwrap_or(Filler::Prose);
         let key = hash_u64(prompts.key, planned.first_index + earlier.len() as u64);
         let text = |prompt| joined(prompts.messages(prompt, Role::User, filler));
@@ -50,7 +56,7 @@ impl Renderer {
             {
                 Payload::TokenIds(prompts.ids(prompt, &class.known_ids))
             }
-            [_] => Payload::Messages(self.messages(turn, filler, key, earlier)),
+            [_] => Payload::Messages(Self::messages(prompts, turn, filler, key, earlier)),
             batch => Payload::Batch(batch.iter().map(text).collect()),
         };
         if let Payload::Messages(messages) = &mut payload
@@ -93,10 +99,16 @@ impl Renderer {
 
     /// What `turn` adds to the whole messages of its history: a message that it reopens, a recorded reply, and
     /// its input.
-    fn messages(&self, turn: &PlannedTurn, filler: Filler, key: u64, earlier: &[Step]) -> Vec<Message> {
-        let reply = turn.recorded_reply().map(|reply| self.prompts.messages(reply, Role::Assistant, filler));
+    fn messages(
+        prompts: &Prompts,
+        turn: &PlannedTurn,
+        filler: Filler,
+        key: u64,
+        earlier: &[Step],
+    ) -> Vec<Message> {
+        let reply = turn.recorded_reply().map(|reply| prompts.messages(reply, Role::Assistant, filler));
         let mut messages = reply.unwrap_or_default();
-        messages.append(&mut self.prompts.messages(&turn.prompts[0], Role::User, filler));
+        messages.append(&mut prompts.messages(&turn.prompts[0], Role::User, filler));
         if let [reply, result] = &mut messages[..]
             && turn.is_tool_result
             && turn.recorded_reply().is_some_and(|reply| reply.supplied_prompt.is_none())
@@ -115,7 +127,7 @@ impl Renderer {
         if let Some(reopened) = turn.reopened
             && let Some(old) = earlier[reopened.turn as usize].payload.messages().get(reopened.index as usize)
         {
-            let sizer = &self.prompts.settings.sizer;
+            let sizer = &prompts.settings.sizer;
             let bytes = match reopened.kept_tokens < reopened.tokens {
                 true => sizer
                     .corpus(filler)

@@ -137,17 +137,19 @@ impl Writer<'_> {
 
     fn text(&self, planned: &PlannedSession) -> String {
         let filler = planned.filler.unwrap_or(Filler::Prose);
-        joined(self.renderer.prompts.messages(&planned.turns[0].prompts[0], Role::User, filler))
+        joined(self.renderer.prompts(planned).messages(&planned.turns[0].prompts[0], Role::User, filler))
     }
 
     fn ids(&self, planned: &PlannedSession) -> Result<Vec<u32>, WriteError> {
         let prompt: &PlannedPrompt = &planned.turns[0].prompts[0];
         let ids = match (&prompt.supplied_prompt, &self.settings.tokenizer) {
-            (Some(SuppliedPrompt::Ids(_)), _) => {
-                Some(self.renderer.prompts.ids(prompt, &self.workload.classes[planned.class_index].known_ids))
-            }
+            (Some(SuppliedPrompt::Ids(_)), _) => Some(
+                self.renderer
+                    .prompts(planned)
+                    .ids(prompt, &self.workload.classes[planned.class_index].known_ids),
+            ),
             (_, None) => return refuse("token ids come from a model's vocabulary; pass --tokenizer"),
-            (None, _) => Some(self.renderer.prompts.ids(prompt, &self.vocabulary)),
+            (None, _) => Some(self.renderer.prompts(planned).ids(prompt, &self.vocabulary)),
             (Some(SuppliedPrompt::Text(_)), Some(tokenizer)) => tokenizer.encode(&self.text(planned)),
         };
         let ids = ids.filter(|ids| !ids.is_empty());

@@ -10,7 +10,7 @@ use crate::support::*;
 
 /// The preset at a fiftieth of its size, with many sub-agents.
 fn small() -> Spec {
-    let mut spec = Spec { prefix_tokens: 50, ..Preset::CodingAgent.spec() };
+    let mut spec = Spec { prefix_tokens: vec![50], ..Preset::CodingAgent.spec() };
     (spec.input_tokens, spec.output_tokens) = (lengths("20..60"), lengths("5..15"));
     (spec.agent.tool_tokens, spec.agent.first_tokens) = (200, 200);
     (spec.agent.sub_agent_share, spec.agent.compact_at) = (0.1, Some(2000));

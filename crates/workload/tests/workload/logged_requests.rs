@@ -49,7 +49,7 @@ fn a_request_keeps_its_fields_in_order_but_not_its_keys_or_a_datasets_notes() {
         &notices,
         &[
             "in each request's body: vendor_knob.",
-            "not used: id, model, stream.",
+            "not used: model, stream.",
             "api_key (first on line 1) may hold a key",
         ],
     );

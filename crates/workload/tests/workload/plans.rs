@@ -1,7 +1,7 @@
 //! Counts, shards, turns, mixes and the ways to trim or repeat a file.
 
 use record::{ArrivalProcess, Load, Nanos, Shard};
-use tokometer_workload::{Class, LengthPair, Spec, StageSettings, Totals, Workload};
+use tokometer_workload::{Class, Spec, StageLengths, StageSettings, Totals, Workload};
 
 use crate::support::*;
 
@@ -15,7 +15,7 @@ fn seconds(count: i64) -> Nanos {
 fn shards_together_send_exactly_the_unsharded_plan() {
     let spec = Spec {
         turns: turns("1..4"),
-        prefix_tokens: 9,
+        prefix_tokens: vec![9],
         prefix_groups: Some(5),
         cancel_share: 0.3,
         ..sized("5..50", "2..9")
@@ -116,7 +116,7 @@ fn a_mix_follows_its_weights_and_each_class_its_lengths() {
 fn lists_of_lengths_form_a_grid() {
     let workload = open(sized("10,20", "1,2"));
     let first =
-        |lengths: LengthPair| requests(&workload, StageSettings { lengths, ..closed_loop(1) }).remove(0);
+        |lengths: StageLengths| requests(&workload, StageSettings { lengths, ..closed_loop(1) }).remove(0);
     let found: Vec<_> = workload
         .grid()
         .into_iter()
@@ -140,7 +140,7 @@ fn a_file_is_sent_once_unless_more_is_asked_and_then_repeats_at_its_pace() {
         times(StageSettings { requests: None, ..at_rate(2.0, ArrivalProcess::Constant, 0) }),
         [0.0, 0.5, 1.0, 1.5]
     );
-    assert_eq!(workload.lengths(&one_pass(&workload)), LengthPair::default());
+    assert_eq!(workload.lengths(&one_pass(&workload)), StageLengths::default());
 }
 
 #[test]

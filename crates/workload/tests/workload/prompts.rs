@@ -38,7 +38,7 @@ fn a_server_that_splits_at_spaces_gets_exact_prompts() {
         &[16, 150].map(|words| (words, Some(5 + count(&PromptSizer::sample(words, 9))))),
     );
     assert_eq!(sizer.template_tokens(), Some(5));
-    let workload = open(Spec { prefix_tokens: 13, ..sized("1..50+51..5000", "1") });
+    let workload = open(Spec { prefix_tokens: vec![13], ..sized("1..50+51..5000", "1") });
     for turn in requests(&workload, StageSettings { sizer, ..closed_loop(500) }) {
         assert_eq!(Some(count(text(&turn))), turn.input_tokens);
     }
@@ -82,7 +82,7 @@ fn prompts_too_short_to_differ_are_marked_as_repeats() {
 
 #[test]
 fn another_salt_stage_or_warm_up_keeps_the_lengths_and_shares_no_opening() {
-    let workload = open(Spec { prefix_tokens: 20, ..sized("20..60", "1") });
+    let workload = open(Spec { prefix_tokens: vec![20], ..sized("20..60", "1") });
     let base = texts(&workload, closed_loop(20));
     for other in [
         StageSettings { salt: "b".into(), ..closed_loop(20) },
@@ -98,7 +98,7 @@ fn another_salt_stage_or_warm_up_keeps_the_lengths_and_shares_no_opening() {
 
 #[test]
 fn planned_sharing_is_what_the_texts_share() {
-    let spec = Spec { prefix_tokens: 50, prefix_groups: Some(3), ..sized("10..40", "1") };
+    let spec = Spec { prefix_tokens: vec![50], prefix_groups: Some(3), ..sized("10..40", "1") };
     let trace = [(1100, "1,2,3"), (1024, "1,2"), (700, "1,9"), (800, "1,9"), (600, "2,1"), (900, "1")].map(
         |(length, ids)| format!("{{\"input_length\":{length},\"output_length\":1,\"hash_ids\":[{ids}]}}\n"),
     );
@@ -117,7 +117,7 @@ fn planned_sharing_is_what_the_texts_share() {
 #[test]
 fn each_adapter_has_its_own_cache() {
     let workload =
-        open(Spec { prefix_tokens: 50, adapters: vec!["a".into(), "b".into()], ..sized("9", "1") });
+        open(Spec { prefix_tokens: vec![50], adapters: vec!["a".into(), "b".into()], ..sized("9", "1") });
     let plan: Vec<_> = workload
         .stream(closed_loop(4))
         .map(|it| (it.adapter.unwrap().to_string(), it.steps[0].shared_tokens.unwrap()))
@@ -192,7 +192,7 @@ fn images_have_their_size_and_all_differ() {
 
 #[test]
 fn a_batch_holds_different_inputs_or_the_files_next_rows() {
-    let batched = Spec { batch_size: Some(2), ..sized("8", "1") };
+    let batched = Spec { batch_size: vec![2], ..sized("8", "1") };
     let turn =
         &requests(&open(batched.clone()), StageSettings { has_output_length: false, ..closed_loop(1) })[0];
     assert!(matches!(&turn.payload, Payload::Batch(inputs) if inputs.len() == 2 && inputs[0] != inputs[1]));

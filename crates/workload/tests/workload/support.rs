@@ -58,12 +58,15 @@ pub fn one_pass(workload: &Workload) -> StageSettings {
 
 /// The sessions of one pass over a file.
 pub fn sessions(workload: &Workload) -> Vec<Session> {
-    workload.stream(one_pass(workload)).collect()
+    workload.stream(one_pass(workload)).map(|session| Session { source: None, ..session }).collect()
 }
 
 /// The sessions of a stage as a file of them gives them, which does not say that the last was cut short.
 pub fn as_saved(workload: &Workload, settings: StageSettings) -> Vec<Session> {
-    workload.stream(settings).map(|session| Session { shortening: Default::default(), ..session }).collect()
+    workload
+        .stream(settings)
+        .map(|session| Session { shortening: Default::default(), source: None, ..session })
+        .collect()
 }
 
 pub fn requests(workload: &Workload, settings: StageSettings) -> Vec<Step> {

@@ -10,7 +10,7 @@ use crate::support::*;
 fn assert_exact(tokenizer: Tokenizer, count: u64) {
     let settings = with_tokenizer(tokenizer, closed_loop(count));
     for prefix_tokens in [0, 37] {
-        let spec = Spec { prefix_tokens, ..sized("1..40@2+41..600@1", "1") };
+        let spec = Spec { prefix_tokens: vec![prefix_tokens], ..sized("1..40@2+41..600@1", "1") };
         for turn in requests(&open(spec), settings.clone()) {
             assert_eq!(
                 settings.tokenizer.as_ref().unwrap().count(text(&turn)),

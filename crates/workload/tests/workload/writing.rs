@@ -16,7 +16,7 @@ fn full_mix() -> Workload {
     let chat = Spec {
         turns: turns("1..3"),
         think_time: Some((Nanos(1), Nanos(2_000_000_000))),
-        prefix_tokens: 12,
+        prefix_tokens: vec![12],
         prefix_groups: Some(2),
         cancel_share: 0.3,
         adapters: adapters().adapters,
@@ -59,7 +59,8 @@ fn a_traces_blocks_survive_conversion_also_behind_a_prefix() {
     let trace = "{\"timestamp\":0,\"input_length\":700,\"output_length\":2,\"hash_ids\":[4,9]}\n\
                  {\"timestamp\":8,\"input_length\":1300,\"output_length\":3,\"hash_ids\":[4,5]}";
     for prefix_tokens in [0, 30] {
-        let workload = try_file("t", trace, Spec { prefix_tokens, ..Spec::default() }).unwrap();
+        let workload =
+            try_file("t", trace, Spec { prefix_tokens: vec![prefix_tokens], ..Spec::default() }).unwrap();
         assert_eq!(
             sessions(&file("w", written(&workload, &one_pass(&workload), OutputFormat::Jsonl, None))),
             sessions(&workload)

@@ -1,5 +1,7 @@
 //! `report.html` as a run writes it, and as a browser shows it.
 
+mod reader;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -11,13 +13,19 @@ use crate::support::Scratch;
 const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
 const QUICK: &str = "--input-tokens 32 --output-tokens 8 --requests 24";
 
-/// What `crates/report/web/test/browser.js` saw of a report, which must have loaded offline and without an error.
-fn browse(report: &Path, filter: Option<&str>) -> Value {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/report/web/test/browser.js");
-    let output = Command::new("node").arg(script).arg(report).args(filter).output().unwrap();
+/// What a script of `crates/report/web/test` saw of a report, which must have loaded offline and without an error.
+pub fn in_browser<'a>(script: &str, report: &Path, arguments: impl IntoIterator<Item = &'a str>) -> Value {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/report/web/test").join(script);
+    let output = Command::new("node").arg(script).arg(report).args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let seen: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!((&seen["requests"], &seen["problems"]), (&json!([]), &json!([])));
+    seen
+}
+
+/// What `browser.js` saw.
+fn browse(report: &Path, filter: Option<&str>) -> Value {
+    let seen = in_browser("browser.js", report, filter);
     assert_eq!(seen["opened"]["injected"], 0);
     assert_eq!(seen["darkPhone"]["overflow"], 0, "the page is wider than a phone");
     assert_ne!(seen["darkPhone"]["background"], seen["opened"]["background"]);
@@ -87,7 +95,7 @@ fn overlaid_runs_are_charted_and_can_be_filtered() {
 #[ignore = "needs Chromium, Node.js, and `npm ci` in crates/report/web"]
 fn a_failed_run_shows_names_tags_and_errors_as_text() {
     let scratch = Scratch::new();
-    let sim = scratch.sim(&format!("--instant --model 'm{HOSTILE}' --fault http_503=1 --fault-after 8"));
+    let sim = scratch.sim(&format!("--instant --model 'm{HOSTILE}' --fault http_500=1 --fault-after 8"));
     let line = format!(
         "run {} {QUICK} --concurrency 1,2 --tag 'note={HOSTILE}' --max-error-rate 0 --out run",
         sim.url
@@ -95,7 +103,7 @@ fn a_failed_run_shows_names_tags_and_errors_as_text() {
     scratch.call(&line).exits(1);
     let seen = browse(&scratch.path("run/report.html"), None);
     assert!(contains(&seen["opened"]["title"], &format!("m{HOSTILE}")));
-    for words in [&format!("note = {HOSTILE}"), "http_503", "FAILED"] {
+    for words in [&format!("note = {HOSTILE}"), "http_500", "FAILED"] {
         assert!(contains(&seen["opened"]["text"], words), "{words}: {}", seen["opened"]["text"]);
     }
 
