@@ -7,8 +7,8 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use record::printable;
 
 use crate::commands::{
-    capacity, collect, compare, demo, job, manual, probe, report, run, selftest, sim, timings, versus,
-    workload,
+    capacity, collect, compare, demo, fit, job, manual, predict, probe, report, run, selftest, sim, timings,
+    versus, workload,
 };
 use crate::exit::{Exit, OrExit, Result};
 use crate::flags::settings::Settings;
@@ -32,6 +32,8 @@ enum Command {
     Run(Box<run::Args>),
     Capacity(Box<capacity::Args>),
     Versus(Box<versus::Args>),
+    Fit(Box<fit::Args>),
+    Predict(Box<predict::Args>),
     Workload(Box<workload::Args>),
     Report(Box<report::Args>),
     Compare(Box<compare::Args>),
@@ -56,6 +58,8 @@ fn dispatch(arguments: Vec<OsString>) -> Result {
         Command::Run(args) => run::run(*args, &settings),
         Command::Capacity(args) => capacity::run(*args, &settings),
         Command::Versus(args) => versus::run(*args, &settings),
+        Command::Fit(args) => fit::run(*args),
+        Command::Predict(args) => predict::run(*args, &settings),
         Command::Workload(args) => workload::run(*args),
         Command::Report(args) => report::run(*args),
         Command::Compare(args) => compare::run(*args),
@@ -77,7 +81,7 @@ fn parse(arguments: Vec<OsString>) -> Result<(Command, Settings)> {
     let mut matches =
         program.try_get_matches_from_mut(arguments).unwrap_or_else(|error| refuse(error, &typed));
     let mut settings = Settings::default();
-    if let Some((name @ ("run" | "capacity" | "versus"), given)) = matches.subcommand()
+    if let Some((name @ ("run" | "capacity" | "versus" | "predict"), given)) = matches.subcommand()
         && let Some(command) = program.find_subcommand(name)
     {
         let given = Settings::given(command, given);

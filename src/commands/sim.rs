@@ -81,6 +81,11 @@ struct Serving {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Speed")]
 struct Speed {
+    /// Take all times and limits from a twin that `tokometer fit` wrote
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["instant", "ttft", "prefill", "itl", "batch_cost", "load_time", "jitter", "service_time"])]
+    #[arg(conflicts_with_all = ["slots", "kv_tokens", "cache_tokens", "chunk_tokens", "ollama", "disaggregated"])]
+    twin: Option<PathBuf>,
     /// Start from no costs, no jitter, and unlimited slots and KV room; other flags add to that
     #[arg(long)]
     instant: bool,
@@ -238,7 +243,11 @@ impl Speed {
 impl Args {
     fn config(self) -> anyhow::Result<Config> {
         let Self { serving, speed, limits, replies, tools } = self;
-        let base = if serving.ollama { speed.engine().as_ollama() } else { speed.engine() };
+        let base = match &speed.twin {
+            Some(file) => Config::of_twin(&store::read_twin(file)?),
+            None if serving.ollama => speed.engine().as_ollama(),
+            None => speed.engine(),
+        };
         let addresses = (serving.host.trim_matches(['[', ']']), serving.port).to_socket_addrs();
         let address = addresses.ok().and_then(|mut addresses| addresses.next());
         let max_streams = serving.max_streams;

@@ -51,7 +51,7 @@ pub struct BenchFlags {
     pub server: ServerFlags,
 }
 
-#[derive(Debug, Clone, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Requests")]
 pub struct RequestFlags {
     /// A model's name, a part of one, or a glob. A comma list compares several [default: the only one]
@@ -211,7 +211,7 @@ pub struct OutputFlags {
     pub progress: Option<Progress>,
 }
 
-#[derive(Debug, Clone, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ServerFlags {
     /// Stay with HTTP/1.1 where the server offers HTTP/2
@@ -263,7 +263,7 @@ fn price(text: &str) -> Result<f64, &'static str> {
     at_least_zero(text.trim_start_matches('$')).ok_or("expected a price such as 2.50")
 }
 
-fn tokens(text: &str) -> Result<u64, &'static str> {
+pub fn tokens(text: &str) -> Result<u64, &'static str> {
     let text = text.trim().replace('_', "").to_ascii_lowercase();
     let scaled = [("k", 1e3), ("m", 1e6), ("b", 1e9), ("", 1.0)]
         .into_iter()

@@ -8,6 +8,7 @@ pub mod foreign;
 pub mod level;
 pub mod load;
 pub mod scenario;
+pub mod search;
 pub mod secrets;
 mod serve;
 pub mod settings;

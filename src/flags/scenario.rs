@@ -85,7 +85,7 @@ pub fn mix(settings: &Settings) -> anyhow::Result<Option<Mix>> {
 /// The flags that a table of this name may hold, if `command` takes such tables.
 fn table_command(command: &Command, name: &str) -> Option<Command> {
     match (command.get_name(), name) {
-        ("run" | "capacity" | "versus", "mix") => Some(class_command()),
+        ("run" | "capacity" | "versus" | "predict", "mix") => Some(class_command()),
         ("versus", "arm") => {
             let named = Command::new("arm").arg(Arg::new("name").long("name"));
             Some(BenchFlags::augment_args(LoadFlags::augment_args(named)))
@@ -185,7 +185,7 @@ impl File {
                     return Err(self
                         .error(&written, "a file cannot start a program; give --serve on the command line"));
                 }
-                ("run" | "capacity", "arm" | "vary") => {
+                ("run" | "capacity" | "predict", "arm" | "vary") => {
                     return Err(self.error(&written, "arms are for `tokometer versus`"));
                 }
                 ("arm", name) if SHARED_BY_ARMS.contains(&name) => {

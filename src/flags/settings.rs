@@ -30,7 +30,7 @@ pub const SHARED_BY_ARMS: [&str; 12] = [
 pub const TABLES: [&str; 2] = ["mix", "arm"];
 
 /// The keys that may name a file.
-pub const PATHS: [&str; 3] = ["workload", "ca-file", "tokenizer"];
+pub const PATHS: [&str; 4] = ["twin", "workload", "ca-file", "tokenizer"];
 
 /// Flag names without their dashes, each with `true`, a string or a list of strings.
 #[derive(Debug, Clone, Default)]
@@ -70,7 +70,7 @@ impl Settings {
         for (key, value) in self.0.iter().filter(|(key, _)| !TABLES.contains(&key.as_str())) {
             for item in items(value) {
                 match (key.as_str(), item.as_str()) {
-                    ("url", Some(url)) => arguments.push(url.to_owned()),
+                    ("url" | "twin", Some(positional)) => arguments.push(positional.to_owned()),
                     (_, Some(text)) if text.starts_with('-') => arguments.push(format!("--{key}={text}")),
                     (_, Some(text)) => arguments.extend([format!("--{key}"), text.to_owned()]),
                     (_, None) => arguments.push(format!("--{key}")),

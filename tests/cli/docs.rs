@@ -93,6 +93,11 @@ fn follow(page: &str) {
     let ollama = scratch.sim("--instant --ollama --stop-after 20 --reasoning-tokens 5 --model qwen3,gemma3");
     let text = text.replace("localhost:8000", &server.url).replace("localhost:11434", &ollama.url);
 
+    // A fit needs a server that works in steps.
+    scratch.write("served.json", include_str!("data/twin-format-1.json").replace("10.0", "40.0"));
+    let stepped = scratch.sim("--twin served.json");
+    let text = text.replace("fit localhost:8080", &format!("fit {}", stepped.url));
+
     let second = scratch.sim("--instant --ttft 5ms");
     let text = text.replace("localhost:8001", &second.url).replace("8080", &free_port().to_string());
     let text = text
@@ -144,6 +149,7 @@ pages! {
     the_guide_to_agents_works: "docs/agents.md",
     the_guide_to_tuning_works: "docs/tuning.md",
     the_guide_to_choosing_a_provider_works: "docs/providers.md",
+    the_guide_to_twins_works: "docs/twin.md",
     the_reference_of_versus_works: "docs/versus.md",
     the_reference_of_run_works: "docs/run.md",
     the_reference_of_results_for_sessions_works: "docs/sessions.md",

@@ -36,5 +36,6 @@ mod support;
 mod timings;
 mod tokenizer;
 mod tools;
+mod twin;
 mod versus;
 mod workload;

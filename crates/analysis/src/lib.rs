@@ -11,6 +11,7 @@ mod figure;
 mod gap_histogram;
 mod metric;
 mod noise;
+mod prediction;
 pub mod search;
 pub mod server;
 mod session;

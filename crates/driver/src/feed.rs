@@ -46,9 +46,7 @@ impl Feed {
     pub fn fill(&self, sessions: impl Iterator<Item = PreparedSession>) {
         self.feeder.get_or_init(thread::current);
         for (index, session) in sessions.enumerate() {
-            self.bytes.fetch_add(session.bytes(), SeqCst);
-            self.sessions.fetch_add(1, SeqCst);
-            self.queue(index).push_back(session);
+            self.push(index, session);
             while self.is_full() && !self.abandoned.load(SeqCst) {
                 thread::park_timeout(Duration::from_millis(250));
             }
@@ -57,6 +55,19 @@ impl Feed {
             }
         }
         self.finished.store(true, SeqCst);
+    }
+
+    /// Keeps one session ready, for a lone worker that has no feeder thread.
+    pub fn top_up(&self, next: impl FnOnce() -> Option<PreparedSession>) {
+        if self.sessions.load(SeqCst) == 0 && !self.is_finished() {
+            next().map_or_else(|| self.finished.store(true, SeqCst), |session| self.push(0, session));
+        }
+    }
+
+    fn push(&self, worker: usize, session: PreparedSession) {
+        self.bytes.fetch_add(session.bytes(), SeqCst);
+        self.sessions.fetch_add(1, SeqCst);
+        self.queue(worker).push_back(session);
     }
 
     fn is_full(&self) -> bool {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Nanos, PreflightFindings, Prices, Shard, StagePlan, Target, VersusInfo, words};
+use crate::{Nanos, Prediction, PreflightFindings, Prices, Shard, StagePlan, Target, VersusInfo, words};
 
 /// Everything about a run except its records. It holds no secrets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,9 @@ pub struct RunInfo {
     /// The arms of a `versus` run. The server that the other fields describe is then the first arm's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub versus: Option<VersusInfo>,
+    /// Only where a twin stood in for the server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prediction: Option<Prediction>,
     pub stages: Vec<StageRecord>,
 }
 

@@ -42,7 +42,7 @@ impl Engine {
 pub struct Target {
     pub engine: Engine,
     pub version: Option<String>,
-    /// The server is Tokometer's simulator, so no figure describes real hardware.
+    /// The server is Tokometer's simulator or a twin, so no figure was measured on real hardware.
     pub simulated: bool,
     pub models: Vec<Model>,
     /// The URLs of a router's workers, as the router knows them.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread;
+use std::time::Duration;
 
 use net::Clock;
 use store::RunFolder;
@@ -13,16 +14,20 @@ use crate::context::RunContext;
 use crate::disk::DiskNeed;
 use crate::error::{Error, Result};
 use crate::estimate::Estimate;
-use crate::models::measure_each_model;
+use crate::models::{measure_each_model, predict};
+use crate::prediction::{self, Predictor};
 use crate::recorder::Recorder;
 use crate::redactor::Redactor;
 use crate::run::{Invocation, Outcome, describe, run};
 use crate::sender::Sender;
 use crate::sink::{Sink, SinkQueue, Status, sink_queue};
-use crate::spec::{RunSpec, VersusSpec};
+use crate::spec::{CapacitySpec, RunSpec, ServerSpec, StageLength, StrategySpec, TwinSpec, VersusSpec};
 use crate::strategy::LoadPlan;
 use crate::tokenizer::LazyTokenizer;
 use crate::versus::{self, VersusPlan};
+
+/// A twin's time costs nothing, so its search ends by its precision alone.
+const PREDICTION_BUDGET: Duration = Duration::from_secs(24 * 3600);
 
 /// A specification that has passed every check that needs no server.
 pub struct Benchmark {
@@ -30,6 +35,7 @@ pub struct Benchmark {
     checked: Vec<CheckedSpec>,
     plans: Vec<LoadPlan>,
     versus: Option<VersusPlan>,
+    predictor: Option<Predictor>,
     /// Empty until they are loaded.
     tokenizers: Vec<LazyTokenizer>,
     /// How the front end would ask for this run again.
@@ -39,9 +45,41 @@ pub struct Benchmark {
 impl Benchmark {
     /// Checks `spec`, and every row of its workload files. It uses no network.
     pub fn new(spec: RunSpec) -> Result<Self> {
-        let mut checked = CheckedSpec::new(spec, &[])?;
+        Self::of_checked(CheckedSpec::new(spec, &[])?, None)
+    }
+
+    fn of_checked(mut checked: CheckedSpec, predictor: Option<Predictor>) -> Result<Self> {
         let (plans, checked) = (vec![LoadPlan::new(&mut checked)?], vec![checked]);
-        Ok(Self { checked, plans, versus: None, tokenizers: Vec::new(), invocation: Invocation::default() })
+        Ok(Self {
+            checked,
+            plans,
+            versus: None,
+            predictor,
+            tokenizers: Vec::new(),
+            invocation: Invocation::default(),
+        })
+    }
+
+    /// The same for a run on a twin. Where nothing says what the load is, it searches for `capacity` if there are
+    /// targets, and sweeps if there are none.
+    pub fn predict(mut spec: RunSpec, twin: TwinSpec, capacity: CapacitySpec) -> Result<Self> {
+        // Requests are prepared as ever, so they need an address. Nothing connects to it.
+        spec.arms.server =
+            ServerSpec { urls: vec!["127.0.0.1:1".into()], is_one_of_several: true, ..ServerSpec::default() };
+        let mut checked = CheckedSpec::new(spec, &[])?;
+        prediction::check(&checked, &twin)?;
+        let (has_targets, strategy) = (checked.targets().is_some(), &mut checked.spec.load.strategy);
+        if *strategy == StrategySpec::default() && !checked.workload.has_times() {
+            *strategy = if has_targets {
+                StrategySpec::Capacity(capacity)
+            } else {
+                StrategySpec::Sweep(StageLength::default())
+            };
+        }
+        if let StrategySpec::Capacity(search) = strategy {
+            search.budget.get_or_insert(PREDICTION_BUDGET);
+        }
+        Self::of_checked(checked, Some(Predictor::new(twin)))
     }
 
     /// The same for a comparison of several arms.
@@ -52,6 +90,7 @@ impl Benchmark {
             checked,
             plans,
             versus: Some(versus),
+            predictor: None,
             tokenizers: Vec::new(),
             invocation: Invocation::default(),
         })
@@ -99,7 +138,7 @@ impl Benchmark {
     /// Each of `sinks` has had its last status by the time that this returns.
     pub fn run(mut self, interrupted: Arc<AtomicBool>, sinks: &mut [&mut dyn Sink]) -> Result<Outcome> {
         self.load_tokenizer()?;
-        let Self { checked, plans, versus, tokenizers, invocation } = self;
+        let Self { checked, plans, versus, predictor, tokenizers, invocation } = self;
         let (redactor, folder) =
             (&checked[0].redactor, RunFolder::create(&checked[0].folder).map_err(Error::input)?);
         let (queues, inboxes): (Vec<_>, Vec<_>) = sinks.iter().map(|_| sink_queue()).unzip();
@@ -122,13 +161,17 @@ impl Benchmark {
                 interrupted: Arc::clone(&interrupted),
                 recorder: Arc::clone(&recorder),
                 scratch: scratch.clone(),
+                predictor: predictor.as_ref(),
             };
             let contexts: Vec<_> = checked.iter().zip(&tokenizers).map(context).collect();
             let (first, plan) = (&contexts[0], &plans[0]);
             let sender = Sender::new(versus.as_ref().map_or(1, VersusPlan::parallel_loads));
-            run(first, folder, describe(first, plan.search(), invocation)?, sender, |stages| match &versus {
-                Some(versus) => versus::measure(&contexts, versus, stages),
-                None => measure_each_model(first, plan, stages),
+            run(first, folder, describe(first, plan.search(), invocation)?, sender, |stages| {
+                match (&versus, &predictor) {
+                    (Some(versus), _) => versus::measure(&contexts, versus, stages),
+                    (None, Some(predictor)) => predict(first, plan, predictor, stages),
+                    (None, None) => measure_each_model(first, plan, stages),
+                }
             })
         });
 
@@ -136,7 +179,8 @@ impl Benchmark {
             error.message_mut().into_iter().for_each(|message| redactor.redact(message));
             error
         })?;
-        let dropped = queues.iter().map(SinkQueue::dropped_entries).filter(|&count| count > 0);
+        let dropped =
+            queues.iter().map(SinkQueue::dropped_entries).filter(|&count| count > 0 && predictor.is_none());
         outcome.notices.extend(dropped.map(|count| {
             format!("A live display fell behind and missed {count} records. The saved results have them all.")
         }));

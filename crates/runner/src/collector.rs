@@ -126,14 +126,14 @@ impl Collector<'_, '_> {
     }
 
     fn flush_if_due(&mut self) {
-        if self.run.now() - self.flushed >= FLUSH_INTERVAL {
+        if Nanos::from(self.run.clock.now()) - self.flushed >= FLUSH_INTERVAL {
             self.flush();
         }
     }
 
     /// After this, a kill loses no request that has been handed over.
     fn flush(&mut self) {
-        self.flushed = self.run.now();
+        self.flushed = self.run.clock.now().into();
         self.record_counted(Duration::ZERO);
         self.tokenizer
             .take_unseen()

@@ -9,6 +9,7 @@ use net::Clock;
 use record::Nanos;
 
 use crate::checked::CheckedSpec;
+use crate::prediction::Predictor;
 use crate::recorder::Recorder;
 use crate::tokenizer::LazyTokenizer;
 
@@ -23,6 +24,8 @@ pub(crate) struct RunContext<'a> {
     pub recorder: Arc<Recorder>,
     /// For the strategies that analyse a stage while it runs.
     pub scratch: Scratch,
+    /// A twin that stands in for the server. The run's time is then the twin's.
+    pub predictor: Option<&'a Predictor>,
 }
 
 impl<'a> RunContext<'a> {
@@ -33,7 +36,7 @@ impl<'a> RunContext<'a> {
 
     /// The time on the run's clock.
     pub fn now(&self) -> Nanos {
-        self.clock.now().into()
+        self.predictor.map_or_else(|| self.clock.now().into(), |predictor| predictor.clock.now())
     }
 
     pub fn is_interrupted(&self) -> bool {
@@ -42,6 +45,7 @@ impl<'a> RunContext<'a> {
 
     /// Returns early if the run is interrupted.
     pub fn sleep_until(&self, time: Nanos) {
+        self.predictor.inspect(|predictor| predictor.clock.advance_to(time));
         while self.now() < time && !self.is_interrupted() {
             std::thread::sleep((time - self.now()).max(Nanos::ZERO).duration().min(INTERRUPT_POLL_INTERVAL));
         }

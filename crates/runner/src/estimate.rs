@@ -66,6 +66,7 @@ impl Estimate {
         let seconds = match plan {
             LoadPlan::Capacity { bounds, .. } => Some(bounds.budget.secs()),
             LoadPlan::Sweep(_) => None,
+            LoadPlan::Fit { budget } => Some(budget.secs()),
             LoadPlan::Fixed(_) | LoadPlan::QuickLook => {
                 stages.iter().map(|stage| Some(stage.duration?.secs())).sum()
             }

@@ -9,6 +9,7 @@
 //! each [`Sink`].
 //!
 //! [`Benchmark::versus`] takes a [`VersusSpec`] instead, whose arms have their stages open at once and take turns.
+//! [`Benchmark::predict`] puts a twin in the place of the server.
 
 mod access;
 mod arm;
@@ -26,6 +27,7 @@ mod estimate;
 mod level;
 mod models;
 mod observer;
+mod prediction;
 mod recorder;
 mod redactor;
 mod run;

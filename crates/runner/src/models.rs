@@ -10,6 +10,7 @@ use crate::arm::Arm;
 use crate::context::RunContext;
 use crate::error::{Error, Result, require};
 use crate::level::Level;
+use crate::prediction::Predictor;
 use crate::server::Server;
 use crate::sink::Status;
 use crate::stage::StageRunner;
@@ -53,6 +54,20 @@ pub(crate) fn measure_each_model(
     Ok(any_measured)
 }
 
+/// Runs the stages on the twin that stands in for the server.
+pub(crate) fn predict(
+    run: &RunContext<'_>,
+    plan: &LoadPlan,
+    predictor: &Predictor,
+    stages: &mut StageRunner<'_>,
+) -> Result<bool> {
+    (stages.info.urls, stages.info.client.proxy) = Default::default();
+    stages.info.prediction = Some(predictor.prediction());
+    let measured = measure_arm(run, plan, &Arm::of_twin(run, predictor)?, 1, stages);
+    stages.info.prediction = Some(predictor.prediction());
+    measured.map(|()| true)
+}
+
 /// The models to measure, and the patterns that matched none.
 fn choose_models(
     run: &RunContext<'_>,
@@ -65,8 +80,8 @@ fn choose_models(
         other => (other.map_err(Error::input)?, Vec::new()),
     };
     require!(
-        models.len() == 1 || !matches!(plan, LoadPlan::Capacity { .. }),
-        "`capacity` takes one model, but --model means {}",
+        models.len() == 1 || !matches!(plan, LoadPlan::Capacity { .. } | LoadPlan::Fit { .. }),
+        "this command takes one model, but --model means {}",
         models.join(", ")
     );
     if !patterns.is_empty() && models.iter().any(|model| !patterns.contains(model)) {

@@ -126,9 +126,13 @@ impl Sender {
                 spent_tokens: &self.spent_tokens,
                 budget,
                 started: Nanos::ZERO,
-                flushed: run.now(),
+                flushed: run.clock.now().into(),
             };
-            let driven = drive(stage, sessions, run.clock, &control, |event| collector.handle(event));
+            let on_event = |event| collector.handle(event);
+            let driven = match run.predictor {
+                Some(predictor) => Ok(predictor.drive(stage, sessions, &control, on_event)),
+                None => drive(stage, sessions, run.clock, &control, on_event),
+            };
             let started = collector.finish();
             driven.map(|end| (started, end))
         });

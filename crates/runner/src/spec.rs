@@ -10,6 +10,7 @@ use protocol::Think;
 use record::{Api, ArrivalProcess, By, Load, LoadSchedule, Prices, Shard};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use twin::{Routing, Twin};
 use workload::Class;
 
 /// The most requests in flight that a load may ask for.
@@ -52,6 +53,15 @@ pub struct VersusArm {
     pub run: RunSpec,
     /// The program that starts its server, and its arguments. Empty if the server runs already.
     pub serve: Vec<String>,
+}
+
+/// What stands in for the server in a prediction.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TwinSpec {
+    pub twin: Twin,
+    pub replicas: u32,
+    pub routing: Routing,
 }
 
 /// What is measured: one arm for each chosen model of a server.
@@ -188,6 +198,8 @@ pub enum StrategySpec {
     Sweep(StageLength),
     /// Searches for the highest load that meets the gates' targets.
     Capacity(CapacitySpec),
+    /// The loads that a twin is fitted to, within this time. They have lengths of their own.
+    Fit { budget: Option<Duration> },
 }
 
 impl Default for StrategySpec {

@@ -22,6 +22,8 @@ pub struct Config {
     pub disaggregated: bool,
 
     pub costs: Costs,
+    /// Its times and limits replace `costs`, `slots`, `cache_tokens` and `chunk_tokens`.
+    pub twin: Option<twin::Model>,
     /// How many requests run at once.
     pub slots: usize,
     /// How many requests may wait before the next is refused with `overload_status`.
@@ -156,6 +158,7 @@ impl Config {
             ollama: false,
             disaggregated: false,
             costs: Costs::default(),
+            twin: None,
             slots: usize::MAX,
             max_queue: None,
             overload_status: 429,
@@ -172,6 +175,20 @@ impl Config {
             seed: 0,
             log: None,
             keep_truth: false,
+        }
+    }
+
+    /// The server that `twin` stands for.
+    pub fn of_twin(twin: &twin::Twin) -> Self {
+        let (model, usual) = (twin.as_model(), Self::instant());
+        Self {
+            twin: Some(model),
+            models: Some(twin.model.clone())
+                .filter(|name| !name.is_empty())
+                .map_or(usual.models.clone(), |name| vec![name]),
+            kv_tokens: Some(model.limits.kv_tokens).filter(|&tokens| tokens != twin::UNLIMITED),
+            context_tokens: twin.context_tokens.unwrap_or(usual.context_tokens),
+            ..usual
         }
     }
 

@@ -15,7 +15,7 @@ const TRAINED_CONTEXT: u32 = 131_072;
 const MODEL_BYTES: u64 = 8_500_000_000;
 
 /// The JSON of a metadata route, or a 404.
-pub fn page(request: &Request, config: &Config, engine: &Engine) -> Result<Value, ApiError> {
+pub fn page(request: &Request, config: &Config, engine: &dyn Engine) -> Result<Value, ApiError> {
     let Request { method, path, .. } = request;
     let models = config.models.iter();
     Ok(match (method.as_str(), path.as_str(), config.ollama) {

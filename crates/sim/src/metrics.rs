@@ -7,10 +7,10 @@ use crate::engine::{BUCKET_BOUNDS, Engine, Histogram};
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// The text of `/metrics`.
-pub fn page(engine: &Engine, model: &str) -> String {
+pub fn page(engine: &dyn Engine, model: &str) -> String {
     let model = model.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     let mut page = Page { text: String::new(), labels: format!(r#"engine="0",model_name="{model}""#) };
-    let stats = &engine.stats;
+    let stats = engine.stats();
     for (name, help, value) in [
         ("num_requests_running", "Requests that hold a slot.", engine.running() as f64),
         ("num_requests_waiting", "Requests in the queue.", engine.waiting() as f64),

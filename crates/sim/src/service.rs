@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::api::{self, Api, ApiError, Calls, ModelRequest, Reply};
 use crate::body::parse_body;
-use crate::engine::{BlockHashes, Engine, EngineRequest, Timeline};
+use crate::engine::{BlockHashes, Engine, EngineRequest, Timeline, new_engine};
 use crate::exchange::{ActiveRequest, State};
 use crate::perf_metrics::PerfMetrics;
 use crate::request::Request;
@@ -23,7 +23,7 @@ const DEFAULT_ANSWER_TOKENS: u32 = 256;
 pub struct Service {
     pub config: Config,
     pub clock: Clock,
-    pub engine: Engine,
+    pub engine: Box<dyn Engine>,
     pub perf_metrics: PerfMetrics,
     pub log: Log,
     /// The random numbers that choose which requests get a fault.
@@ -44,7 +44,7 @@ impl Service {
             draws
         });
         Self {
-            engine: Engine::new(&config),
+            engine: new_engine(&config),
             config,
             clock,
             perf_metrics: PerfMetrics::default(),
@@ -115,14 +115,14 @@ impl Service {
                 response.write_complete(
                     200,
                     metrics::CONTENT_TYPE,
-                    &metrics::page(engine, &config.models[0]),
+                    &metrics::page(&**engine, &config.models[0]),
                 );
             }
             ("GET", "/perf_metrics") if config.disaggregated => {
                 response.write_complete(200, JSON, &perf_metrics.drain(config))
             }
             ("HEAD", _) => response.write_head(405, JSON, Some(0)),
-            _ => response.write_complete(200, JSON, &info::page(request, config, engine)?.to_string()),
+            _ => response.write_complete(200, JSON, &info::page(request, config, &**engine)?.to_string()),
         }
         Ok(())
     }

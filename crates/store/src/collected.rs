@@ -7,8 +7,9 @@ use analysis::{StageSummary, Summary};
 use record::words;
 use serde_json::Value;
 
-/// The tag that marks an exported run as simulated, as other tools' formats have no key for that.
+/// The tags that mark an exported run as simulated or predicted, as other tools' formats have no key for that.
 pub(crate) const SIMULATED_TAG: &str = "simulated";
+pub(crate) const PREDICTED_TAG: &str = "predicted";
 
 words! {
     /// The program that measured a run.

@@ -36,6 +36,7 @@ mod statistics;
 pub mod table;
 mod text;
 mod tools;
+mod twin_file;
 mod unsealed;
 
 pub use error::{Error, Result};
@@ -47,3 +48,5 @@ pub use run_location::RunLocation;
 pub use run_parquet::{RequestTexts, TextWriter};
 pub use saved::SavedRun;
 pub use scratch::scratch;
+pub use tools::timed_loads;
+pub use twin_file::{read_twin, write_twin};

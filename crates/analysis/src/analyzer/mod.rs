@@ -151,6 +151,7 @@ impl Analyzer {
             version: info.version.clone(),
             simulated: info.target.simulated
                 || info.versus.iter().flat_map(|versus| &versus.arms).any(|arm| arm.target.simulated),
+            predicted: info.prediction.is_some(),
             tags: info.tags.clone(),
             workload: info.workload.clone(),
             target: info.target.clone(),
@@ -182,6 +183,7 @@ impl StageState {
         let warnings;
         (summary.server, detail.server, warnings) = self.server.finish(&view);
         summary.warnings.extend(warnings);
+        crate::prediction::qualify(&mut summary, info);
         let offset_s = (self.first_scrape.unwrap_or_default() - record.started).secs();
         detail.server.points.iter_mut().for_each(|point| point.at_s += offset_s);
         // Points before the stage's start belong to the warm-up.

@@ -3,7 +3,7 @@
 
 use record::Load;
 
-use super::blocks::BlockLog;
+use super::blocks::{Block, BlockLog};
 use super::row::{Row, sort_by_due};
 use crate::spool::Spool;
 
@@ -38,16 +38,30 @@ pub(crate) fn without_burst(rows: &Spool<Row>, load: Load) -> Option<Spool<Row>>
     (count > 0).then(|| Spool::of(rows.scratch(), after_first(rows.iter(), count)))
 }
 
+/// The rows of one block without its opening.
+pub(crate) fn after_opening(log: &BlockLog, block: &Block, load: Load) -> impl Iterator<Item = Row> {
+    let count = match load {
+        Load::Concurrency(_) => burst(load, block.rows.len()),
+        _ => log.rows_of(block).filter(|row| row.turn == 0).count() / OPEN_LOOP_OPENING_PARTS,
+    };
+    after_first(log.rows_of(block), count)
+}
+
+/// How many of `all` requests are good, going by those that came after the opening.
+pub(crate) fn good_requests(
+    later: impl Iterator<Item = Row>,
+    all: usize,
+    is_good: impl Fn(&Row) -> bool,
+) -> f64 {
+    let (good, count) =
+        later.fold((0usize, 0usize), |(good, count), row| (good + usize::from(is_good(&row)), count + 1));
+    good as f64 * (all as f64 / count.max(1) as f64)
+}
+
 /// The rows of a stage that ran in several blocks, without the opening of each, in order of due time.
 pub(super) fn without_block_openings(log: &BlockLog, load: Load) -> Option<Spool<Row>> {
     log.seconds()?;
-    let rows = log.blocks.iter().flat_map(|block| {
-        let count = match load {
-            Load::Concurrency(_) => burst(load, block.rows.len()),
-            _ => log.rows_of(block).filter(|row| row.turn == 0).count() / OPEN_LOOP_OPENING_PARTS,
-        };
-        after_first(log.rows_of(block), count)
-    });
+    let rows = log.blocks.iter().flat_map(|block| after_opening(log, block, load));
     let mut rows = Spool::of(log.rows.scratch(), rows);
     sort_by_due(&mut rows);
     Some(rows)

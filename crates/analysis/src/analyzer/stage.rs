@@ -4,7 +4,7 @@ use record::{Load, Nanos, RunInfo, StageRecord};
 
 use super::accumulator::StageAccumulator;
 use super::figures::{Totals, by_group, per_second, steady};
-use super::opening::{without_block_openings, without_burst};
+use super::opening::{good_requests, without_block_openings, without_burst};
 use super::row::{Row, sort_by_due};
 use super::steps;
 use super::turns::{self, SINGLE_TURNS};
@@ -75,8 +75,9 @@ impl StageAccumulator {
             }
         }
         let is_good = slo.map(|slo| move |row: &Row| slo.is_good(row, closed_loop));
-        let good_count = is_good.map(|is_good| self.rows.iter().filter(|row| is_good(row)).count() as u64);
-        stage.goodput_per_s = per_second(good_count, stage.duration_s);
+        let good_count = is_good.map(|is_good| good_requests(timed.iter(), self.rows.len(), is_good));
+        stage.goodput_per_s =
+            good_count.zip(per_second(Some(1), stage.duration_s)).map(|(good, rate)| good * rate);
         stage.slo = slo.map(|slo| slo.judge(timed, &self.gaps, closed_loop));
         let back_to_back = closed_loop && self.sessions.planned_pauses == Nanos::ZERO;
         let times = self.blocks.times_taken().unwrap_or_else(|| times_taken(&self.rows, back_to_back));

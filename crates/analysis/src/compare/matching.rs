@@ -124,7 +124,9 @@ pub(super) fn caveats(base: &[Run], new: &[Run]) -> Vec<String> {
     {
         notes.push("The concurrency or rate of a stage counts sessions, not requests.".into());
     }
-    if base.iter().chain(new).any(|run| run.analysis.summary.simulated) {
+    let predicted = base.iter().chain(new).filter(|run| run.analysis.summary.predicted);
+    notes.extend(predicted.map(|run| format!("{} is a twin's prediction, and no measurement.", run.name)));
+    if base.iter().chain(new).any(|run| run.analysis.summary.simulated && !run.analysis.summary.predicted) {
         notes.push("Simulated runs describe no real hardware.".into());
     }
     for run in base.iter().chain(new) {

@@ -7,9 +7,10 @@ use super::fleet::size_fleet;
 use super::load::{level, rounded};
 use super::stages::reconcile_stages;
 use super::trial::Trial;
+use crate::prediction::widened;
 use crate::summary::{CapacityLimit, CapacityUnit, Gate, MissCause};
 use crate::wording::{ms, number, percent};
-use crate::{Capacity, StageSummary, Summary};
+use crate::{Capacity, Interval, StageSummary, Summary};
 
 /// An interval whose half-width is more than this share of the answer gets a note.
 const MAX_HALF_WIDTH: f64 = 0.1;
@@ -34,7 +35,7 @@ pub(super) fn conclude(summary: &mut Summary, findings: &Findings, info: &RunInf
                 measured.map(|measured| format!(": {measured}")).unwrap_or_default()
             ))
         }
-        None => estimate_capacity(&mut capacity, summary, findings),
+        None => estimate_capacity(&mut capacity, summary, findings, info),
     };
     size_fleet(&mut capacity, summary, findings, info);
     summary.warnings.extend(capacity.value.and_then(|value| findings.short_trials(value)));
@@ -58,7 +59,12 @@ pub(super) fn conclude(summary: &mut Summary, findings: &Findings, info: &RunInf
 }
 
 /// Fills in the capacity and its interval. Returns the reason if there is none.
-fn estimate_capacity(capacity: &mut Capacity, summary: &Summary, findings: &Findings) -> Option<String> {
+fn estimate_capacity(
+    capacity: &mut Capacity,
+    summary: &Summary,
+    findings: &Findings,
+    info: &RunInfo,
+) -> Option<String> {
     let limit = findings.limit();
     let round_load = |load: f64| if findings.by == By::Rate { rounded(load) } else { load.floor().max(1.0) };
     if let Some((Cause::Target(target), _)) = limit {
@@ -102,17 +108,22 @@ fn estimate_capacity(capacity: &mut Capacity, summary: &Summary, findings: &Find
         }
         Some((cause, limit)) => {
             let value = round_load(limit.value);
+            let error = info.prediction.as_ref().map_or(0.0, |prediction| prediction.e2e_error);
+            let bounds = widened(Interval { low: limit.low, high: limit.high }, error);
             let high = if findings.by == By::Rate {
-                rounded(limit.high)
+                rounded(bounds.high)
             } else {
-                limit.high.ceil().max(value + 1.0)
+                bounds.high.ceil().max(value + 1.0)
             };
-            let low = round_load(limit.low);
+            let low = round_load(bounds.low);
             (capacity.value, capacity.low, capacity.high) = (Some(value), Some(low), Some(high));
             capacity.evidence = explain_limit(summary, findings, cause, limit.value, capacity.limited_by);
             capacity.note = (high - low
                 > (2.0 * MAX_HALF_WIDTH * value).max(f64::from(findings.by == By::Concurrency)))
-            .then(|| "The interval is wide. A larger --budget narrows it.".into());
+            .then(|| match info.prediction {
+                Some(_) => "The interval is wide, as it holds the twin's own error.".into(),
+                None => "The interval is wide. A larger --budget narrows it.".into(),
+            });
         }
     }
     None

@@ -48,6 +48,8 @@ pub(super) fn reconcile_stages(stages: &mut [StageSummary], findings: &Findings,
                 trial.passed() && largest_stage == Some(trial.stage)
             }
             WarningCode::TooFewSamples | WarningCode::SessionsCutOff => largest_stage == Some(trial.stage),
+            // A load that fails is not one that the answer relies on.
+            WarningCode::BeyondEvidence => trial.passed(),
             _ => true,
         });
         // The answer does not rest on the time of a session, and short trials have a warning of their own.

@@ -31,8 +31,11 @@ pub struct Summary {
     pub run_id: String,
     /// The version of Tokometer that made the run.
     pub version: String,
-    /// The server was Tokometer's simulator, so no figure describes real hardware.
+    /// The server was Tokometer's simulator or a twin, so no figure was measured on real hardware.
     pub simulated: bool,
+    /// The figures are a twin's prediction.
+    #[serde(default)]
+    pub predicted: bool,
     pub tags: BTreeMap<String, String>,
     /// The workload in one line.
     pub workload: String,

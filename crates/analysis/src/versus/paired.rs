@@ -7,11 +7,13 @@
 use std::ops::Range;
 
 use itertools::{EitherOrBoth, Itertools};
-use record::{Prices, RunInfo};
+use record::{Load, Prices, RunInfo};
 
 use super::stage::ArmStage;
 use crate::analyzer::blocks::{Block, BlockRow};
 use crate::analyzer::figures::{Totals, per_second};
+use crate::analyzer::opening::{after_opening, good_requests};
+use crate::analyzer::row::Row;
 use crate::compare::difference::{Difference, difference};
 use crate::cost::Work;
 use crate::noise::mean_and_margin;
@@ -124,9 +126,15 @@ impl<'a> Paired<'a> {
             Figure::OutputTokensPerS => per_second(output_tokens, seconds),
             Figure::RequestsPerS => per_second(Some(requests.ok), seconds),
             Figure::Goodput => {
-                let (slo, closed_loop) = (self.slo.as_ref()?, stage.summary.load.concurrency.is_some());
-                let good = stage.log.rows_of(block).filter(|row| slo.is_good(row, closed_loop));
-                per_second(Some(good.count() as u64), seconds)
+                let (slo, load) = (
+                    self.slo.as_ref()?,
+                    stage.summary.load.concurrency.map_or(Load::Replay, Load::Concurrency),
+                );
+                let is_good = |row: &Row| slo.is_good(row, load.is_closed_loop());
+                Some(
+                    good_requests(after_opening(stage.log, block, load), block.rows.len(), is_good)
+                        * per_second(Some(1), seconds)?,
+                )
             }
             Figure::Cost => {
                 let cached = stage.log.rows_of(block).filter_map(|row| row.value(Metric::CachedTokens));

@@ -50,6 +50,7 @@ words! {
         RepliesDiffer = "replies_differ",
         OpeningBurst = "opening_burst",
         QuotaPaced = "quota_paced",
+        BeyondEvidence = "beyond_evidence",
     }
 }
 

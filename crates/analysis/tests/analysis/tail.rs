@@ -76,6 +76,7 @@ fn a_sweep_leaves_the_opening_burst_out_of_its_latencies_but_not_its_counts() {
     let stage = burst(Some("ttft.p95<500ms")).set(|info| info.search = Some(Search::Sweep)).stage();
     assert_eq!((stage.opening_requests, stage.requests.ok, stage.slo.unwrap().met), (8, 120, true));
     near(stage.ttft_ms.unwrap().max, 64.0);
+    near(stage.goodput_per_s, stage.requests_per_s.unwrap());
     assert!(stage.warnings.iter().all(|warning| warning.code != WarningCode::OpeningBurst));
 }
 

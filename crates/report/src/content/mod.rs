@@ -18,6 +18,7 @@ mod stage;
 mod stages;
 mod steps;
 pub mod targets;
+mod twin;
 mod verdicts;
 mod versus;
 
@@ -33,6 +34,7 @@ pub use sessions::pause_label;
 use stage::percentiles;
 pub use stage::{Tile, tiles};
 pub use stages::{LabelledStage, label_stages, level};
+pub use twin::fit;
 pub use verdicts::{errors, result, warnings};
 pub use versus::arm_comparisons;
 
@@ -40,14 +42,12 @@ use crate::RunView;
 use crate::document::{Block, Tone, section};
 use crate::numbers::plural;
 
-const SIMULATED: &str = "SIMULATED: these figures describe no real hardware.";
-
 /// One run: a header, one table, and then only what applies to it.
 pub fn run(run: RunView) -> Vec<Block> {
     let stages = label_stages(&[run]);
     let mut blocks = vec![Block::heading(run.title())];
     blocks.extend((!run.summary.workload.is_empty()).then(|| Block::aside(run.workload())));
-    blocks.extend(run.simulated().then(|| Block::text(Tone::Warn.of(SIMULATED))));
+    blocks.extend(run.provenance().map(|text| Block::text(Tone::Warn.of(text))));
     blocks.extend(
         answer(run.summary, &stages)
             .into_iter()

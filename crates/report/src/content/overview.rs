@@ -99,6 +99,8 @@ pub fn legend(stages: &[LabelledStage]) -> Vec<Block> {
         ),
         has(&|it| it.stage.trial.is_some_and(|trial| trial.outweighed))
             .then_some("‡ Other trials outweigh this one. A short trial can pass or miss by chance."),
+        has(&|it| it.stage.trial.is_some() && it.stage.load.rate.is_some())
+            .then_some("A trial's throughput includes its ramp-up and drain, so it is below what that load gives in the long run."),
         has(&|it| it.stage.opening_requests > 0 && it.stage.arm.is_none())
             .then_some("Latencies leave out each stream's first request, as those all come at once."),
     ];

@@ -7,6 +7,9 @@ use super::distinct;
 use crate::RunView;
 use crate::numbers::plural;
 
+pub(super) const SIMULATED: &str = "SIMULATED: these figures describe no real hardware.";
+const PREDICTED: &str = "PREDICTED: these figures come from a twin of the server, and were not measured.";
+
 /// The engine and its version; `None` for an unknown engine.
 pub fn server_name(target: &Target) -> Option<String> {
     let version = target.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
@@ -20,11 +23,23 @@ pub fn server_name(target: &Target) -> Option<String> {
 impl<'a> RunView<'a> {
     /// The engine and its version, as far as they are known.
     pub(crate) fn server(&self) -> Option<String> {
-        if self.simulated() { Some("simulator".into()) } else { server_name(&self.summary.target) }
+        let fleet =
+            self.info.and_then(|info| info.prediction.as_ref()).filter(|prediction| prediction.replicas > 1);
+        match fleet {
+            Some(fleet) => Some(format!("{} twins, {} routing", fleet.replicas, fleet.routing)),
+            None if self.summary.predicted => Some("twin".into()),
+            None if self.simulated() => Some("simulator".into()),
+            None => server_name(&self.summary.target),
+        }
+    }
+
+    /// A sentence for figures that were not measured on real hardware.
+    pub(super) fn provenance(&self) -> Option<&'static str> {
+        if self.summary.predicted { Some(PREDICTED) } else { self.simulated().then_some(SIMULATED) }
     }
 
     pub(crate) fn simulated(&self) -> bool {
-        self.summary.simulated || self.summary.target.simulated
+        (self.summary.simulated || self.summary.target.simulated) && !self.summary.predicted
     }
 
     /// The models, the load where there is only one, and the server.

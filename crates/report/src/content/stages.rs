@@ -139,7 +139,13 @@ pub fn label_stages<'a>(runs: &[RunView<'a>]) -> Vec<LabelledStage<'a>> {
             curves.for_each(|curve| curve.sort_by_key(|stage| stage.load.concurrency));
         }
         let is_grid = distinct(stages.iter().map(|stage| stage.load.sizes())).len() > 1;
-        let mark = if run.simulated() { " (simulated)" } else { "" };
+        let mark = if run.summary.predicted {
+            " (predicted)"
+        } else if run.simulated() {
+            " (simulated)"
+        } else {
+            ""
+        };
         labelled.extend(stages.into_iter().map(|stage| LabelledStage {
             run: *run,
             run_index,

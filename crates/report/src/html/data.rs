@@ -36,6 +36,7 @@ pub struct Report<'a> {
 struct Run {
     name: String,
     simulated: bool,
+    predicted: bool,
     workload: String,
     started_ms: Option<i64>,
     tags: BTreeMap<String, String>,
@@ -64,6 +65,7 @@ struct Stage<'a> {
     /// Its concurrency or its rate.
     level: Option<f64>,
     closed_loop: bool,
+    predicted: bool,
     knee: bool,
     /// The best arm won by this stage, or it is the best load within the targets.
     best: bool,
@@ -172,6 +174,7 @@ impl Run {
         Self {
             name: printable(run.name),
             simulated: run.simulated(),
+            predicted: summary.predicted,
             workload: printable(&run.workload()),
             started_ms: info.map(|info| info.origin_unix_ns / 1_000_000).filter(|ms| *ms > 0),
             tags: summary.tags.iter().map(|(key, value)| (printable(key), printable(value))).collect(),
@@ -217,6 +220,7 @@ impl<'a> Stage<'a> {
             curve: printable(&labelled.curve()),
             level: content::level(stage),
             closed_loop: stage.load.concurrency.is_some(),
+            predicted: labelled.run.summary.predicted,
             knee: labelled.is_knee(),
             best: false,
             frontier: frontier.and_then(|frontier| frontier.point(stage)),

@@ -28,6 +28,11 @@ pub fn overlay(runs: &[RunView], style: Style) -> String {
     style.render(&content::overlay(runs))
 }
 
+/// What `fit` found.
+pub fn fit(twin: &twin::Twin, style: Style) -> String {
+    style.render(&content::fit(twin))
+}
+
 /// The verdict and the tables of `compare`.
 pub fn comparison(comparison: &Comparison, style: Style) -> String {
     style.render(&content::comparison(comparison))

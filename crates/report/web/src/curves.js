@@ -34,6 +34,7 @@ export function stagePoint({ colourOf, chosen }, stage, [x, y], rows, name) {
     line: `${stage.closed_loop} ${stage.curve}`,
     label: [mark, name ?? (stage.level === null ? "" : number(stage.level))].filter(Boolean).join(", "),
     marked: Boolean(mark),
+    dashed: stage.predicted,
     hollow: stage.met === false,
     ...(stage === chosen && { radius: CHOSEN_RADIUS }),
     tip: { title: stage.label || stage.load, rows },
@@ -87,9 +88,14 @@ export function curveCharts(view, statistic) {
   });
   if (charts.length === 0) return [];
   const missed = stages.some((stage) => stage.met === false) ? ` ${HOLLOW_MEANS}` : "";
+  const dashed = stages.some((stage) => stage.predicted) ? " A dashed line is a twin's prediction." : "";
   return [
     keys.length > 1 && legend(keys),
     el("div", "grid thirds", charts),
-    el("p", "faint", `Lower and further right is better. The number by a point is its load.${missed}`),
+    el(
+      "p",
+      "faint",
+      `Lower and further right is better. The number by a point is its load.${missed}${dashed}`,
+    ),
   ];
 }

@@ -55,8 +55,11 @@ export function pageHeader(report, dark, switchTheme) {
   const when =
     only?.started_ms &&
     new Date(only.started_ms).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
-  const simulated = report.runs.filter((run) => run.simulated).length;
-  const which = simulated < report.runs.length ? "some of these figures" : "these figures";
+  const mark = (/** @type {"simulated" | "predicted"} */ kind, /** @type {string} */ meaning) => {
+    const count = report.runs.filter((run) => run[kind]).length;
+    const which = count < report.runs.length ? "some of these figures" : "these figures";
+    return count > 0 && el("span", "chip caution", `${kind.toUpperCase()}: ${which} ${meaning}`);
+  };
   const workloads = new Set(report.runs.map((run) => run.workload));
   return el(
     "header",
@@ -67,7 +70,8 @@ export function pageHeader(report, dark, switchTheme) {
     el(
       "div",
       "chips",
-      simulated > 0 && el("span", "chip caution", `SIMULATED: ${which} describe no real hardware`),
+      mark("simulated", "describe no real hardware"),
+      mark("predicted", "come from a twin, and were not measured"),
       report.caution && el("span", "chip caution", report.caution),
       Object.entries(only?.tags ?? {}).map(([key, value]) => el("span", "chip", `${key} = ${value}`)),
     ),

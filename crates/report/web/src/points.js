@@ -12,6 +12,7 @@ import { colour, font } from "./theme.js";
  * @property {string} colour
  * @property {Tip} tip
  * @property {string} [line] Points of one line are joined, in their order.
+ * @property {boolean} [dashed] Its line is.
  * @property {string} [label]
  * @property {boolean} [marked] Its label is placed first, and in full colour.
  * @property {boolean} [hollow]
@@ -88,15 +89,16 @@ function paintPoints(plot, points) {
   const px = devicePixelRatio;
   const placed = points.map((point) => ({ ...point, ...placeOf(plot, point, true) }));
   ctx.lineWidth = 2 * px;
-  ctx.setLineDash([]);
   for (const line of new Set(points.flatMap(({ line }) => line ?? []))) {
     ctx.beginPath();
     for (const point of placed.filter((point) => point.line === line)) {
       ctx.strokeStyle = point.colour;
+      ctx.setLineDash(point.dashed ? [5 * px, 4 * px] : []);
       ctx.lineTo(point.left, point.top);
     }
     ctx.stroke();
   }
+  ctx.setLineDash([]);
   for (const point of [...placed].sort((a, b) => (a.radius ?? 4) - (b.radius ?? 4))) {
     ctx.beginPath();
     ctx.arc(point.left, point.top, (point.radius ?? 4) * px, 0, 2 * Math.PI);

@@ -45,6 +45,7 @@ export interface Report {
 export interface Run {
   name: string;
   simulated: boolean;
+  predicted: boolean;
   workload: string;
   started_ms: number | null;
   tags: Record<string, string>;
@@ -78,6 +79,7 @@ export interface Stage {
   curve: string;
   level: number | null;
   closed_loop: boolean;
+  predicted: boolean;
   knee: boolean;
   best: boolean;
   frontier: [speed: number, throughput: number] | null;

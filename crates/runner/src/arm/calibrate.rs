@@ -20,6 +20,7 @@ const QUICK_REPLY: Nanos = Nanos::from_millis(400);
 const TOKENIZED_WORDS: u32 = 2000;
 
 /// What the preflight requests showed of a model's tokens and speed.
+#[derive(Default)]
 pub(crate) struct Calibration {
     pub sizer: PromptSizer,
     /// What the chat template adds to a prompt.

@@ -8,22 +8,24 @@ mod preflight;
 mod tools;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use driver::{ClassTarget, StageConfig};
 use inspect::discovery::{input_limit, refresh_context, select_models};
 use inspect::engines::profile;
 use protocol::{Encoder, Think};
-use record::{Load, Model, Nanos, Phase, PreflightFindings, RunInfo};
+use record::{Api, Load, Model, Nanos, Phase, PreflightFindings, RunInfo};
 use session::Session;
 use workload::{ContextLimits, Lengths, PromptSizer};
 
 use self::calibrate::{Calibration, FIRST_PROMPT_WORDS, calibrate_lengths};
-use self::negotiate::negotiate_fields;
+use self::negotiate::{negotiate_fields, stage_config};
 use self::tools::check_tools;
 use crate::checked::FREE_ANSWER_CAP;
 use crate::context::RunContext;
 use crate::error::{Error, Result, require};
 use crate::level::Level;
+use crate::prediction::Predictor;
 use crate::server::Server;
 
 /// On a slower server the stall of delayed acknowledgements cannot matter, and looking for it takes too long.
@@ -66,6 +68,25 @@ impl Arm {
             arm.classes.push(own);
         }
         Ok(arm)
+    }
+
+    /// An arm that needs no preflight requests, as the twin says all that they would show.
+    pub fn of_twin(run: &RunContext<'_>, predictor: &Predictor) -> Result<Self> {
+        let (twin, server) = (&predictor.twin, Server { target: predictor.target(), watchers: Arc::new([]) });
+        let stage = stage_config(run.checked, &twin.model, Api::Chat, profile(twin.engine))?;
+        let template_tokens = Some(twin.template_tokens);
+        let context = twin.context_tokens.map(|tokens| ContextLimits {
+            tokens,
+            template_tokens: twin.template_tokens,
+            prompt_tokens: None,
+        });
+        let calibration = Calibration { template_tokens, ..Calibration::default() };
+        let findings = PreflightFindings { template_tokens, ..PreflightFindings::default() };
+        Ok(Self { server, stage, calibration, context, findings, classes: Vec::new() })
+    }
+
+    pub fn context_tokens(&self) -> Option<u32> {
+        self.context.map(|context| context.tokens)
     }
 
     /// The classes that have a model or an API of their own, each as a run and an arm of its own.

@@ -102,7 +102,12 @@ fn lacks_api(failure: &Failure) -> bool {
 }
 
 /// A stage with every field that the engine may honour, and no load yet.
-fn stage_config(checked: &CheckedSpec, model: &str, api: Api, profile: &Profile) -> Result<StageConfig> {
+pub(super) fn stage_config(
+    checked: &CheckedSpec,
+    model: &str,
+    api: Api,
+    profile: &Profile,
+) -> Result<StageConfig> {
     let upstream = |ServerClient { endpoint, headers, .. }: &ServerClient| {
         let (api, mut headers) = (descriptor(api), headers.clone());
         let content_type = ("content-type", api.content_type);

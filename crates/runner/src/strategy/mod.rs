@@ -1,13 +1,14 @@
 //! The ways to choose a run's stages. Each file has one [`Strategy`].
 
 mod capacity;
+mod fit;
 mod fixed;
 mod interface;
 mod quick;
 mod sweep;
 
 use analysis::search::SearchSettings;
-use record::Search;
+use record::{Nanos, Search};
 
 pub(crate) use self::interface::Strategy;
 use crate::arm::Arm;
@@ -22,6 +23,9 @@ pub(crate) enum LoadPlan {
     Fixed(Vec<Level>),
     QuickLook,
     Sweep(StageLength),
+    Fit {
+        budget: Nanos,
+    },
     Capacity {
         bounds: SearchSettings,
         demand: Option<f64>,
@@ -37,6 +41,7 @@ impl LoadPlan {
                 Ok(fixed::levels(checked, &spec)?.map_or(Self::QuickLook, Self::Fixed))
             }
             StrategySpec::Sweep(length) => sweep::check(checked).map(|()| Self::Sweep(length)),
+            StrategySpec::Fit { budget } => Ok(Self::Fit { budget: fit::check(checked, budget)? }),
             StrategySpec::Capacity(spec) => {
                 let (demand, demand_in_requests) = (spec.demand, spec.demand_in_requests);
                 Ok(Self::Capacity { bounds: capacity::bounds(checked, &spec)?, demand, demand_in_requests })
@@ -47,6 +52,7 @@ impl LoadPlan {
     pub fn strategy(&self, checked: &CheckedSpec, arm: &Arm) -> Box<dyn Strategy> {
         match self {
             Self::Fixed(levels) => Box::new(fixed::Fixed::new(levels.clone())),
+            Self::Fit { budget } => Box::new(fit::Fit::new(arm, *budget)),
             Self::QuickLook => Box::new(quick::QuickLook::new(checked, arm)),
             Self::Sweep(length) => Box::new(sweep::Sweep::new(checked, *length)),
             Self::Capacity { bounds, .. } => Box::new(capacity::Capacity::new(checked, *bounds)),
@@ -58,14 +64,14 @@ impl LoadPlan {
         match self {
             Self::Fixed(levels) => levels.clone(),
             Self::QuickLook => quick::levels(checked).collect(),
-            Self::Sweep(_) | Self::Capacity { .. } => Vec::new(),
+            Self::Sweep(_) | Self::Fit { .. } | Self::Capacity { .. } => Vec::new(),
         }
     }
 
     /// What `run.json` saves, so that the analysis can draw the search's conclusion.
     pub fn search(&self) -> Option<Search> {
         match *self {
-            Self::Fixed(_) | Self::QuickLook => None,
+            Self::Fixed(_) | Self::QuickLook | Self::Fit { .. } => None,
             Self::Sweep(_) => Some(Search::Sweep),
             Self::Capacity { bounds, demand, demand_in_requests } => Some(Search::Capacity {
                 by: bounds.by,
@@ -79,7 +85,7 @@ impl LoadPlan {
     /// What a search looks for, in words.
     pub fn search_description(&self, checked: &CheckedSpec) -> Option<String> {
         match self {
-            Self::Fixed(_) | Self::QuickLook => None,
+            Self::Fixed(_) | Self::QuickLook | Self::Fit { .. } => None,
             Self::Sweep(_) => Some(sweep::description(checked)),
             Self::Capacity { bounds, .. } => Some(capacity::description(checked, bounds)),
         }

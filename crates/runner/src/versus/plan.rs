@@ -166,7 +166,9 @@ fn loads(checked: &mut CheckedSpec, budget: Option<Duration>) -> Result<Loads> {
             length,
             ..FixedSpec::default()
         },
-        StrategySpec::Capacity(_) => return Err(Error::input("`versus` needs given loads, not a search")),
+        StrategySpec::Capacity(_) | StrategySpec::Fit { .. } => {
+            return Err(Error::input("`versus` needs given loads, not a search"));
+        }
     };
     require!(
         fixed.schedule.is_none(),

@@ -1,6 +1,9 @@
 //! What the engine counts about itself.
 
+use std::ops::Range;
 use std::time::Duration;
+
+use super::request::{EngineOutput, EngineRequest, Timeline};
 
 /// The histograms' upper bounds, in seconds. They range from one decoding step to a long wait in the queue.
 pub const BUCKET_BOUNDS: [f64; 30] = [
@@ -72,4 +75,48 @@ pub struct Stats {
     pub queue: Histogram,
     pub prefill: Histogram,
     pub decode: Histogram,
+}
+
+impl Stats {
+    /// Counts the `tokens` of a request that came due `at`, notes them in its timeline, and makes their output.
+    pub fn count_tokens(
+        &mut self,
+        request: &EngineRequest,
+        timeline: &mut Timeline,
+        tokens: Range<u32>,
+        at: Duration,
+    ) -> EngineOutput {
+        if tokens.start == 0 {
+            timeline.first_token = at;
+            self.prompt_tokens += u64::from(request.prompt_tokens);
+            self.ttft.observe(at - timeline.arrival);
+        } else {
+            self.itl.observe(at.saturating_sub(timeline.last_token));
+        }
+        timeline.last_token = at;
+        self.output_tokens += tokens.len() as u64;
+        let done = tokens.end == request.output_tokens;
+        if done {
+            self.count_finished(request, timeline);
+        }
+        EngineOutput {
+            id: request.id,
+            connection_index: request.connection_index,
+            tokens,
+            done,
+            timeline: *timeline,
+        }
+    }
+
+    fn count_finished(&mut self, request: &EngineRequest, timeline: &Timeline) {
+        *(if request.capped { &mut self.capped } else { &mut self.stopped }) += 1;
+        let decode = timeline.last_token - timeline.first_token;
+        self.e2e.observe(timeline.last_token - timeline.arrival);
+        self.queue.observe(timeline.scheduled - timeline.arrival);
+        self.prefill.observe(timeline.first_token - timeline.scheduled);
+        self.decode.observe(decode);
+        if request.output_tokens > 1 {
+            self.tpot.observe(decode / (request.output_tokens - 1));
+        }
+    }
 }

@@ -1,6 +1,13 @@
 //! The engine against arithmetic and queueing theory, on a fake clock.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
 use super::*;
+use crate::{Costs, ServiceTime};
 
 const MS: Duration = Duration::from_millis(1);
 
@@ -13,7 +20,10 @@ fn request(id: u64, arrival: Duration, prompt_tokens: u32, output_tokens: u32) -
 }
 
 /// Submits each request at its arrival, and returns every output.
-fn run_to_end(engine: &mut Engine, requests: impl IntoIterator<Item = EngineRequest>) -> Vec<EngineOutput> {
+fn run_to_end(
+    engine: &mut QueueingEngine,
+    requests: impl IntoIterator<Item = EngineRequest>,
+) -> Vec<EngineOutput> {
     let mut outputs = Vec::new();
     for request in requests {
         outputs.extend(std::iter::from_fn(|| engine.next_output(request.arrival)));
@@ -25,7 +35,8 @@ fn run_to_end(engine: &mut Engine, requests: impl IntoIterator<Item = EngineRequ
 
 /// The requests' final timelines, by id.
 fn timelines(config: &Config, requests: impl IntoIterator<Item = EngineRequest>) -> Vec<Timeline> {
-    let outputs = run_to_end(&mut Engine::new(config), requests).into_iter().filter(|output| output.done);
+    let outputs =
+        run_to_end(&mut QueueingEngine::new(config), requests).into_iter().filter(|output| output.done);
     outputs.map(|output| (output.id, output.timeline)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
@@ -70,21 +81,23 @@ fn requests_beyond_the_slots_wait_in_order_and_a_full_queue_refuses() {
     let requests = |count| (1..=count).map(|id| request(id, Duration::ZERO, 1, 1));
     assert_eq!(first_tokens(&timelines(&config, requests(5))), [10, 10, 20, 20, 30]);
 
-    let mut engine = Engine::new(&config);
+    let mut engine = QueueingEngine::new(&config);
     assert_eq!(requests(7).map(|request| engine.submit(request)).filter(|taken| *taken).count(), 5);
     assert_eq!((engine.running(), engine.waiting()), (2, 3));
 }
 
 #[test]
 fn a_cancelled_request_hands_its_slot_on() {
-    let mut engine =
-        Engine::new(&Config { slots: 1, ..config_with(Costs { first_token: 10 * MS, ..Costs::default() }) });
+    let mut engine = QueueingEngine::new(&Config {
+        slots: 1,
+        ..config_with(Costs { first_token: 10 * MS, ..Costs::default() })
+    });
     assert!((1..=3).all(|id| engine.submit(request(id, Duration::ZERO, 1, 1))));
     engine.cancel(2, MS);
     engine.cancel(1, 4 * MS);
     let outputs: Vec<_> =
         run_to_end(&mut engine, []).iter().map(|output| (output.id, output.timeline.first_token)).collect();
-    assert_eq!((outputs, engine.stats.aborted), (vec![(3, 14 * MS)], 2));
+    assert_eq!((outputs, engine.stats().aborted), (vec![(3, 14 * MS)], 2));
 }
 
 #[test]
@@ -105,7 +118,7 @@ fn cached_blocks_cost_nothing_but_the_last_token_is_always_computed() {
 #[test]
 fn a_full_kv_cache_queues_and_preempts_but_loses_no_token() {
     let costs = Costs { prefill: MS / 10, decode: MS, jitter: 0.5, ..Costs::default() };
-    let mut engine = Engine::new(&Config { kv_tokens: Some(1000), ..config_with(costs) });
+    let mut engine = QueueingEngine::new(&Config { kv_tokens: Some(1000), ..config_with(costs) });
     assert!((0..20).all(|id| engine.submit(request(id, Duration::ZERO, 300, 200))));
     assert_eq!((engine.running(), engine.kv_use()), (3, 0.9));
 
@@ -115,14 +128,14 @@ fn a_full_kv_cache_queues_and_preempts_but_loses_no_token() {
         assert!(engine.kv_use() <= 1.0);
     }
     assert_eq!((sent, engine.kv_use()), ([200; 20], 0.0));
-    assert_eq!((engine.stats.prompt_tokens, engine.stats.output_tokens), (6000, 4000));
-    assert!(engine.stats.preemptions > 0);
+    assert_eq!((engine.stats().prompt_tokens, engine.stats().output_tokens), (6000, 4000));
+    assert!(engine.stats().preemptions > 0);
 }
 
 #[test]
 fn chunks_after_the_first_hold_several_tokens_at_the_same_pace() {
     let config = Config { chunk_tokens: 4, ..config_with(Costs { decode: MS, ..Costs::default() }) };
-    let outputs = run_to_end(&mut Engine::new(&config), [request(1, Duration::ZERO, 1, 7)]);
+    let outputs = run_to_end(&mut QueueingEngine::new(&config), [request(1, Duration::ZERO, 1, 7)]);
     let seen: Vec<_> =
         outputs.into_iter().map(|output| (output.tokens, output.timeline.last_token)).collect();
     assert_eq!(seen, [(0..1, Duration::ZERO), (1..5, 4 * MS), (5..7, 6 * MS)]);

@@ -7,6 +7,7 @@ mod ours;
 mod walk;
 
 pub use duplicates::Deduplicator;
+pub(crate) use lenient_json::non_finite_to_null;
 pub use ours::check_not_raw_records;
 pub use walk::{Found, Input, find, find_named};
 

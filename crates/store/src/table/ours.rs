@@ -151,6 +151,7 @@ fn cells(run: &Collected, stage: &StageSummary, other_tags: &BTreeSet<&str>) -> 
     put("planned_prefix_tokens", Int, json!(stage.load.prefix_tokens));
     put("batch_size", Int, json!(stage.load.batch_size));
     put("schedule", Text, json!(stage.load.schedule));
+    put("predicted", Bool, json!(run.summary.predicted));
     cells.into_iter().unzip()
 }
 
@@ -194,6 +195,7 @@ fn read_run(row: &Row, location: &Path) -> Result<Collected> {
     run.summary.version = row.text("tool_version").unwrap_or_default();
     run.summary.workload = row.text("workload").unwrap_or_default();
     run.summary.simulated = row.get("simulated", Bool)? == true;
+    run.summary.predicted = row.get("predicted", Bool)? == true;
     for name in row.cells.keys() {
         let tag = name.strip_prefix("tag_").or(MAIN_TAGS.contains(&name.as_str()).then_some(name));
         run.summary.tags.extend(tag.map(str::to_owned).zip(row.tag(name)));

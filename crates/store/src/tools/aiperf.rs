@@ -116,7 +116,7 @@ fn stopped_early(document: &Value) -> Option<Warning> {
     ))
 }
 
-fn ms_per_unit(metrics: &Value, key: &str) -> Result<f64, String> {
+pub fn ms_per_unit(metrics: &Value, key: &str) -> Result<f64, String> {
     match metrics[key]["unit"].as_str().unwrap_or_default().trim().to_lowercase().as_str() {
         "ns" => Ok(1e-6),
         "us" | "µs" => Ok(1e-3),

@@ -40,7 +40,7 @@ fn current_or_old<'a>(current: &'a Value, old: &'a Value) -> &'a Value {
 }
 
 fn stage(benchmark: &Value) -> Result<StageSummary, String> {
-    let (metrics, config) = (&benchmark["metrics"], &benchmark["config"]);
+    let metrics = &benchmark["metrics"];
     let totals = current_or_old(&metrics["request_totals"], &benchmark["request_totals"]);
     let ok = required_count(totals, "successful")?;
     let successful = |key: &str| &metrics[key]["successful"];
@@ -57,10 +57,10 @@ fn stage(benchmark: &Value) -> Result<StageSummary, String> {
     };
     // It adds counts as floats, so a sum can come out as 1227.0000000000002.
     let total = |key: &str| whole_number(&number(&successful(key)["total_sum"])?.round().into());
+    let (model, load) = model_and_load(benchmark);
     Ok(StageSummary {
-        model: text(current_or_old(&config["backend"]["model"], &benchmark["worker"]["backend_model"]))
-            .unwrap_or_default(),
-        load: read_load(current_or_old(&config["strategy"], &benchmark["args"]["strategy"])),
+        model,
+        load,
         duration_s: number(&benchmark["duration"]),
         requests: requests(
             ok,
@@ -82,6 +82,15 @@ fn stage(benchmark: &Value) -> Result<StageSummary, String> {
         output_tokens: scaled("output_token_count", 1.0),
         ..StageSummary::default()
     })
+}
+
+pub fn model_and_load(benchmark: &Value) -> (String, LoadSummary) {
+    let config = &benchmark["config"];
+    let model = text(current_or_old(&config["backend"]["model"], &benchmark["worker"]["backend_model"]));
+    (
+        model.unwrap_or_default(),
+        read_load(current_or_old(&config["strategy"], &benchmark["args"]["strategy"])),
+    )
 }
 
 fn read_load(strategy: &Value) -> LoadSummary {

@@ -5,14 +5,16 @@ mod guidellm;
 mod inference_benchmarker;
 mod lookalikes;
 mod mapping;
+mod requests;
 mod vllm;
 
 pub use aiperf::is_request_record as is_aiperf_request_record;
 pub use lookalikes::unsupported_tool;
 use mapping::ReadResult;
+pub use requests::timed_loads;
 use serde_json::Value;
 
-use crate::collected::{Collected, SIMULATED_TAG};
+use crate::collected::{Collected, PREDICTED_TAG, SIMULATED_TAG};
 
 /// Tried in order. Each gives `None` for a document that is not its tool's.
 const READERS: [fn(&Value) -> Option<ReadResult>; 4] =
@@ -22,7 +24,8 @@ const READERS: [fn(&Value) -> Option<ReadResult>; 4] =
 pub fn read(document: &Value) -> Option<ReadResult> {
     let mut result = READERS.iter().find_map(|read| read(document))?;
     if let Ok(Collected { summary, .. }) = &mut result {
-        summary.simulated = summary.tags.remove(SIMULATED_TAG).is_some_and(|value| value == "true");
+        let mut is_marked = |tag| summary.tags.remove(tag).is_some_and(|value| value == "true");
+        (summary.simulated, summary.predicted) = (is_marked(SIMULATED_TAG), is_marked(PREDICTED_TAG));
     }
     Some(result)
 }

@@ -1,0 +1,51 @@
+//! The little of a request that every benchmark tool records: its lengths and three times.
+
+/// A streamed reply that had at least one token. Its times count from any origin that its load shares.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct TimedRequest {
+    pub sent_ms: f64,
+    pub first_ms: f64,
+    pub last_ms: f64,
+    pub input_tokens: u32,
+    pub output_tokens: u32,
+    /// As the server reported them.
+    pub cached_tokens: Option<u32>,
+    /// The leading tokens that an earlier request had sent too.
+    pub shared_tokens: u32,
+    /// Those are the history of its own session.
+    pub continues: bool,
+}
+
+/// The requests of one stage, in the order of their sends.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct TimedLoad {
+    pub label: String,
+    pub model: String,
+    /// Each request was sent when another had ended.
+    pub is_closed_loop: bool,
+    pub requests: Vec<TimedRequest>,
+}
+
+impl TimedRequest {
+    /// The most tokens that a prompt or a reply may have.
+    pub const MAX_TOKENS: u32 = 20_000_000;
+    /// The longest that it may take: a day.
+    const MAX_MS: f64 = 8.64e7;
+
+    fn is_possible(&self) -> bool {
+        let times = [self.first_ms - self.sent_ms, self.last_ms - self.first_ms];
+        times.iter().all(|ms| (0.0..Self::MAX_MS).contains(ms))
+            && [self.input_tokens, self.output_tokens]
+                .iter()
+                .all(|tokens| (1..=Self::MAX_TOKENS).contains(tokens))
+    }
+}
+
+impl TimedLoad {
+    /// Takes those of `requests` whose times and lengths are possible, and puts them in order.
+    pub fn with_requests(self, requests: impl IntoIterator<Item = TimedRequest>) -> Self {
+        let mut requests: Vec<_> = requests.into_iter().filter(TimedRequest::is_possible).collect();
+        requests.sort_by(|a, b| a.sent_ms.total_cmp(&b.sent_ms));
+        Self { requests, ..self }
+    }
+}
