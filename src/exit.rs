@@ -41,7 +41,7 @@ impl From<runner::Error> for ExitError {
         let exit = match error {
             runner::Error::Input(_) => Exit::BadInput,
             runner::Error::Unreachable(_) => Exit::Unreachable,
-            runner::Error::Storage(_) | runner::Error::Client(_) => Exit::Failed,
+            runner::Error::NoTwin(_) | runner::Error::Storage(_) | runner::Error::Client(_) => Exit::Failed,
             runner::Error::Interrupted => Exit::Interrupted,
         };
         Self { exit, error: error.into() }

@@ -4,8 +4,8 @@ use std::io::stdout;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
-use runner::saved::{self, FitOptions, Fitted};
+use anyhow::ensure;
+use runner::saved::{self, FitOptions};
 use runner::{Benchmark, RunSpec, StrategySpec, Verdict};
 
 use crate::exit::{Exit, OrExit, Result};
@@ -78,12 +78,7 @@ pub fn run(args: Args) -> Result {
     };
     let options =
         FitOptions { model: args.model.filter(|_| runs == args.sources), prefix_tokens: args.prefix_tokens };
-    let twin = match saved::fit(&runs, &options, |notice| output::note(notice))? {
-        Fitted::Twin(twin) => twin,
-        Fitted::Refused(reason) => {
-            return Err(anyhow!("no twin can describe this server. {reason}")).or_exit(Exit::Failed);
-        }
-    };
+    let twin = saved::fit(&runs, &options, |notice| output::note(notice))?;
     output::result(report::terminal::fit(&twin, style(&stdout())))?;
     if !twin.describes_server() {
         return Ok(Exit::Failed);

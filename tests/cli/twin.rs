@@ -151,6 +151,14 @@ fn several_replicas_get_no_twin() {
 }
 
 #[test]
+fn a_model_that_streams_nothing_is_refused_before_any_load() {
+    let scratch = Scratch::new();
+    let sim = scratch.sim("--instant");
+    scratch.call(&format!("fit {}/v1/embeddings --run-out run", sim.url)).exits(1).says("not streamed");
+    assert!(!scratch.path("run/requests.parquet").exists());
+}
+
+#[test]
 fn each_peers_single_requests_can_be_fitted() {
     let scratch = Scratch::new();
     // One stream. The first token takes 10 ms and 0.1 ms for each prompt token, and each of ten more takes 10 ms.

@@ -27,17 +27,16 @@ pub struct TimedLoad {
 }
 
 impl TimedRequest {
-    /// The most tokens that a prompt or a reply may have.
-    pub const MAX_TOKENS: u32 = 20_000_000;
+    const MAX_INPUT_TOKENS: u32 = 10_000_000;
+    const MAX_OUTPUT_TOKENS: u32 = 200_000;
     /// The longest that it may take: a day.
     const MAX_MS: f64 = 8.64e7;
 
     fn is_possible(&self) -> bool {
         let times = [self.first_ms - self.sent_ms, self.last_ms - self.first_ms];
         times.iter().all(|ms| (0.0..Self::MAX_MS).contains(ms))
-            && [self.input_tokens, self.output_tokens]
-                .iter()
-                .all(|tokens| (1..=Self::MAX_TOKENS).contains(tokens))
+            && (1..=Self::MAX_INPUT_TOKENS).contains(&self.input_tokens)
+            && (1..=Self::MAX_OUTPUT_TOKENS).contains(&self.output_tokens)
     }
 }
 

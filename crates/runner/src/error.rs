@@ -13,6 +13,9 @@ pub enum Error {
     /// The server cannot be reached, or refuses the preflight requests.
     #[error("{0}")]
     Unreachable(String),
+    /// The server is not one that a twin can describe.
+    #[error("no twin can describe this server. {0}")]
+    NoTwin(String),
     /// Results could not be saved.
     #[error("{0}")]
     Storage(String),
@@ -38,9 +41,11 @@ impl Error {
 
     pub(crate) fn message_mut(&mut self) -> Option<&mut String> {
         match self {
-            Self::Input(text) | Self::Unreachable(text) | Self::Storage(text) | Self::Client(text) => {
-                Some(text)
-            }
+            Self::Input(text)
+            | Self::Unreachable(text)
+            | Self::NoTwin(text)
+            | Self::Storage(text)
+            | Self::Client(text) => Some(text),
             Self::Interrupted => None,
         }
     }

@@ -24,6 +24,7 @@ mod digest;
 mod disk;
 mod error;
 mod estimate;
+mod fittable;
 mod level;
 mod models;
 mod observer;

@@ -107,6 +107,7 @@ fn measure_arm(
     info.target = arm.server.target.clone();
     redactor.redact_target(&mut info.target);
 
+    plan.check_arm(arm)?;
     let mut strategy = plan.strategy(run.checked, arm);
     strategy.levels_to_check().iter().try_for_each(|level| arm.check_fit(run, info, level))?;
     if let Some(count) = strategy.stage_count() {

@@ -1,16 +1,16 @@
-//! Fits a twin to saved runs, and says so where no twin can describe their server.
+//! Fits a twin to saved runs.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use analysis::{Summary, WarningCode};
-use inspect::engines::profile;
+use analysis::Summary;
 use record::{Entry, Exchange, Outcome, RunInfo, TimedLoad, TimedRequest};
 use store::{RunLocation, SavedRun};
 use twin::{Limits, Twin};
 
 use super::load::load;
 use crate::error::{Error, Result, require};
+use crate::fittable;
 
 /// More loads than this are thinned out.
 const MAX_LOADS: usize = 10;
@@ -29,22 +29,14 @@ pub struct FitOptions {
     pub prefix_tokens: Option<u32>,
 }
 
-pub enum Fitted {
-    /// It may still be too far off: see [`Twin::describes_server`].
-    Twin(Box<Twin>),
-    /// The reason why the server is not one that a twin can describe.
-    Refused(String),
-}
-
-pub fn fit(locations: &[PathBuf], options: &FitOptions, notify: impl Fn(&str)) -> Result<Fitted> {
+/// The twin may still be too far off: see [`Twin::describes_server`].
+pub fn fit(locations: &[PathBuf], options: &FitOptions, notify: impl Fn(&str)) -> Result<Twin> {
     let (mut loads, mut ours) = (Vec::new(), Vec::new());
     for location in locations {
         match RunLocation::find(location).map_err(Error::input)? {
             Some(run) => {
                 let (info, analysis) = load(location, &notify)?;
-                if let Some(reason) = why_not(&info, &analysis.summary) {
-                    return Ok(Fitted::Refused(reason));
-                }
+                fittable::check_run(&info, &analysis.summary)?;
                 require!(
                     info.versus.is_none(),
                     "{}: its arms took turns; give a plain run of one",
@@ -91,33 +83,19 @@ pub fn fit(locations: &[PathBuf], options: &FitOptions, notify: impl Fn(&str)) -
     };
     let twin =
         twin::fit(&loads, limits).ok_or_else(|| Error::input("a fit needs at least six streamed replies"))?;
-    Ok(Fitted::Twin(Box::new(Twin {
+    Ok(Twin {
         engine: info.map(|info| info.target.engine).unwrap_or_default(),
         simulated: ours.iter().any(|info| info.target.simulated),
         context_tokens: listed.and_then(|listed| listed.context_tokens?.try_into().ok()),
         template_tokens: info.and_then(|info| info.preflight[&model].template_tokens).unwrap_or(0),
         model,
         ..twin
-    })))
+    })
 }
 
 fn of_other_tool(location: &Path) -> Result<Vec<TimedLoad>> {
     let in_folder = location.join("profile_export.jsonl");
     store::timed_loads(if in_folder.is_file() { &in_folder } else { location }).map_err(Error::input)
-}
-
-fn why_not(info: &RunInfo, summary: &Summary) -> Option<String> {
-    let warnings = || summary.stages.iter().flat_map(|stage| &stage.warnings);
-    let stages_with = |code| warnings().filter(|warning| warning.code == code).count();
-    let replicas = info.urls.len().max(info.target.workers.len());
-    if replicas > 1 || stages_with(WarningCode::MixedMetrics) > 0 {
-        Some("It is several replicas. Fit one of them, and predict with --replicas.".into())
-    } else if profile(info.target.engine).hosted {
-        Some("It is a hosted API, whose other users cannot be seen.".into())
-    } else {
-        (2 * stages_with(WarningCode::BufferedStream) > summary.stages.len())
-            .then(|| "Its replies were buffered on the way, so their times are not the engine's. Fit the engine itself.".into())
-    }
 }
 
 fn read_loads(

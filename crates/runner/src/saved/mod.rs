@@ -7,7 +7,7 @@ mod load;
 mod write;
 
 pub use collect::{Collection, collect};
-pub use fit::{FitOptions, Fitted, fit};
+pub use fit::{FitOptions, fit};
 pub use gather::{GatherOptions, Gathered, GatheredRun, gather};
 pub use load::{load, load_distinct};
 pub(crate) use write::write_results;

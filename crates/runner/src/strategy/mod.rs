@@ -14,6 +14,7 @@ pub(crate) use self::interface::Strategy;
 use crate::arm::Arm;
 use crate::checked::CheckedSpec;
 use crate::error::Result;
+use crate::fittable;
 use crate::level::Level;
 use crate::spec::{StageLength, StrategySpec};
 
@@ -46,6 +47,14 @@ impl LoadPlan {
                 let (demand, demand_in_requests) = (spec.demand, spec.demand_in_requests);
                 Ok(Self::Capacity { bounds: capacity::bounds(checked, &spec)?, demand, demand_in_requests })
             }
+        }
+    }
+
+    /// Refuses an arm that its load would be wasted on.
+    pub fn check_arm(&self, arm: &Arm) -> Result<()> {
+        match self {
+            Self::Fit { .. } => fittable::check_server(&arm.server.target, arm.stage.encoder.options.stream),
+            _ => Ok(()),
         }
     }
 

@@ -8,8 +8,9 @@ use super::replay::{Replayed, Script, Times};
 use crate::file::Figures;
 use crate::model::Model;
 
-/// A load is replayed up to this many requests.
+/// A load is replayed up to this many requests, and up to this many output tokens if that leaves enough for its parts.
 const MAX_REQUESTS: usize = 600;
+const MAX_OUTPUT_TOKENS: u64 = 300_000;
 const MIN_REQUESTS: usize = 3;
 /// Fewer loads than this are cut in time, so that there is something to leave out.
 const MIN_PARTS: usize = 3;
@@ -52,9 +53,9 @@ impl LogTimes {
 impl<'a> Part<'a> {
     /// The requests of `load` at the positions in `range`.
     pub fn new(load: &'a TimedLoad, range: Range<usize>) -> Self {
-        let replayed = &load.requests[..load.requests.len().min(MAX_REQUESTS)];
+        let replayed = &load.requests[..replayed_requests(load)];
         // Requests that ran beside some that are not replayed would look too slow.
-        let cut_ms = load.requests.get(MAX_REQUESTS).map_or(f64::INFINITY, |next| next.sent_ms);
+        let cut_ms = load.requests.get(replayed.len()).map_or(f64::INFINITY, |next| next.sent_ms);
         let is_whole = |&index: &usize| replayed.get(index).is_some_and(|request| request.last_ms <= cut_ms);
         let own =
             Some(range.clone().filter(is_whole).collect::<Vec<_>>()).filter(|own| own.len() >= MIN_REQUESTS);
@@ -73,7 +74,7 @@ impl<'a> Part<'a> {
     pub(super) fn split(loads: &'a [TimedLoad]) -> Option<Vec<Self>> {
         let loads: Vec<_> = loads.iter().filter(|load| load.requests.len() >= MIN_REQUESTS).collect();
         let pieces = |load: &'a TimedLoad| {
-            let requests = load.requests.len().min(MAX_REQUESTS);
+            let requests = replayed_requests(load);
             let count = MIN_PARTS.div_ceil(loads.len()).min(requests / MIN_REQUESTS);
             (0..count).map(move |piece| {
                 let part = Self::new(load, requests * piece / count..requests * (piece + 1) / count);
@@ -131,6 +132,15 @@ impl<'a> Part<'a> {
                 .unwrap_or(MIN_MS),
         }
     }
+}
+
+fn replayed_requests(load: &TimedLoad) -> usize {
+    let sums = load.requests.iter().scan(0, |sum, request| {
+        *sum += u64::from(request.output_tokens);
+        Some(*sum)
+    });
+    let affordable = sums.take_while(|&sum| sum <= MAX_OUTPUT_TOKENS).count();
+    affordable.clamp(2 * MIN_PARTS * MIN_REQUESTS, MAX_REQUESTS).min(load.requests.len())
 }
 
 fn log_times(load: &[TimedRequest], own: &[usize], times_of: impl Fn(usize) -> Times) -> [LogTimes; 2] {

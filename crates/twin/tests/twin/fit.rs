@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use record::{TimedLoad, TimedRequest};
-use tokometer_twin::{Engine, Known, Limits, Model, Prefill, StepTimes, Twin, UNLIMITED, fit};
+use tokometer_twin::{Engine, Known, Limits, Model, Prefill, StepTimes, UNLIMITED, fit};
 
 use crate::support::{request, serve};
 
@@ -51,10 +51,6 @@ fn measure(model: Model) -> Vec<TimedLoad> {
     [(5000.0, 16..3000), (300.0, 16..1500), (5.0, 16..64), (20.0, 500..2500)].map(load).into()
 }
 
-fn largest_error(twin: &Twin) -> f64 {
-    twin.largest_error(|it| Some(it.error.ttft_p50.abs().max(it.error.tpot_mean?.abs()))).unwrap()
-}
-
 #[test]
 fn it_finds_the_slots_and_the_budget_and_claims_no_cache_that_it_never_filled() {
     let twin = fit(&measure(gpu(Prefill::Chunked, 24, UNLIMITED)), NONE_STATED).unwrap();
@@ -64,7 +60,12 @@ fn it_finds_the_slots_and_the_budget_and_claims_no_cache_that_it_never_filled() 
         (24, Known::Seen, 1024, Known::AtLeast),
         "{twin:#?}"
     );
-    assert!(twin.describes_server() && largest_error(&twin) < 0.08, "{twin:#?}");
+    let StepTimes { base_ms, token_ms, .. } = twin.step;
+    assert!((base_ms / 20.0 - 1.0).abs() < 0.02 && (token_ms / 0.1 - 1.0).abs() < 0.02, "{twin:#?}");
+    assert!(
+        twin.describes_server() && twin.median_error(|it| Some(it.error.ttft_p50)) < Some(0.05),
+        "{twin:#?}"
+    );
 }
 
 #[test]
