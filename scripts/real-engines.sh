@@ -5,10 +5,11 @@ set -euo pipefail
 usage() {
     cat <<'TEXT'
 Usage:
-  real-engines.sh install [vllm] [sglang] [dynamo] [litellm] [routers]   Install these, or all. Safe to repeat.
+  real-engines.sh install [vllm] [sglang] [dynamo] [litellm] [routers] [speech]   Install these, or all. Safe to repeat.
   real-engines.sh isolate COMMAND...          Run COMMAND in a new network namespace that has only loopback.
   real-engines.sh serve KIND PORT [FLAG...]   Serve the model `smol` on 127.0.0.1, in such a namespace.
   real-engines.sh python ARGUMENT...          Run the Python of vLLM, which has OpenAI's and Anthropic's SDKs.
+  real-engines.sh speech-python ARGUMENT...   Run that of the speech servers, which has OpenAI's and Cohere's SDKs.
 
 KIND is one of:
   vllm, vllm-rust        vLLM with its Python or its Rust front end
@@ -18,6 +19,8 @@ KIND is one of:
   vllm-router            takes --worker-urls URL...; its own metrics are on PORT+1
   sglang-router          likewise
   litellm                takes the URL of a vLLM as its first flag, and its key from LITELLM_MASTER_KEY
+  whisper                `transformers serve` with the real `whisper-tiny`
+  piper                  Piper with the real voice `ljspeech`, as the model `piper`
 
 Any FLAG goes to the server, or to Dynamo's workers. Stop a server by its process group.
 
@@ -39,20 +42,33 @@ fail() {
     exit 1
 }
 
-install_model() {
-    local source=${HF_ENDPOINT:-https://huggingface.co}/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main file
-    mkdir -p "$model"
-    for file in {config,generation_config,special_tokens_map,tokenizer,tokenizer_config}.json model.safetensors; do
-        [[ -f $model/$file ]] && continue
-        curl --fail --silent --show-error --location --retry 3 --output "$model/$file.part" "$source/$file"
-        mv "$model/$file.part" "$model/$file"
+# download FOLDER REPOSITORY PATH...
+download() {
+    local folder=$1 source=${HF_ENDPOINT:-https://huggingface.co}/$2/resolve/main path file
+    mkdir -p "$folder"
+    for path in "${@:3}"; do
+        file=$folder/${path##*/}
+        [[ -f $file ]] && continue
+        curl --fail --silent --show-error --location --retry 3 --output "$file.part" "$source/$path"
+        mv "$file.part" "$file"
     done
+}
+
+install_models() {
+    if [[ $1 == speech ]]; then
+        download "$root/whisper-tiny" openai/whisper-tiny model.safetensors normalizer.json \
+            {config,generation_config,preprocessor_config,special_tokens_map,tokenizer,tokenizer_config}.json
+        download "$root/voices" rhasspy/piper-voices en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx{,.json}
+    else
+        download "$model" HuggingFaceTB/SmolLM2-135M-Instruct model.safetensors \
+            {config,generation_config,special_tokens_map,tokenizer,tokenizer_config}.json
+    fi
 }
 
 # uv, because it links vLLM's and SGLang's common gigabytes instead of copying them.
 install() {
     local engine list uv=$root/uv/bin/uv
-    (($#)) || set -- vllm sglang dynamo litellm routers
+    (($#)) || set -- vllm sglang dynamo litellm routers speech
     if [[ ! -x $uv ]]; then
         python3 -m venv "$root/uv"
         "$root/uv/bin/pip" install --quiet --disable-pip-version-check uv==0.13.15
@@ -60,7 +76,8 @@ install() {
     export UV_PYTHON_DOWNLOADS=never UV_SYSTEM_CERTS=1 UV_HTTP_TIMEOUT=300
     for engine; do
         list=$assets/requirements/$engine.txt
-        [[ -f $list ]] || fail "cannot install '$engine'; expected vllm, sglang, dynamo, litellm or routers"
+        [[ -f $list ]] || fail "cannot install '$engine'; expected vllm, sglang, dynamo, litellm, routers or speech"
+        install_models "$engine"
         cmp --silent "$list" "$root/$engine/installed" && continue
         echo "Installing $engine" >&2
         "$uv" venv --quiet --allow-existing --python 3.11 "$root/$engine"
@@ -68,7 +85,6 @@ install() {
         "$uv" pip install --quiet --python "$root/$engine" --only-binary :all: --no-deps --requirement "$list"
         cp "$list" "$root/$engine/installed"
     done
-    install_model
 }
 
 isolate() {
@@ -142,6 +158,12 @@ YAML
     exec "$bin/litellm" --config "$config" --host 127.0.0.1 --port "$port" "${@:2}"
 }
 
+serve_whisper() {
+    use speech
+    cd "$root"
+    exec "$bin/transformers" serve --host 127.0.0.1 --port "$port" --device cpu whisper-tiny "$@"
+}
+
 serve() {
     local kind=${1:-}
     port=${2:-}
@@ -163,6 +185,8 @@ serve() {
     vllm-router) use routers && serve_router "$bin/vllm-router" "$@" ;;
     sglang-router) use routers && serve_router "$bin/python" -m sglang_router.launch_router "$@" ;;
     litellm) serve_litellm "$@" ;;
+    whisper) serve_whisper "$@" ;;
+    piper) use speech && exec "$bin/python" "$assets/piper_server.py" "$root/voices/en_US-ljspeech-medium.onnx" "$port" ;;
     *) fail "cannot serve '$kind'; see: $0 --help" ;;
     esac
 }
@@ -170,6 +194,7 @@ serve() {
 case ${1:-} in
 install | isolate | serve) "$@" ;;
 python) use vllm && exec "$bin/python" "${@:2}" ;;
+speech-python) use speech && exec "$bin/python" "${@:2}" ;;
 -h | --help) usage ;;
 *)
     usage >&2

@@ -13,6 +13,7 @@ KIND is one of:
   llama        llama-server with the model `smollm2`: 4 slots of 1,024 tokens, and /metrics
   llama-think  the same as `smollm2-think`, which reasons for 12 tokens before it answers
   llama-embed  the same as `smollm2-embed`, for /v1/embeddings
+  llama-rerank llama-server with the cross-encoder `minilm`, for /v1/rerank
   ollama       Ollama with `smollm2` and `smollm2-think`, and a context of 1,024 tokens
   s3           SeaweedFS, empty, with the key `testkey` and the secret `testsecret`;
                it also takes the seven ports after PORT. It is slow to obey SIGTERM, and as
@@ -27,6 +28,7 @@ root=${TOKOMETER_SERVERS:-$HOME/.cache/tokometer-servers}
 [[ $root == /* ]] || root=$PWD/$root
 model=$root/smollm2
 gguf=$model/smollm2-q8_0.gguf
+reranker=$root/minilm/minilm.gguf
 
 fail() {
     echo "real-servers.sh: $*" >&2
@@ -45,21 +47,26 @@ install_package() {
     echo "$2" >"$stamp"
 }
 
+# install_model NAME REPOSITORY FILE downloads a model beside FILE, and converts it with the script NAME.py.
 install_model() {
-    [[ -f $gguf ]] && return
-    echo "Downloading and converting SmolLM2-135M-Instruct" >&2
-    local source=${HF_ENDPOINT:-https://huggingface.co}/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main file
-    mkdir -p "$model"
+    [[ -f $3 ]] && return
+    echo "Downloading and converting $2" >&2
+    local source=${HF_ENDPOINT:-https://huggingface.co}/$2/resolve/main folder=${3%/*} file
+    mkdir -p "$folder"
     for file in config.json tokenizer.json tokenizer_config.json model.safetensors; do
-        [[ -f $model/$file ]] && continue
-        curl --fail --silent --show-error --location --retry 3 --output "$model/$file.part" "$source/$file"
-        mv "$model/$file.part" "$model/$file"
+        [[ -f $folder/$file ]] && continue
+        curl --fail --silent --show-error --location --retry 3 --output "$folder/$file.part" "$source/$file"
+        mv "$folder/$file.part" "$folder/$file"
     done
     python3 -m venv "$root/venv" || fail "python3 with its venv module is needed to convert the model"
     "$root/venv/bin/pip" install --quiet --disable-pip-version-check 'gguf>=0.17,<1'
-    "$root/venv/bin/python" "$assets/to_gguf.py" "$model" "$gguf.part"
-    mv "$gguf.part" "$gguf"
-    rm -rf "$root/venv" "$model/model.safetensors"
+    "$root/venv/bin/python" -B "$assets/$1.py" "$folder" "$3.part"
+    mv "$3.part" "$3"
+    rm -rf "$root/venv" "$folder/model.safetensors"
+}
+
+install_smollm2() {
+    install_model smollm2 HuggingFaceTB/SmolLM2-135M-Instruct "$gguf"
 }
 
 # ollama_settings PORT. Ollama gets a home of its own, so that it never meets the user's models or account.
@@ -101,11 +108,12 @@ install() {
         case $part in
         llama)
             install_package llama "llama.cpp=9222$build"
-            install_model
+            install_smollm2
+            install_model reranker cross-encoder/ms-marco-MiniLM-L6-v2 "$reranker"
             ;;
         ollama)
             install_package ollama "ollama=0.24.0$build"
-            install_model
+            install_smollm2
             import_into_ollama
             ;;
         s3) install_package s3 seaweedfs=4.18 ;;
@@ -158,13 +166,17 @@ serve() {
             --reasoning-budget 12 "$@"
         ;;
     llama-embed) serve_llama --port "$port" --alias smollm2-embed --embeddings --pooling mean "$@" ;;
+    llama-rerank)
+        gguf=$reranker
+        serve_llama --port "$port" --alias minilm --reranking --ctx-size 2048 "$@"
+        ;;
     ollama)
         needs ollama "$root/ollama/bin/ollama" "$root/ollama-home/imported"
         ollama_settings "$port"
         exec "$root/ollama/bin/ollama" serve "$@"
         ;;
     s3) serve_s3 "$port" "$@" ;;
-    *) fail "cannot serve '$kind'; expected llama, llama-think, llama-embed, ollama or s3" ;;
+    *) fail "cannot serve '$kind'; expected llama, llama-think, llama-embed, llama-rerank, ollama or s3" ;;
     esac
 }
 

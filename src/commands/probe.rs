@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inspect::discovery::{input_limit, is_embedding, thinks};
+use inspect::discovery::{input_limit, stated_api, thinks, voices};
 use inspect::engines::profile;
 use record::{Engine, Model, Target, excerpt, printable};
 use runner::{Probe, ServerSpec};
@@ -65,7 +65,8 @@ fn describe(target: &Target, url: &str) -> String {
         (_, engine, Some(version)) => format!("{engine} {version}"),
         (_, engine, None) => engine.to_string(),
     };
-    let head = [["Server", url], ["Engine", &engine], ["API", profile.api.as_str()]];
+    let api = if let [only] = &target.models[..] { stated_api(only) } else { None };
+    let head = [["Server", url], ["Engine", &engine], ["API", api.unwrap_or(profile.api).as_str()]];
     let workers = target.workers.iter().map(|url| ["Worker", url.as_str()]);
     let head = head.into_iter().chain(workers).map(|row| row.map(str::to_owned));
     let mut parts = vec![columns(head.collect(), [false; 2])];
@@ -100,10 +101,13 @@ fn details(model: &Model) -> String {
         trained.map(|tokens| format!("trained on {tokens} tokens of context")),
         input_limit(model).map(|tokens| format!("prompts up to {tokens}")),
         meta("parent").as_str().map(|parent| format!("adapter of {parent}")),
-        meta("voices").as_array().map(|voices| format!("{} voices", voices.len())),
+        stated_api(model).map(|api| api.to_string()),
+        voices(model).next().map(|first| match voices(model).count() {
+            1 => format!("the voice {first}"),
+            count => format!("{count} voices"),
+        }),
     ];
     let traits = [
-        (is_embedding(model) == Some(true), "embeddings"),
         (thinks(model) == Some(true), "thinking"),
         (meta("remote_host").is_string(), "cloud"),
         (meta("loaded") == true, "loaded"),

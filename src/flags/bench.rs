@@ -54,7 +54,8 @@ pub struct BenchFlags {
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Requests")]
 pub struct RequestFlags {
-    /// A model's name, a part of one, or a glob. A comma list compares several [default: the only one]
+    /// A model's name, a part of one, or a glob. A comma list compares several, and =NAME is sent as typed
+    /// [default: the only one]
     #[arg(long, short, value_name = "NAME", value_delimiter = ',', aliases = ["served-model-name", "model-name"])]
     pub model: Vec<String>,
 
@@ -75,6 +76,14 @@ pub struct RequestFlags {
     /// Sampling temperature; left out if the server refuses it [default: 0]
     #[arg(long, value_name = "T", value_parser = temperature)]
     pub temperature: Option<f64>,
+
+    /// The voice for speech [default: the first that the server lists]
+    #[arg(long, value_name = "NAME")]
+    pub voice: Option<String>,
+
+    /// Ask for speech as plain 16-bit mono samples, and take them to have this rate [default: what the server states]
+    #[arg(long, value_name = "HZ", value_parser = value_parser!(u32).range(1000..=768_000))]
+    pub sample_rate: Option<u32>,
 
     /// Do not send ignore_eos, so that replies may end before their length
     #[arg(long, alias = "disable-ignore-eos")]

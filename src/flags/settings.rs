@@ -30,7 +30,7 @@ pub const SHARED_BY_ARMS: [&str; 12] = [
 pub const TABLES: [&str; 2] = ["mix", "arm"];
 
 /// The keys that may name a file.
-pub const PATHS: [&str; 4] = ["twin", "workload", "ca-file", "tokenizer"];
+pub const PATHS: [&str; 5] = ["twin", "workload", "audio", "ca-file", "tokenizer"];
 
 /// Flag names without their dashes, each with `true`, a string or a list of strings.
 #[derive(Debug, Clone, Default)]

@@ -85,6 +85,8 @@ fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
             no_stream: request.no_stream,
             think: request.think.first().copied(),
             temperature: request.temperature,
+            voice: request.voice.clone(),
+            sample_rate: request.sample_rate,
             no_ignore_eos: request.no_ignore_eos,
             session_header: request.session_header.clone(),
             extra_body: request.extra_body.clone().unwrap_or_default(),

@@ -37,6 +37,10 @@ pub struct WorkloadFlags {
     #[arg(long, value_name = "PATH", aliases = ["dataset-path", "input-file"])]
     pub workload: Option<PathBuf>,
 
+    /// A recording to transcribe, or a folder of them. NAME.txt beside one is its reference text
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["workload", "prompt", "preset"])]
+    pub audio: Option<PathBuf>,
+
     /// Read one of our fields from any column or dotted path, such as at=startTime or prompt=request.text
     #[arg(long, value_name = "NAME=PATH", value_parser = field)]
     pub field: Vec<(String, String)>,
@@ -78,7 +82,8 @@ pub struct WorkloadFlags {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_TOKENS)))]
     pub block_tokens: Option<u32>,
 
-    /// Open each of your own prompts with unique words, so that no cache has seen it
+    /// Open each of your own prompts with unique words, or change a few samples of each recording, so that
+    /// no cache has seen it
     #[arg(long)]
     pub cold: bool,
 
@@ -141,11 +146,10 @@ impl WorkloadFlags {
         ensure!(flags.cancel_after.is_none() || flags.cancel.is_some(), "--cancel-after needs --cancel");
         ensure!(flags.prefix_groups.is_none() || has_prefix, "--prefix-groups needs --prefix-tokens");
         let spec = Spec {
-            source: match (flags.workload, flags.prompt) {
-                (Some(path), _) => Source::File(path),
-                (None, Some(text)) => Source::Prompt(text),
-                (None, None) => Source::Synthetic,
-            },
+            source: (flags.audio.map(Source::Audio))
+                .or(flags.workload.map(Source::File))
+                .or(flags.prompt.map(Source::Prompt))
+                .unwrap_or_default(),
             input_tokens: or(flags.input_tokens, preset.input_tokens),
             output_tokens: or(flags.output_tokens, preset.output_tokens),
             turns: flags.turns.or(preset.turns),

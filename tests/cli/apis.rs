@@ -12,7 +12,9 @@ const SMALL: &str = "-c 2 -n 4 --input-tokens 30 --output-tokens 12";
 fn every_api_gives_the_servers_counts_and_both_phases_streamed_or_not() {
     let scratch = Scratch::new();
     let sim = scratch.sim("--instant --itl 2ms --reasoning-tokens 4");
-    for api in ["chat", "responses", "messages", "ollama-chat", "ollama-generate", "completions"] {
+    for api in
+        ["chat", "responses", "messages", "ollama-chat", "ollama-generate", "completions", "sglang-generate"]
+    {
         for (mode, flag) in [("streamed", ""), ("whole", "--no-stream")] {
             let out = format!("{api}-{mode}");
             scratch.call(&format!("run {} {SMALL} --api {api} {flag} --out {out}", sim.url)).exits(0);
@@ -27,7 +29,7 @@ fn every_api_gives_the_servers_counts_and_both_phases_streamed_or_not() {
                 (mode == "whole", false),
                 "{out}"
             );
-            if mode == "streamed" && api != "completions" {
+            if mode == "streamed" && !["completions", "sglang-generate"].contains(&api) {
                 assert_eq!(stage["reasoning_tokens"]["mean"], 4.0, "{out}");
             }
         }

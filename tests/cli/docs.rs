@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::{BINARY, Output, Scratch, free_port};
+use crate::support::{BINARY, Output, Scratch, free_port, wav};
 
 /// Lines that start with these build, install or test the project, and are not run.
 const SKIPPED: [&str; 4] = ["cargo ", "pip ", ".ci/", "scripts/"];
@@ -108,6 +108,9 @@ fn follow(page: &str) {
 
     let text = text.replace("~/.claude/projects", made_up_agent_logs(&scratch));
 
+    std::fs::create_dir(scratch.path("recordings")).unwrap();
+    scratch.write("recordings/a.wav", wav(500));
+
     let mut commands = 0;
     for (language, block) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
         let block = adapt(block);
@@ -149,6 +152,7 @@ pages! {
     the_guide_to_agents_works: "docs/agents.md",
     the_guide_to_tuning_works: "docs/tuning.md",
     the_guide_to_choosing_a_provider_works: "docs/providers.md",
+    the_guide_to_other_endpoints_works: "docs/endpoints.md",
     the_guide_to_twins_works: "docs/twin.md",
     the_reference_of_versus_works: "docs/versus.md",
     the_reference_of_run_works: "docs/run.md",

@@ -224,10 +224,30 @@ fn llama_cpp_is_sent_no_load_that_exceeds_a_slot() {
 #[test]
 #[ignore = "needs scripts/real-servers.sh install"]
 fn llama_cpp_counts_a_batch_of_embeddings_as_we_do() {
-    let flags = format!("--api embeddings --input-tokens 10 --batch-size 3 {}", tokenizer());
-    let stage = Server::start("llama-embed").run(2, &flags);
+    let flags = format!("--input-tokens 10 --batch-size 3 {}", tokenizer());
+    let mut server = Server::start("llama-embed");
+    assert_eq!(server.run(1, "--input-tokens 10")["api"], "embeddings");
+    let stage = server.run(2, &flags);
     assert_eq!((&stage["total_input_tokens"], &stage["ttft_ms"]), (&json!(60), &Value::Null));
     assert!(!stage["warnings"].to_string().contains("server_disagrees"), "{}", stage["warnings"]);
+}
+
+#[test]
+#[ignore = "needs scripts/real-servers.sh install"]
+fn llama_cpps_reranker_is_found_and_counts_as_we_do() {
+    let mut server = Server::start("llama-rerank");
+    let stage = server.run(2, "--input-tokens 30");
+    let documents = number(&stage, "/documents_per_s") * number(&stage, "/duration_s");
+    assert_eq!((&stage["api"], documents.round()), (&json!("rerank"), 20.0));
+
+    let answer = "Air scatters blue light more than red light, so the sky looks blue.";
+    let reply =
+        server.ask("/v1/rerank", json!({"query": PROMPT, "documents": ["Bread needs yeast.", answer]}));
+    assert_eq!(reply["results"][0]["index"], 1, "the model does not work: {reply}");
+    // Each of the 16 tokens of our queries is one word, and so is each `the`.
+    let direct = server.ask("/v1/rerank", json!({"query": "the ".repeat(16), "documents": vec![answer; 3]}));
+    let stage = server.run(1, &format!("--prompt '{answer}' --documents 3"));
+    assert_eq!(stage["total_input_tokens"], direct["usage"]["prompt_tokens"]);
 }
 
 #[test]

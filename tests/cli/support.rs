@@ -157,6 +157,14 @@ pub fn warnings(stage: &Value) -> Vec<&str> {
 }
 
 #[track_caller]
+/// A WAV file of a quiet hum: one channel of 16 bits at 8,000 Hz.
+pub fn wav(milliseconds: usize) -> Vec<u8> {
+    let samples = [0x10, 0x01].repeat(8 * milliseconds);
+    let size = |more: usize| u32::try_from(samples.len() + more).unwrap().to_le_bytes();
+    let format = b"WAVEfmt \x10\0\0\0\x01\0\x01\0\x40\x1f\0\0\x80\x3e\0\0\x02\0\x10\0data";
+    [b"RIFF", &size(36)[..], format, &size(0), &samples].concat()
+}
+
 pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
 }

@@ -12,6 +12,10 @@ words! {
         E2e = "e2e_ms",
         LongestStall = "longest_stall_ms",
         ToolCall = "tool_call_ms",
+        FirstAudio = "first_audio_ms",
+        Underrun = "underrun_ms",
+        GaplessAudio = "gapless_audio_ms",
+        FirstAudioFromDue = "first_audio_from_due_ms",
         TtftFromDue = "ttft_from_due_ms",
         TtfoFromDue = "ttfo_from_due_ms",
         E2eFromDue = "e2e_from_due_ms",
@@ -31,6 +35,8 @@ words! {
         ReasoningTokens = "reasoning_tokens",
         AnswerTokens = "answer_tokens",
         CachedTokens = "cached_tokens",
+        Rtfx = "rtfx",
+        AudioLength = "audio_ms",
     }
 }
 
@@ -45,6 +51,12 @@ impl Metric {
             Self::E2e => "End to end",
             Self::LongestStall => "Longest stall",
             Self::ToolCall => "Whole tool call",
+            Self::FirstAudio => "First audio",
+            Self::Underrun => "Underrun",
+            Self::GaplessAudio => "Gapless start",
+            Self::FirstAudioFromDue => "First audio from due",
+            Self::Rtfx => "RTFx",
+            Self::AudioLength => "Length of the audio",
             Self::TtftFromDue => "TTFT from due",
             Self::TtfoFromDue => "First answer token from due",
             Self::E2eFromDue => "End to end from due",
@@ -72,6 +84,11 @@ impl Metric {
         (Self::Ttft..=Self::E2eFromDue).contains(&self)
     }
 
+    /// Whether only replies with audio have it.
+    pub fn is_of_speech(self) -> bool {
+        (Self::FirstAudio..=Self::FirstAudioFromDue).contains(&self)
+    }
+
     /// Its key without the unit of time.
     pub(crate) fn stem(self) -> &'static str {
         self.as_str().trim_end_matches("_ms")
@@ -83,15 +100,17 @@ impl Metric {
             Self::Ttft => Self::TtftFromDue,
             Self::Ttfo => Self::TtfoFromDue,
             Self::E2e => Self::E2eFromDue,
+            Self::FirstAudio => Self::FirstAudioFromDue,
             other => other,
         }
     }
 
-    /// `ms`, `tokens/s` or `tokens`.
+    /// `ms`, `tokens/s`, `tokens` or `times`.
     pub fn unit(self) -> &'static str {
         match self.as_str() {
             key if key.ends_with("_ms") => "ms",
             key if key.ends_with("_per_s") => "tokens/s",
+            "rtfx" => "times",
             _ => "tokens",
         }
     }

@@ -1,5 +1,7 @@
 //! What the driver reports while a stage runs.
 
+use std::sync::Arc;
+
 use protocol::Reply;
 use record::{Nanos, Planned, RequestRecord};
 
@@ -12,6 +14,8 @@ pub struct Finished {
     pub input_tokens_exact: bool,
     /// What the request added to its history, if the stage keeps prompts.
     pub prompt_text: Option<String>,
+    /// What is said in the request's recording, if that is known.
+    pub reference_text: Option<Arc<str>>,
     /// When the first bytes of the reply arrived.
     pub first_byte: Option<Nanos>,
     /// How long a server that refused the request asked us to wait.

@@ -88,6 +88,7 @@ mod tests {
         let (first_byte, retry_after) = (None, None);
         Event::Finished(Box::new(Finished {
             prompt_text: None,
+            reference_text: None,
             record,
             reply,
             input_tokens_exact: false,

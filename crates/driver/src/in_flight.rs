@@ -68,8 +68,9 @@ impl InFlightRequest {
             api: target.encoder.api,
             stream: target.encoder.options.stream,
             finish_reason: target.expect_finish_reason,
-            keep_text: stage.keep_text || prepared.has_live_continuation,
+            keep_text: stage.keep_text || prepared.has_live_continuation || prepared.reference_text.is_some(),
             results: prepared.expected_results,
+            raw_audio: target.encoder.options.raw_audio,
         };
         Box::new(Self {
             decoder: Decoder::new(expected, prepared.plan.output_tokens),
@@ -178,6 +179,7 @@ impl InFlightRequest {
             server_request_id: self.server_request_id,
             slot_wait: prepared.slot_wait,
             tool_calls: reply.tool_calls,
+            playback: reply.playback,
             ..RequestRecord::new(prepared.plan, prepared.due, outcome)
         };
         let (first_byte, retry_after) = (self.first_byte, self.retry_after);
@@ -187,6 +189,7 @@ impl InFlightRequest {
                 reply,
                 input_tokens_exact: prepared.input_tokens_exact,
                 prompt_text: prepared.prompt_text,
+                reference_text: prepared.reference_text,
                 first_byte,
                 retry_after,
             },
@@ -203,6 +206,8 @@ impl ReplyHandler for InFlightRequest {
             let name = name.to_ascii_lowercase();
             if is_refusal {
                 retry.read(&name, value);
+            } else {
+                self.decoder.header(&name, value);
             }
             if name == "server-timing" || (name.starts_with("x-") && name.ends_with("-time")) {
                 // A proxy may add a line of its own.

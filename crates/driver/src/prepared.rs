@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use protocol::{EncodedFields, EncodedPrompt, Reply, Request, Rope};
 use record::{ChunkKind, Nanos, Planned, ToolCalls};
-use session::{History, Payload, Progress, ReadyStep, Session, Step};
+use session::{Clip, History, Payload, Progress, ReadyStep, Session, Step};
 
 use crate::backoff::Backoff;
 use crate::config::{StageConfig, Target};
@@ -41,6 +41,8 @@ pub(crate) struct PreparedRequest {
     pub quota_tokens: u64,
     /// Only if the stage keeps prompts.
     pub prompt_text: Option<String>,
+    /// What is said in its recording, if that is known.
+    pub reference_text: Option<Arc<str>>,
     pub input_tokens_exact: bool,
     pub cancel_after_chunks: Option<u32>,
     /// How many vectors or scores the reply must hold.
@@ -186,6 +188,7 @@ impl PreparedRequest {
             shared_tokens,
             repeated: step.repeated,
             documents: step.payload.documents(),
+            audio: step.payload.clip().map(|clip| clip.length),
             waits_for,
             extends: step.extends.map(|other| other as u32),
             pause: step.pause,
@@ -209,9 +212,11 @@ impl PreparedRequest {
             format!("{}-{}-{}{}", stage.run_id, plan.stage, if plan.warmup { "w" } else { "" }, plan.index);
         let ids = RequestIds { request: &id, session: session.as_ref().map(|session| &*session.id) };
         let cap = step.output_tokens.or(encoder.options.default_cap).unwrap_or(0);
-        let quota_tokens =
-            input_tokens.map_or_else(|| (body.len() / BYTES_PER_TOKEN) as u64, u64::from) + u64::from(cap);
+        let clip = step.payload.clip();
+        let guess = || clip.map_or((body.len() / BYTES_PER_TOKEN) as u64, Clip::estimate_tokens);
+        let quota_tokens = input_tokens.map_or_else(guess, u64::from) + u64::from(cap);
         Self {
+            reference_text: clip.and_then(|clip| clip.reference.clone()),
             quota_tokens,
             prompt_text: (stage.keep_prompts && !stage.warmup).then(|| step.payload.to_text()),
             head: upstream.request_head(ids, body.len()),

@@ -213,8 +213,15 @@ impl<S: VirtualServer, F: FnMut(Event)> Simulation<'_, S, F> {
     ) {
         let PreparedRequest { plan, due, slot_wait, input_tokens_exact, prompt_text, .. } = request;
         let record = RequestRecord { sent, ended, slot_wait, ..RequestRecord::new(plan, due, outcome) };
-        let finished =
-            Finished { record, reply, input_tokens_exact, prompt_text, first_byte: None, retry_after: None };
+        let finished = Finished {
+            record,
+            reply,
+            input_tokens_exact,
+            prompt_text,
+            reference_text: None,
+            first_byte: None,
+            retry_after: None,
+        };
         (self.on_event)(Event::Finished(Box::new(finished)));
     }
 }

@@ -80,6 +80,25 @@ impl Endpoint {
         Self { root: root.to_owned(), api_base, route: route.map(|route| route.path), url }
     }
 
+    /// The URL's path without a route at its end, and without a closing slash.
+    pub fn base_path(&self) -> &str {
+        let path = self.url.path().trim_end_matches('/');
+        &path[..path.len() - self.route.map_or(0, str::len)]
+    }
+
+    /// The same server, with its OpenAI-style routes under `path`.
+    pub fn with_api_base(self, path: &str) -> Self {
+        Self { api_base: path.to_owned(), ..self }
+    }
+
+    /// Adds a value to the query, unless it has one under that name.
+    pub fn with_default_query(mut self, name: &str, value: &str) -> Self {
+        if self.query().all(|(known, _)| known != name) {
+            self.url.query_pairs_mut().append_pair(name, value);
+        }
+        self
+    }
+
     /// Reads a value of `OLLAMA_HOST` by Ollama's own rules, under which a missing port is 11434.
     pub fn from_ollama_host(text: &str) -> Result<Self, UrlError> {
         let text = text.trim().trim_matches(['"', '\'']).trim();

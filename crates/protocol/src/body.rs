@@ -51,20 +51,19 @@ const USUAL_COPIED_BYTES: usize = 1100;
 /// Marks an item of a list as the end of a prefix that the server should cache.
 pub(crate) type MarkForCache = fn(&mut Value);
 
-/// Serializes `settings`, a JSON object, with the request's model, fields and prompt. The user's `extra` fields
-/// override all of them. With `mark`, the last item of each of the prompt's fields is marked.
+/// Writes a body from the arguments of [`json_body`].
+pub(crate) type WriteBody =
+    fn(Map<String, Value>, Request<'_>, &Map<String, Value>, Option<MarkForCache>) -> Rope;
+
+/// Serializes `small`, which are the settings and the model, with the request's other fields and its prompt. The user's
+/// `extra` fields override the prompt's. With `mark`, the last item of each of the prompt's fields is marked.
 pub(crate) fn json_body(
-    settings: &Value,
+    small: Map<String, Value>,
     request: Request<'_>,
     extra: &Map<String, Value>,
     mark: Option<MarkForCache>,
 ) -> Rope {
-    let Request { model, prompt, fields, .. } = request;
-    let mut small = fields.under_settings.clone();
-    settings.as_object().into_iter().for_each(|settings| merge(&mut small, settings));
-    small.insert("model".into(), model.into());
-    merge(&mut small, &fields.over_settings);
-
+    let Request { prompt, fields, .. } = request;
     let large = mark.and(fields.marked_json.as_ref()).unwrap_or(&fields.json);
     let parts = fields.opening.fields.iter().chain(prompt.fields());
     let (small, mut body) = (serde_json::to_vec(&small).unwrap_or_default(), Rope::default());

@@ -1,8 +1,9 @@
 //! Reads the body of one HTTP reply with a success status, and checks that it is a complete answer.
 
-use record::{Api, ErrorKind, Failure, Nanos};
+use record::{Api, ErrorKind, Failure};
 
 use crate::apis::descriptor;
+use crate::audio::{AudioFormat, AudioStream};
 use crate::descriptor::Descriptor;
 use crate::event_template::EventTemplate;
 use crate::failure::{error_message, is_gateway_error, quote, stream_error};
@@ -27,6 +28,8 @@ pub struct Expectations {
     pub keep_text: bool,
     /// A reply with fewer vectors or scores than this is incomplete.
     pub results: Option<u32>,
+    /// The format of audio that has no header; `None` if it must have one.
+    pub raw_audio: Option<AudioFormat>,
 }
 
 /// How a body stopped arriving.
@@ -44,7 +47,8 @@ pub struct Decoder {
     framer: Framer,
     /// The body's first byte has been seen. It shows whether the server really sent a stream.
     started: bool,
-    last_read: Nanos,
+    /// The content type is that of server-sent events.
+    is_event_stream: bool,
     events: EventReader,
 }
 
@@ -63,11 +67,14 @@ impl Decoder {
     /// `max_tokens` is the request's output cap. It is used only to reserve memory.
     pub fn new(expected: Expectations, max_tokens: Option<u32>) -> Self {
         let descriptor = descriptor(expected.api);
-        let (framer, chunks) = match expected.stream {
+        // Audio is timed piece by piece, whether or not a stream was asked for.
+        let is_audio = descriptor.framing == Framing::Bytes;
+        let (framer, chunks) = match expected.stream || is_audio {
             true => (Framer::new(descriptor.framing, MAX_EVENT_BYTES), max_tokens.unwrap_or(0)),
             false => (Framer::new(Framing::Whole, MAX_BODY_BYTES), 0),
         };
-        let builder = ReplyBuilder::new(expected.keep_text, chunks.min(MAX_RESERVED_CHUNKS) as usize);
+        let mut builder = ReplyBuilder::new(expected.keep_text, chunks.min(MAX_RESERVED_CHUNKS) as usize);
+        builder.audio = is_audio.then(|| Box::new(AudioStream::new(expected.raw_audio)));
         let events = EventReader {
             descriptor,
             builder,
@@ -75,21 +82,36 @@ impl Decoder {
             arrival: None,
             has_event: false,
         };
-        Self { expected, framer, started: false, last_read: Nanos::ZERO, events }
+        Self { expected, framer, started: false, is_event_stream: false, events }
+    }
+
+    /// Reads one header, whose name is in lower case.
+    pub fn header(&mut self, name: &str, value: &[u8]) {
+        if name == "content-type" {
+            self.is_event_stream = value.to_ascii_lowercase().starts_with(b"text/event-stream");
+        }
+        (self.events.descriptor.read_header)(name, value, &mut self.events.builder);
+    }
+
+    /// The framing of a body that begins with `start`, which may not be the one that was asked for.
+    fn framing_of(&self, start: &[u8]) -> Option<Framing> {
+        Some(match self.framer.framing {
+            Framing::Bytes if start.first()? == &b'R' => Framing::Bytes,
+            Framing::Bytes if self.is_event_stream || start.starts_with(b"data:") => Framing::Sse,
+            Framing::Bytes if start.starts_with(b"{\"") => Framing::Whole,
+            Framing::Sse if start.trim_ascii_start().first()? == &b'{' => Framing::Whole,
+            framing => framing,
+        })
     }
 
     /// Reads more of the body. After an error, call `finish` with that error in `Ending::Cut`.
     pub fn feed(&mut self, bytes: &[u8], arrival: ReadTime) -> Result<(), Failure> {
         if !self.started
-            && let Some(&first) = bytes.trim_ascii_start().first()
+            && let Some(framing) = self.framing_of(bytes)
         {
-            self.started = true;
-            // Some servers answer a request for a stream with plain JSON.
-            if first == b'{' && self.framer.framing == Framing::Sse {
-                self.framer.framing = Framing::Whole;
-            }
+            (self.started, self.framer.framing) = (true, framing);
         }
-        self.last_read = arrival.at;
+        self.events.builder.now = arrival.at;
         self.events.arrival = (self.framer.framing != Framing::Whole).then_some(arrival);
         self.framer.feed(bytes, &mut |kind, data| self.events.read(kind, data))
     }
@@ -113,9 +135,10 @@ impl Decoder {
         self.events.builder.prefetch_buffers();
     }
 
-    /// The token chunks so far.
+    /// The token chunks, or the pieces of audio, so far.
     pub fn chunks(&self) -> usize {
-        self.events.builder.chunks()
+        let builder = &self.events.builder;
+        builder.audio.as_ref().map_or(builder.chunks(), |audio| audio.pieces)
     }
 
     /// The API's closing event has come, so nothing that follows can change the outcome.
@@ -125,7 +148,7 @@ impl Decoder {
 
     /// What the reply held so far, without checking that it is complete.
     pub fn abandon(self) -> Reply {
-        self.events.builder.into_reply(self.last_read)
+        self.events.builder.into_reply()
     }
 
     /// Returns what the reply held, and whether it was a complete answer.
@@ -162,13 +185,15 @@ impl Decoder {
         } else if streamed
             && self.events.has_event
             && !builder.closed
+            && !builder.lacks_closing_event
             && !(finished && self.events.descriptor.ends_with_done)
         {
             incomplete("the stream ended without its closing event")
         } else if !builder.has_result {
             let ended =
                 finish_reason.map(|reason| format!(", and ended with {reason:?}")).unwrap_or_default();
-            Err(Failure::new(ErrorKind::Empty, format!("the reply held no text{ended}")))
+            let what = if builder.audio.is_some() { "audio" } else { "text" };
+            Err(Failure::new(ErrorKind::Empty, format!("the reply held no {what}{ended}")))
         } else if let Some(wanted) = self.expected.results.filter(|&n| builder.result_count < n as usize) {
             let message = format!("the reply held results for {} of {wanted} inputs", builder.result_count);
             Err(Failure::new(ErrorKind::Incomplete, message))
@@ -192,6 +217,10 @@ impl EventReader {
             EventKind::Ping => {}
             _ if builder.closed => {}
             EventKind::Error => return Err(stream_error(data)),
+            EventKind::Audio => {
+                (self.has_event, builder.lacks_closing_event) = (true, true);
+                builder.audio(data)?;
+            }
             EventKind::Plain => {
                 if let Some((channel, text)) = self.template.match_text(data) {
                     builder.text(channel, text);

@@ -4,7 +4,7 @@ use record::{Api, Failure};
 use serde_json::Value;
 use session::{Message, Payload};
 
-use crate::body::MarkForCache;
+use crate::body::{MarkForCache, WriteBody, json_body};
 use crate::framing::Framing;
 use crate::options::{Field, Generation, RequestOptions};
 use crate::prompt::EncodedPart;
@@ -42,6 +42,10 @@ pub enum Feature {
     Thinking,
     /// Tool definitions, calls and results as such, and not as text.
     Tools,
+    /// A recording in place of a text.
+    Audio,
+    /// A choice of voice.
+    Voices,
 }
 
 /// What an API's replies consist of.
@@ -52,6 +56,21 @@ pub enum Unit {
     Vectors,
     /// One for each document.
     Scores,
+    /// Text whose length follows from the recording.
+    Transcript,
+    Audio,
+}
+
+impl Unit {
+    /// Whether its replies can come as a stream of text.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Tokens | Self::Transcript)
+    }
+
+    /// Whether the work is counted in seconds of audio, and not in tokens.
+    pub fn is_timed_by_audio(self) -> bool {
+        matches!(self, Self::Transcript | Self::Audio)
+    }
 }
 
 /// One API: where it is, what it takes and gives, and how to write and read it.
@@ -70,6 +89,14 @@ pub struct Descriptor {
     pub preflight_payload: fn(String) -> Payload,
     /// The API to try if the server turns out to lack this one.
     pub fallback: Option<Api>,
+    /// The same API as other servers have it, with another route or other names. Their replies are read alike.
+    pub variants: &'static [Self],
+    /// Many of its servers cannot stream, so a run asks for whole replies if the first reply is no stream.
+    pub streaming_is_optional: bool,
+    /// The length of a synthetic input where the user gives none, if the usual one does not suit it.
+    pub default_input_tokens: Option<u32>,
+    /// The body field that names the model or the adapter.
+    pub model_field: Option<&'static str>,
     /// The optional fields that it accepts.
     pub optional_fields: &'static [Field],
     /// The names of the output cap, if servers differ in which they take. The first is the usual one.
@@ -91,6 +118,8 @@ pub struct Descriptor {
     pub(crate) system_field: Option<&'static str>,
     /// The body's fields apart from the model, the prompt and those that the workload or the user gives.
     pub(crate) settings: fn(&RequestOptions, Generation) -> Value,
+    /// Joins those with the rest of a request.
+    pub(crate) write_body: WriteBody,
     /// Where the settings have the temperature, and how hard to think. Each is a name, or `outer.inner`.
     pub(crate) temperature_field: &'static str,
     pub(crate) thinking_fields: &'static [&'static str],
@@ -104,6 +133,8 @@ pub struct Descriptor {
     pub(crate) framing: Framing,
     /// Streams give a finish reason and then `[DONE]`, rather than one closing event.
     pub(crate) ends_with_done: bool,
+    /// Reads one header of a successful reply. Its name is in lower case.
+    pub(crate) read_header: fn(&str, &[u8], &mut ReplyBuilder),
     /// Reads one event, or the whole of a reply that is not streamed.
     pub(crate) read: fn(&[u8], &mut ReplyBuilder) -> Result<(), Failure>,
 }
@@ -126,6 +157,10 @@ impl Descriptor {
             unit: Unit::Tokens,
             preflight_payload: Payload::text,
             fallback: None,
+            variants: &[],
+            streaming_is_optional: false,
+            default_input_tokens: None,
+            model_field: Some("model"),
             optional_fields: &[],
             cap_fields: &[],
             min_thinking_budget: None,
@@ -136,6 +171,7 @@ impl Descriptor {
             messages_field: None,
             system_field: None,
             settings,
+            write_body: json_body,
             temperature_field: "temperature",
             thinking_fields: &[],
             fields_to_chat: |_| {},
@@ -144,6 +180,7 @@ impl Descriptor {
             mark_for_cache: None,
             framing: Framing::Whole,
             ends_with_done: false,
+            read_header: |_, _, _| {},
             read,
         }
     }

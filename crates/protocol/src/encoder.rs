@@ -7,7 +7,7 @@ use record::{Api, excerpt};
 use session::{Message, Payload, RequestFields};
 
 use crate::apis::descriptor;
-use crate::body::{EncodedFields, Request, json_body};
+use crate::body::{EncodedFields, Request, merge};
 use crate::descriptor::{Descriptor, Unit};
 use crate::fields::ResolvedFields;
 use crate::history::{answer_calls, reply_as_message};
@@ -25,6 +25,8 @@ const MAX_NOTICE_CHARS: usize = 600;
 #[derive(Debug, Clone)]
 pub struct Encoder {
     pub api: Api,
+    /// The index of one of the API's [`variants`](Descriptor::variants); `None` for its usual form.
+    pub variant: Option<usize>,
     pub options: RequestOptions,
 }
 
@@ -33,19 +35,20 @@ impl Encoder {
     pub fn new(api: Api) -> Self {
         Self {
             api,
+            variant: None,
             options: RequestOptions { stream: descriptor(api).can_stream(), ..RequestOptions::default() },
         }
     }
 
     pub fn descriptor(&self) -> &'static Descriptor {
-        descriptor(self.api)
+        let usual = descriptor(self.api);
+        self.variant.and_then(|index| usual.variants.get(index)).unwrap_or(usual)
     }
 
     /// The optional fields that this API accepts, leaving out those that need a stream if there is none.
     pub fn possible_fields(&self) -> impl Iterator<Item = Field> + use<> {
         let stream = self.options.stream;
-        let needs_stream = |field: &Field| matches!(field, Field::StreamUsage | Field::ContinuousUsage);
-        self.descriptor().optional_fields.iter().copied().filter(move |field| stream || !needs_stream(field))
+        self.descriptor().optional_fields.iter().copied().filter(move |field| stream || !field.needs_stream())
     }
 
     /// Adds `payload` to the end of `prompt`. After a live reply that called tools, it becomes their results.
@@ -156,14 +159,23 @@ impl Encoder {
                 && !fields.has_cache_mark
                 && !request.prompt.parts().iter().any(|part| part.has_cache_mark)
         });
-        json_body(&(api.settings)(options, generation), request, &options.extra, mark)
+        let mut small = fields.under_settings.clone();
+        (api.settings)(options, generation)
+            .as_object()
+            .into_iter()
+            .for_each(|settings| merge(&mut small, settings));
+        small.extend(api.model_field.map(|name| (name.into(), request.model.into())));
+        merge(&mut small, &fields.over_settings);
+        (api.write_body)(small, request, &options.extra, mark)
     }
 
     /// How many vectors or scores a whole reply to `payload` holds, where that is known. `prompt` is its encoding.
     pub fn expected_results(&self, payload: &Payload, prompt: &EncodedPrompt) -> Option<u32> {
         let (api, extra) = (self.descriptor(), &self.options.extra);
         let inputs = match payload {
-            _ if api.unit == Unit::Tokens || prompt.is_overridden_by(extra) => return None,
+            _ if !matches!(api.unit, Unit::Vectors | Unit::Scores) || prompt.is_overridden_by(extra) => {
+                return None;
+            }
             Payload::Batch(inputs) => inputs.len() as u32,
             other => other.documents()?,
         };

@@ -22,13 +22,14 @@ pub enum ExtraCap {
 
 impl ExtraLimits {
     /// JSON pointers to the output cap, in each API and engine.
-    const CAP_POINTERS: [&str; 6] = [
+    const CAP_POINTERS: [&str; 7] = [
         "/max_tokens",
         "/max_completion_tokens",
         "/max_output_tokens",
         "/max_new_tokens",
         "/n_predict",
         "/options/num_predict",
+        "/sampling_params/max_new_tokens",
     ];
 
     /// Reads the limits from the user's `extra` body fields.
@@ -45,6 +46,15 @@ impl ExtraLimits {
         };
         let choices = ["n", "best_of"].iter().filter_map(|name| count(&extra[name])).max();
         Self { cap, choices: choices.unwrap_or(1) }
+    }
+
+    /// Lowers the fields that set a reply's length to `tokens`, for a small request that has all of the load's fields.
+    pub fn lower_in(extra: &mut Map<String, Value>, tokens: u32) {
+        let mut fields = Value::Object(std::mem::take(extra));
+        for pointer in Self::CAP_POINTERS.into_iter().chain(["/min_tokens"]) {
+            fields.pointer_mut(pointer).into_iter().for_each(|cap| *cap = tokens.into());
+        }
+        *extra = fields.as_object_mut().map(std::mem::take).unwrap_or_default();
     }
 
     /// Removes the fields that set a reply's length or the number of choices, for a request that must stay small.

@@ -1,4 +1,4 @@
-//! Cuts a byte stream into events: server-sent events, JSON lines, or one whole body.
+//! Cuts a byte stream into events: server-sent events, JSON lines, pieces of audio, or one whole body.
 
 use memchr::{memchr, memchr2, memmem};
 use record::{ErrorKind, Failure};
@@ -12,6 +12,10 @@ const MAX_NON_SSE_LINE_BYTES: usize = 200;
 pub(crate) enum Framing {
     /// Server-sent events.
     Sse,
+    /// The same, where the data may be plain text, whose white space counts.
+    SseText,
+    /// Audio, of which each read is an event.
+    Bytes,
     /// One JSON object on each line.
     Lines,
     /// The body is one JSON value.
@@ -28,11 +32,15 @@ pub(crate) enum EventKind {
     Ping,
     /// TensorRT-LLM's per-request timings.
     Timings,
+    /// A piece of audio.
+    Audio,
 }
 
 /// Splits a body into events, wherever the network cut it.
 pub(crate) struct Framer {
     pub framing: Framing,
+    /// An event's data keeps the white space around it.
+    keeps_spaces: bool,
     /// The limit on one event.
     max_bytes: usize,
     /// A line, or the whole body, that has not ended yet.
@@ -54,7 +62,8 @@ impl Framer {
     pub fn new(framing: Framing, max_bytes: usize) -> Self {
         let (partial, data, non_sse_line) = Default::default();
         Self {
-            framing,
+            framing: if framing == Framing::SseText { Framing::Sse } else { framing },
+            keeps_spaces: framing == Framing::SseText,
             max_bytes,
             partial,
             data,
@@ -77,7 +86,8 @@ impl Framer {
                 continue;
             }
             let end = match self.framing {
-                Framing::Sse => memchr2(b'\n', b'\r', bytes),
+                Framing::Sse | Framing::SseText => memchr2(b'\n', b'\r', bytes),
+                Framing::Bytes => return on_event(EventKind::Audio, bytes),
                 Framing::Lines => memchr(b'\n', bytes),
                 Framing::Whole => None,
             };
@@ -114,8 +124,10 @@ impl Framer {
 
     /// The data of the usual event: one data line and a blank line, in the same read. It needs no copy.
     fn single_line_event<'a>(&self, line: &'a [u8], rest: &[u8]) -> Option<&'a [u8]> {
-        let is_single_line =
-            self.framing == Framing::Sse && self.data.is_empty() && rest.starts_with(b"\n\n");
+        let is_single_line = self.framing == Framing::Sse
+            && !self.keeps_spaces
+            && self.data.is_empty()
+            && rest.starts_with(b"\n\n");
         line.strip_prefix(b"data:")
             .filter(|_| is_single_line)
             .map(<[u8]>::trim_ascii)
@@ -144,7 +156,9 @@ impl Framer {
             return if line.is_empty() { Ok(()) } else { on_event(EventKind::Plain, line) };
         }
         if line.is_empty() {
-            let (kind, data) = (std::mem::take(&mut self.kind), self.data.trim_ascii());
+            let (kind, data) = (std::mem::take(&mut self.kind), &self.data[..]);
+            let data =
+                if self.keeps_spaces { data.strip_suffix(b"\n").unwrap_or(data) } else { data.trim_ascii() };
             let result =
                 if data.is_empty() && kind != EventKind::Error { Ok(()) } else { on_event(kind, data) };
             self.data.clear();

@@ -3,6 +3,7 @@
 //! A [`Descriptor`] holds all that is particular to one API. An [`Encoder`] and a [`Decoder`] work through it.
 
 mod apis;
+mod audio;
 mod body;
 mod counts;
 mod decoder;
@@ -24,7 +25,8 @@ mod think_tags;
 mod tool_calls;
 mod translation;
 
-pub use apis::{api_at, descriptor, min_cap_after_refusal};
+pub use apis::{api_at, asks_for_raw_audio, descriptor, min_cap_after_refusal};
+pub use audio::AudioFormat;
 pub use body::{EncodedFields, Request};
 pub use decoder::{Decoder, Ending, Expectations, MAX_EVENT_BYTES};
 pub use descriptor::{Descriptor, Feature, Route, Unit};
@@ -32,7 +34,7 @@ pub use encoder::Encoder;
 pub use extra_limits::{ExtraCap, ExtraLimits};
 pub use failure::{asks_for_key, error_message};
 pub use fields::{remove_tools, tool_fields};
-pub use options::{Field, RequestOptions, Think};
+pub use options::{Field, RequestOptions, Think, ThinkingSwitch};
 pub use prompt::EncodedPrompt;
 pub use reply::{ReadTime, Reply, Texts, Usage};
 pub use rope::Rope;

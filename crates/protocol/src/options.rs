@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
+use crate::audio::AudioFormat;
+
 /// A body field that helps the measurement, and that some servers refuse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
@@ -20,16 +22,25 @@ pub enum Field {
     DynamoTiming,
     /// Marks the prefixes that the server should cache, for an API that caches only on request.
     CacheControl,
+    /// As `StreamUsage`, in a form that has no nested fields.
+    FormStreamUsage,
+    /// Asks for speech as a stream of bytes.
+    AudioStream,
+    /// Keeps a reranker from sending the documents back.
+    NoDocuments,
 }
 
 impl Field {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::ContinuousUsage,
         Self::IgnoreEos,
         Self::StreamUsage,
         Self::Temperature,
         Self::DynamoTiming,
         Self::CacheControl,
+        Self::FormStreamUsage,
+        Self::AudioStream,
+        Self::NoDocuments,
     ];
 
     /// The field's name in a request body.
@@ -41,8 +52,33 @@ impl Field {
             Self::Temperature => "temperature",
             Self::DynamoTiming => "nvext",
             Self::CacheControl => "cache_control",
+            Self::FormStreamUsage => "stream_include_usage",
+            Self::AudioStream => "stream_format",
+            Self::NoDocuments => "return_documents",
         }
     }
+
+    pub fn needs_stream(self) -> bool {
+        matches!(self, Self::StreamUsage | Self::ContinuousUsage | Self::FormStreamUsage | Self::AudioStream)
+    }
+}
+
+/// How a server is told whether to think. An API that does not know a switch uses its own usual one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ThinkingSwitch {
+    /// The API's own: an effort level, or for Messages a budget of tokens.
+    #[default]
+    Usual,
+    /// An effort level, of which only `low` and `high` work on every model.
+    LowOrHighEffort,
+    /// The arguments of the chat template, as on self-hosted engines.
+    Template,
+    /// OpenRouter's `reasoning` object.
+    ReasoningObject,
+    /// DeepSeek's `thinking` object, beside the effort level.
+    ThinkingObject,
+    /// Anthropic's adaptive thinking, with an effort level. `off` is the type of `thinking` that turns it off.
+    Adaptive { off: &'static str },
 }
 
 /// How hard a model should think.
@@ -105,8 +141,10 @@ pub struct RequestOptions {
     /// The one that the user chose. Otherwise it is that of the request's own fields, or else 0.
     pub temperature: Option<f64>,
     pub think: Option<Think>,
-    /// The server switches thinking through its chat template, as self-hosted engines do.
-    pub thinks_by_template: bool,
+    pub thinking_switch: ThinkingSwitch,
+    pub voice: Option<String>,
+    /// Asks for speech without a header, and gives its format.
+    pub raw_audio: Option<AudioFormat>,
     /// The server cannot parse tool calls, so requests that leave the choice to the model forbid them.
     pub forbid_tool_calls: bool,
     /// The user's own fields, merged in last. A null removes a field.
@@ -117,6 +155,11 @@ impl RequestOptions {
     /// Whether requests ask the model to think.
     pub fn thinks(&self) -> bool {
         self.think.is_some_and(|think| think != Think::Off)
+    }
+
+    /// Whether they ask for thinking in a way that needs a budget of tokens, if the API has such a way.
+    pub fn thinks_on_a_budget(&self) -> bool {
+        self.thinks() && !matches!(self.thinking_switch, ThinkingSwitch::Adaptive { .. })
     }
 
     pub(crate) fn has(&self, field: Field) -> bool {

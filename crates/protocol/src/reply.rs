@@ -1,11 +1,13 @@
 //! Gathers what one reply's events say, the same way for every API.
 
+use std::any::Any;
 use std::hint::black_box;
 use std::ops::Range;
 
-use record::{Chunk, ChunkKind, ErrorKind, Failure, Nanos, ToolCalls, excerpt};
+use record::{Chunk, ChunkKind, ErrorKind, Failure, Nanos, Playback, ToolCalls, excerpt};
 use session::ToolCall;
 
+use crate::audio::{AudioFormat, AudioStream};
 use crate::counts::{EmptyEvent, StreamCounts};
 use crate::failure::finish_reason_failure;
 use crate::think_tags::ThinkTags;
@@ -89,6 +91,9 @@ pub struct Reply {
     pub tool_calls: Option<ToolCalls>,
     /// The last event that held the server's own timings, as JSON.
     pub timings: Option<Vec<u8>>,
+    pub playback: Option<Playback>,
+    /// The format of its audio, if the reply stated it.
+    pub audio_format: Option<AudioFormat>,
 }
 
 /// The kind of field in which an event carried some text.
@@ -118,6 +123,8 @@ struct CurrentEvent {
     has_finish_reason: bool,
     /// It added to the reply's first tool call.
     grew_first_call: bool,
+    /// Its shape says nothing of the next event's.
+    is_unique: bool,
 }
 
 /// Builds a `Reply`. An API's reader calls it with what each event holds, and the decoder then calls `end_event`.
@@ -132,7 +139,15 @@ pub(crate) struct ReplyBuilder {
     refused: bool,
     /// The API's closing event came.
     pub closed: bool,
-    /// The reply held text, a vector or a score.
+    /// The stream has no closing event, so it is whole if its HTTP body is.
+    pub lacks_closing_event: bool,
+    /// When the latest bytes came.
+    pub now: Nanos,
+    /// What an API's reader keeps from one event to the next.
+    state: Option<Box<dyn Any + Send>>,
+    /// Only for a reply that should hold audio.
+    pub audio: Option<Box<AudioStream>>,
+    /// The reply held text, audio, a vector or a score.
     pub has_result: bool,
     /// How many vectors or scores it held.
     pub result_count: usize,
@@ -149,6 +164,10 @@ impl ReplyBuilder {
             calls: CallCollector::default(),
             refused: false,
             closed: false,
+            lacks_closing_event: false,
+            now: Nanos::ZERO,
+            state: None,
+            audio: None,
             has_result: false,
             result_count: 0,
         }
@@ -229,6 +248,25 @@ impl ReplyBuilder {
         self.text(Channel::Arguments(position as u32), piece.arguments);
         // Another event of the same shape would name another call, so this one must not become a template.
         self.event.updates += u32::from(!piece.id.is_empty() || !piece.name.is_empty());
+    }
+
+    /// Calls `read` with the reader's own state, which starts as the default.
+    pub fn with_state<S: Any + Send + Default, T>(&mut self, read: impl FnOnce(&mut S, &mut Self) -> T) -> T {
+        let mut state: Box<S> = self.state.take().and_then(|state| state.downcast().ok()).unwrap_or_default();
+        let result = read(&mut state, self);
+        self.state = Some(state);
+        // The next event must reach the reader too, so this one must not become a template.
+        self.event.is_unique = true;
+        result
+    }
+
+    /// Adds a piece of audio from the current event.
+    pub fn audio(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        let audio = self.audio.get_or_insert_default();
+        audio.push(bytes, self.now)?;
+        self.has_result = audio.playback.is_some();
+        self.event.updates += 1;
+        Ok(())
     }
 
     /// Notes that the reply holds `count` vectors or scores.
@@ -313,7 +351,7 @@ impl ReplyBuilder {
 
     /// The channel and address of the event's text, if that was all it held.
     pub fn only_text(&self) -> Option<(Channel, Range<usize>)> {
-        self.event.text.clone().filter(|_| self.event.updates == 1)
+        self.event.text.clone().filter(|_| self.event.updates == 1 && !self.event.is_unique)
     }
 
     /// Ends an event. If it held text and came at a known time, it is a token chunk.
@@ -375,12 +413,14 @@ impl ReplyBuilder {
         self.reply.finish_reason.as_deref()
     }
 
-    /// Reconciles the token counts with the chunks, and separates inline reasoning from the answer. `last_read` is
-    /// the arrival of the body's last bytes.
-    pub fn into_reply(self, last_read: Nanos) -> Reply {
+    /// Reconciles the token counts with the chunks, and separates inline reasoning from the answer.
+    pub fn into_reply(self) -> Reply {
         let mut reply = self.reply;
+        if let Some(audio) = self.audio {
+            (reply.playback, reply.audio_format) = (audio.playback, audio.stated_format);
+        }
         let was_cut = reply.finish_reason.as_deref().is_none_or(|reason| CAPPED_FINISHES.contains(&reason));
-        (reply.calls, reply.tool_calls) = self.calls.finish(was_cut, last_read);
+        (reply.calls, reply.tool_calls) = self.calls.finish(was_cut, self.now);
         if !self.keep_text {
             reply.calls = Vec::new();
         }

@@ -18,6 +18,9 @@ words! {
         Rerank = "rerank",
         OllamaChat = "ollama-chat",
         OllamaGenerate = "ollama-generate",
+        Transcription = "transcription",
+        Speech = "speech",
+        SglangGenerate = "sglang-generate",
     }
 }
 

@@ -29,4 +29,10 @@ pub struct PreflightFindings {
     pub tools_not_in_prompt: bool,
     /// The server refused to let the model choose a tool, so requests forbid calls.
     pub tool_calls_forbidden: bool,
+    /// The voice that speech requests name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub voice: Option<String>,
+    /// The sample rate that was taken for speech of which the server stated none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assumed_sample_rate: Option<u32>,
 }

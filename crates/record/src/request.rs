@@ -206,6 +206,26 @@ pub struct Planned {
     /// How much later it came due than planned, to stay within a quota.
     #[serde(default)]
     pub quota_wait: Nanos,
+    /// The length of the clip that a transcription request holds.
+    pub audio: Option<Nanos>,
+}
+
+/// The audio of a speech reply, as a player that starts with its first byte would get it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Playback {
+    /// The arrival of the first byte after the header, from the run's origin.
+    pub first: Nanos,
+    pub length: Nanos,
+    /// The most by which any byte came after it was to be played.
+    pub underrun: Nanos,
+}
+
+/// How far a transcript is from its reference text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WordErrors {
+    /// Words that were replaced, left out or added.
+    pub errors: u32,
+    pub reference_words: u32,
 }
 
 /// Enough of a reply's text to compare it with another's, without the text.
@@ -278,9 +298,18 @@ pub struct RequestRecord {
     pub digest: Option<ReplyDigest>,
     /// The server's own timings, where they came with the reply.
     pub server: Option<Box<ServerTiming>>,
+    /// Only for a reply with audio.
+    pub playback: Option<Playback>,
+    /// Only for the transcript of a clip that has a reference text.
+    pub word_errors: Option<WordErrors>,
 }
 
 impl RequestRecord {
+    /// The length of the audio that it got, or else of the audio that it sent.
+    pub fn audio_length(&self) -> Option<Nanos> {
+        self.playback.map(|playback| playback.length).or(self.plan.audio)
+    }
+
     /// A request of which nothing was measured.
     pub fn new(plan: Planned, due: Nanos, outcome: Outcome) -> Self {
         Self {
@@ -308,6 +337,8 @@ impl RequestRecord {
             server_request_id: None,
             digest: None,
             server: None,
+            playback: None,
+            word_errors: None,
         }
     }
 }

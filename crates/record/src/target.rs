@@ -27,6 +27,14 @@ words! {
         Litellm = "litellm",
         VllmRouter = "vllm-router",
         SglangRouter = "sglang-router",
+        Tei = "tei",
+        Azure = "azure",
+        Bedrock = "bedrock",
+        Cohere = "cohere",
+        Deepseek = "deepseek",
+        Gemini = "gemini",
+        Openrouter = "openrouter",
+        Xai = "xai",
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use inspect::engines::complete_url;
 use net::{Endpoint, HttpClient, KnownRoute, Proxies, Proxy, ServerClient, Tls};
 use protocol::{Route, descriptor};
 use record::Api;
@@ -115,7 +116,8 @@ pub fn server_endpoint(url: Option<&str>) -> Result<Endpoint> {
     let routes = Api::ALL.iter().map(|&api| descriptor(api).route).chain(MODEL_LISTS);
     let known =
         |route: Route| KnownRoute { path: route.path(), is_versioned: matches!(route, Route::Versioned(_)) };
-    Ok(endpoint.without_route(routes.map(known)))
+    let api_version = std::env::var("OPENAI_API_VERSION").ok().filter(|version| !version.is_empty());
+    Ok(complete_url(endpoint.without_route(routes.map(known)), api_version.as_deref()))
 }
 
 #[cfg(test)]

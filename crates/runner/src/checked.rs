@@ -7,7 +7,7 @@ use analysis::{Figure, Metric, Slo};
 use driver::{Quota, Timeouts};
 use net::{Endpoint, HeaderName};
 use protocol::{Descriptor, ExtraCap, ExtraLimits, Feature, Unit, api_at, descriptor};
-use record::{Api, Load, Shard};
+use record::{Api, By, Load, Shard};
 use workload::{Class, Lengths, Spec, StageLengths, Workload};
 
 use crate::access::{Access, server_endpoint};
@@ -15,12 +15,15 @@ use crate::classes;
 use crate::error::{Error, Result, require};
 use crate::level::Level;
 use crate::redactor::Redactor;
-use crate::spec::{LoadSpec, RunSpec};
+use crate::spec::{LoadSpec, RequestSpec, RunSpec, StrategySpec};
 
 /// The cap on an answer that is left to end by itself.
 pub(crate) const FREE_ANSWER_CAP: u32 = 4096;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const DEFAULT_SESSION_HEADER: &str = "X-Session-ID";
+/// A player that buffers a tenth of a second then plays without a gap. A server that queues whole requests never runs
+/// dry, so the wait has a limit too.
+const SPEECH_TARGETS: &str = "underrun.p95<100ms,first_audio.p95<2s";
 const MAX_SHARDS: u32 = 100_000;
 /// Open files that are kept for results, scrapes and the runtime, beside three for each worker.
 const RESERVED_FILES: u64 = 24;
@@ -94,8 +97,8 @@ impl CheckedSpec {
         let quotas = [spec.load.requests_per_minute, spec.load.tokens_per_minute];
         require!(!quotas.contains(&Some(0)), "--limit-rpm and --limit-tpm are at least 1");
 
-        let api =
-            request.api.or(first_url.route().and_then(api_at)).or_else(|| api_for(plain_workload.as_ref()?));
+        let api = request.api.or(first_url.route().and_then(api_at));
+        let api = api.or_else(|| api_for(plain_workload.as_ref()?, request));
         let mut redactor = Redactor::default();
         let access = Access::new(&arms.server, api, &mut redactor)?;
         metrics_urls.iter().for_each(|endpoint| redactor.add_url(endpoint));
@@ -122,8 +125,8 @@ impl CheckedSpec {
             open_files: net::raise_open_files(),
             spec,
         };
-        api.map_or(Ok(()), |api| checked.check_api(api))?;
-        checked.check_targets()?;
+        checked.add_default_speech_targets();
+        api.map_or_else(|| checked.check_targets(None), |api| checked.check_api(api))?;
         checked.check_extra_cap()?;
         Ok(checked)
     }
@@ -132,10 +135,19 @@ impl CheckedSpec {
     pub fn check_api(&self, api: Api) -> Result<()> {
         let Some(workload) = &self.plain_workload else { return Ok(()) };
         let has = |feature| descriptor(api).has(feature);
-        for (is_needed, feature, flag) in needed_features(workload) {
+        for (is_needed, feature, flag) in needed_features(workload, &self.spec.arms.request) {
             let other = api_with(feature).unwrap_or(api);
             require!(!is_needed || has(feature), "{flag} needs --api {other}");
         }
+        require!(
+            !has(Feature::Audio) || workload.has_only_audio(),
+            "the {api} API needs recordings of speech: give a file or a folder with --audio. Noise is no workload, as \
+             the work follows the words"
+        );
+        require!(
+            descriptor(api).model_field.is_some() || workload.adapters().is_empty(),
+            "the {api} API names no adapter; use --api completions"
+        );
         require!(!workload.has_turns() || has(Feature::Conversations), "the {api} API has no conversations");
         require!(
             !workload.has_images() || has(Feature::Images),
@@ -147,23 +159,51 @@ impl CheckedSpec {
             .map_err(Error::input)?;
         let thinks = self.spec.arms.request.think.is_some();
         require!(!thinks || has(Feature::Thinking), "the {api} API has no setting for --think");
-        Ok(())
+        self.check_targets(Some(api))
     }
 
-    fn check_targets(&self) -> Result<()> {
-        let is_streamed =
-            !self.spec.arms.request.no_stream && self.api.is_none_or(|api| descriptor(api).can_stream());
+    /// A search for the capacity of a speech server needs no targets, as listeners all have the same.
+    fn add_default_speech_targets(&mut self) {
+        let is_speech = self.api.is_some_and(|api| descriptor(api).unit == Unit::Audio);
+        if let (true, None, StrategySpec::Capacity(search)) =
+            (is_speech, self.targets(), &mut self.spec.load.strategy)
+        {
+            if search.arrival.is_none() && !search.demand_in_requests {
+                search.by.get_or_insert(By::Concurrency);
+            }
+            self.spec.gates.slo = SPEECH_TARGETS.parse().ok();
+        }
+    }
+
+    /// Refuses a target on a figure that replies will not have. `api` is `None` until known.
+    fn check_targets(&self, api: Option<Api>) -> Result<()> {
+        let unit = api.map(|api| descriptor(api).unit);
+        let is_streamed = !self.spec.arms.request.no_stream && unit.is_none_or(Unit::is_text);
         let is_plain = |name: &str| {
             self.plain_workload.as_ref().is_some_and(|plain| plain.only(|it| it == Some(name)).is_some())
         };
         let of_classes =
             classes::own_targets(&self.spec).filter(|(name, _)| is_plain(name)).map(|(_, slo)| slo);
         for target in self.spec.gates.slo.clone().into_iter().chain(of_classes).flat_map(|slo| slo.targets) {
-            if let Figure::Latency(metric, _) = target.figure {
-                require!(
-                    is_streamed || matches!(metric, Metric::E2e | Metric::E2eFromDue),
-                    "--slo {target}: a reply that is not streamed has only e2e"
-                );
+            match target.figure {
+                Figure::Latency(metric, _) if metric.is_of_speech() => {
+                    require!(
+                        unit.is_none_or(|unit| unit == Unit::Audio),
+                        "--slo {target}: only speech has that figure"
+                    );
+                }
+                Figure::Latency(metric, _)
+                    if !is_streamed && !matches!(metric, Metric::E2e | Metric::E2eFromDue) =>
+                {
+                    require!(
+                        unit != Some(Unit::Audio),
+                        "--slo {target}: speech has first_audio, underrun and e2e"
+                    );
+                    return Err(Error::Input(format!(
+                        "--slo {target}: a reply that is not streamed has only e2e"
+                    )));
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -243,6 +283,7 @@ impl CheckedSpec {
         let of_class = |(name, own): &(String, Self)| {
             (name.clone(), own.workload_settings(level, own.api.map(descriptor)))
         };
+        let usual = workload::StageSettings::new(level.load);
         workload::StageSettings {
             seed: self.spec.workload.seed.wrapping_add(level.trial),
             salt: self.salt.clone(),
@@ -261,7 +302,10 @@ impl CheckedSpec {
             has_output_length: api.is_none_or(|api| api.unit == Unit::Tokens),
             documents: api.is_some_and(|api| api.has(Feature::Documents)),
             classes: self.classes.iter().map(of_class).collect(),
-            ..workload::StageSettings::new(level.load)
+            default_input: api
+                .and_then(|api| api.default_input_tokens)
+                .map_or(usual.default_input, Lengths::exact),
+            ..usual
         }
     }
 
@@ -280,8 +324,11 @@ impl CheckedSpec {
 }
 
 /// The features that only one API has, each with whether `workload` needs it and the flag that asks for it.
-fn needed_features(workload: &Workload) -> [(bool, Feature, &'static str); 2] {
+fn needed_features(workload: &Workload, request: &RequestSpec) -> [(bool, Feature, &'static str); 5] {
     [
+        (workload.has_audio(), Feature::Audio, "--audio"),
+        (request.voice.is_some(), Feature::Voices, "--voice"),
+        (request.sample_rate.is_some(), Feature::Voices, "--sample-rate"),
         (workload.has_batches(), Feature::Batches, "--batch-size"),
         (workload.has_documents(), Feature::Documents, "--documents"),
     ]
@@ -292,8 +339,8 @@ fn api_with(feature: Feature) -> Option<Api> {
 }
 
 /// The API that a workload leaves no choice about, or that its file names.
-fn api_for(workload: &Workload) -> Option<Api> {
-    needed_features(workload)
+fn api_for(workload: &Workload, request: &RequestSpec) -> Option<Api> {
+    needed_features(workload, request)
         .into_iter()
         .find(|(is_needed, ..)| *is_needed)
         .and_then(|(_, feature, _)| api_with(feature))

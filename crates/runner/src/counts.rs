@@ -5,6 +5,8 @@ use driver::Finished;
 use protocol::{Texts, Usage};
 use record::{ChunkKind, Count, Exchange, Outcome, RequestRecord, TokenSource};
 
+use crate::word_errors::word_errors;
+
 /// What a tokenizer is needed for, because the server gave no count of it.
 pub(crate) struct Uncounted {
     pub usage: Usage,
@@ -31,7 +33,9 @@ impl Uncounted {
 
 /// The record without a tokenizer's help, and the text whose counts would improve it.
 pub(crate) fn complete(finished: Finished) -> (Exchange, Option<Uncounted>) {
-    let Finished { mut record, reply, input_tokens_exact, .. } = finished;
+    let Finished { mut record, reply, input_tokens_exact, reference_text, .. } = finished;
+    let reference_text = reference_text.filter(|_| record.outcome == Outcome::Ok);
+    record.word_errors = reference_text.map(|reference| word_errors(&reference, &reply.texts.answer));
     let (usage, from) = (reply.usage, |source| move |tokens| Count { tokens, source });
     let counted_input =
         record.plan.input_tokens.filter(|_| input_tokens_exact).map(from(TokenSource::Tokenizer));
@@ -70,7 +74,8 @@ pub(crate) fn count_output(exchange: &mut Exchange, tokenized: Tokenized) {
     let (record, usage, chunks) = (&mut exchange.request, tokenized.usage, exchange.chunks.len() as u32);
     record.output_tokens = (usage.output.map(from(TokenSource::Usage)))
         .or(tokenized.output.map(from(TokenSource::Tokenizer)))
-        .or((chunks > 0).then_some(chunks).map(from(TokenSource::Chunks)));
+        // A transcript may come in words or in whole segments.
+        .or((chunks > 0 && record.plan.audio.is_none()).then_some(chunks).map(from(TokenSource::Chunks)));
 
     let reasoning = || exchange.chunks.iter().filter(|chunk| chunk.kind == ChunkKind::Reasoning);
     let output = record.output_tokens.map_or(u32::MAX, |count| count.tokens);
@@ -110,6 +115,7 @@ mod tests {
             reply,
             input_tokens_exact: false,
             prompt_text: None,
+            reference_text: None,
             first_byte,
             retry_after,
         });

@@ -1,6 +1,6 @@
 //! Chooses the key for a server, and the headers that carry it.
 
-use inspect::engines::profile;
+use inspect::engines::{Profile, deployment_of, profile, provider_of};
 use net::{Endpoint, HeaderMap, HeaderName, HeaderValue};
 use protocol::{Descriptor, api_at, descriptor};
 use record::secret_names::{has_key_prefix, looks_like_a_key};
@@ -13,35 +13,8 @@ use crate::spec::ServerSpec;
 const OPENAI_KEY: &str = "OPENAI_API_KEY";
 const OLLAMA_KEY: &str = "OLLAMA_API_KEY";
 const OLLAMA_PORT: u16 = 11434;
-
-/// A hosted API, whose host gets only its own key.
-struct Provider {
-    domain: &'static str,
-    engine: Engine,
-    key_variable: &'static str,
-    takes_bearer_token: bool,
-}
-
-const PROVIDERS: [Provider; 3] = [
-    Provider {
-        domain: "anthropic.com",
-        engine: Engine::Anthropic,
-        key_variable: "ANTHROPIC_API_KEY",
-        takes_bearer_token: false,
-    },
-    Provider {
-        domain: "ollama.com",
-        engine: Engine::Ollama,
-        key_variable: OLLAMA_KEY,
-        takes_bearer_token: true,
-    },
-    Provider {
-        domain: "openai.com",
-        engine: Engine::Openai,
-        key_variable: OPENAI_KEY,
-        takes_bearer_token: true,
-    },
-];
+/// The providers that get no key from any variable but their own.
+const OWN_KEY_ONLY: [Engine; 3] = [Engine::Openai, Engine::Anthropic, Engine::Ollama];
 
 /// The headers for one server.
 pub(crate) struct Credentials {
@@ -67,9 +40,8 @@ impl Credentials {
             (Some(key), _) => Some(("--api-key", key.clone())),
             (None, Some(name)) => Some(("the variable that api-key-env names", named_key(name)?)),
             _ if endpoint.basic_auth().is_some() => None,
-            _ if spec.is_one_of_several => {
-                provider(endpoint).and_then(|it| from_environment(it.key_variable))
-            }
+            _ if spec.is_one_of_several => provider_of(endpoint)
+                .and_then(|it| it.key_variables.iter().copied().find_map(from_environment)),
             _ => key_variables(endpoint, api).into_iter().find_map(from_environment),
         };
         let key = key.as_ref().map(|(source, key)| (*source, key.trim()));
@@ -81,7 +53,8 @@ impl Credentials {
             (headers(spec, endpoint, api, key)?, headers(spec, endpoint, api, None)?);
         // The user's own header may have replaced the key.
         let key_source = key.map(|(source, _)| source).filter(|_| with_key != without_key);
-        let is_openai = endpoint.is_tls() && provider(endpoint).is_some_and(|it| it.engine == Engine::Openai);
+        let is_openai =
+            endpoint.is_tls() && provider_of(endpoint).is_some_and(|it| it.engine == Engine::Openai);
         let is_withheld = key_source == Some(OPENAI_KEY) && !is_openai;
         Ok(Self { headers: with_key, key_source, without_key: is_withheld.then_some(without_key) })
     }
@@ -112,10 +85,13 @@ fn headers(
             let message = format!("the key in {source} holds a character that no header can carry");
             text.parse::<HeaderValue>().map_err(|_| Error::Input(message))
         };
-        for name in likely_apis(endpoint, api).filter_map(|api| api.key_header) {
+        // Azure's Entra tokens are JSON Web Tokens, and go as bearer tokens.
+        let own_header =
+            provider_or_gateway(endpoint).and_then(|it| it.key_header).filter(|_| !key.starts_with("eyJ"));
+        for name in likely_apis(endpoint, api).filter_map(|api| api.key_header).chain(own_header) {
             headers.insert(name, value(key)?);
         }
-        if provider(endpoint).is_none_or(|provider| provider.takes_bearer_token) {
+        if own_header.is_none() || provider_of(endpoint).is_none() {
             headers.insert("authorization", value(&format!("Bearer {key}"))?);
         }
     }
@@ -137,18 +113,18 @@ pub(crate) fn ollama_endpoint() -> Result<Endpoint> {
         .map_err(|error| Error::Input(format!("OLLAMA_HOST: {error}")))
 }
 
-fn provider(endpoint: &Endpoint) -> Option<&'static Provider> {
-    let is_subdomain = |start: &str| start.is_empty() || start.ends_with('.');
-    PROVIDERS.iter().find(|provider| endpoint.host().strip_suffix(provider.domain).is_some_and(is_subdomain))
+/// The provider at `endpoint`, or the one that a gateway there is known to stand for.
+fn provider_or_gateway(endpoint: &Endpoint) -> Option<&'static Profile> {
+    provider_of(endpoint).or(deployment_of(endpoint).map(|_| profile(Engine::Azure)))
 }
 
 /// The APIs that the run, the URL's route or its host point to, before the server has been asked.
 fn likely_apis(endpoint: &Endpoint, api: Option<Api>) -> impl Iterator<Item = &'static Descriptor> {
-    let of_provider = provider(endpoint).map(|provider| profile(provider.engine).api);
+    let of_provider = provider_of(endpoint).map(|provider| provider.api);
     [api, endpoint.route().and_then(api_at), of_provider].into_iter().flatten().map(descriptor)
 }
 
-/// The variables to look in, in order. One provider's key never goes to another provider's host.
+/// The variables to look in, in order.
 fn key_variables(endpoint: &Endpoint, api: Option<Api>) -> Vec<&'static str> {
     let is_ollama = endpoint.port() == OLLAMA_PORT
         || ollama_endpoint().is_ok_and(|ollama| ollama.origin() == endpoint.origin());
@@ -159,8 +135,11 @@ fn key_variables(endpoint: &Endpoint, api: Option<Api>) -> Vec<&'static str> {
         .and_then(|api| api.key_variable)
         .or(is_ollama.then_some(OLLAMA_KEY));
     let mut variables = vec!["TOKOMETER_API_KEY"];
-    match (provider(endpoint), of_api) {
-        (Some(provider), _) => variables.push(provider.key_variable),
+    variables.extend(provider_or_gateway(endpoint).iter().flat_map(|provider| provider.key_variables));
+    match (provider_of(endpoint), of_api) {
+        // These providers' users have often put their key there, as OpenAI's client wants it. It is sent only on demand.
+        (Some(provider), _) if !OWN_KEY_ONLY.contains(&provider.engine) => variables.push(OPENAI_KEY),
+        (Some(_), _) => {}
         (None, Some(variable)) => variables.extend([variable, OPENAI_KEY]),
         (None, None) => {
             variables.extend([OPENAI_KEY, "VLLM_API_KEY", "LLAMA_API_KEY"]);
@@ -206,6 +185,8 @@ mod tests {
         assert_eq!(names("api.anthropic.com", None), "x-api-key anthropic-version");
         assert_eq!(names("gpu:8000", Some(Api::Messages)), "x-api-key authorization anthropic-version");
         assert_eq!(names("gpu:8000", None), "authorization");
+        assert_eq!(names("x.openai.azure.com", None), "api-key");
+        assert_eq!(names("gateway:80/openai/deployments/d", None), "api-key authorization");
     }
 
     #[test]

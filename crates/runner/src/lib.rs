@@ -44,6 +44,7 @@ mod strategy;
 mod tokenizer;
 mod tokenizer_queue;
 mod versus;
+mod word_errors;
 
 pub use access::server_endpoint;
 pub use benchmark::Benchmark;

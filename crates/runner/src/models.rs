@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inspect::discovery::{SelectError, select_models};
+use inspect::discovery::{SelectError, select_models, unlisted_error};
 use inspect::engines::profile;
 use record::Target;
 
@@ -84,7 +84,11 @@ fn choose_models(
         "this command takes one model, but --model means {}",
         models.join(", ")
     );
-    if !patterns.is_empty() && models.iter().any(|model| !patterns.contains(model)) {
+    for model in models.iter().filter(|model| unlisted_error(target, model).is_some()) {
+        run.recorder.note(format_args!("the server does not list {model}, so that name is sent as typed"));
+    }
+    let is_typed = |model: &String| patterns.iter().any(|pattern| pattern.trim_start_matches('=') == model);
+    if !patterns.is_empty() && !models.iter().all(is_typed) {
         run.recorder.status(Status::Progress(format!(
             "--model {} means {}",
             patterns.join(","),

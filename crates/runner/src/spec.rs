@@ -114,6 +114,10 @@ pub struct RequestSpec {
     pub think: Option<Think>,
     pub temperature: Option<f64>,
     pub no_ignore_eos: bool,
+    /// The voice for speech. `None` means the first that the server lists.
+    pub voice: Option<String>,
+    /// Asks for speech without a header, as 16-bit mono samples at this rate.
+    pub sample_rate: Option<u32>,
     /// The header that carries each session's id, or `none`. `None` means `X-Session-ID`.
     pub session_header: Option<String>,
     /// Merged into every body. A null removes a field.

@@ -4,6 +4,7 @@
 //! [`Payload`]. A chat is a chain, and a single request is a graph of one step. [`Progress`] follows a session while
 //! it runs, and says which steps may be sent.
 
+mod audio;
 mod fields;
 mod graph;
 mod message;
@@ -11,6 +12,7 @@ mod payload;
 mod progress;
 mod text;
 
+pub use audio::{Clip, WavError, WavHeader};
 pub use fields::RequestFields;
 pub use graph::{Graph, GraphError, History, Session, Step};
 pub use message::{Image, Message, Original, Role, ToolCall, ToolResult};

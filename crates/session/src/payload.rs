@@ -1,5 +1,6 @@
 //! What one request asks about.
 
+use crate::audio::Clip;
 use crate::message::{Message, Role};
 use crate::text::Text;
 
@@ -16,6 +17,8 @@ pub enum Payload {
         query: String,
         documents: Vec<String>,
     },
+    /// A recording to transcribe.
+    Audio(Box<Clip>),
 }
 
 impl Payload {
@@ -29,7 +32,8 @@ impl Payload {
         if let Self::Messages(messages) = self { messages } else { &[] }
     }
 
-    /// Its texts for a person to read, with a blank line between them. Token ids are written as numbers.
+    /// Its texts for a person to read, with a blank line between them. Token ids are written as numbers,
+    /// and a recording as its reference text.
     pub fn to_text(&self) -> String {
         match self {
             Self::Messages(messages) => {
@@ -38,7 +42,12 @@ impl Payload {
             Self::TokenIds(ids) => format!("{ids:?}"),
             Self::Batch(texts) => texts.join("\n\n"),
             Self::Rerank { query, documents } => format!("{query}\n\n{}", documents.join("\n\n")),
+            Self::Audio(clip) => clip.reference.as_deref().unwrap_or_default().to_owned(),
         }
+    }
+
+    pub fn clip(&self) -> Option<&Clip> {
+        if let Self::Audio(clip) = self { Some(clip) } else { None }
     }
 
     /// How many documents it has to be scored.
@@ -50,6 +59,7 @@ impl Payload {
     pub fn bytes(&self) -> usize {
         match self {
             Self::TokenIds(ids) => size_of_val(&ids[..]),
+            Self::Audio(clip) => clip.bytes.len(),
             Self::Messages(messages) => messages.iter().map(Message::bytes).sum(),
             Self::Batch(texts) | Self::Rerank { documents: texts, .. } => texts.iter().map(String::len).sum(),
         }
@@ -60,6 +70,7 @@ impl Payload {
         const BYTES_PER_TOKEN: usize = 3;
         let bytes: usize = match self {
             Self::TokenIds(ids) => return ids.len() as u64,
+            Self::Audio(clip) => return clip.estimate_tokens(),
             Self::Messages(messages) => messages.iter().flat_map(Message::texts).map(str::len).sum(),
             Self::Batch(texts) => texts.iter().map(String::len).sum(),
             // The model reads the query again with each document.

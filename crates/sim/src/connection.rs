@@ -22,16 +22,12 @@ pub struct ConnectionClosed;
 pub struct Scratch {
     receiver: TimestampedReader,
     bytes: Vec<u8>,
-    text: String,
+    events: Vec<u8>,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self {
-            receiver: TimestampedReader::default(),
-            bytes: vec![0; READ_BUFFER_BYTES],
-            text: String::new(),
-        }
+        Self { receiver: TimestampedReader::default(), bytes: vec![0; READ_BUFFER_BYTES], events: Vec::new() }
     }
 }
 
@@ -78,7 +74,7 @@ impl Connection {
     /// Formats the engine's output into the response buffer, for `flush_and_serve` to write.
     pub fn write_output(&mut self, output: &EngineOutput, service: &mut Service, scratch: &mut Scratch) {
         let Some(exchange) = &mut self.exchange else { return };
-        exchange.write_output(output, &mut self.response, &mut scratch.text);
+        exchange.write_output(output, &mut self.response, &mut scratch.events);
         if output.done {
             service.record_finished(&exchange.reply);
         } else if exchange.state != State::Running {

@@ -46,12 +46,7 @@ impl ActiveRequest {
     pub fn begin(&self, response: &mut ResponseBuffer) {
         (response.first_token, response.last_token) = Default::default();
         if self.stream {
-            let sse = self.api.framing() == Framing::Sse;
-            response.write_head(
-                200,
-                if sse { "text/event-stream; charset=utf-8" } else { "application/x-ndjson" },
-                None,
-            );
+            response.write_head(200, self.writer.framing().content_type(), None);
         }
     }
 
@@ -60,7 +55,7 @@ impl ActiveRequest {
         &mut self,
         output: &EngineOutput,
         response: &mut ResponseBuffer,
-        scratch: &mut String,
+        scratch: &mut Vec<u8>,
     ) {
         self.reply.timeline = output.timeline;
         self.truth.cached_tokens = Some(output.timeline.cached_tokens);
@@ -70,6 +65,8 @@ impl ActiveRequest {
         self.state = match fault {
             Some(Fault::Reset) => State::Reset,
             Some(Fault::Stall) => State::Stalled,
+            // Plain bytes have no way to say that they failed, or that they are whole.
+            Some(_) if matches!(self.writer.framing(), Framing::Bytes(_)) => State::Reset,
             None if !output.done => State::Running,
             _ => State::Ended,
         };
@@ -87,11 +84,11 @@ impl ActiveRequest {
         output: &EngineOutput,
         fault: Option<Fault>,
         response: &mut ResponseBuffer,
-        text: &mut String,
+        bytes: &mut Vec<u8>,
     ) {
         let (api, writer, reply) = (self.api, &self.writer, &self.reply);
-        text.clear();
-        let out = &mut EventWriter { framing: api.framing(), text };
+        bytes.clear();
+        let out = &mut EventWriter { framing: writer.framing(), bytes };
         if output.tokens.start == 0 {
             writer.write_start(reply, out);
         }
@@ -117,14 +114,14 @@ impl ActiveRequest {
                 }
             }
         }
-        if !text.is_empty() {
-            response.write_chunk(text);
+        if !bytes.is_empty() {
+            response.write_chunk(bytes);
         }
         if self.truth.output_tokens > sent_before {
             response.mark_token();
         }
         if self.state == State::Ended {
-            response.write_chunk("");
+            response.write_chunk(b"");
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{ApiError, Dialect, read_prompt};
+use crate::api::{ApiError, Dialect, VOICES, read_prompt};
 use crate::body::parse_body;
 use crate::engine::Engine;
 use crate::request::Request;
@@ -22,6 +22,7 @@ pub fn page(request: &Request, config: &Config, engine: &dyn Engine) -> Result<V
         ("GET", "/v1/models", _) => {
             json!({"object": "list", "data": models.map(|name| openai_model(name, config)).collect::<Value>()})
         }
+        ("GET", "/v1/audio/voices", false) => json!({"voices": VOICES}),
         ("GET", "/health", false) => json!({"status": "ok"}),
         ("POST", "/tokenize", false) => tokenize(&parse_body(request, config)?.0, config)?,
         ("GET", "/version", false) if config.disaggregated => json!({"version": VERSION}),

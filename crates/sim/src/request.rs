@@ -12,13 +12,16 @@ const MAX_HEADERS: usize = 128;
 #[derive(Debug, Default)]
 pub struct Request {
     pub method: String,
-    /// Without the query.
+    /// Without the query. Azure's form of a route is given as OpenAI's.
     pub path: String,
+    /// The model that the path names, in Azure's form.
+    pub deployment: Option<String>,
+    pub content_type: String,
     /// From `x-request-id`.
     pub id: Option<String>,
     /// From `x-session-id`.
     pub session_id: Option<String>,
-    /// A bearer token, or the value of `x-api-key`.
+    /// A bearer token, or the value of `x-api-key` or `api-key`.
     pub key: Option<String>,
     /// The client wants the connection closed after the reply.
     pub close: bool,
@@ -89,12 +92,15 @@ impl Reader {
         let length = within_limit(length.map_err(|_| malformed("content-length is not a number"))?)?;
         let bearer =
             header("authorization").and_then(|value| Some(value.strip_prefix("Bearer ")?.to_owned()));
+        let (path, deployment) = openai_path(head.path.unwrap_or_default());
         let request = Request {
             method: head.method.unwrap_or_default().to_owned(),
-            path: head.path.and_then(|path| path.split('?').next()).unwrap_or_default().to_owned(),
+            path,
+            deployment,
+            content_type: header("content-type").unwrap_or_default(),
             id: header("x-request-id"),
             session_id: header("x-session-id"),
-            key: bearer.or_else(|| header("x-api-key")),
+            key: bearer.or_else(|| header("x-api-key")).or_else(|| header("api-key")),
             close: header_is("connection", "close") || head.version == Some(0),
             body: Vec::new(),
         };
@@ -102,6 +108,18 @@ impl Reader {
         self.pending = Some((request, (!header_is("transfer-encoding", "chunked")).then_some(length)));
         self.bytes.drain(..size);
         Ok(expects_continue)
+    }
+}
+
+/// The path of `target` as OpenAI has it, and any Azure deployment that it names. As on Azure, a deployment has no
+/// routes without an `api-version`.
+fn openai_path(target: &str) -> (String, Option<String>) {
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let deployment = path.strip_prefix("/openai/deployments/").filter(|_| query.contains("api-version="));
+    match deployment.and_then(|rest| rest.split_once('/')) {
+        Some((name, route)) => (format!("/v1/{route}"), Some(name.to_owned())),
+        None if path.starts_with("/openai/v1/") => (path["/openai".len()..].to_owned(), None),
+        None => (path.to_owned(), None),
     }
 }
 

@@ -56,9 +56,11 @@ impl ResponseBuffer {
     }
 
     /// One chunk of a chunked body. An empty chunk ends the body.
-    pub fn write_chunk(&mut self, text: &str) {
+    pub fn write_chunk(&mut self, bytes: &[u8]) {
         // Writing to a vector cannot fail.
-        write!(self.bytes, "{:x}\r\n{text}\r\n", text.len()).ok();
+        write!(self.bytes, "{:x}\r\n", bytes.len()).ok();
+        self.write_raw(bytes);
+        self.write_raw(b"\r\n");
     }
 
     /// Notes that the bytes so far end in a token.

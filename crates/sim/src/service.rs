@@ -100,7 +100,8 @@ impl Service {
     }
 
     fn check_key(&self, request: &Request) -> Result<(), ApiError> {
-        let needs_key = ["/v1/", "/api/"].iter().any(|start| request.path.starts_with(start));
+        let needs_key = ["/v1/", "/api/"].iter().any(|start| request.path.starts_with(start))
+            || api::at(&request.path).is_some();
         if needs_key && self.config.api_key.is_some() && request.key != self.config.api_key {
             return Err(ApiError::new(401, "the API key is missing or wrong"));
         }

@@ -14,6 +14,8 @@ pub struct Request {
     pub headers: Vec<(String, String)>,
     /// Null unless the body is JSON.
     pub body: Value,
+    /// Empty if the body is JSON.
+    pub other_body: Vec<u8>,
     /// How many requests with the same method and target its [`Server`](crate::Server) had received before.
     pub repeat: usize,
 }
@@ -31,14 +33,17 @@ impl Request {
             let Some((name, value)) = line.split_once(':') else { break };
             headers.push((name.to_ascii_lowercase(), value.trim().to_owned()));
         }
-        Some(Self { method, target, headers, body: Value::Null, repeat: 0 })
+        Some(Self { method, target, headers, body: Value::Null, other_body: Vec::new(), repeat: 0 })
     }
 
     /// Reads the body that follows the head. `None` if the connection ends first.
     pub fn read_body(mut self, reader: &mut impl BufRead) -> Option<Self> {
         let mut bytes = vec![0; self.content_length()];
         reader.read_exact(&mut bytes).ok()?;
-        self.body = serde_json::from_slice(&bytes).unwrap_or_default();
+        match serde_json::from_slice(&bytes) {
+            Ok(body) => self.body = body,
+            Err(_) => self.other_body = bytes,
+        }
         Some(self)
     }
 

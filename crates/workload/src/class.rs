@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use record::{Nanos, SourceRow};
 
+use crate::clips::Clips;
 use crate::facts::Facts;
-use crate::read::{self, Format};
+use crate::read::{self, Format, Table};
 use crate::row::{CountedText, Input, Origin, Row, RowTurn, SuppliedPrompt};
 use crate::rows::{Cursor, Rows};
 use crate::{Class, Error, Source, Spec, Turns};
@@ -22,6 +23,8 @@ pub(crate) struct LoadedClass {
     /// Never empty: synthetic text and a fixed prompt are one row that repeats.
     pub rows: Rows,
     pub facts: Facts,
+    /// The recordings that its rows name.
+    pub clips: Clips,
     /// The time of the last row.
     pub span: Option<Nanos>,
     /// `None` unless the rows come from a file.
@@ -44,12 +47,17 @@ impl LoadedClass {
             facts.add(&row);
             (Rows::single(row), facts, None, Vec::new(), Vec::new())
         };
+        let of_table =
+            |table: Table| (table.rows, table.facts, Some(table.format), table.files, table.notices);
+        let mut clips = Clips::default();
         let (rows, facts, format, files, mut notices) = match &spec.source {
             Source::Synthetic => repeating(Input::Drawn),
             Source::Prompt(text) => repeating(Input::User(SuppliedPrompt::Text(CountedText::plain(text)))),
-            Source::File(path) => {
-                let table = read::path(path, &spec)?;
-                (table.rows, table.facts, Some(table.format), table.files, table.notices)
+            Source::File(path) => of_table(read::path(path, &spec)?),
+            Source::Audio(path) => {
+                let table;
+                (table, clips) = read::audio(path, &spec)?;
+                of_table(table)
             }
         };
         if facts.supplied_turns == facts.turns && !spec.input_tokens.is_empty() {
@@ -64,6 +72,7 @@ impl LoadedClass {
             spec,
             rows,
             facts,
+            clips,
             format,
             file_names: files
                 .iter()

@@ -24,6 +24,7 @@ pub struct Facts {
     /// The turns whose prompt is the user's own text or token ids.
     pub supplied_turns: u64,
     pub turns_without_output: u64,
+    pub turns_with_fields: u64,
     /// The highest cap among those that are too high to be lengths.
     pub high_cap: Option<u32>,
     pub has_images: bool,
@@ -61,6 +62,7 @@ impl Facts {
 
     fn add_turn(&mut self, turn: &RowTurn) {
         self.turns += 1;
+        self.turns_with_fields += u64::from(turn.fields.is_some());
         self.supplied_turns += u64::from(matches!(turn.input, Input::User(_)));
         self.turns_without_output += u64::from(matches!(turn.output, Output::Unset));
         if let (Output::Cap(tokens), true) = (&turn.output, turn.output.is_high_cap()) {

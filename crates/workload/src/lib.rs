@@ -21,6 +21,7 @@
 mod agent_spec;
 mod chat_form;
 mod class;
+mod clips;
 mod error;
 mod facts;
 mod hub;

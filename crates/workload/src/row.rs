@@ -115,6 +115,8 @@ pub struct RowTurn {
     pub tool_tokens: u32,
     /// Its synthetic input is a tool's result, and a synthetic reply before it is the call.
     pub is_tool_result: bool,
+    /// The index of the recording that it sends in place of any text.
+    pub clip: Option<u32>,
 }
 
 /// A request's body fields, apart from its prompt, its cap and its tool definitions.

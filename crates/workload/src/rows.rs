@@ -91,7 +91,7 @@ impl Rows {
 
 /// No input can cause this failure: the process wrote the file itself, and nothing else can reach it. Ending the
 /// rows quietly would give a wrong result.
-fn own_file<T>(read: io::Result<T>) -> T {
+pub fn own_file<T>(read: io::Result<T>) -> T {
     read.expect("the temporary copy of the workload can no longer be read")
 }
 

@@ -31,6 +31,8 @@ pub enum Source {
     /// One text for every request.
     Prompt(String),
     File(PathBuf),
+    /// A recording to transcribe, or a folder of them.
+    Audio(PathBuf),
 }
 
 /// How many turns a conversation has. A file's conversations are cut to it, and never lengthened.
@@ -142,8 +144,15 @@ impl Spec {
     pub fn check(&self) -> Result<(), Error> {
         let is_file = matches!(self.source, Source::File(_));
         let is_single_text = self.turns.is_none() && self.images == 0;
+        let is_audio = matches!(self.source, Source::Audio(_));
+        let shapes_text = !(is_single_text && self.input_tokens.is_empty() && self.output_tokens.is_empty())
+            || self.max_prefix_tokens() > 0;
         let problems = [
-            (self.shuffle && !is_file, "--shuffle needs --workload"),
+            (
+                is_audio && shapes_text,
+                "--audio goes with no lengths, prefixes, turns or images, as each recording is sent as it is",
+            ),
+            (self.shuffle && !is_file && !is_audio, "--shuffle needs --workload"),
             (self.block_tokens.is_some() && !is_file, "--block-tokens needs --workload"),
             (self.speed.is_some() && !is_file, "--speed needs --workload"),
             (self.window.is_some() && !is_file, "--window needs --workload"),
@@ -253,7 +262,9 @@ impl fmt::Display for Spec {
             Some(match &self.source {
                 Source::Synthetic => "synthetic".into(),
                 Source::Prompt(text) => format!("prompt {:?}", record::excerpt(text, 40)),
-                Source::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+                Source::File(path) | Source::Audio(path) => {
+                    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+                }
             }),
             list("input", &self.input_tokens),
             list("output", &self.output_tokens),

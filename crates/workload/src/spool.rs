@@ -87,7 +87,12 @@ impl Spool {
         self.bytes(offset, N, buffer)?.try_into().map_err(io::Error::other)
     }
 
-    fn bytes<'a>(&'a self, offset: u64, count: usize, buffer: &'a mut ReadBuffer) -> io::Result<&'a [u8]> {
+    pub fn bytes<'a>(
+        &'a self,
+        offset: u64,
+        count: usize,
+        buffer: &'a mut ReadBuffer,
+    ) -> io::Result<&'a [u8]> {
         let (bytes, start) = match &self.file {
             Some(file) if offset < self.file_bytes => {
                 let buffered = buffer.offset..=buffer.offset + buffer.bytes.len() as u64;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::iproduct;
 use record::Api;
+use session::Clip;
 
 use crate::class::LoadedClass;
 use crate::lengths::MAX_WEIGHT;
@@ -80,6 +81,26 @@ impl Workload {
     /// Whether it asks for a number of documents in each request, which only the rerank API takes.
     pub fn has_documents(&self) -> bool {
         self.classes.iter().any(|class| class.spec.documents.is_some())
+    }
+
+    /// Whether it has recordings, which only the transcription API takes.
+    pub fn has_audio(&self) -> bool {
+        self.specs().any(|spec| matches!(spec.source, Source::Audio(_)))
+    }
+
+    /// Whether all of its requests are recordings.
+    pub fn has_only_audio(&self) -> bool {
+        self.specs().all(|spec| matches!(spec.source, Source::Audio(_)))
+    }
+
+    /// A short one of its recordings, changed by `salt` so that no cache takes it for the original.
+    pub fn sample_clip(&self, salt: u64) -> Option<Clip> {
+        self.classes.iter().find_map(|class| Some(class.clips.get(class.clips.shortest()?, Some(salt))))
+    }
+
+    /// Whether every request has body fields of its own.
+    pub fn has_fields_throughout(&self) -> bool {
+        self.classes.iter().all(|class| class.facts.turns_with_fields == class.facts.turns)
     }
 
     /// The adapters that requests name in place of the model.

@@ -8,6 +8,7 @@
 //! The engines share their cores with the client, so these tests hold counts and diagnoses, and no times.
 
 mod agents;
+mod endpoints;
 mod sdk_types;
 mod server;
 
@@ -172,6 +173,7 @@ fn sglang_is_counted_and_diagnosed_alone_and_behind_its_router() {
     assert_counts_equal(&server, &EVERY_API, "");
     assert_each_limit_is_diagnosed(&server, "");
     assert_a_warm_cache_is_named(&server);
+    endpoints::assert_generate_counts_equal(&server);
 
     let router = Server::start("sglang-router", &format!("--worker-urls {}", server.url));
     assert_eq!(router.probe()["engine"], "sglang-router");
@@ -182,6 +184,7 @@ fn sglang_is_counted_and_diagnosed_alone_and_behind_its_router() {
 #[ignore = "needs scripts/real-engines.sh"]
 fn sglangs_rust_front_end_is_counted() {
     let server = Server::start("sglang-rust", SGLANG_LIMITS);
+    endpoints::assert_generate_counts_equal(&server);
     assert_eq!(server.probe()["engine"], "sglang");
     assert_counts_equal(&server, &["chat", "completions", "messages"], "");
     // Its Responses API stops two tokens short of the cap.

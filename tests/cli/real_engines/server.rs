@@ -46,10 +46,14 @@ impl Server {
     }
 
     /// Waits until a request succeeds, as a router or a front end lists its model before its workers are up.
-    pub fn ready(mut self) -> Self {
+    pub fn ready(self) -> Self {
+        self.ready_for("--input-tokens 8 --output-tokens 2")
+    }
+
+    /// The same for a request of this `workload`.
+    pub fn ready_for(mut self, workload: &str) -> Self {
         let started = Instant::now();
-        let one_request = "--requests 1 --input-tokens 8 --output-tokens 2 --timeout 30s";
-        while self.try_run(one_request).is_err() {
+        while self.try_run(&format!("--requests 1 --timeout 30s {workload}")).is_err() {
             let is_alive = self.child.try_wait().unwrap().is_none() && started.elapsed() < START_TIMEOUT;
             assert!(is_alive, "the server did not start:\n{}", self.scratch.read("server.log"));
             sleep(Duration::from_secs(1));

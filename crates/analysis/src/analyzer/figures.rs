@@ -13,7 +13,7 @@ const MIN_STEADY_REQUESTS: u64 = 10;
 /// Each group holds a block of each of its metrics in memory, so one pass over the rows takes only this many.
 const GROUPS_PER_PASS: usize = 16;
 /// The metrics of [`Figures`], in the order of its fields.
-const METRICS: [Metric; 7] = [
+const METRICS: [Metric; 9] = [
     Metric::Ttft,
     Metric::Ttfo,
     Metric::Tpot,
@@ -21,6 +21,8 @@ const METRICS: [Metric; 7] = [
     Metric::InputTokens,
     Metric::OutputTokens,
     Metric::CachedTokens,
+    Metric::FirstAudio,
+    Metric::Underrun,
 ];
 
 /// Requests by outcome, and the tokens of those that have a count.
@@ -73,8 +75,17 @@ impl Group {
 
     /// Its figures, with their rates over `seconds`.
     fn figures(self, seconds: Option<f64>) -> Figures {
-        let [ttft_ms, ttfo_ms, tpot_ms, e2e_ms, input_tokens, output_tokens, cached_tokens] =
-            self.values.map(|values| Sorted::new(values).stat());
+        let [
+            ttft_ms,
+            ttfo_ms,
+            tpot_ms,
+            e2e_ms,
+            input_tokens,
+            output_tokens,
+            cached_tokens,
+            first_audio_ms,
+            underrun_ms,
+        ] = self.values.map(|values| Sorted::new(values).stat());
         Figures {
             requests: self.totals.requests,
             requests_per_s: per_second(Some(self.totals.requests.ok), seconds),
@@ -86,6 +97,8 @@ impl Group {
             input_tokens,
             output_tokens,
             cached_tokens,
+            first_audio_ms,
+            underrun_ms,
         }
     }
 }

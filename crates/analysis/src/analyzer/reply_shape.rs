@@ -144,7 +144,8 @@ impl ReplyShape {
             self.reasoning.timed_tokens = reasoning.saturating_sub(self.reasoning.first_chunk_tokens);
             self.timed_tokens = output.saturating_sub(tokens_in(first));
         }
-        if request.unstreamed_tokens > 0 {
+        let is_uncounted_transcript = request.plan.audio.is_some() && request.output_tokens.is_none();
+        if request.unstreamed_tokens > 0 || is_uncounted_transcript {
             (self.timed_tokens, self.reasoning.timed_tokens, self.answer.timed_tokens) = (0, 0, 0);
         }
     }

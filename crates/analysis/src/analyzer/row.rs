@@ -11,6 +11,9 @@ use crate::spool::Spool;
 /// A `load` phase longer than this means that the server loaded the model. Shorter ones are routine look-ups.
 const MIN_MODEL_LOAD_MS: f64 = 500.0;
 
+/// A row keeps the length of its audio in this unit, so that days of it fit.
+const AUDIO_UNIT: Nanos = Nanos(100_000);
+
 /// The class of a request that has none, or one beyond the list.
 pub(crate) const NO_CLASS: u16 = u16::MAX;
 
@@ -97,7 +100,7 @@ impl ChunkSpan {
     }
 }
 
-/// One request in at most 136 bytes.
+/// One request in at most 144 bytes.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub index: u64,
@@ -106,6 +109,7 @@ pub(crate) struct Row {
     /// The last token of a successful stream; otherwise the end of the reply, or of the attempt.
     pub end: Nanos,
     pub reasoning: ChunkSpan,
+    /// For speech, the first and the last byte of its audio.
     pub answer: ChunkSpan,
     pub input_tokens: PackedU32,
     pub output_tokens: PackedU32,
@@ -120,6 +124,10 @@ pub(crate) struct Row {
     longest_stall: PackedU32,
     /// From the send to the end of the first whole tool call.
     tool_call: PackedU32,
+    /// Only speech has one.
+    underrun: PackedU32,
+    /// The length of the audio in the request or the reply, in `AUDIO_UNIT`s.
+    audio: PackedU32,
     slot_wait: PackedU32,
     connect: PackedU32,
     upload: PackedU32,
@@ -163,7 +171,9 @@ impl Row {
             sent: PackedTime::new(request.sent),
             end: last.map_or(request.ended, |chunk| chunk.at),
             reasoning: ChunkSpan::new(shape.reasoning.span),
-            answer: ChunkSpan::new(shape.answer.span),
+            answer: ChunkSpan::new(
+                shape.answer.span.or(request.playback.map(|audio| (audio.first, request.ended))),
+            ),
             input_tokens: PackedU32::new(request.input_tokens.map(|count| count.tokens)),
             output_tokens: PackedU32::new(request.output_tokens.map(|count| count.tokens)),
             reasoning_tokens: PackedU32::new(request.reasoning_tokens.map(|count| count.tokens)),
@@ -175,6 +185,10 @@ impl Row {
             longest_stall: PackedU32::from_duration(shape.longest_gap),
             tool_call: PackedU32::from_duration(
                 first_call.zip(request.sent).map(|(whole, sent)| whole - sent),
+            ),
+            underrun: PackedU32::from_duration(request.playback.map(|playback| playback.underrun)),
+            audio: PackedU32::new(
+                request.audio_length().map(|length| (length.ms() / AUDIO_UNIT.ms()).round() as u32),
             ),
             slot_wait: PackedU32::from_duration(Some(request.slot_wait)),
             connect: PackedU32::from_duration(request.connect),
@@ -197,6 +211,11 @@ impl Row {
         matches!(self.outcome, OutcomeKind::Failed(_))
     }
 
+    pub fn is_speech(&self) -> bool {
+        self.underrun.get().is_some()
+    }
+
+    /// For speech, this and the next are of its audio.
     pub fn first_token(&self) -> Option<Nanos> {
         self.reasoning.first.get().into_iter().chain(self.answer.first.get()).min()
     }
@@ -225,6 +244,20 @@ impl Row {
         let streamed_ms = || Some((self.last_token()? - self.first_token()?).ms());
         let (sent, due) = (self.sent.get(), Some(self.due));
         match metric {
+            _ if metric.is_of_speech() && !self.is_speech() => None,
+            Metric::Ttft | Metric::Ttfo | Metric::TtftFromDue | Metric::TtfoFromDue | Metric::AnswerTime
+                if self.is_speech() =>
+            {
+                None
+            }
+            Metric::FirstAudio => latency(sent, self.first_token()),
+            Metric::FirstAudioFromDue => latency(due, self.first_token()),
+            Metric::Underrun => self.underrun.ms(),
+            Metric::GaplessAudio => Some(self.value(Metric::FirstAudio)? + self.underrun.ms()?),
+            Metric::AudioLength => Some(self.audio.float()? * AUDIO_UNIT.ms()),
+            Metric::Rtfx => {
+                Some(self.value(Metric::AudioLength)? / self.value(Metric::E2e).filter(|&ms| ms > 0.0)?)
+            }
             Metric::Ttft => latency(sent, self.first_token()),
             Metric::Ttfo => latency(sent, self.answer.first.get()),
             Metric::E2e => latency(sent, Some(self.end)),
@@ -280,7 +313,7 @@ impl Row {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_request_is_kept_in_136_bytes() {
-        assert!(size_of::<super::Row>() <= 136, "{}", size_of::<super::Row>());
+    fn a_request_is_kept_in_144_bytes() {
+        assert!(size_of::<super::Row>() <= 144, "{}", size_of::<super::Row>());
     }
 }

@@ -124,6 +124,9 @@ impl StageAccumulator {
                 .zip(info.gpus)
                 .map(|(rate, gpus)| rate / f64::from(gpus)),
             documents_per_s: per_second(tally.documents, duration_s),
+            audio_seconds_per_s: tally.audio.zip(duration_s).map(|(audio, seconds)| audio.secs() / seconds),
+            gapless_share: tally.gapless.get(),
+            word_error_rate: tally.word_error_rate(),
             mean_in_flight: window.zip(duration_s).map(|((_, to), seconds)| in_flight_s(to) / seconds),
             total_input_tokens,
             total_output_tokens,

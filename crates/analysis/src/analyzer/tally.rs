@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use record::{ErrorKind, Exchange, Failure, Outcome, RequestRecord, TokenSource, ToolCalls, excerpt};
+use record::{ErrorKind, Exchange, Failure, Nanos, Outcome, RequestRecord, TokenSource, ToolCalls, excerpt};
 
 use super::reply_shape::{Delivery, ReplyShape};
 use crate::summary::{ErrorGroup, PrefixHitRate, Timestamps, TokenSources, ToolCallSummary};
@@ -14,6 +14,9 @@ pub(crate) const MAX_MESSAGE_CHARS: usize = 500;
 pub(crate) const MAX_FINISH_REASON_CHARS: usize = 64;
 /// A stage counts as buffered once more than this share of its replies were.
 pub(crate) const MAX_BUFFERED_SHARE: f64 = 0.1;
+
+/// Speech counts as gapless up to this underrun, which a player's buffer takes up.
+const MAX_GAPLESS_UNDERRUN: Nanos = Nanos::from_millis(100);
 
 /// A numerator and a denominator, each summed over requests.
 #[derive(Debug, Clone, Copy, Default)]
@@ -63,6 +66,12 @@ pub(crate) struct Tally {
     pub whole_bodies: Share,
     /// The documents of successful rerank requests.
     pub documents: Option<u64>,
+    /// The audio of successful requests.
+    pub audio: Option<Nanos>,
+    /// Successful speech replies that would play without a gap, of all such replies.
+    pub gapless: Share,
+    /// The errors in transcripts, and the words of their reference texts.
+    word_errors: Share,
     pub with_several_choices: u64,
     /// The requests that a quota held back, and the sum of their waits.
     pub held_by_quota: u64,
@@ -98,6 +107,7 @@ impl Tally {
         if let Some(documents) = request.plan.documents {
             *self.documents.get_or_insert(0) += u64::from(documents);
         }
+        self.add_audio(request);
         if let Some(reason) = &request.finish_reason {
             match self.finish_reasons.get_mut(reason) {
                 Some(count) => *count += 1,
@@ -161,6 +171,21 @@ impl Tally {
             _ => {}
         }
         self.saw_zero_cached |= request.cached_tokens == Some(0);
+    }
+
+    fn add_audio(&mut self, request: &RequestRecord) {
+        self.audio = request.audio_length().into_iter().chain(self.audio).reduce(|a, b| a + b);
+        if let Some(playback) = request.playback {
+            self.gapless.add(playback.underrun <= MAX_GAPLESS_UNDERRUN, 1u8);
+        }
+        if let Some(words) = request.word_errors {
+            self.word_errors.add(words.errors, words.reference_words);
+        }
+    }
+
+    pub fn word_error_rate(&self) -> Option<f64> {
+        let Share { part, whole } = self.word_errors;
+        (whole > 0).then(|| part as f64 / whole as f64)
     }
 
     fn add_tool_calls(&mut self, calls: ToolCalls) {

@@ -12,20 +12,23 @@ const MEDIAN: Statistic = Statistic::Percentile(50.0);
 const TAIL: Statistic = Statistic::Percentile(99.0);
 
 /// The figures that can fail a comparison unless `--gate` names others.
-pub const DEFAULT_GATES: [Figure; 5] = [
+pub const DEFAULT_GATES: [Figure; 7] = [
     Figure::Latency(Metric::Ttft, MEDIAN),
     Figure::Latency(Metric::Tpot, MEDIAN),
+    Figure::Latency(Metric::FirstAudio, MEDIAN),
+    Figure::Latency(Metric::GaplessAudio, MEDIAN),
     Figure::Latency(Metric::E2e, MEDIAN),
     Figure::OutputTokensPerS,
     Figure::ErrorRate,
 ];
 
 /// Shown where they can be judged, gated or not.
-const ALSO_SHOWN: [Figure; 8] = [
+const ALSO_SHOWN: [Figure; 9] = [
     Figure::RequestsPerS,
     Figure::Goodput,
     Figure::Latency(Metric::Ttft, TAIL),
     Figure::Latency(Metric::Tpot, TAIL),
+    Figure::Latency(Metric::GaplessAudio, TAIL),
     Figure::Latency(Metric::E2e, TAIL),
     Figure::Latency(Metric::ToolCall, MEDIAN),
     Figure::SessionTime(MEDIAN),

@@ -10,7 +10,10 @@ const BINS: usize = 40;
 /// Bins end here, so that one outlier does not squeeze the rest into a single bar.
 const LAST_BINNED_PERCENT: f64 = 99.5;
 
-const CHARTED: [Metric; 11] = [
+const CHARTED: [Metric; 14] = [
+    Metric::FirstAudio,
+    Metric::Underrun,
+    Metric::Rtfx,
     Metric::Ttft,
     Metric::Ttfo,
     Metric::Tpot,

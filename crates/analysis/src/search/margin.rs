@@ -98,10 +98,15 @@ impl TrialRequests<'_> {
 
     /// The latencies to judge. A request that was cancelled or is in flight counts only once it is over the limit.
     fn latencies(&self, target: &SloTarget, metric: Metric, statistic: Statistic) -> Spool<f64> {
-        let ends_at_first_token =
-            matches!(metric, Metric::Ttft | Metric::TtftFromDue | Metric::Ttfo | Metric::TtfoFromDue);
+        let ends_at_first_token = matches!(
+            metric.since_due(),
+            Metric::TtftFromDue | Metric::TtfoFromDue | Metric::FirstAudioFromDue | Metric::GaplessAudio
+        );
         let ends_at_last_token = matches!(metric, Metric::E2e | Metric::E2eFromDue);
-        let from_due = matches!(metric, Metric::TtftFromDue | Metric::TtfoFromDue | Metric::E2eFromDue);
+        let from_due = matches!(
+            metric,
+            Metric::TtftFromDue | Metric::TtfoFromDue | Metric::E2eFromDue | Metric::FirstAudioFromDue
+        );
         let late = |ms: &f64| (ends_at_first_token || ends_at_last_token) && !target.admits(*ms);
         let cut_off = |row: &Row| {
             let from = if from_due { Some(row.due) } else { row.sent.get() };

@@ -102,6 +102,10 @@ pub(crate) fn judged_latency(row: &Row, metric: Metric, statistic: Statistic) ->
     let unanswered = matches!(metric, Metric::Ttfo | Metric::TtfoFromDue) && row.ok() && row.chunks > 0;
     let value = match (metric, statistic) {
         (Metric::Itl, Statistic::Percentile(100.0)) => row.value(Metric::LongestStall),
+        (Metric::Ttft | Metric::Ttfo, _) if row.is_speech() => row.value(Metric::FirstAudio),
+        (Metric::TtftFromDue | Metric::TtfoFromDue, _) if row.is_speech() => {
+            row.value(Metric::FirstAudioFromDue)
+        }
         // In a reply that came as one body, the first token came with the last.
         (Metric::Ttft | Metric::Ttfo, _) if row.chunks == 0 => row.value(Metric::E2e),
         (Metric::TtftFromDue | Metric::TtfoFromDue, _) if row.chunks == 0 => row.value(Metric::E2eFromDue),

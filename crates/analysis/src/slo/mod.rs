@@ -11,7 +11,7 @@ pub(crate) use judge::{judged_itl, judged_latency};
 
 use record::RunInfo;
 
-use crate::{Figure, Statistic};
+use crate::{Figure, Metric, Statistic};
 
 const EXAMPLE: &str = "such as ttft.p99<500ms";
 /// Units of time, with their length in milliseconds. `s` comes after the units that end in it.
@@ -138,9 +138,11 @@ impl FromStr for SloTarget {
         let limit = limit.trim().to_ascii_lowercase();
         let figure = figure.parse()?;
         let limit = match figure {
-            Figure::Latency(..) => milliseconds(&limit).ok_or_else(|| {
-                format!("{text:?} needs a time above zero with its unit, such as 500ms or 2s")
-            })?,
+            Figure::Latency(metric, _) => milliseconds(&limit)
+                .filter(|&ms| ms > 0.0 || (inclusive && metric == Metric::Underrun))
+                .ok_or_else(|| {
+                    format!("{text:?} needs a time above zero with its unit, such as 500ms or 2s")
+                })?,
             Figure::ErrorRate => share(&limit)
                 .filter(|&share| inclusive || share > 0.0)
                 .ok_or_else(|| format!("{text:?} needs a share such as <1%, <0.01 or <=0"))?,
@@ -157,7 +159,7 @@ fn round_off(value: f64) -> f64 {
 
 fn milliseconds(text: &str) -> Option<f64> {
     let (digits, scale) = UNITS.iter().find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)))?;
-    Some(round_off(digits.trim().parse::<f64>().ok()? * scale)).filter(|ms| ms.is_finite() && *ms > 0.0)
+    Some(round_off(digits.trim().parse::<f64>().ok()? * scale)).filter(|ms| ms.is_finite() && *ms >= 0.0)
 }
 
 fn share(text: &str) -> Option<f64> {

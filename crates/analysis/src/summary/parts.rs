@@ -138,6 +138,8 @@ pub struct Figures {
     pub input_tokens: Option<Stat>,
     pub output_tokens: Option<Stat>,
     pub cached_tokens: Option<Stat>,
+    pub first_audio_ms: Option<Stat>,
+    pub underrun_ms: Option<Stat>,
 }
 
 /// The part of a stage in which the server carried the whole load.

@@ -84,6 +84,12 @@ pub struct StageSummary {
     pub decode_tokens_per_s: Option<f64>,
     /// The documents of successful rerank requests, a second.
     pub documents_per_s: Option<f64>,
+    /// The seconds of audio that successful requests sent or got, a second.
+    pub audio_seconds_per_s: Option<f64>,
+    /// The share of successful speech replies whose underrun was at most 100 ms.
+    pub gapless_share: Option<f64>,
+    /// Words replaced, left out or added, over the words of the reference texts. It can exceed 1.
+    pub word_error_rate: Option<f64>,
     /// Requests a second that succeeded within every limit of the SLO; null without one.
     pub goodput_per_s: Option<f64>,
     /// The mean number of requests in flight.
@@ -105,6 +111,17 @@ pub struct StageSummary {
     pub longest_stall_ms: Option<Stat>,
     /// Send to the end of the first tool call, for replies in which that call is whole.
     pub tool_call_ms: Option<Stat>,
+    /// Send to the first byte of speech after its header.
+    pub first_audio_ms: Option<Stat>,
+    /// The most by which any of a reply's audio came too late for a player that started with its first byte.
+    pub underrun_ms: Option<Stat>,
+    /// The sum of those two: the soonest that a player could have started, and then played without a gap.
+    pub gapless_audio_ms: Option<Stat>,
+    /// The length of each recording, or of each reply's speech.
+    pub audio_ms: Option<Stat>,
+    /// That length over the request's end-to-end time. Above 1 is faster than real time.
+    pub rtfx: Option<Stat>,
+    pub first_audio_from_due_ms: Option<Stat>,
     pub ttft_from_due_ms: Option<Stat>,
     pub ttfo_from_due_ms: Option<Stat>,
     pub e2e_from_due_ms: Option<Stat>,
@@ -175,6 +192,16 @@ pub struct StageSummary {
     pub warnings: Vec<Warning>,
 }
 
+impl StageSummary {
+    /// The wait before a reply starts, which is where a queue shows.
+    pub fn first_wait(&self) -> Metric {
+        [Metric::Ttft, Metric::FirstAudio]
+            .into_iter()
+            .find(|&metric| self.stat(metric).is_some())
+            .unwrap_or(Metric::E2e)
+    }
+}
+
 /// Ties each metric to its field, for reading and for writing.
 macro_rules! fields {
     ($($metric:ident => $field:ident,)+) => {
@@ -202,6 +229,12 @@ fields! {
     E2e => e2e_ms,
     LongestStall => longest_stall_ms,
     ToolCall => tool_call_ms,
+    FirstAudio => first_audio_ms,
+    Underrun => underrun_ms,
+    GaplessAudio => gapless_audio_ms,
+    FirstAudioFromDue => first_audio_from_due_ms,
+    AudioLength => audio_ms,
+    Rtfx => rtfx,
     TtftFromDue => ttft_from_due_ms,
     TtfoFromDue => ttfo_from_due_ms,
     E2eFromDue => e2e_from_due_ms,

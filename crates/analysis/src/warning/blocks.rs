@@ -1,6 +1,5 @@
 //! The warning that a stage's blocks were too short to give the figures of a plain run.
 
-use super::load::first_wait;
 use super::{Evidence, Warning, WarningCode};
 use crate::noise::{ALPHA, mean_and_margin};
 use crate::spool::Sorted;
@@ -19,7 +18,7 @@ pub(super) fn short_blocks(evidence: &Evidence) -> Option<Warning> {
 }
 
 fn growing_queue(evidence: &Evidence) -> Option<Warning> {
-    let (log, metric) = (&evidence.accumulator.blocks, first_wait(evidence));
+    let (log, metric) = (&evidence.accumulator.blocks, evidence.stage.first_wait());
     let growths = log.blocks.iter().filter_map(|block| {
         let waits =
             log.rows_of(block).filter(|row| row.turn == 0).filter_map(|row| row.value(metric.since_due()));

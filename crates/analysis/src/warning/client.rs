@@ -117,7 +117,7 @@ fn late_sends(Evidence { stage, accumulator, slo, .. }: &Evidence) -> Option<Sym
     if stage.load.concurrency.is_some() {
         return None;
     }
-    let tolerance_ms = SEND_DELAY.limit_ms(stage.ttft_ms.or(stage.e2e_ms).map_or(0.0, |wait| wait.p50));
+    let tolerance_ms = SEND_DELAY.limit_ms(stage.stat(stage.first_wait()).map_or(0.0, |wait| wait.p50));
     let late =
         || accumulator.rows.iter().filter_map(|row| row.client_lag_ms()).filter(|&lag| lag > tolerance_ms);
     let (count, sent) = (late().count() as u64, stage.send_lag_ms?.count);

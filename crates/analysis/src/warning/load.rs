@@ -68,11 +68,6 @@ impl Trend {
     }
 }
 
-/// The wait before a reply starts, which is where a queue shows.
-pub(super) fn first_wait(evidence: &Evidence) -> Metric {
-    if evidence.stage.ttft_ms.is_some() { Metric::Ttft } else { Metric::E2e }
-}
-
 pub(super) fn rate_limited(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
     let refusals: Vec<_> = accumulator.tally.errors.iter().filter(|(kind, _)| kind.is_overload()).collect();
     let count = refusals.iter().map(|(_, count)| **count).reduce(|a, b| a + b)?;
@@ -148,7 +143,7 @@ fn timed_out(row: &Row) -> bool {
 }
 
 fn replies_fell_behind(evidence: &Evidence) -> Option<Warning> {
-    let metric = first_wait(evidence);
+    let metric = evidence.stage.first_wait();
     let trend = Trend::of(&evidence.accumulator.rows, 0, metric.since_due())?;
     (trend.slope > MAX_WAIT_SLOPE && trend.to_ms > trend.from_ms * MAX_WAIT_GROWTH).then(|| {
         Warning::new(
@@ -189,7 +184,7 @@ fn drift(evidence: &Evidence) -> Option<Warning> {
     let ramped_up = record.started + record.plan.ramp_up.unwrap_or_default();
     let opening = rows.iter().take_while(|row| row.due < ramped_up).count()
         + evidence.stage.load.concurrency.unwrap_or(0) as usize;
-    [first_wait(evidence), Metric::Tpot].into_iter().find_map(|metric| {
+    [evidence.stage.first_wait(), Metric::Tpot].into_iter().find_map(|metric| {
         let Trend { from_ms, to_ms, .. } = Trend::of(rows, opening, metric)?;
         (from_ms.max(to_ms) > from_ms.min(to_ms) * MAX_DRIFT_FACTOR + DRIFT_SLACK_MS).then(|| {
             let (label, from, to) = (metric.label(), ms(from_ms), ms(to_ms));

@@ -1,5 +1,6 @@
 //! The checks by which a run says whether its own figures can be trusted.
 
+mod audio;
 mod blocks;
 mod client;
 mod evidence;
@@ -21,6 +22,8 @@ const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     client::slow_upload,
     client::buffered_stream,
     client::unstreamed,
+    audio::assumed_sample_rate,
+    audio::wrong_transcripts,
     tokens::tools_not_in_prompt,
     tokens::prompt_truncated,
     sessions::shortened_requests,

@@ -1,6 +1,5 @@
 //! The warning that a closed loop's first requests, which all come at once, set a percentile of the whole stage.
 
-use super::load::first_wait;
 use super::{Evidence, Warning, WarningCode};
 use crate::analyzer::opening::without_burst;
 use crate::spool::Sorted;
@@ -42,7 +41,7 @@ pub(super) fn opening_burst(evidence: &Evidence) -> Option<Warning> {
         (decides || with > without * MAX_TARGET_FACTOR + SLACK_MS).then_some(found)
     });
     of_target.or_else(|| {
-        let metric = first_wait(evidence);
+        let metric = evidence.stage.first_wait();
         let [with, without] = [rows, &later]
             .map(|rows| Sorted::of(rows.scratch(), rows.iter().filter_map(|row| row.value(metric))));
         SHOWN_PERCENTILES.into_iter().find_map(|percent| {

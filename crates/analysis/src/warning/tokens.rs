@@ -1,6 +1,6 @@
 //! Warnings that the server did other work than was planned: less of it, or some from its cache.
 
-use record::TokenSource;
+use record::{Api, TokenSource};
 
 use super::{Evidence, Warning, WarningCode};
 use crate::analyzer::token_checks::{MAX_UNPLANNED_CACHE_SHARE, TokenChecks, Truncation};
@@ -114,15 +114,18 @@ pub(crate) fn unplanned_cache_hits(evidence: String) -> Warning {
 pub(super) fn repeated_prompts(Evidence { stage, accumulator, .. }: &Evidence) -> Option<Warning> {
     let repeated = Some(accumulator.token_checks.repeated).filter(|&count| count > 0)?;
     let may_be_cached = stage.prefix_hit_rate.reported.is_none_or(|share| share > MAX_UNPLANNED_CACHE_SHARE);
-    Some(Warning::new(
-        WarningCode::RepeatedPrompts,
-        format!(
-            "{repeated} of {} prompts had been sent before, so a prefix cache may have lowered their TTFT.",
-            stage.requests.planned
-        ),
-        "Add --cold to make each prompt new, or use a workload with more prompts.",
+    let (what, effect) = match stage.api {
+        Some(Api::Transcription) => ("recording", "a cache may have lowered their latency"),
+        _ => ("prompt", "a prefix cache may have lowered their TTFT"),
+    };
+    Some(
+        Warning::new(
+            WarningCode::RepeatedPrompts,
+            format!("{repeated} of {} {what}s had been sent before, so {effect}.", stage.requests.planned),
+            format!("Add --cold to make each {what} new, or use a workload with more {what}s."),
+        )
+        .note_unless(repeated * AFFECTED_ONE_IN > stage.requests.planned && may_be_cached),
     )
-    .note_unless(repeated * AFFECTED_ONE_IN > stage.requests.planned && may_be_cached))
 }
 
 pub(super) fn estimated_tokens(Evidence { stage, info, .. }: &Evidence) -> Option<Warning> {

@@ -51,6 +51,8 @@ words! {
         OpeningBurst = "opening_burst",
         QuotaPaced = "quota_paced",
         BeyondEvidence = "beyond_evidence",
+        AssumedSampleRate = "assumed_sample_rate",
+        WrongTranscripts = "wrong_transcripts",
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod error;
 mod identify;
+mod kinds;
 mod models;
 mod ollama;
 mod pages;
@@ -22,11 +23,12 @@ use record::{Engine, Target};
 
 pub use self::error::{DiscoveryError, DiscoveryErrorKind};
 use self::identify::{IDENTIFYING_PAGES, identify_engine, is_simulator};
-pub use self::models::{input_limit, is_embedding, thinks};
+pub use self::kinds::{likely_api, stated_api, voices};
+pub use self::models::{input_limit, thinking_switch, thinks};
 pub use self::ollama::refresh_context;
 use self::pages::{FOLLOW_UP_TIMEOUT, IDENTIFY_TIMEOUT, Pages};
 pub use self::result::Discovery;
-pub use self::select::{SelectError, select_models};
+pub use self::select::{SelectError, select_models, unlisted_error};
 pub use self::tokenize::count_tokens;
 use crate::engines::Page;
 
@@ -99,8 +101,11 @@ fn discover_once(server: &ServerClient, management: Option<&Endpoint>) -> Result
     reachability::check_reached(&pages)?;
 
     let profile = identify_engine(&pages);
-    pages.fetch(profile.follow_up_pages, FOLLOW_UP_TIMEOUT);
+    if pages.replies().next().is_some() {
+        pages.fetch(profile.follow_up_pages, FOLLOW_UP_TIMEOUT);
+    }
     let mut models = models::read(&pages, profile);
+    kinds::describe(&pages, &mut models);
     if profile.engine == Engine::Ollama {
         ollama::describe(&pages, &mut models, FOLLOW_UP_TIMEOUT);
     }

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use protocol::ThinkingSwitch;
 use record::Model;
 use serde_json::{Map, Value};
 
 use super::pages::{Pages, parse_limit};
 use super::workers;
-use crate::engines::{Page, Profile};
+use crate::engines::{Page, Profile, deployment_of};
 
 const MAX_MODELS: usize = 10_000;
 /// For a model's id, and for the name of a metadata field.
@@ -22,8 +23,11 @@ const MAX_SHARED_META_BYTES: usize = 1 << 10;
 const MAX_SHARED_META_FIELDS: usize = 64;
 
 /// The fields of an item of `/v1/models` that are saved, in addition to everything in its `meta`.
-const MODEL_LIST_FIELDS: [&str; 15] = [
+const MODEL_LIST_FIELDS: [&str; 18] = [
     "voices",
+    "task",
+    "task_type",
+    "endpoints",
     "max_model_len",
     "context_window",
     "context_length",
@@ -74,16 +78,16 @@ pub fn input_limit(model: &Model) -> Option<u64> {
     first_limit(model, &["max_input_tokens", "max_input_length", "max_req_input_len"])
 }
 
-/// Whether the model makes embeddings and no text, where the server says.
-pub fn is_embedding(model: &Model) -> Option<bool> {
-    let meta_mentions = |name: &str, word: &str| {
-        model.meta.get(name).is_some_and(|value| value.get(word).is_some() || value.as_str() == Some(word))
+/// The adaptive way to switch thinking, for a model that says that it has it.
+pub fn thinking_switch(model: &Model) -> Option<ThinkingSwitch> {
+    let takes =
+        |kind: &str| model.meta.get("capabilities")?["thinking"]["types"][kind]["supported"].as_bool();
+    let off = if takes("disabled") == Some(false) && takes("between_tools") == Some(true) {
+        "between_tools"
+    } else {
+        "disabled"
     };
-    let named = meta_mentions("model_type", "embedding")
-        || meta_mentions("type", "embedding")
-        || meta_mentions("type", "embeddings");
-    let by_capability = || Some(has_capability(model, "embedding")? && !has_capability(model, "completion")?);
-    named.then_some(true).or_else(|| model.meta.get("is_embedding")?.as_bool()).or_else(by_capability)
+    takes("adaptive")?.then_some(ThinkingSwitch::Adaptive { off })
 }
 
 /// Whether the model can think before it answers, where the server says.
@@ -93,7 +97,7 @@ pub fn thinks(model: &Model) -> Option<bool> {
 }
 
 /// Ollama lists capabilities by name; Anthropic maps each to `{"supported": …}`.
-fn has_capability(model: &Model, name: &str) -> Option<bool> {
+pub(super) fn has_capability(model: &Model, name: &str) -> Option<bool> {
     match model.meta.get("capabilities")? {
         Value::Array(names) => Some(names.iter().any(|listed| listed == name)),
         other => other[name]["supported"].as_bool(),
@@ -102,6 +106,9 @@ fn has_capability(model: &Model, name: &str) -> Option<bool> {
 
 /// The server's models, from the first page that lists any, with the limits and metadata from all its pages.
 pub(super) fn read(pages: &Pages, profile: &Profile) -> Vec<Model> {
+    if let Some(deployment) = deployment_of(&pages.server.endpoint) {
+        return vec![Model { id: deployment.to_owned(), ..Model::default() }];
+    }
     let info = pages.json(Page::Info).unwrap_or(&Value::Null);
     // MindIE describes its models in an array; TGI has one, at the top level.
     let info_models = pages.items((Page::Info, "/models"));

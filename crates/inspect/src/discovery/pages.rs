@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use net::{Endpoint, HttpError, HttpRequest, Reply, ServerClient};
 use record::Target;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::engines::{JsonField, Page, Signature};
 
@@ -60,10 +60,13 @@ impl<'a> Pages<'a> {
         let endpoint = self.management.filter(|_| page == Page::Info).unwrap_or(&self.server.endpoint);
         let (url, max_bytes) = match page {
             _ if Page::MODEL_LISTS.contains(&page) => (endpoint.api_url(page.route()), MAX_MODEL_LIST_BYTES),
+            _ if Page::VOICE_LISTS.contains(&page) => (endpoint.api_url(page.route()), MAX_PAGE_BYTES),
             Page::OllamaTags => (endpoint.root_url(page.route()), MAX_MODEL_LIST_BYTES),
             _ => (endpoint.root_url(page.route()), MAX_PAGE_BYTES),
         };
-        let reply = self.server.send(HttpRequest { timeout, max_bytes, ..HttpRequest::get(url) });
+        let request =
+            if page.is_empty_request() { HttpRequest::post(url, &json!({})) } else { HttpRequest::get(url) };
+        let reply = self.server.send(HttpRequest { timeout, max_bytes, ..request });
         FetchedPage { json: reply.as_ref().ok().and_then(json_body), reply }
     }
 
@@ -139,10 +142,6 @@ impl<'a> Pages<'a> {
             !self.listed_models().is_empty() && self.listed_models().iter().all(|model| model[name] == value)
         };
         match signature {
-            Signature::Domain(domain) => {
-                let rest = self.server.endpoint.host().strip_suffix(domain);
-                rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-            }
             Signature::OwnedBy(owner) => every_model_has("owned_by", owner.into()),
             Signature::CreatedAt(seconds) => every_model_has("created", seconds.into()),
             Signature::Header(name, start) => self.replies().any(|reply| starts(reply, name, start)),
@@ -196,8 +195,6 @@ pub(super) fn parse_limit(value: &Value) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

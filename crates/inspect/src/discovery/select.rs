@@ -6,6 +6,7 @@ use globset::GlobBuilder;
 use record::{Engine, Model, Target, printable};
 
 use super::ollama::is_cloud_name;
+use crate::engines::profile;
 
 /// How many models an error message lists.
 const MAX_LISTED_MODELS: usize = 40;
@@ -53,9 +54,20 @@ pub fn select_models(target: &Target, patterns: &[String]) -> Result<Vec<String>
     Err(SelectError::NoMatch { patterns: unmatched, matched, available: available() })
 }
 
+/// The error to give if the server refuses `model`, which it does not list.
+pub fn unlisted_error(target: &Target, model: &str) -> Option<SelectError> {
+    let available: Vec<_> = target.models.iter().map(|listed| listed.id.clone()).collect();
+    let is_unlisted = !available.is_empty() && available.iter().all(|id| id != model);
+    is_unlisted.then(|| SelectError::NoMatch { patterns: vec![model.into()], matched: Vec::new(), available })
+}
+
 /// The ids that `pattern` stands for. It tries an exact id, then an id in any letter case or without `:latest`, then
-/// an alias, then a substring or glob. The first that matches anything decides.
+/// an alias, then an id without its owner, then a substring or glob. The first that matches anything decides.
 fn matching_ids(target: &Target, pattern: &str) -> Vec<String> {
+    if let Some(as_typed) = pattern.strip_prefix('=').filter(|name| !name.is_empty()) {
+        return vec![as_typed.to_owned()];
+    }
+    let is_glob = pattern.contains(['*', '?', '[']);
     let lower = pattern.to_lowercase();
     let glob = GlobBuilder::new(&lower).build().ok().map(|glob| glob.compile_matcher());
     let is_same_name = |name: &str| {
@@ -66,19 +78,28 @@ fn matching_ids(target: &Target, pattern: &str) -> Vec<String> {
         let aliases = model.meta.get("aliases").and_then(|aliases| aliases.as_array());
         aliases.is_some_and(|aliases| aliases.iter().any(|alias| alias == pattern))
     };
-    let matchers: [&dyn Fn(&Model) -> bool; 4] =
-        [&|model| model.id == pattern, &|model| is_same_name(&model.id), &has_alias, &|model| {
-            let id = model.id.to_lowercase();
-            id.contains(&lower) || glob.as_ref().is_some_and(|glob| glob.is_match(&id))
-        }];
+    let is_same_after_owner =
+        |model: &Model| model.id.rsplit_once('/').is_some_and(|(_, name)| is_same_name(name));
+    let is_part = |model: &Model| {
+        let id = model.id.to_lowercase();
+        // Azure lists no deployments, so a name that is a part of a listed one still means a deployment.
+        (id.contains(&lower) && target.engine != Engine::Azure)
+            || glob.as_ref().is_some_and(|glob| glob.is_match(&id))
+    };
+    let matchers: [&dyn Fn(&Model) -> bool; 5] = [
+        &|model| model.id == pattern,
+        &|model| is_same_name(&model.id),
+        &has_alias,
+        &is_same_after_owner,
+        &is_part,
+    ];
     let ids = |matcher: &dyn Fn(&Model) -> bool| -> Vec<_> {
         target.models.iter().filter(|model| matcher(model)).map(|model| model.id.clone()).collect()
     };
-    let unlisted_cloud = target.engine == Engine::Ollama
-        && is_cloud_name(pattern)
-        && !pattern.starts_with(':')
-        && !pattern.contains(['*', '?', '[']);
-    let as_given = (target.models.is_empty() || unlisted_cloud).then(|| vec![pattern.to_owned()]);
+    let is_cloud = target.engine == Engine::Ollama && is_cloud_name(pattern) && !pattern.starts_with(':');
+    let may_be_unlisted = is_cloud || (profile(target.engine).has_unlisted_models && !target.simulated);
+    let as_given =
+        (target.models.is_empty() || (may_be_unlisted && !is_glob)).then(|| vec![pattern.to_owned()]);
     matchers.into_iter().map(ids).find(|ids| !ids.is_empty()).or(as_given).unwrap_or_default()
 }
 
@@ -146,6 +167,23 @@ mod tests {
         let ollama = server(Engine::Ollama, &["smol:latest"]);
         assert_eq!(select(&ollama, &["gpt-oss:120b-cloud"]).unwrap(), ["gpt-oss:120b-cloud"]);
         assert!(select(&ollama, &["*:cloud"]).is_err());
+    }
+
+    #[test]
+    fn an_exact_name_wins_over_the_ids_that_contain_it() {
+        let gemini = server(Engine::Gemini, &["models/flash-image", "models/flash", "models/flash-tts"]);
+        assert_eq!(select(&gemini, &["flash"]).unwrap(), ["models/flash"]);
+        assert_eq!(
+            select(&gemini, &["flash-", "=flash-t"]).unwrap(),
+            ["models/flash-image", "models/flash-tts", "flash-t"]
+        );
+    }
+
+    #[test]
+    fn a_provider_may_serve_a_name_that_it_does_not_list() {
+        let azure = server(Engine::Azure, &["gpt-4o-mini", "gpt-4o-2024"]);
+        assert_eq!(select(&azure, &["gpt-4o", "prod"]).unwrap(), ["gpt-4o", "prod"]);
+        assert!(select(&azure, &["prod*"]).is_err());
     }
 
     #[test]

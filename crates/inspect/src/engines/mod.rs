@@ -1,5 +1,6 @@
 //! What is known of each engine: how to recognise it, where it states its limits, and what it accepts.
 
+mod hosted;
 mod page;
 mod profile;
 mod signature;
@@ -7,6 +8,7 @@ mod table;
 
 use record::Engine;
 
+pub use self::hosted::{complete_url, deployment_of, provider_of};
 pub(crate) use self::page::{JsonField, Page};
 pub use self::profile::{Profile, Support, Tokenize};
 pub(crate) use self::signature::Signature;

@@ -3,7 +3,7 @@
 /// A value on a page: the page, and a JSON pointer into it.
 pub(crate) type JsonField = (Page, &'static str);
 
-/// Every route that discovery may GET. None of them may change the server or make it generate. That rules out
+/// Every route that discovery may ask for. None of them may change the server or make it generate. That rules out
 /// `/perf_metrics`, which TensorRT-LLM empties when it is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Page {
@@ -37,6 +37,12 @@ pub(crate) enum Page {
     OllamaTags,
     /// Ollama's models that are in memory.
     OllamaLoaded,
+    /// The voices of vLLM-Omni and Kokoro-FastAPI, and those of vox-box.
+    AudioVoices,
+    Voices,
+    /// llama.cpp's answers to empty requests, which show whether it was started to serve these routes.
+    EmptyRerank,
+    EmptyEmbeddings,
 }
 
 impl Page {
@@ -58,8 +64,19 @@ impl Page {
             Self::OllamaVersion => "/api/version",
             Self::OllamaTags => "/api/tags",
             Self::OllamaLoaded => "/api/ps",
+            Self::AudioVoices => "/audio/voices",
+            Self::Voices => "/voices",
+            Self::EmptyRerank => "/rerank",
+            Self::EmptyEmbeddings => "/embeddings",
         }
     }
+
+    /// Whether it is asked for by posting an empty object.
+    pub(crate) fn is_empty_request(self) -> bool {
+        matches!(self, Self::EmptyRerank | Self::EmptyEmbeddings)
+    }
+
+    pub(crate) const VOICE_LISTS: [Self; 2] = [Self::AudioVoices, Self::Voices];
 
     /// The forms of the OpenAI-style model list, which lie under the API's base path. The most detailed comes first.
     pub(crate) const MODEL_LISTS: [Self; 3] = [Self::ModelsWithMeta, Self::ModelsUnpaged, Self::Models];

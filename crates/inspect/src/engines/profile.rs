@@ -1,5 +1,6 @@
 //! The facts that are recorded about each engine.
 
+use protocol::ThinkingSwitch;
 use record::{Api, Engine};
 
 use super::page::{JsonField, Page};
@@ -36,8 +37,9 @@ pub struct Profile {
     pub dynamo_timing: bool,
     /// Whether the completions API takes token ids as its prompt.
     pub token_id_prompts: Support,
-    /// Thinking is switched on and off through the chat template's arguments.
-    pub thinks_by_template: bool,
+    pub thinking_switch: ThinkingSwitch,
+    /// A voice that it has, for a server that lists none.
+    pub default_voice: Option<&'static str>,
     /// Headers to add to every inference request, with names in lower case.
     pub request_headers: &'static [(&'static str, &'static str)],
     pub tokenize: Option<Tokenize>,
@@ -45,7 +47,15 @@ pub struct Profile {
     pub caveats: &'static [&'static str],
     /// It is a hosted API that charges for every token.
     pub hosted: bool,
+    /// The variables in which a provider's own clients look for a key.
+    pub key_variables: &'static [&'static str],
+    /// The header in which the provider takes a key, if not as a bearer token.
+    pub key_header: Option<&'static str>,
+    /// It may serve a model that it does not list, such as a deployment or an alias.
+    pub has_unlisted_models: bool,
 
+    /// A provider's domains, each with the path of its OpenAI-style routes. A `*` stands for one label.
+    pub(crate) sites: &'static [(&'static str, &'static str)],
     /// Where it publishes metrics and per-request timings.
     pub(crate) metrics_routes: &'static [&'static str],
     /// A server is this engine if all the signatures in any one of these sets match.

@@ -5,8 +5,6 @@ use super::page::Page;
 /// One observable fact about a server that points to an engine.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Signature {
-    /// The server's host is this domain, or lies under it.
-    Domain(&'static str),
     /// Every listed model has this `owned_by`.
     OwnedBy(&'static str),
     /// Every listed model has this `created` time.

@@ -1,14 +1,19 @@
 //! The table of engines. A server is identified as the first row whose signatures match, so the order matters.
 
+use protocol::ThinkingSwitch;
 use record::{Api, Engine};
 
-use super::page::Page::*;
+use super::page::Page::{self, *};
 use super::profile::Support::{No, Unknown, Yes};
 use super::profile::{Profile, Tokenize};
-use super::signature::Signature::{CreatedAt, Domain, FieldEquals, HasField, Header, NotHtml, OwnedBy};
+use super::signature::Signature::{CreatedAt, FieldEquals, HasField, Header, NotHtml, OwnedBy};
 
-/// A server that speaks OpenAI's API and says nothing else of itself. The other rows state how they differ.
-pub(super) const UNKNOWN: Profile = Profile {
+/// A server that speaks OpenAI's API and says nothing else of itself.
+pub(super) const UNKNOWN: Profile =
+    Profile { has_unlisted_models: true, follow_up_pages: &Page::VOICE_LISTS, ..GENERIC };
+
+/// The base of every row. Each states how it differs from this.
+const GENERIC: Profile = Profile {
     engine: Engine::Unknown,
     api: Api::Chat,
     chat_cap_field: "max_tokens",
@@ -16,11 +21,16 @@ pub(super) const UNKNOWN: Profile = Profile {
     continuous_usage_stats: Unknown,
     dynamo_timing: false,
     token_id_prompts: Unknown,
-    thinks_by_template: true,
+    thinking_switch: ThinkingSwitch::Template,
+    default_voice: None,
     request_headers: &[],
     tokenize: None,
     caveats: &[],
     hosted: false,
+    key_variables: &[],
+    key_header: None,
+    has_unlisted_models: false,
+    sites: &[],
     metrics_routes: &["/metrics"],
     signatures: &[],
     follow_up_pages: &[],
@@ -38,11 +48,28 @@ pub(super) const UNKNOWN: Profile = Profile {
 
 /// The base of an engine that accepts `ignore_eos`, `continuous_usage_stats` and prompts of token ids.
 const ALL_EXTENSIONS: Profile =
-    Profile { ignore_eos: Yes, continuous_usage_stats: Yes, token_id_prompts: Yes, ..UNKNOWN };
+    Profile { ignore_eos: Yes, continuous_usage_stats: Yes, token_id_prompts: Yes, ..GENERIC };
 
 /// The base of an engine that accepts none of those.
 const NO_EXTENSIONS: Profile =
-    Profile { ignore_eos: No, continuous_usage_stats: No, token_id_prompts: No, ..UNKNOWN };
+    Profile { ignore_eos: No, continuous_usage_stats: No, token_id_prompts: No, ..GENERIC };
+
+/// The base of a provider's API.
+const HOSTED: Profile = Profile {
+    hosted: true,
+    has_unlisted_models: true,
+    metrics_routes: &[],
+    thinking_switch: ThinkingSwitch::Usual,
+    ..NO_EXTENSIONS
+};
+
+/// The base of a provider of OpenAI's own models.
+const OPENAI_MODELS: Profile = Profile {
+    chat_cap_field: "max_completion_tokens",
+    token_id_prompts: Yes,
+    default_voice: Some("alloy"),
+    ..HOSTED
+};
 
 const VLLM_TOKENIZE: Tokenize = Tokenize {
     route: "/tokenize",
@@ -82,30 +109,82 @@ const SGLANG_ARGUMENTS: &[&str] = &[
 pub(crate) static PROFILES: &[Profile] = &[
     Profile {
         engine: Engine::Openai,
-        hosted: true,
-        metrics_routes: &[],
+        sites: &[("openai.com", "/v1")],
+        key_variables: &["OPENAI_API_KEY"],
+        signatures: &[&[Header("openai-version", "")]],
+        ..OPENAI_MODELS
+    },
+    Profile {
+        engine: Engine::Azure,
+        sites: &[
+            ("openai.azure.com", "/openai/v1"),
+            ("cognitiveservices.azure.com", "/openai/v1"),
+            ("services.ai.azure.com", "/openai/v1"),
+        ],
+        key_variables: &["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"],
+        key_header: Some("api-key"),
+        caveats: &[
+            "Azure lists the models that could be deployed. --model takes the name of your deployment.",
+            "Azure's default content filter releases text in blocks, so a stream may look buffered.",
+        ],
+        ..OPENAI_MODELS
+    },
+    Profile {
+        engine: Engine::Bedrock,
+        sites: &[("bedrock-runtime.*.amazonaws.com", "/openai/v1"), ("bedrock-mantle.*.api.aws", "/v1")],
+        key_variables: &["AWS_BEARER_TOKEN_BEDROCK"],
         chat_cap_field: "max_completion_tokens",
-        token_id_prompts: Yes,
-        thinks_by_template: false,
-        signatures: &[&[Domain("api.openai.com")], &[Header("openai-version", "")]],
-        ..NO_EXTENSIONS
+        ..HOSTED
+    },
+    Profile {
+        engine: Engine::Cohere,
+        sites: &[("api.cohere.com", "/v1"), ("api.cohere.ai", "/v1")],
+        key_variables: &["CO_API_KEY", "COHERE_API_KEY"],
+        ..HOSTED
+    },
+    Profile {
+        engine: Engine::Deepseek,
+        sites: &[("api.deepseek.com", "/v1")],
+        key_variables: &["DEEPSEEK_API_KEY"],
+        thinking_switch: ThinkingSwitch::ThinkingObject,
+        ..HOSTED
+    },
+    Profile {
+        engine: Engine::Gemini,
+        sites: &[("generativelanguage.googleapis.com", "/v1beta/openai")],
+        key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        ..HOSTED
+    },
+    Profile {
+        engine: Engine::Openrouter,
+        sites: &[("openrouter.ai", "/api/v1")],
+        key_variables: &["OPENROUTER_API_KEY"],
+        thinking_switch: ThinkingSwitch::ReasoningObject,
+        caveats: &[
+            "OpenRouter may send each request to another provider. Its `provider` field in --extra-body picks one.",
+        ],
+        ..HOSTED
+    },
+    Profile {
+        engine: Engine::Xai,
+        sites: &[("api.x.ai", "/v1")],
+        key_variables: &["XAI_API_KEY"],
+        thinking_switch: ThinkingSwitch::LowOrHighEffort,
+        ..HOSTED
     },
     Profile {
         engine: Engine::Anthropic,
-        hosted: true,
-        metrics_routes: &[],
+        sites: &[("anthropic.com", "/v1")],
+        key_variables: &["ANTHROPIC_API_KEY"],
+        key_header: Some("x-api-key"),
         api: Api::Messages,
-        thinks_by_template: false,
-        signatures: &[
-            &[Domain("api.anthropic.com")],
-            &[
-                FieldEquals(Models, "/data/0/type", "model"),
-                HasField(Models, "/data/0/display_name"),
-                HasField(Models, "/has_more"),
-            ],
-        ],
+        signatures: &[&[
+            FieldEquals(Models, "/data/0/type", "model"),
+            HasField(Models, "/data/0/display_name"),
+            HasField(Models, "/has_more"),
+        ]],
         follow_up_pages: &[ModelsUnpaged],
-        ..NO_EXTENSIONS
+        ..HOSTED
     },
     // What it honours depends on the engine behind each model.
     Profile {
@@ -117,7 +196,7 @@ pub(crate) static PROFILES: &[Profile] = &[
         follow_up_pages: &[ModelsWithMeta],
         starts_empty: true,
         version: &[(Version, "/version")],
-        ..UNKNOWN
+        ..GENERIC
     },
     // The routers pass most routes on to a worker, so they come before the engines.
     Profile {
@@ -135,11 +214,12 @@ pub(crate) static PROFILES: &[Profile] = &[
             &[HasField(Workers, "/stats/regular_count")],
             &[OwnedBy("local"), Header("x-request-id", "req-")],
         ],
-        ..UNKNOWN
+        ..GENERIC
     },
     // LiteLLM lists every model as owned by `openai`, with one fixed creation time.
     Profile {
         engine: Engine::Litellm,
+        has_unlisted_models: true,
         signatures: &[
             &[
                 OwnedBy("openai"),
@@ -149,7 +229,7 @@ pub(crate) static PROFILES: &[Profile] = &[
             &[OwnedBy("openai"), CreatedAt(LITELLM_CREATED), Header("server", "uvicorn")],
             &[Header("x-litellm-version", "")],
         ],
-        ..UNKNOWN
+        ..GENERIC
     },
     Profile {
         engine: Engine::Lmdeploy,
@@ -172,6 +252,7 @@ pub(crate) static PROFILES: &[Profile] = &[
             &[OwnedBy("vllm-frontend-rs")],
             &[HasField(Version, "/rust_frontend_version")],
         ],
+        follow_up_pages: &[AudioVoices],
         version: &[(Version, "/version")],
         ..ALL_EXTENSIONS
     },
@@ -226,6 +307,7 @@ pub(crate) static PROFILES: &[Profile] = &[
             &[Header("server", "llama.cpp")],
             &[HasField(Props, "/default_generation_settings")],
         ],
+        follow_up_pages: &[EmptyRerank, EmptyEmbeddings],
         loading_pages: &[Props],
         version: &[(Props, "/build_info")],
         context_tokens: &[(Props, "/default_generation_settings/n_ctx")],
@@ -241,6 +323,16 @@ pub(crate) static PROFILES: &[Profile] = &[
             &[HasField(Info, "/model_id"), HasField(Info, "/max_best_of")],
         ],
         version: &[(Info, "/version")],
+        ..NO_EXTENSIONS
+    },
+    Profile {
+        engine: Engine::Tei,
+        api: Api::Embeddings,
+        token_id_prompts: Yes,
+        signatures: &[&[HasField(Info, "/model_type"), HasField(Info, "/max_client_batch_size")]],
+        version: &[(Info, "/version")],
+        context_tokens: &[(Info, "/max_input_length")],
+        meta: &[(Info, &["max_client_batch_size"])],
         ..NO_EXTENSIONS
     },
     Profile {
@@ -279,12 +371,14 @@ pub(crate) static PROFILES: &[Profile] = &[
         engine: Engine::Ollama,
         metrics_routes: &[],
         api: Api::OllamaChat,
-        thinks_by_template: false,
+        thinking_switch: ThinkingSwitch::Usual,
+        sites: &[("ollama.com", "/v1")],
+        key_variables: &["OLLAMA_API_KEY"],
         caveats: &[
             "Ollama states a model's served context only once it is loaded, and cuts a longer prompt silently.",
             "Ollama works on one request at a time unless OLLAMA_NUM_PARALLEL says more; the rest queue.",
         ],
-        signatures: &[&[Domain("ollama.com")], &[HasField(OllamaVersion, "/version"), NotHtml(OllamaTags)]],
+        signatures: &[&[HasField(OllamaVersion, "/version"), NotHtml(OllamaTags)]],
         follow_up_pages: &[OllamaVersion, OllamaTags, OllamaLoaded],
         version: &[(OllamaVersion, "/version")],
         ..NO_EXTENSIONS

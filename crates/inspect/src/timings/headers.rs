@@ -15,11 +15,11 @@ fn number(text: &str) -> Option<f64> {
     text.trim().trim_matches('"').parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-/// TGI sends whole milliseconds, and only for a reply that is not streamed.
+/// TGI and TEI send whole milliseconds, and only for a reply that is not streamed.
 pub(super) fn tgi(headers: &Value) -> Option<ServerTiming> {
     let ms = |name| number(header(headers, name)?);
     timing_from_phases([
-        (Phase::Preprocessing, ms("x-validation-time")),
+        (Phase::Preprocessing, ms("x-validation-time").or(ms("x-tokenization-time"))),
         (Phase::Queue, ms("x-queue-time")),
         (Phase::Inference, Some(ms("x-inference-time")?)),
     ])

@@ -4,7 +4,7 @@ use net::KnownRoute;
 use record::{Api, Engine};
 use serde_json::{Value, json};
 use stub::Reply;
-use tokometer_inspect::discovery::{count_tokens, discover, input_limit, is_embedding, thinks};
+use tokometer_inspect::discovery::{count_tokens, discover, input_limit, stated_api, thinks};
 use tokometer_inspect::engines::profile;
 
 use crate::support::{Stub, key_facts, remote};
@@ -59,10 +59,7 @@ fn sglang_old_and_new_without_its_launch_secrets() {
         let target = stub.discover();
         assert_eq!(key_facts(&target), json!(["sglang", "0.5.9", [["m", 8192, 96]]]));
         let model = &target.models[0];
-        assert_eq!(
-            (input_limit(model), is_embedding(model), thinks(model)),
-            (Some(8186), Some(false), Some(true))
-        );
+        assert_eq!((input_limit(model), stated_api(model), thinks(model)), (Some(8186), None, Some(true)));
         assert_eq!(model.meta["tp_size"], 2);
         assert!(!json!(target).to_string().contains("secret"));
     }
@@ -255,7 +252,7 @@ fn an_unknown_engine_keeps_meta_and_voices() {
     assert_eq!(key_facts(&target), json!(["unknown", null, [["a", null, null], ["b", 8192, null]]]));
     let metas = json!([target.models[0].meta, target.models[1].meta]);
     assert_eq!(metas, json!([{"voices": ["x", "y"]}, {"max_model_len": 8192, "n_params": 7}]));
-    assert_eq!((is_embedding(&target.models[0]), thinks(&target.models[0])), (None, None));
+    assert_eq!((stated_api(&target.models[0]), thinks(&target.models[0])), (None, None));
     assert_eq!(count_tokens(&stub.remote, target.engine, "a", "text"), None);
 }
 
@@ -264,7 +261,16 @@ fn an_embedding_server_with_an_info_page_is_not_tgi() {
     let info =
         json!({"model_id": "e5", "model_type": {"embedding": {}}, "max_input_length": 512, "version": "1"});
     let target = Stub::routes([("GET /info", Reply::ok(info))]).discover();
-    assert_eq!((target.engine, is_embedding(&target.models[0])), (Engine::Unknown, Some(true)));
+    assert_eq!((target.engine, stated_api(&target.models[0])), (Engine::Unknown, Some(Api::Embeddings)));
+}
+
+#[test]
+fn tei_states_its_kind_of_model_and_its_context() {
+    let info = json!({"model_id": "bge", "model_type": {"reranker": {}}, "max_input_length": 512,
+                      "max_client_batch_size": 32, "max_concurrent_requests": 64, "version": "1.9"});
+    let target = Stub::routes([("GET /info", Reply::ok(info))]).discover();
+    assert_eq!(key_facts(&target), json!(["tei", "1.9", [["bge", 512, 64]]]));
+    assert_eq!(stated_api(&target.models[0]), Some(Api::Rerank));
 }
 
 #[test]

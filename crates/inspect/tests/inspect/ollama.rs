@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use record::Engine;
 use serde_json::{Value, json};
 use stub::Reply;
-use tokometer_inspect::discovery::{is_embedding, refresh_context, thinks};
+use tokometer_inspect::discovery::{refresh_context, stated_api, thinks};
 
 use crate::support::{Stub, key_facts};
 
@@ -67,9 +67,17 @@ fn a_modelfile_or_the_cloud_sets_the_context_and_capabilities_name_the_kind() {
     });
     let models = stub.discover().models;
     let facts: Vec<_> =
-        models.iter().map(|model| (model.context_tokens, thinks(model), is_embedding(model))).collect();
+        models.iter().map(|model| (model.context_tokens, thinks(model), stated_api(model))).collect();
     let (yes, no) = (Some(true), Some(false));
-    assert_eq!(facts, [(Some(2048), no, no), (Some(8192), no, no), (Some(8192), yes, no), (None, no, yes)]);
+    assert_eq!(
+        facts,
+        [
+            (Some(2048), no, None),
+            (Some(8192), no, None),
+            (Some(8192), yes, None),
+            (None, no, Some(record::Api::Embeddings))
+        ]
+    );
 }
 
 #[test]

@@ -32,10 +32,12 @@ impl Stub {
     /// Discovers the server, and checks that no request could change its state or make it generate.
     pub fn discover(&self) -> Target {
         let target = discover(&self.remote, None).unwrap();
-        for line in self.requests().iter().map(Request::line) {
+        for request in self.requests() {
+            let line = request.line();
             let harmful = ["perf_metrics", "flush", "reset", "stop", "generate", "completions"];
             assert!(!harmful.iter().any(|word| line.contains(word)), "{line}");
-            assert!(line.starts_with("GET ") || line.ends_with("/api/show"), "{line}");
+            let asks_for_kind = target.engine == Engine::LlamaCpp && request.body == json!({});
+            assert!(line.starts_with("GET ") || line.ends_with("/api/show") || asks_for_kind, "{line}");
             let is_for_dynamo = line.ends_with("/metrics") || line.contains("health");
             assert!(!is_for_dynamo || target.engine == Engine::Dynamo, "{line}");
         }

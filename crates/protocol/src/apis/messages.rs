@@ -13,7 +13,7 @@ use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
 use crate::json::{OptionalCount, Text, parse};
-use crate::options::{Field, Generation, RequestOptions, Think};
+use crate::options::{Field, Generation, RequestOptions, Think, ThinkingSwitch};
 use crate::prompt::EncodedPart;
 use crate::reply::{Channel, ReplyBuilder, Usage};
 use crate::tool_calls::{ArgumentForm, CallPiece};
@@ -23,7 +23,7 @@ use crate::translation::{Translation, empty_schema, named_choice, schema_format,
 const DEFAULT_CAP: u32 = 4096;
 /// The smallest budget that the API accepts, in tokens.
 const MIN_THINKING_BUDGET: u32 = 1024;
-/// The API takes a budget and no effort level, so these stand for the levels above `low`.
+/// Older models take a budget and no effort level, so these stand for the levels above `low`.
 const MEDIUM_THINKING_BUDGET: u32 = 4096;
 const HIGH_THINKING_BUDGET: u32 = 16_384;
 const MAX_THINKING_BUDGET: u32 = 32_768;
@@ -37,7 +37,7 @@ pub(super) const MESSAGES: Descriptor = Descriptor {
     min_thinking_budget: Some(MIN_THINKING_BUDGET),
     messages_field: Some("messages"),
     system_field: Some("system"),
-    thinking_fields: &["thinking"],
+    thinking_fields: &["thinking", "output_config.effort"],
     fields_to_chat,
     fields_from_chat,
     no_tool_calls: Some(|| json!({"type": "none"})),
@@ -169,11 +169,19 @@ fn settings(options: &RequestOptions, generation: Generation) -> Value {
     let mut body = json!({"stream": options.stream, "max_tokens": cap});
     set(&mut body, "temperature", generation.temperature);
     set(&mut body, "ignore_eos", generation.ignore_eos);
-    set(&mut body, "thinking", options.think.map(|think| thinking(think, cap)));
+    match (options.think, options.thinking_switch) {
+        (Some(Think::Off), ThinkingSwitch::Adaptive { off }) => body["thinking"] = json!({"type": off}),
+        (Some(think), ThinkingSwitch::Adaptive { .. }) => {
+            let effort = if think.effort() == "minimal" { "low" } else { think.effort() };
+            body["thinking"] = json!({"type": "adaptive"});
+            body["output_config"] = json!({"effort": effort});
+        }
+        (think, _) => set(&mut body, "thinking", think.map(|think| thinking(think, cap))),
+    }
     body
 }
 
-/// The `thinking` field. The API requires a budget that is below the output cap.
+/// The `thinking` field with a budget, which must be below the output cap.
 fn thinking(think: Think, cap: u32) -> Value {
     let budget: u32 = match think.effort() {
         "none" => return json!({"type": "disabled"}),

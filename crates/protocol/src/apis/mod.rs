@@ -7,11 +7,15 @@ mod openai;
 mod payloads;
 mod rerank;
 mod responses;
+mod sglang;
+mod speech;
+mod transcription;
 
 use record::Api;
 
 pub(crate) use self::openai::constrains_reply;
 pub use self::responses::min_cap_after_refusal;
+pub use self::speech::asks_for_raw_audio;
 use crate::descriptor::Descriptor;
 
 /// The description of `api`.
@@ -25,6 +29,9 @@ pub fn descriptor(api: Api) -> &'static Descriptor {
         Api::Rerank => &rerank::RERANK,
         Api::OllamaChat => &ollama::CHAT,
         Api::OllamaGenerate => &ollama::GENERATE,
+        Api::Transcription => &transcription::TRANSCRIPTION,
+        Api::Speech => &speech::SPEECH,
+        Api::SglangGenerate => &sglang::GENERATE,
     }
 }
 

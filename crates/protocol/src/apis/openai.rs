@@ -13,7 +13,7 @@ use crate::descriptor::{Descriptor, Feature, Route};
 use crate::failure::stream_error;
 use crate::framing::Framing;
 use crate::json::{FirstItem, OptionalCount, Text, parse, text_or_json};
-use crate::options::{Field, Generation, RequestOptions, Think};
+use crate::options::{Field, Generation, RequestOptions, Think, ThinkingSwitch};
 use crate::prompt::EncodedPart;
 use crate::reply::{Channel, ReplyBuilder, Usage};
 use crate::tool_calls::{ArgumentForm, CallPiece};
@@ -132,12 +132,20 @@ pub(crate) fn constrains_reply(fields: &Map<String, Value>) -> bool {
 
 fn chat_settings(options: &RequestOptions, generation: Generation) -> Value {
     let mut body = settings(options, generation, options.cap_field.unwrap_or(DEFAULT_CAP_FIELD));
-    match options.think {
-        Some(think @ (Think::On | Think::Off)) if options.thinks_by_template => {
-            body["chat_template_kwargs"] =
-                json!({"enable_thinking": think == Think::On, "thinking": think == Think::On});
+    let Some(think) = options.think else { return body };
+    let (is_on, is_level) = (think != Think::Off, matches!(think, Think::Level(_)));
+    match options.thinking_switch {
+        ThinkingSwitch::Template if !is_level => {
+            body["chat_template_kwargs"] = json!({"enable_thinking": is_on, "thinking": is_on});
         }
-        think => set(&mut body, "reasoning_effort", think.map(Think::effort)),
+        ThinkingSwitch::ReasoningObject if think == Think::On => body["reasoning"] = json!({"enabled": true}),
+        ThinkingSwitch::ReasoningObject => body["reasoning"] = json!({"effort": think.effort()}),
+        ThinkingSwitch::ThinkingObject => {
+            body["thinking"] = json!({"type": if is_on { "enabled" } else { "disabled" }});
+            set(&mut body, "reasoning_effort", is_level.then(|| think.effort()));
+        }
+        ThinkingSwitch::LowOrHighEffort if think == Think::On => body["reasoning_effort"] = "high".into(),
+        _ => body["reasoning_effort"] = think.effort().into(),
     }
     body
 }
@@ -268,7 +276,7 @@ impl From<WireUsage> for Usage {
     }
 }
 
-fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
+pub(super) fn read(data: &[u8], reply: &mut ReplyBuilder) -> Result<(), Failure> {
     let event: Event<'_> = parse(data)?;
     if event.error.is_some() || &*event.object == "error" {
         return Err(stream_error(data));

@@ -13,7 +13,7 @@ pub(super) fn write_text(field: &'static str, message: &Message, out: &mut Encod
 /// Writes token ids or several texts as the list in one field.
 pub(super) fn write_list(field: &'static str, payload: &Payload, out: &mut EncodedPart) {
     match payload {
-        Payload::Messages(_) => {}
+        Payload::Messages(_) | Payload::Audio(_) => {}
         Payload::TokenIds(ids) => ids.iter().for_each(|id| out.push_item(field, id)),
         Payload::Batch(texts) | Payload::Rerank { documents: texts, .. } => {
             texts.iter().for_each(|text| out.push_item(field, text));

@@ -226,7 +226,9 @@ fn fields_of_any_shape_give_a_valid_body() {
         json!({"format": 1, "type": [], "name": 2}),
     ];
     let odd_tools = json!([{"name": "f", "type": "name"}, {"function": {"name": "f", "parameters": 1}}, []]);
-    for (from, to) in Api::ALL.iter().flat_map(|&from| Api::ALL.iter().map(move |&to| (from, to))) {
+    let naming_a_model =
+        || Api::ALL.iter().filter(|api| !matches!(api, Api::Transcription | Api::SglangGenerate));
+    for (from, to) in Api::ALL.iter().flat_map(|&from| naming_a_model().map(move |&to| (from, to))) {
         let mut encoder = with_fields(to, &Field::ALL);
         encoder.options.forbid_tool_calls = true;
         for shape in &shapes {

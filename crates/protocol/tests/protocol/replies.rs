@@ -238,8 +238,7 @@ fn a_running_count_sizes_chunks_and_a_final_total_does_not() {
 
 #[test]
 fn chunks_of_one_read_share_its_time_and_say_so() {
-    let expected =
-        Expectations { api: Api::Chat, stream: true, finish_reason: false, keep_text: false, results: None };
+    let expected = Expectations { finish_reason: false, ..stream_of(Api::Chat) };
     let mut decoder = Decoder::new(expected, Some(3));
     for (at, texts) in [(5, &["a", "b"][..]), (9, &["c"])] {
         decoder

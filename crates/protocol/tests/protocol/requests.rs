@@ -93,7 +93,7 @@ fn a_history_that_was_encoded_step_by_step_gives_the_same_body() {
         Message::new(Role::User, "d"),
     ];
     let steps = messages.clone().map(|message| Payload::Messages(vec![message]));
-    for &api in Api::ALL {
+    for &api in Api::ALL.iter().filter(|&&api| api != Api::Transcription) {
         let encoder = Encoder::new(api);
         assert_eq!(
             body_of_steps(&encoder, &steps),
@@ -153,5 +153,26 @@ fn tool_calls_and_results_have_each_apis_shape() {
         (Api::Completions, "prompt", json!(format!("ls\n\n{text}\n\netc"))),
     ] {
         assert_eq!(body(&Encoder::new(api), &payload)[field], wanted, "{api}");
+    }
+}
+
+#[test]
+fn each_provider_is_told_to_think_in_its_own_words() {
+    use tokometer_protocol::ThinkingSwitch::*;
+    for (switch, think, wanted) in [
+        (Usual, "on", json!({"reasoning_effort": "medium"})),
+        (LowOrHighEffort, "on", json!({"reasoning_effort": "high"})),
+        (LowOrHighEffort, "off", json!({"reasoning_effort": "none"})),
+        (ReasoningObject, "on", json!({"reasoning": {"enabled": true}})),
+        (ReasoningObject, "off", json!({"reasoning": {"effort": "none"}})),
+        (ThinkingObject, "off", json!({"thinking": {"type": "disabled"}})),
+        (ThinkingObject, "max", json!({"thinking": {"type": "enabled"}, "reasoning_effort": "max"})),
+    ] {
+        let mut encoder = Encoder::new(Api::Chat);
+        (encoder.options.think, encoder.options.thinking_switch) = (think.parse().ok(), switch);
+        let body = crate::support::body_of(&encoder, &Payload::text("Hi"), None);
+        let mut body: serde_json::Map<_, _> = serde_json::from_slice(&body).unwrap();
+        body.retain(|name, _| !["model", "messages", "stream"].contains(&&**name));
+        assert_eq!(Value::Object(body), wanted, "{switch:?} {think}");
     }
 }

@@ -3,27 +3,22 @@
 use record::{Api, ErrorKind};
 use serde_json::{Value, json};
 use session::Payload;
-use tokometer_protocol::{Decoder, EncodedPrompt, Encoder, Ending, Expectations, ReadTime, Request};
+use tokometer_protocol::{Decoder, EncodedPrompt, Encoder, Ending, Expectations, ReadTime};
+
+use crate::support::{body_of, stream_of};
 
 /// The body that is sent, and the input tokens of `reply` or the kind of its failure.
 fn exchange(encoder: &Encoder, payload: &Payload, reply: Value) -> (Value, Result<Option<u32>, ErrorKind>) {
     let mut prompt = EncodedPrompt::default();
     encoder.append(&mut prompt, payload);
-    let body = encoder.body(Request {
-        model: "m",
-        prompt: &prompt,
-        fields: &encoder.encode_fields(None),
-        max_tokens: None,
-        is_in_session: false,
-    });
+    let body = body_of(encoder, payload, None);
     let results = encoder.expected_results(payload, &prompt);
-    let expected =
-        Expectations { api: encoder.api, stream: false, finish_reason: false, keep_text: false, results };
+    let expected = Expectations { stream: false, results, ..stream_of(encoder.api) };
     let mut decoder = Decoder::new(expected, None);
     decoder.feed(reply.to_string().as_bytes(), ReadTime::default()).expect("a small reply");
     let (reply, outcome) = decoder.finish(Ending::Whole);
     (
-        serde_json::from_slice(&body.to_vec()).expect("JSON"),
+        serde_json::from_slice(&body).expect("JSON"),
         outcome.map(|()| reply.usage.input).map_err(|failure| failure.kind),
     )
 }
@@ -34,12 +29,16 @@ fn two_documents() -> Payload {
 
 #[test]
 fn a_rerank_reply_needs_a_score_for_each_document() {
-    let (cohere, sglang) = (json!({"index": 0, "relevance_score": 0.5}), json!({"index": 0, "score": -2}));
+    let [cohere, other] = [0, 1].map(|index| json!({"index": index, "relevance_score": 0.5}));
+    let sglang =
+        [0, 1].map(|index| json!({"index": index, "score": -2, "meta_info": {"prompt_tokens": 4 + index}}));
     for (reply, wanted) in [
-        (json!({"results": [cohere, cohere], "usage": {"prompt_tokens": 9, "total_tokens": 9}}), Ok(Some(9))),
-        (json!({"results": [cohere, cohere], "usage": {"total_tokens": 7}}), Ok(Some(7))),
-        (json!([sglang, sglang]), Ok(None)),
-        (json!([sglang]), Err(ErrorKind::Incomplete)),
+        (json!({"results": [cohere, other], "usage": {"prompt_tokens": 9, "total_tokens": 9}}), Ok(Some(9))),
+        (json!({"results": [other, cohere], "usage": {"total_tokens": 7}}), Ok(Some(7))),
+        (json!({"results": [cohere, cohere]}), Err(ErrorKind::Incomplete)),
+        (json!(sglang), Ok(Some(9))),
+        (json!([sglang[0], {"index": 1, "score": 0}]), Ok(None)),
+        (json!([sglang[0]]), Err(ErrorKind::Incomplete)),
         (json!(["a", "b"]), Err(ErrorKind::Malformed)),
         (json!({"results": [cohere]}), Err(ErrorKind::Incomplete)),
         (json!({"results": [cohere, {"index": 1, "relevance_score": null}]}), Err(ErrorKind::Incomplete)),

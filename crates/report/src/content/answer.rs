@@ -1,6 +1,6 @@
 //! The sentences that open a report: what its reader came for.
 
-use analysis::Summary;
+use analysis::{Metric, Summary};
 
 use super::stages::LabelledStage;
 use super::targets::{best_loads, best_stage, throughput};
@@ -29,12 +29,12 @@ pub fn of_run(summary: &Summary, stages: &[LabelledStage]) -> Vec<Block> {
 fn knees(summary: &Summary, stages: &[LabelledStage]) -> Vec<Block> {
     let knee = summary.knees().map(|knee| {
         let stage = stages.iter().find(|labelled| labelled.stage.index == knee.stage);
-        let rate = stage.and_then(|labelled| labelled.stage.output_tokens_per_s);
+        let rate = stage.and_then(|labelled| throughput(labelled.stage));
         let unit = stage.map(|labelled| labelled.stage.load.unit).unwrap_or_default();
         let curve = stage.map(LabelledStage::curve).filter(|curve| !curve.is_empty());
         let curve = curve.map(|curve| format!(" ({curve})")).unwrap_or_default();
         let gives =
-            rate.map(|rate| format!("It gives {} output tokens/s. ", number(rate))).unwrap_or_default();
+            rate.map(|(rate, unit)| format!("It gives {} {unit}. ", number(rate))).unwrap_or_default();
         let lead = Tone::Strong.of(format!("Knee{curve}: {}.", capacity::load(knee.by, unit, knee.value)));
         Block::item(lead, format!("{gives}More load buys little throughput for much latency."))
     });
@@ -59,10 +59,13 @@ fn pace_of_sessions(labelled: &LabelledStage) -> Option<Block> {
 fn most_throughput(stages: &[LabelledStage]) -> Option<Block> {
     let best = best_stage(&stages.iter().collect::<Vec<_>>())?;
     let (rate, unit) = throughput(best.stage)?;
-    let wait = match best.stage.ttft_ms {
-        Some(ttft) => format!("the first token takes {}", ms(ttft.p50)),
-        None => format!("a request takes {}", ms(best.stage.e2e_ms?.p50)),
+    let metric = best.stage.first_wait();
+    let what = match metric {
+        Metric::Ttft => "the first token",
+        Metric::FirstAudio => "the first audio",
+        _ => "a request",
     };
+    let wait = format!("{what} takes {}", ms(best.stage.stat(metric)?.p50));
     let lead = Tone::Strong.of(format!("Most throughput: {} {unit}.", number(rate)));
     Some(Block::item(lead, format!("That is at {}, where {wait} (median).", best.label())))
 }

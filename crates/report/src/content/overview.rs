@@ -14,7 +14,7 @@ pub fn overview(stages: &[LabelledStage]) -> Table {
         |metric, pick| move |labelled: &LabelledStage| labelled.stage.stat(metric).map(pick).map(ms);
     let [p50, p99]: [fn(Stat) -> f64; 2] = [|stat| stat.p50, |stat| stat.p99];
     // Without streaming, the end-to-end time is the only latency, so its columns are never dropped.
-    let droppable = u8::from(stages.iter().any(|labelled| labelled.stage.ttft_ms.is_some()));
+    let droppable = u8::from(stages.iter().any(|labelled| labelled.stage.first_wait() != Metric::E2e));
     let any_failed =
         stages.iter().any(|labelled| labelled.stage.requests.failed > 0 && labelled.failure().is_none());
     let any_cancelled = stages.iter().any(|labelled| labelled.stage.requests.cancelled > 0);
@@ -46,8 +46,17 @@ pub fn overview(stages: &[LabelledStage]) -> Table {
             labelled.stage.requests_per_s.map(number)
         })
         .column(Column::figure("Documents", "per s"), |labelled| labelled.stage.documents_per_s.map(number))
+        .column(Column::figure("Audio", "s per s"), |labelled| {
+            labelled.stage.audio_seconds_per_s.map(|rate| Tone::Strong.of(number(rate)))
+        })
+        .column(Column::figure("Audio", "change"), change(|stage| stage.audio_seconds_per_s))
+        .column(Column::figure("RTFx", "p50").drop_order(2), |labelled| {
+            Some(number(labelled.stage.rtfx?.p50))
+        })
+        .column(Column::figure("Word", "errors"), |labelled| labelled.stage.word_error_rate.map(percent))
         .column(Column::figure("Input", "tokens/s"), |LabelledStage { stage, .. }| {
-            stage.input_tokens_per_s.filter(|_| stage.output_tokens_per_s.is_none()).map(number)
+            let has_output = stage.output_tokens_per_s.or(stage.audio_seconds_per_s).is_some();
+            stage.input_tokens_per_s.filter(|_| !has_output).map(number)
         })
         .column(Column::figure("Output", "tokens/s"), |labelled| {
             labelled.stage.output_tokens_per_s.map(|rate| throughput_tone.of(number(rate)))
@@ -67,6 +76,10 @@ pub fn overview(stages: &[LabelledStage]) -> Table {
         )
         .column(Column::figure("Per token", "p50"), latency(Metric::Tpot, p50))
         .column(Column::figure("Per token", "p99").drop_order(5), latency(Metric::Tpot, p99))
+        .column(Column::figure("First audio", "p50"), latency(Metric::FirstAudio, p50))
+        .column(Column::figure("First audio", "p99").drop_order(5), latency(Metric::FirstAudio, p99))
+        .column(Column::figure("Underrun", "p99").drop_order(1), latency(Metric::Underrun, p99))
+        .column(Column::figure("Replies", "gapless"), |labelled| labelled.stage.gapless_share.map(percent))
         .column(Column::figure("End to end", "p50").drop_order(3 * droppable), latency(Metric::E2e, p50))
         .column(Column::figure("End to end", "p99").drop_order(7 * droppable), latency(Metric::E2e, p99))
         .column(Column::figure("Cost of", "1M tokens").drop_order(1), |labelled| {
@@ -97,6 +110,8 @@ pub fn legend(stages: &[LabelledStage]) -> Vec<Block> {
         has(&|it| same_in_first_run(it, stages).is_some()).then_some(
             "A change is against the first run at the same load. `compare` says whether it is beyond noise.",
         ),
+        has(&|it| it.stage.gapless_share.is_some())
+            .then_some("A reply is gapless if none of its audio came more than 100 ms too late to be played."),
         has(&|it| it.stage.trial.is_some_and(|trial| trial.outweighed))
             .then_some("‡ Other trials outweigh this one. A short trial can pass or miss by chance."),
         has(&|it| it.stage.trial.is_some() && it.stage.load.rate.is_some())

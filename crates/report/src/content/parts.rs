@@ -131,6 +131,8 @@ pub fn figures(title: &str, rows: &[(String, &Figures)], rates: bool) -> Block {
         .column(Column::figure("First token", "p50"), |(_, part)| Some(ms(part.ttft_ms?.p50)))
         .column(Column::figure("First token", "p99").drop_order(3), |(_, part)| Some(ms(part.ttft_ms?.p99)))
         .column(Column::figure("Per token", "p50"), |(_, part)| Some(ms(part.tpot_ms?.p50)))
+        .column(Column::figure("First audio", "p50"), |(_, part)| Some(ms(part.first_audio_ms?.p50)))
+        .column(Column::figure("Underrun", "p99"), |(_, part)| Some(ms(part.underrun_ms?.p99)))
         .column(Column::figure("End to end", "p50").drop_order(2), |(_, part)| Some(ms(part.e2e_ms?.p50)))
         .block()
 }

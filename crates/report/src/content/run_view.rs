@@ -89,9 +89,12 @@ impl<'a> RunView<'a> {
                 || self.detail_of(stage).is_some_and(|detail| !detail.requests.is_empty())
         };
         let prompt = self.info.and_then(|info| info.settings.get("prompt"));
-        // Embeddings and rerank write nothing, which is all that such a table is about.
-        let writes =
-            |stage: &StageSummary| stage.requests.ok == 0 || stage.streamed || stage.output_tokens.is_some();
+        // Embeddings, rerank and speech write nothing, which is all that such a table is about.
+        let writes = |stage: &StageSummary| {
+            stage.requests.ok == 0
+                || stage.output_tokens.is_some()
+                || (stage.streamed && stage.audio_ms.is_none())
+        };
         prompt.is_some_and(|prompt| !prompt.is_null())
             && self.summary.stages.iter().all(writes)
             && self.summary.stages.iter().all(|stage| listed(stage) && stage.slo.is_none())

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::sessions;
 use crate::document::{Block, Column, Span, TableBuilder, Tone, section};
-use crate::numbers::{count, format_of, ms, number, plural, range};
+use crate::numbers::{count, format_of, ms, number, percent, plural, range};
 use crate::text::capitalised;
 
 /// The figures from the due time are shown only if the p99 send lag is above this.
@@ -17,6 +17,9 @@ fn name(metric: Metric) -> String {
         Metric::Ttft => "Time to first token (TTFT)".into(),
         Metric::Tpot => "Time per output token (TPOT)".into(),
         Metric::Itl => "Gap between chunks (ITL)".into(),
+        Metric::FirstAudio => "Time to first audio".into(),
+        Metric::Underrun => "Worst underrun".into(),
+        Metric::Rtfx => "Times real time (RTFx)".into(),
         Metric::OverallRate => "Tokens/s of one request".into(),
         _ if metric.unit() == "tokens/s" => format!("{}, tokens/s", metric.label()),
         _ => metric.label().into(),
@@ -34,9 +37,12 @@ pub fn percentiles(stage: &StageSummary, all: bool) -> Option<Block> {
     let shown = |metric: &Metric| match metric {
         Metric::Ttft | Metric::Tpot | Metric::Itl | Metric::E2e | Metric::ToolCall => true,
         Metric::InputTokens | Metric::OutputTokens => true,
+        Metric::FirstAudio | Metric::Underrun | Metric::GaplessAudio | Metric::Rtfx | Metric::AudioLength => {
+            true
+        }
         Metric::Ttfo => thinks,
         Metric::TtfoFromDue | Metric::AnswerTime | Metric::AnswerRate | Metric::AnswerTokens => all && thinks,
-        Metric::TtftFromDue | Metric::E2eFromDue => all || waited,
+        Metric::TtftFromDue | Metric::FirstAudioFromDue | Metric::E2eFromDue => all || waited,
         _ => all,
     };
     let metrics = Metric::ALL.iter().copied().filter(shown);
@@ -67,10 +73,13 @@ fn interval(stage: &StageSummary, key: &str, format: fn(f64) -> String) -> Optio
 }
 
 /// The rate that describes a stage best: its key, its unit and its value. Embeddings and reranking have no output.
-fn main_rate(stage: &StageSummary) -> Option<(&'static str, &'static str, f64)> {
+pub(super) fn main_rate(stage: &StageSummary) -> Option<(&'static str, &'static str, f64)> {
     let output = stage.output_tokens_per_s.map(|rate| ("output_tokens_per_s", "output tokens/s", rate));
     let documents = stage.documents_per_s.map(|rate| ("documents_per_s", "documents/s", rate));
-    output
+    let audio =
+        stage.audio_seconds_per_s.map(|rate| ("audio_seconds_per_s", "seconds of audio a second", rate));
+    audio
+        .or(output)
         .or(documents)
         .or(stage.input_tokens_per_s.map(|rate| ("input_tokens_per_s", "input tokens/s", rate)))
 }
@@ -104,7 +113,12 @@ pub fn totals(stage: &StageSummary) -> Vec<Block> {
     outcomes.extend(unsuccessful(stage).iter().flat_map(|phrase| ["·".into(), tone.of(phrase)]));
     let steady = stage.steady.as_ref().and_then(|steady| steady.figures.output_tokens_per_s);
     let steady = steady.map(|rate| format!("{} output tokens/s without ramp-up and drain", number(rate)));
-    let lines = [rates, steady.into_iter().map(Span::from).collect(), outcomes];
+    let gapless = stage
+        .gapless_share
+        .map(|share| format!("{} of the replies would play without a gap", percent(share)));
+    let words = stage.word_error_rate.map(|rate| format!("{} word error rate", percent(rate)));
+    let [steady, gapless, words] = [steady, gapless, words].map(|line| Vec::from_iter(line.map(Span::from)));
+    let lines = [rates, steady, gapless, words, outcomes];
     let lines = lines.into_iter().filter(|spans| !spans.is_empty()).map(|spans| Block::Text { spans });
     lines.chain(sessions::totals(stage)).collect()
 }
@@ -119,6 +133,8 @@ pub fn steady(stage: &StageSummary) -> Vec<Block> {
         ttft_ms: stage.ttft_ms,
         tpot_ms: stage.tpot_ms,
         e2e_ms: stage.e2e_ms,
+        first_audio_ms: stage.first_audio_ms,
+        underrun_ms: stage.underrun_ms,
         ..Default::default()
     };
     let part =
@@ -149,12 +165,22 @@ pub fn tiles(stage: &StageSummary) -> Vec<Tile> {
     let throughput = main_rate(stage)
         .filter(|_| stage.requests.ok > 0)
         .map(|(key, words, rate)| tile(&capitalised(words), number(rate), [per_s, bounds(key, number)]));
-    let latencies = [(Metric::Ttft, "First token"), (Metric::Tpot, "Per token"), (Metric::E2e, "End to end")];
+    let latencies = [
+        (Metric::Ttft, "First token"),
+        (Metric::Tpot, "Per token"),
+        (Metric::FirstAudio, "First audio"),
+        (Metric::Underrun, "Underrun"),
+        (Metric::E2e, "End to end"),
+    ];
     let latencies = latencies.into_iter().filter_map(|(metric, label)| {
         let stat = stage.stat(metric)?;
         let notes = [Some(format!("p99 {}", ms(stat.p99))), bounds(&format!("{metric}.p50"), ms)];
         Some(tile(&format!("{label}, median"), ms(stat.p50), notes))
     });
+    let shares = [(stage.gapless_share, "Replies without a gap"), (stage.word_error_rate, "Word error rate")];
+    let shares =
+        shares.into_iter().filter_map(|(share, label)| Some(tile(label, percent(share?), [None, None])));
+    let latencies = latencies.chain(shares);
     let requests = stage.requests;
     let tone = if requests.failed > 0 || stage.error.is_some() { Tone::Bad } else { Tone::Plain };
     let outcomes = Tile {

@@ -65,6 +65,8 @@ pub fn tables(stages: &[LabelledStage]) -> Vec<Block> {
             .column(Column::figure("Per token", "p50").drop_order(5), |step| {
                 Some(ms(step.figures.tpot_ms?.p50))
             })
+            .column(Column::figure("First audio", "p50"), |step| Some(ms(step.figures.first_audio_ms?.p50)))
+            .column(Column::figure("Underrun", "p99"), |step| Some(ms(step.figures.underrun_ms?.p99)))
             .column(
                 Column::figure("End to end", "p50").drop_order(6 * u8::from(stage.ttft_ms.is_some())),
                 |step| Some(ms(step.figures.e2e_ms?.p50)),

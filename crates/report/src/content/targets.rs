@@ -6,6 +6,7 @@ use analysis::summary::{MissCause, SloSummary, SloVerdict};
 use analysis::{Figure, Level, StageSummary, Warning, WarningCode};
 
 use super::distinct;
+use super::stage::main_rate;
 use super::stages::{LabelledStage, level};
 use crate::document::{Block, Column, Span, TableBuilder, Tone, section};
 use crate::numbers::{ms, number, percent, range};
@@ -122,10 +123,11 @@ pub fn targets(stages: &[LabelledStage]) -> Vec<Block> {
     section("Targets", [Some(table.block()), goodput, from_due, misses].into_iter().flatten())
 }
 
-/// Output tokens a second, or requests where replies have no tokens, with the unit.
+/// The rate of a stage's output, or of its requests where nothing else is counted, with the unit.
 pub fn throughput(stage: &StageSummary) -> Option<(f64, &'static str)> {
-    let tokens = stage.output_tokens_per_s.map(|rate| (rate, "output tokens/s"));
-    tokens.or(stage.requests_per_s.map(|rate| (rate, "requests/s"))).filter(|_| stage.requests.ok > 0)
+    let output =
+        main_rate(stage).filter(|(key, ..)| *key != "input_tokens_per_s").map(|(_, unit, rate)| (rate, unit));
+    output.or(stage.requests_per_s.map(|rate| (rate, "requests/s"))).filter(|_| stage.requests.ok > 0)
 }
 
 /// Of `stages`, the one with the most throughput. Where they have targets, it and its repeats must have met them.

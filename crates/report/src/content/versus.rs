@@ -53,8 +53,8 @@ fn answer(summary: &Summary, versus: &Versus) -> (Span, String) {
         None => "too few requests to say how sure that is".into(),
     };
     let gap = format!("{figure} is {size} against {rival} ({sureness})");
-    let rate = stage(summary, ranking.stage).and_then(|stage| stage.output_tokens_per_s);
-    let gives = rate.map(|rate| format!(" It gives {} output tokens/s.", number(rate))).unwrap_or_default();
+    let rate = stage(summary, ranking.stage).and_then(super::targets::throughput);
+    let gives = rate.map(|(rate, unit)| format!(" It gives {} {unit}.", number(rate))).unwrap_or_default();
     let (best, no_winner) = (Tone::Good.of(format!("Best: {leader}.")), Tone::Warn.of("No winner."));
     match ranking.outcome {
         RankingOutcome::Clear => (best, format!("Its {gap}.{gives}")),

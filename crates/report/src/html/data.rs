@@ -193,12 +193,14 @@ impl Run {
 fn figures(stage: &StageSummary) -> BTreeMap<String, f64> {
     let rates = [
         ("output_tokens_per_s", stage.output_tokens_per_s),
+        ("audio_seconds_per_s", stage.audio_seconds_per_s),
+        ("documents_per_s", stage.documents_per_s),
         ("requests_per_s", stage.requests_per_s),
         ("error_rate", stage.requests.error_rate()),
     ];
     let mut figures: BTreeMap<_, _> =
         rates.into_iter().filter_map(|(key, rate)| Some((key.into(), rate?))).collect();
-    for metric in [Metric::Ttft, Metric::Tpot, Metric::E2e] {
+    for metric in [Metric::Ttft, Metric::Tpot, Metric::FirstAudio, Metric::Underrun, Metric::E2e] {
         let Some(stat) = stage.stat(metric) else { continue };
         let picks =
             [("mean", stat.mean), ("p50", stat.p50), ("p90", stat.p90), ("p95", stat.p95), ("p99", stat.p99)];

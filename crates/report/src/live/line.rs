@@ -48,9 +48,12 @@ fn figures(status: &Status) -> Vec<String> {
         Some(done(status)),
         (status.failed > 0).then(|| format!("{} failed", count(status.failed))),
         Some(time(status)),
-        status.tokens_per_s.map(|rate| format!("{} tok/s", number(rate))),
+        status.work_per_s.map(|rate| format!("{} {}", number(rate), status.charts.rate.1)),
         (!status.ended).then(|| format!("{} in flight", count(status.in_flight as u64))),
-        status.ttft_ms.filter(|_| !status.ended).map(|ttft| format!("TTFT {}", ms(ttft))),
+        status
+            .wait_ms
+            .filter(|_| !status.ended)
+            .map(|wait| format!("{} {}", status.charts.wait.1.1, ms(wait))),
         status
             .server
             .queued

@@ -3,6 +3,7 @@
 //! It sees only the entries that the journal sees, and draws on its own thread. It never reads the keyboard or
 //! changes the terminal's mode, so Ctrl-C stays a signal and a run in the background is not stopped.
 
+mod charts;
 mod line;
 mod mode;
 mod screen;

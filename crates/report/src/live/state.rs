@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use analysis::Metric;
-use record::{Entry, ErrorKind, Exchange, LoadUnit, Nanos, Outcome, Planned, Quantity, Scrape, StageRecord};
+use record::{
+    Chunk, Entry, ErrorKind, Exchange, LoadUnit, Nanos, Outcome, Planned, Quantity, Scrape, StageRecord,
+};
 use record::{excerpt, printable};
 
+use super::charts::Charts;
 use super::line;
 use super::status::{Gauges, Status};
 use super::trend::Trend;
@@ -68,17 +71,17 @@ struct Observed {
     in_flight: HashMap<(bool, u64), Nanos>,
     done: u64,
     ok: u64,
-    tokens: f64,
+    work: f64,
     errors: BTreeMap<ErrorKind, (u64, String)>,
     gauges: BTreeMap<Arc<str>, Gauges>,
-    ttft_ms: Recent,
-    tpot_ms: Recent,
+    wait_ms: Recent,
+    pace_ms: Recent,
     e2e_ms: Recent,
     /// Send lag, read lag and stall.
     client_ms: [Recent; 3],
     throughput: Trend,
-    ttft: Trend,
-    tpot: Trend,
+    wait: Trend,
+    pace: Trend,
     in_flight_trend: Trend,
     queue: Trend,
 }
@@ -162,22 +165,24 @@ impl Stage {
         }
         let (Outcome::Ok, Some(sent)) = (&request.outcome, request.sent) else { return };
 
-        let tokens = request.output_tokens.map_or(chunks.len() as f64, |count| f64::from(count.tokens));
+        let charts = Charts::of(self.record.plan.api);
+        let work = (charts.work)(exchange);
         for chunk in chunks {
-            observed.throughput.add(elapsed_s(chunk.at), tokens / chunks.len() as f64);
+            observed.throughput.add(elapsed_s(chunk.at), work / chunks.len() as f64);
         }
         if chunks.is_empty() {
-            observed.throughput.add(elapsed_s(request.ended), tokens);
+            observed.throughput.add(elapsed_s(request.ended), work);
         }
         let measure = analysis::measures(exchange);
+        let time_of = |chunk: Option<&Chunk>| elapsed_s(chunk.map_or(request.ended, |chunk| chunk.at));
         measure(Metric::E2e).into_iter().for_each(|ms| observed.e2e_ms.add(ms));
-        if let Some((first, ms)) = chunks.first().zip(measure(Metric::Ttft)) {
-            observed.ttft_ms.add(ms);
-            observed.ttft.add(elapsed_s(first.at), ms);
+        if let Some(ms) = measure(charts.wait.0) {
+            observed.wait_ms.add(ms);
+            observed.wait.add(time_of(chunks.first()), ms);
         }
-        if let Some((last, ms)) = chunks.last().zip(measure(Metric::Tpot)) {
-            observed.tpot_ms.add(ms);
-            observed.tpot.add(elapsed_s(last.at), ms);
+        if let Some(ms) = measure(charts.pace.0) {
+            observed.pace_ms.add(ms);
+            observed.pace.add(time_of(chunks.last()), ms);
         }
         let [send_lag, read_lag, stall] = &mut observed.client_ms;
         send_lag.add(
@@ -189,7 +194,7 @@ impl Stage {
         }
         if measured {
             observed.ok += 1;
-            observed.tokens += tokens;
+            observed.work += work;
             observed.last_success = observed.last_success.max(request.ended);
         }
     }
@@ -259,8 +264,8 @@ impl Stage {
             .measured_from
             .map(|from| (observed.last_success - from).secs())
             .filter(|span| *span > 0.0);
-        let tokens_per_s = if ended || latest.len() < MIN_BINS {
-            span_s.map(|span| observed.tokens / span)
+        let work_per_s = if ended || latest.len() < MIN_BINS {
+            span_s.map(|span| observed.work / span)
         } else {
             Some(latest.iter().map(|(_, rate)| rate).sum::<f64>() / latest.len() as f64)
         };
@@ -285,16 +290,17 @@ impl Stage {
             errors,
             in_flight: observed.in_flight.len(),
             oldest_ms: oldest.map(|sent| (now - sent).ms().max(0.0)),
-            tokens_per_s: tokens_per_s.filter(|_| observed.tokens > 0.0),
+            charts: Charts::of(plan.api),
+            work_per_s: work_per_s.filter(|_| observed.work > 0.0),
             requests_per_s: span_s.map(|span| observed.ok as f64 / span),
-            ttft_ms: observed.ttft_ms.quantile(0.5),
-            tpot_ms: observed.tpot_ms.quantile(0.5),
+            wait_ms: observed.wait_ms.quantile(0.5),
+            pace_ms: observed.pace_ms.quantile(0.5),
             e2e_ms: observed.e2e_ms.quantile(0.5),
             server: self.gauges(),
             client_ms: observed.client_ms.each_ref().map(|recent| recent.quantile(0.99)),
             throughput,
-            ttft: observed.ttft.means(),
-            tpot: observed.tpot.means(),
+            wait: observed.wait.means(),
+            pace: observed.pace.means(),
             in_flight_trend: observed.in_flight_trend.means(),
             queue: observed.queue.means(),
         }

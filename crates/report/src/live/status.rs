@@ -2,6 +2,7 @@
 
 use record::ErrorKind;
 
+use super::charts::Charts;
 use super::trend::Points;
 
 /// Everything that one frame shows.
@@ -27,18 +28,20 @@ pub struct Status {
     pub in_flight: usize,
     /// The age of the oldest request in flight.
     pub oldest_ms: Option<f64>,
-    pub tokens_per_s: Option<f64>,
+    /// What the rate and the two latencies below are.
+    pub charts: Charts,
+    pub work_per_s: Option<f64>,
     pub requests_per_s: Option<f64>,
-    pub ttft_ms: Option<f64>,
-    pub tpot_ms: Option<f64>,
+    pub wait_ms: Option<f64>,
+    pub pace_ms: Option<f64>,
     pub e2e_ms: Option<f64>,
     pub server: Gauges,
     /// The 99th percentiles of the latest requests' send lag, read lag and stall.
     pub client_ms: [Option<f64>; 3],
     /// The lines of the charts.
     pub throughput: Points,
-    pub ttft: Points,
-    pub tpot: Points,
+    pub wait: Points,
+    pub pace: Points,
     pub in_flight_trend: Points,
     pub queue: Points,
 }

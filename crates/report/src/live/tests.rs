@@ -59,7 +59,7 @@ fn screen(status: &Status, width: u16, height: u16) -> String {
 fn the_figures_are_those_of_the_script() {
     let status = busy();
     assert_eq!((status.done, status.failed, status.in_flight), (21, 1, 1));
-    assert_eq!((status.tokens_per_s, status.tpot_ms, status.ttft_ms), (Some(41.0), Some(20.0), Some(150.0)));
+    assert_eq!((status.work_per_s, status.pace_ms, status.wait_ms), (Some(41.0), Some(20.0), Some(150.0)));
     assert_eq!(
         (status.fraction, status.oldest_ms, status.server.queued),
         (Some(0.5), Some(250.0), Some(4.0))
@@ -80,7 +80,7 @@ fn a_slow_first_reply_shows_as_waiting() {
     let [before, after] = [12_000, 12_250].map(|now| state.status(Nanos::from_millis(now)).unwrap());
     insta::assert_snapshot!("view_waiting", screen(&before, 80, 24));
     assert_ne!(line::bar(&before, 80, false), line::bar(&after, 80, false));
-    assert_eq!((before.fraction, before.left_s, before.tokens_per_s), (Some(0.2), Some(48.0), None));
+    assert_eq!((before.fraction, before.left_s, before.work_per_s), (Some(0.2), Some(48.0), None));
     assert!(line::plain(&state.status(Nanos::from_millis(61_000)).unwrap()).contains("1:01, finishing"));
 }
 

@@ -151,15 +151,15 @@ fn panels(status: &Status) -> [Panel<'_>; 4] {
     }
     [
         panel(
-            "Output tokens/s",
-            or_absent(status.tokens_per_s, number),
+            status.charts.rate.0,
+            or_absent(status.work_per_s, number),
             &status.throughput,
             Color::Green,
             amount,
         ),
-        panel("First token (TTFT)", or_absent(status.ttft_ms, ms), &status.ttft, Color::Cyan, ms),
+        panel(status.charts.wait.1.0, or_absent(status.wait_ms, ms), &status.wait, Color::Cyan, ms),
         in_flight_trend,
-        panel("Per token (TPOT)", or_absent(status.tpot_ms, ms), &status.tpot, Color::Magenta, ms),
+        panel(status.charts.pace.1, or_absent(status.pace_ms, ms), &status.pace, Color::Magenta, ms),
     ]
 }
 

@@ -11,7 +11,18 @@ import { CHOSEN_RADIUS, pointChart } from "./points.js";
 const CURVE_METRICS = [
   ["ttft_ms", "First token"],
   ["tpot_ms", "Per token"],
+  ["first_audio_ms", "First audio"],
+  ["underrun_ms", "Underrun"],
   ["e2e_ms", "End to end"],
+];
+/**
+ * The first of these that a stage has is its throughput. Any other has only its requests.
+ * @type {[key: string, unit: string][]}
+ */
+const RATES = [
+  ["audio_seconds_per_s", "seconds of audio a second"],
+  ["output_tokens_per_s", "output tokens/s"],
+  ["documents_per_s", "documents/s"],
 ];
 export const HOLLOW_MEANS = "A hollow point missed a target.";
 
@@ -60,10 +71,8 @@ export function curveKeys({ stages, colourOf }) {
  */
 export function curveCharts(view, statistic) {
   const { stages, colourOf } = view;
-  const byTokens = stages.some((stage) => stage.figures.output_tokens_per_s);
-  const [rate, unit] = byTokens
-    ? ["output_tokens_per_s", "output tokens/s"]
-    : ["requests_per_s", "requests/s"];
+  const isMeasured = (/** @type {[string, string]} */ [key]) => stages.some((stage) => stage.figures[key]);
+  const [rate, unit] = RATES.find(isMeasured) ?? ["requests_per_s", "requests/s"];
   const keys = curveKeys(view);
   const charts = CURVE_METRICS.flatMap(([metric, name]) => {
     const title = `${name}, ${statistic}`;

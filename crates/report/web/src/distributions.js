@@ -12,6 +12,8 @@ import { colour, font, tint } from "./theme.js";
 const DISTRIBUTION_METRICS = [
   ["ttft_ms", "Time to first token"],
   ["tpot_ms", "Time per output token"],
+  ["first_audio_ms", "Time to first audio"],
+  ["underrun_ms", "Worst underrun"],
   ["e2e_ms", "End to end"],
 ];
 /** The most stages whose percentile curves share a chart. */

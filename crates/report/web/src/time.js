@@ -115,9 +115,10 @@ export function timeCharts({ chosen, colourOf }) {
 /**
  * The parts of a request's bar.
  * @param {TimelineBar} request
+ * @param {boolean} isSpeech
  * @returns {{name: string, colour: string, from: number, to: number}[]}
  */
-function segments([, due, sent, first, firstAnswer, last, outcome]) {
+function segments([, due, sent, first, firstAnswer, last, outcome], isSpeech) {
   if (outcome !== "ok") {
     const name = outcome === "cancelled" ? outcome : "failed";
     return [{ name, colour: colour(name === "failed" ? "bad" : "faint"), from: due, to: last }];
@@ -125,7 +126,7 @@ function segments([, due, sent, first, firstAnswer, last, outcome]) {
   const parts = [
     { name: "waiting in the client", colour: partColour(5), from: due, to: sent ?? due },
     {
-      name: first === null ? "waiting for the reply" : "waiting for the first token",
+      name: first === null ? "waiting for the reply" : `waiting for the first ${isSpeech ? "audio" : "token"}`,
       colour: partColour(1),
       from: sent ?? due,
       to: first ?? last,
@@ -137,12 +138,12 @@ function segments([, due, sent, first, firstAnswer, last, outcome]) {
 }
 
 /** @param {Stage} stage */
-export function timelineChart({ detail }) {
+export function timelineChart({ detail, figures }) {
   if (!detail?.timeline.length) return undefined;
   const rows = detail.timeline;
   const longest = Math.max(...rows.map(([, due, , , , last]) => last - due));
   const aligned = longest > 0 && longest < stageSeconds(detail) * MIN_UNALIGNED_SHARE;
-  const bars = rows.map(segments);
+  const bars = rows.map((row) => segments(row, "first_audio_ms.p50" in figures));
   return chart({
     title: `A bar for each request, up to 200 of them${aligned ? ", from the time that it was due" : ""}`,
     keys: [...new Map(bars.flat().map((part) => [part.name, part])).values()],

@@ -44,6 +44,12 @@ pub(super) fn calibrate_lengths(
     first: &Finished,
     text: impl Fn(u32) -> String,
 ) -> Calibration {
+    if preflight.stage.encoder.descriptor().unit.is_timed_by_audio() {
+        return Calibration {
+            sizer: run.tokenizer.sizer.clone().unwrap_or_default(),
+            ..Calibration::default()
+        };
+    }
     let (short, long) = SECOND_PROMPT_WORDS;
     let words =
         if latency(first) < QUICK_REPLY { long } else { short }.min(context_tokens.unwrap_or(long) / 2);

@@ -1,7 +1,7 @@
 //! Finds out which optional body fields a server accepts, by leaving out those that it refuses.
 
 use driver::Finished;
-use protocol::{Field, min_cap_after_refusal};
+use protocol::{Field, ThinkingSwitch, min_cap_after_refusal};
 use record::{ErrorKind, Failure};
 use session::Payload;
 
@@ -33,6 +33,9 @@ pub(super) fn find_accepted_fields(
             preflight.output_tokens = cap;
             continue;
         }
+        if adapt_thinking(preflight, &failure.message) {
+            continue;
+        }
         let (options, names) =
             (&mut preflight.stage.encoder.options, |name: &str| failure.message.contains(name));
         let named: Vec<_> = options.fields.iter().copied().filter(|field| names(field.name())).collect();
@@ -47,6 +50,24 @@ pub(super) fn find_accepted_fields(
             _ => return add_fields_one_by_one(preflight, payload, other_cap_field, refused).ok_or(failure),
         }
     }
+}
+
+/// Follows a refusal of thinking on a budget: it may ask for adaptive thinking, or for a cap above the budget. Returns
+/// whether anything changed.
+fn adapt_thinking(preflight: &mut Preflight<'_>, message: &str) -> bool {
+    let encoder = &mut preflight.stage.encoder;
+    let budget = encoder.descriptor().min_thinking_budget.filter(|_| encoder.options.thinks_on_a_budget());
+    let is_about_budget = ["budget", "max_tokens"].iter().any(|word| message.contains(word));
+    match budget {
+        Some(_) if message.contains("adaptive") => {
+            encoder.options.thinking_switch = ThinkingSwitch::Adaptive { off: "disabled" }
+        }
+        Some(budget) if is_about_budget && preflight.output_tokens <= budget => {
+            preflight.output_tokens = budget + 1
+        }
+        _ => return false,
+    }
+    true
 }
 
 /// For a refusal that names no one cause: starts from the barest request, and adds each field back.

@@ -1,10 +1,14 @@
 //! An arm: one model of one server, ready for load. It does not change once it is prepared.
 
 mod ack_stall;
+mod api;
 mod calibrate;
+mod config;
 mod fields;
 mod negotiate;
 mod preflight;
+mod rehearsal;
+mod speech;
 mod tools;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -19,7 +23,9 @@ use session::Session;
 use workload::{ContextLimits, Lengths, PromptSizer};
 
 use self::calibrate::{Calibration, FIRST_PROMPT_WORDS, calibrate_lengths};
-use self::negotiate::{negotiate_fields, stage_config};
+use self::config::stage_config;
+use self::negotiate::negotiate_fields;
+use self::rehearsal::rehearse;
 use self::tools::check_tools;
 use crate::checked::FREE_ANSWER_CAP;
 use crate::context::RunContext;
@@ -42,6 +48,8 @@ pub(crate) struct Arm {
     context: Option<ContextLimits>,
     /// What `run.json` saves of the preflight requests.
     pub findings: PreflightFindings,
+    /// The budget for thinking, if the server refuses a cap that is not above it.
+    min_output_tokens: Option<u32>,
     /// One for each of `CheckedSpec::classes`, in that order.
     classes: Vec<Self>,
 }
@@ -73,7 +81,8 @@ impl Arm {
     /// An arm that needs no preflight requests, as the twin says all that they would show.
     pub fn of_twin(run: &RunContext<'_>, predictor: &Predictor) -> Result<Self> {
         let (twin, server) = (&predictor.twin, Server { target: predictor.target(), watchers: Arc::new([]) });
-        let stage = stage_config(run.checked, &twin.model, Api::Chat, profile(twin.engine))?;
+        let model = Model { id: twin.model.clone(), ..Model::default() };
+        let stage = stage_config(run.checked, &model, Encoder::new(Api::Chat), profile(twin.engine))?;
         let template_tokens = Some(twin.template_tokens);
         let context = twin.context_tokens.map(|tokens| ContextLimits {
             tokens,
@@ -82,7 +91,15 @@ impl Arm {
         });
         let calibration = Calibration { template_tokens, ..Calibration::default() };
         let findings = PreflightFindings { template_tokens, ..PreflightFindings::default() };
-        Ok(Self { server, stage, calibration, context, findings, classes: Vec::new() })
+        Ok(Self {
+            server,
+            stage,
+            calibration,
+            context,
+            findings,
+            min_output_tokens: None,
+            classes: Vec::new(),
+        })
     }
 
     pub fn context_tokens(&self) -> Option<u32> {
@@ -139,9 +156,17 @@ impl Arm {
 
         let examples = checked.workload.request_fields();
         let tools = check_tools(run, &mut preflight, &examples, &payload);
+        rehearse(run, &mut preflight, &examples, &text(FIRST_PROMPT_WORDS))?;
         preflight.stage.encoder.notices(&examples).iter().for_each(|notice| run.recorder.note(notice));
 
         let (mut stage, reply) = (preflight.stage, first.reply.reply);
+        let is_enforced = |budget: &u32| profile(engine).hosted || preflight.output_tokens > *budget;
+        let budget = stage
+            .encoder
+            .descriptor()
+            .min_thinking_budget
+            .filter(|_| stage.encoder.options.thinks_on_a_budget());
+        let min_output_tokens = budget.filter(is_enforced);
         stage.expect_finish_reason = reply.finish_reason.is_some();
         if checked.answers_freely() {
             let usual = context_tokens.map_or(u32::MAX, |tokens| tokens / 2).clamp(1, FREE_ANSWER_CAP);
@@ -161,10 +186,12 @@ impl Arm {
             tool_tokens: tools.map(|check| check.tokens),
             tools_not_in_prompt: tools.is_some_and(|check| check.is_missing),
             tool_calls_forbidden: stage.encoder.options.forbid_tool_calls,
+            voice: stage.encoder.options.voice.as_ref().map(|voice| checked.redactor.redacted(voice)),
+            assumed_sample_rate: preflight.assumed_sample_rate,
         };
         let template_tokens = calibration.template_tokens.unwrap_or(0);
         let context = context.map(|context| ContextLimits { template_tokens, ..context });
-        Ok(Self { server, stage, calibration, context, findings, classes: Vec::new() })
+        Ok(Self { server, stage, calibration, context, findings, min_output_tokens, classes: Vec::new() })
     }
 
     /// The workload's settings for `level`, as the next stage of the run that `info` describes.
@@ -194,6 +221,7 @@ impl Arm {
         let small =
             self.context.map(|context| context.tokens).filter(|&tokens| tokens < SMALL_CONTEXT_TOKENS);
         if let Some((input, output)) = level.default_lengths.or(small.map(|tokens| (tokens / 2, tokens / 8)))
+            && self.stage.encoder.descriptor().default_input_tokens.is_none()
         {
             (settings.default_input, settings.default_output) =
                 (Lengths::exact(input), Lengths::exact(output));
@@ -204,9 +232,7 @@ impl Arm {
     /// Refuses a level whose requests do not fit the model, or whose connections do not fit the local ports.
     pub fn check_fit(&self, run: &RunContext<'_>, info: &RunInfo, level: &Level) -> Result<()> {
         self.own_classes(run).try_for_each(|(_, run, arm)| arm.check_fit(&run, info, level))?;
-        let (Some(workload), encoder) = (&run.checked.plain_workload, &self.stage.encoder) else {
-            return Ok(());
-        };
+        let Some(workload) = &run.checked.plain_workload else { return Ok(()) };
         let settings = self.workload_settings(run, info, level);
         let streams =
             if let Load::Concurrency(streams) = level.load { Some(streams) } else { level.max_in_flight };
@@ -219,9 +245,7 @@ impl Arm {
             "this machine has local ports for {ports} connections to one server, not {connections}; widen \
              net.ipv4.ip_local_port_range, give it more addresses, or split the load with --shard"
         );
-        // Other servers of such an API do not enforce the smallest budget.
-        let is_enforced = profile(self.server.target.engine).hosted && encoder.options.thinks();
-        if let Some(budget) = encoder.descriptor().min_thinking_budget.filter(|_| is_enforced)
+        if let Some(budget) = self.min_output_tokens
             && let Some(lengths) = workload.lengths(&settings).output_tokens
         {
             require!(

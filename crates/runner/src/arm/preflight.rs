@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use driver::{Control, Event, Finished, Pace, StageConfig, drive};
-use protocol::{ExtraLimits, Field};
+use protocol::{ExtraLimits, Feature, Field};
 use record::{ErrorKind, Failure, Nanos, Outcome};
 use session::{Payload, RequestFields, Session, Step};
 
@@ -28,7 +28,11 @@ pub(super) struct Preflight<'a> {
     pub output_tokens: u32,
     /// The body fields of the next requests.
     pub fields: Option<Arc<RequestFields>>,
+    /// The next requests keep the user's fields for a reply's length and choices, with the lengths lowered.
+    pub keeps_limits: bool,
     pub http2: bool,
+    /// The rate that is taken for speech of which the server states none.
+    pub assumed_sample_rate: Option<u32>,
     sent: u64,
     /// Until when a server that is starting, or loading this model, is waited for.
     wait_until: Nanos,
@@ -37,12 +41,25 @@ pub(super) struct Preflight<'a> {
 impl<'a> Preflight<'a> {
     pub fn new(run: &'a RunContext<'a>, stage: StageConfig) -> Self {
         let wait_until = run.now() + run.checked.spec.arms.server.wait.into();
-        Self { run, stage, output_tokens: OUTPUT_TOKENS, fields: None, http2: false, sent: 0, wait_until }
+        Self {
+            run,
+            stage,
+            output_tokens: OUTPUT_TOKENS,
+            fields: None,
+            keeps_limits: false,
+            http2: false,
+            assumed_sample_rate: None,
+            sent: 0,
+            wait_until,
+        }
     }
 
-    /// `text` in the form that the API takes.
+    /// `text` in the form that the API takes. For transcription it is one of the workload's recordings instead.
     pub fn payload(&self, text: &str) -> Payload {
-        (self.stage.encoder.descriptor().preflight_payload)(text.to_owned())
+        let api = self.stage.encoder.descriptor();
+        let clip =
+            api.has(Feature::Audio).then(|| self.run.checked.workload.sample_clip(rand::random())).flatten();
+        clip.map_or_else(|| (api.preflight_payload)(text.to_owned()), |clip| Payload::Audio(Box::new(clip)))
     }
 
     /// Sends `payload` to one replica, and again after a failure that may be temporary. A reply without text counts
@@ -79,7 +96,7 @@ impl<'a> Preflight<'a> {
         let StageConfig { encoder, timeouts, .. } = &self.stage;
         match failure.kind {
             _ if encoder.options.fields.iter().any(|field| failure.message.contains(field.name())) => false,
-            ErrorKind::Http(status) => status >= 500 || status == 429,
+            ErrorKind::Http(status) => status == 429 || (status >= 500 && status != 501),
             // A long timeout is not worth waiting for again.
             ErrorKind::Timeout => timeouts.idle.unwrap_or(timeouts.request) <= SLOW_REPLY,
             kind => kind != ErrorKind::Connect,
@@ -123,10 +140,9 @@ impl<'a> Preflight<'a> {
         stage.timeouts.drain = Nanos::MAX;
         // The first token may wait for the model to load.
         stage.timeouts.idle = stage.timeouts.idle.filter(|_| self.sent > 0).map(|idle| idle.max(SLOW_REPLY));
-        ExtraLimits::remove_from(&mut stage.encoder.options.extra);
-        // No thinking budget fits below so small a cap.
-        if stage.encoder.descriptor().min_thinking_budget.is_some() && stage.encoder.options.thinks() {
-            stage.encoder.options.think = None;
+        match self.keeps_limits {
+            true => ExtraLimits::lower_in(&mut stage.encoder.options.extra, self.output_tokens),
+            false => ExtraLimits::remove_from(&mut stage.encoder.options.extra),
         }
         stage
     }

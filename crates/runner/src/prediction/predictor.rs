@@ -29,6 +29,7 @@ pub(crate) fn check(checked: &CheckedSpec, spec: &TwinSpec) -> Result<()> {
         (!checked.classes.is_empty(), "a class with a model or an API of its own"),
         (workload.has_batches() || workload.has_documents(), "embeddings or rerank"),
         (workload.has_images(), "images"),
+        (workload.has_audio(), "transcription"),
         (!workload.adapters().is_empty(), "adapters"),
         (checked.answers_freely(), "the length of an answer; give --output-tokens"),
         (checked.spec.output.save_text, "text, for --save-text"),

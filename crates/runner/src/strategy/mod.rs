@@ -8,6 +8,7 @@ mod quick;
 mod sweep;
 
 use analysis::search::SearchSettings;
+use protocol::Unit;
 use record::{Nanos, Search};
 
 pub(crate) use self::interface::Strategy;
@@ -53,7 +54,13 @@ impl LoadPlan {
     /// Refuses an arm that its load would be wasted on.
     pub fn check_arm(&self, arm: &Arm) -> Result<()> {
         match self {
-            Self::Fit { .. } => fittable::check_server(&arm.server.target, arm.stage.encoder.options.stream),
+            Self::Fit { .. } => {
+                let encoder = &arm.stage.encoder;
+                fittable::check_server(
+                    &arm.server.target,
+                    encoder.options.stream && encoder.descriptor().unit == Unit::Tokens,
+                )
+            }
             _ => Ok(()),
         }
     }

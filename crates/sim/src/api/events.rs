@@ -1,6 +1,7 @@
 //! Writes the events of a streamed reply.
 
 use std::fmt::{self, Display};
+use std::io::Write;
 
 use serde_json::Value;
 
@@ -11,12 +12,24 @@ pub enum Framing {
     Sse,
     /// One JSON object on each line.
     Lines,
+    /// Plain bytes of this content type.
+    Bytes(&'static str),
 }
 
-/// Appends framed events to `text`.
+impl Framing {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::Sse => "text/event-stream; charset=utf-8",
+            Self::Lines => "application/x-ndjson",
+            Self::Bytes(content_type) => content_type,
+        }
+    }
+}
+
+/// Appends framed events to `bytes`.
 pub struct EventWriter<'a> {
     pub framing: Framing,
-    pub text: &'a mut String,
+    pub bytes: &'a mut Vec<u8>,
 }
 
 impl EventWriter<'_> {
@@ -37,7 +50,7 @@ impl EventWriter<'_> {
     }
 
     fn write(&mut self, text: fmt::Arguments) {
-        // Writing to a string cannot fail.
-        fmt::write(self.text, text).ok();
+        // Writing to a vector cannot fail.
+        self.bytes.write_fmt(text).ok();
     }
 }

@@ -4,6 +4,11 @@ use serde_json::Value;
 
 use super::error::ApiError;
 
+pub fn json_object(body: &[u8]) -> Result<Value, ApiError> {
+    let body = serde_json::from_slice(body).map(Value::Object);
+    body.map_err(|error| ApiError::new(400, format!("the body is not a JSON object: {error}")))
+}
+
 /// The field `key`, which must pass `is_valid`. `expected` describes a valid value, for the error message.
 pub fn required<'a>(
     body: &'a Value,

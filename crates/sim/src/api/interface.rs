@@ -6,12 +6,18 @@ use serde_json::Value;
 
 use super::error::ApiError;
 use super::events::{EventWriter, Framing};
+use super::fields::json_object;
 use super::reply::{Phase, Reply};
 use super::tools::Tools;
 use crate::tokens::Prompt;
 
 /// One API. The defaults are OpenAI's.
 pub trait Api: Sync {
+    /// The fields of a request's body.
+    fn read_body(&self, body: &[u8], _content_type: &str) -> Result<Value, ApiError> {
+        json_object(body)
+    }
+
     /// Checks a request's body, and reads what it asks for.
     fn parse(&self, body: &Value) -> Result<ModelRequest, ApiError>;
 
@@ -24,10 +30,6 @@ pub trait Api: Sync {
         out.data(self.error_body(error));
     }
 
-    fn framing(&self) -> Framing {
-        Framing::Sse
-    }
-
     /// Whether a stream always holds a tool call back until its last token.
     fn holds_calls(&self) -> bool {
         false
@@ -36,10 +38,16 @@ pub trait Api: Sync {
 
 /// Formats the reply to one request. It holds the request's settings that only its own API knows.
 ///
-/// An API that never streams implements only `body`.
+/// An API that never streams implements only `body`, and one that always does leaves that out.
 pub trait ReplyWriter {
     /// The reply when it is not streamed.
-    fn body(&self, reply: &Reply) -> Value;
+    fn body(&self, _reply: &Reply) -> Value {
+        Value::Null
+    }
+
+    fn framing(&self) -> Framing {
+        Framing::Sse
+    }
 
     /// Writes the events before the first token.
     fn write_start(&self, _reply: &Reply, _out: &mut EventWriter) {}

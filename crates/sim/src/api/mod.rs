@@ -13,22 +13,32 @@ mod openai;
 mod reply;
 mod rerank;
 mod responses;
+mod sglang;
+mod speech;
 mod tools;
+mod transcription;
 
 use serde_json::Value;
 
 pub use self::error::ApiError;
 pub use self::events::{EventWriter, Framing};
+pub use self::fields::json_object;
 pub use self::history::read_prompt;
 pub use self::interface::{Api, ModelRequest, ReplyWriter};
 pub use self::reply::{Calls, Phase, Reply};
+pub use self::speech::VOICES;
 pub use self::tools::{Dialect, ToolChoice, Tools};
 
-const ROUTES: [(&str, &dyn Api); 8] = [
+const ROUTES: [(&str, &dyn Api); 13] = [
     ("/v1/chat/completions", &openai::OpenAi::Chat),
     ("/v1/completions", &openai::OpenAi::Completions),
     ("/v1/embeddings", &embeddings::Embeddings),
-    ("/v1/rerank", &rerank::Rerank),
+    ("/v1/rerank", &rerank::Rerank::Usual),
+    ("/v2/rerank", &rerank::Rerank::Cohere),
+    ("/rerank", &rerank::Rerank::Tei),
+    ("/v1/audio/speech", &speech::Speech),
+    ("/v1/audio/transcriptions", &transcription::Transcription),
+    ("/generate", &sglang::Generate),
     ("/v1/responses", &responses::Responses),
     ("/v1/messages", &messages::Messages),
     ("/api/chat", &ollama::Ollama::Chat),

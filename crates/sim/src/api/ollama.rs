@@ -79,16 +79,16 @@ impl Api for Ollama {
         json!({"error": error.message})
     }
 
-    fn framing(&self) -> Framing {
-        Framing::Lines
-    }
-
     fn holds_calls(&self) -> bool {
         true
     }
 }
 
 impl ReplyWriter for Ollama {
+    fn framing(&self) -> Framing {
+        Framing::Lines
+    }
+
     fn body(&self, reply: &Reply) -> Value {
         let mut line = self.line(reply, reply.phase_text(Phase::Answer), reply.phase_text(Phase::Reasoning));
         (0..reply.call_count()).for_each(|call| add_call(&mut line["message"], reply, call));

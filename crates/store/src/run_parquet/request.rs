@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use analysis::Metric;
 use record::{
-    Count, Exchange, Failure, Nanos, Outcome, Planned, ReplyDigest, RequestRecord, ServerTiming, SourceRow,
-    ToolCalls,
+    Count, Exchange, Failure, Nanos, Outcome, Planned, Playback, ReplyDigest, RequestRecord, ServerTiming,
+    SourceRow, ToolCalls, WordErrors,
 };
 
 use super::timing::{get_timing, put_timing};
@@ -84,6 +84,26 @@ pub fn put(row: &mut RowWriter, seq: u64, exchange: &Exchange) {
     row.put("server_request_id", request.server_request_id.as_deref());
     row.put("quota_wait_ns", request.plan.quota_wait);
     put_source(row, request.plan.source.as_deref());
+    put_audio(row, request);
+}
+
+fn put_audio(row: &mut RowWriter, request: &RequestRecord) {
+    row.put("input_audio_ns", request.plan.audio);
+    row.put("output_audio_ns", request.playback.map(|playback| playback.length));
+    row.put("first_audio_ns", request.playback.map(|playback| playback.first));
+    row.put("underrun_ns", request.playback.map(|playback| playback.underrun));
+    row.put("word_errors", request.word_errors.map(|words| words.errors));
+    row.put("reference_words", request.word_errors.map(|words| words.reference_words));
+}
+
+fn get_playback(row: &Row) -> Result<Option<Playback>> {
+    let Some(length) = row.get("output_audio_ns")? else { return Ok(None) };
+    Ok(Some(Playback { length, first: row.get("first_audio_ns")?, underrun: row.get("underrun_ns")? }))
+}
+
+fn get_word_errors(row: &Row) -> Result<Option<WordErrors>> {
+    let Some(errors) = row.get("word_errors")? else { return Ok(None) };
+    Ok(Some(WordErrors { errors, reference_words: row.get("reference_words")? }))
 }
 
 /// The request, and the number of its rows in `chunks.parquet`.
@@ -121,6 +141,8 @@ pub fn get(row: &Row) -> Result<(RequestRecord, u64)> {
         reply_id: row.get("reply_id")?,
         server_request_id: row.get("server_request_id")?,
         digest: get_digest(row)?,
+        playback: get_playback(row)?,
+        word_errors: get_word_errors(row)?,
         server: row.get::<bool>("server_timed")?.then(|| get_timing(row).map(Box::new)).transpose()?,
     };
     Ok((request, row.get("chunks")?))
@@ -219,6 +241,7 @@ fn get_plan(row: &Row) -> Result<Planned> {
         extends: row.get("extends")?,
         block: row.get("block")?,
         source: get_source(row)?,
+        audio: row.get("input_audio_ns")?,
         quota_wait: row.get::<Option<_>>("quota_wait_ns")?.unwrap_or_default(),
         pause: row.get::<Option<_>>("pause_ns")?.unwrap_or_default(),
         pause_cut: row.get::<Option<_>>("pause_cut_ns")?.unwrap_or_default(),

@@ -100,6 +100,13 @@ const SESSION_COLUMNS: &[StageColumn] = &[
     StageColumn::new("prefilled_again_time_s", Float, "/prefilled_again/time_s"),
     StageColumn::new("tool_calls_parsed_share", Float, "/tool_calls/parsed_share"),
 ];
+/// These come last, and are null but for speech and transcription.
+const AUDIO_COLUMNS: &[StageColumn] = &[
+    StageColumn::new("audio_seconds_per_s", Float, "/audio_seconds_per_s"),
+    StageColumn::new("gapless_share", Float, "/gapless_share"),
+    StageColumn::new("word_error_rate", Float, "/word_error_rate"),
+];
+const AUDIO_METRICS: [Metric; 4] = [Metric::FirstAudio, Metric::Underrun, Metric::GaplessAudio, Metric::Rtfx];
 const SESSION_TIME: &str = "session_ms";
 
 /// Each has a column for every one of `STATISTICS`.
@@ -138,10 +145,8 @@ fn cells(run: &Collected, stage: &StageSummary, other_tags: &BTreeSet<&str>) -> 
     other_tags.iter().for_each(|tag| put(&format!("tag_{tag}"), Text, json!(run.tag(tag))));
     put("warmup", Bool, json!(run.warmups.contains(&stage.index)));
     STAGE_COLUMNS.iter().for_each(|column| put(column.name, column.column_type, lookup(column.pointer)));
-    for key in METRICS.map(Metric::as_str).into_iter().chain([SESSION_TIME]) {
-        for statistic in STATISTICS {
-            put(&format!("{key}_{statistic}"), Float, lookup(&format!("/{key}/{statistic}")));
-        }
+    for (name, pointer) in statistic_columns(METRICS.map(Metric::as_str).into_iter().chain([SESSION_TIME])) {
+        put(&name, Float, lookup(&pointer));
     }
     SESSION_COLUMNS.iter().for_each(|column| put(column.name, column.column_type, lookup(column.pointer)));
     let warnings = run.summary.warnings.iter().chain(&stage.warnings);
@@ -152,7 +157,18 @@ fn cells(run: &Collected, stage: &StageSummary, other_tags: &BTreeSet<&str>) -> 
     put("batch_size", Int, json!(stage.load.batch_size));
     put("schedule", Text, json!(stage.load.schedule));
     put("predicted", Bool, json!(run.summary.predicted));
+    AUDIO_COLUMNS.iter().for_each(|column| put(column.name, column.column_type, lookup(column.pointer)));
+    for (name, pointer) in statistic_columns(AUDIO_METRICS.map(Metric::as_str).into_iter()) {
+        put(&name, Float, lookup(&pointer));
+    }
     cells.into_iter().unzip()
+}
+
+/// The name and the JSON pointer of each statistic of each of `keys`.
+fn statistic_columns(keys: impl Iterator<Item = &'static str>) -> impl Iterator<Item = (String, String)> {
+    keys.flat_map(|key| {
+        STATISTICS.map(|statistic| (format!("{key}_{statistic}"), format!("/{key}/{statistic}")))
+    })
 }
 
 /// Groups rows into runs by their run id, tags, tool, source and start time. The rows need not be adjacent.
@@ -209,7 +225,7 @@ fn read_stage(row: &Row) -> Result<StageSummary> {
     }
     let sessions = (!row.get("sessions_planned", Int)?.is_null()).then(Default::default);
     let mut json = json!(StageSummary { sessions, ..StageSummary::default() });
-    for column in STAGE_COLUMNS.iter().chain(SESSION_COLUMNS) {
+    for column in STAGE_COLUMNS.iter().chain(SESSION_COLUMNS).chain(AUDIO_COLUMNS) {
         let value = row.get(column.name, column.column_type)?;
         if let Some(slot) = json.pointer_mut(column.pointer).filter(|_| !value.is_null()) {
             *slot = value;
@@ -220,7 +236,7 @@ fn read_stage(row: &Row) -> Result<StageSummary> {
     (stage.arm, stage.load.schedule) = (row.text("arm"), row.text("schedule"));
     let count = |column| row.text(column).and_then(|text| text.parse().ok());
     (stage.load.prefix_tokens, stage.load.batch_size) = (count("planned_prefix_tokens"), count("batch_size"));
-    for metric in METRICS {
+    for metric in METRICS.into_iter().chain(AUDIO_METRICS) {
         stage.set_stat(metric, read_stat(row, metric.as_str(), stage.requests.ok)?);
     }
     stage.session_ms = read_stat(row, SESSION_TIME, stage.sessions.map_or(0, |sessions| sessions.ok))?;

@@ -35,7 +35,7 @@ const ADDED_COLUMNS: &[(usize, &str, DataType)] = &[
     (55, "first_tool_call_ns", DataType::Int64),
 ];
 /// Those that follow all of the fixture's.
-const LAST_COLUMNS: [(&str, DataType); 10] = [
+const LAST_COLUMNS: [(&str, DataType); 16] = [
     ("block", DataType::Int64),
     ("reply_opening_checksum", DataType::Int64),
     ("reply_checksum", DataType::Int64),
@@ -46,6 +46,12 @@ const LAST_COLUMNS: [(&str, DataType); 10] = [
     ("source_row", DataType::Int64),
     ("source_line", DataType::Int64),
     ("source_id", DataType::Utf8),
+    ("input_audio_ns", DataType::Int64),
+    ("output_audio_ns", DataType::Int64),
+    ("first_audio_ns", DataType::Int64),
+    ("underrun_ns", DataType::Int64),
+    ("word_errors", DataType::Int64),
+    ("reference_words", DataType::Int64),
 ];
 
 fn sealed(entries: &[Entry]) -> TempDir {

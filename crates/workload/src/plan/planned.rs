@@ -64,6 +64,8 @@ pub struct PlannedTurn {
     pub prompts: Vec<PlannedPrompt>,
     /// The query of a rerank request.
     pub query: Option<PlannedPrompt>,
+    /// The index of its recording among those of its class. Its prompt is then empty.
+    pub clip: Option<u32>,
     /// The output tokens to ask for.
     pub output: Option<u32>,
     pub think_time: Nanos,

@@ -88,6 +88,9 @@ impl PrefixTracker {
                 let shared_query = query.tokens().saturating_mul(turn.prompts.len() as u32 - 1);
                 (shared, repeated) = (Some(shared_query), false);
             }
+            if turn.clip.is_some() {
+                (shared, repeated) = (None, self.sent_before || self.classes[planned.class_index].pass > 0);
+            }
             (turn.shared, turn.repeated) = (shared, repeated);
         }
     }

@@ -58,6 +58,7 @@ impl TurnPlanner {
         let link = row.link.as_deref().cloned().unwrap_or_else(|| Link::in_chat(earlier.len()));
         let (first, extended) = (earlier.is_empty(), link.extends.map(|index| &earlier[index as usize]));
         let mut prompt = match first {
+            _ if row.clip.is_some() => PlannedPrompt::default(),
             true => self.plan_first_prompt(&row.input),
             false => self.plan_prompt(&row.input, extended.is_none()),
         };
@@ -91,6 +92,7 @@ impl TurnPlanner {
         let reply = extended.map_or(PlannedReply::None, |extended| self.plan_reply(&link, extended));
         PlannedTurn {
             prompts: vec![prompt],
+            clip: row.clip,
             output: settings.has_output_length.then_some(output),
             think_time,
             cancel_after: cancel_after.or(row.cancel_after),

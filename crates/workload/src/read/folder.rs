@@ -10,8 +10,8 @@ use super::private_logs;
 const KINDS: [&[&str]; 4] = [&["jsonl", "ndjson"], &["parquet"], &["json"], &["csv", "tsv"]];
 const MAX_FILES: usize = 1_000_000;
 
-/// The files to read, in the order of their paths, and a notice for those that are left out.
-pub fn files(folder: &Path) -> Result<(Vec<PathBuf>, Option<String>), ReadError> {
+/// The files under `folder` in the order of their paths, and the links and other entries that are not to be read.
+pub fn list(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), ReadError> {
     let (mut found, mut links, mut unvisited) = (Vec::new(), Vec::new(), vec![folder.to_owned()]);
     while let Some(folder) = unvisited.pop() {
         let unreadable =
@@ -34,6 +34,12 @@ pub fn files(folder: &Path) -> Result<(Vec<PathBuf>, Option<String>), ReadError>
         }
     }
     found.sort();
+    Ok((found, links))
+}
+
+/// The files to read, in the order of their paths, and a notice for those that are left out.
+pub fn files(folder: &Path) -> Result<(Vec<PathBuf>, Option<String>), ReadError> {
+    let (found, mut links) = list(folder)?;
     let is_of = |kind: &[&str], file: &Path| kind.contains(&&*extension(file));
     let kind =
         KINDS.into_iter().find(|kind| found.iter().any(|file| is_of(kind, file))).ok_or_else(|| {

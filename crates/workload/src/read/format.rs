@@ -27,6 +27,7 @@ words! {
         Codex = "codex",
         Azure = "azure",
         BurstGpt = "burstgpt",
+        Audio = "audio",
         Jsonl = "jsonl",
         Json = "json",
         Csv = "csv",

@@ -3,9 +3,11 @@
 //! `content` decompresses a file and `text` decodes it. `json`, `delimited` and `parquet` each split one kind of
 //! container into raw rows of named values, and `fields` says what the names mean. `table` gives each raw row to
 //! `request_rows` or to a reader in `agents`. `collected` keeps the results on disk, joins the rows of each session
-//! and sorts them. `field_notices` and `review` report what was ignored or altered.
+//! and sorts them. `field_notices` and `review` report what was ignored or altered. `audio` reads recordings, and
+//! `transcripts` their reference texts.
 
 mod agents;
+mod audio;
 mod collected;
 mod content;
 mod credentials;
@@ -41,15 +43,17 @@ mod table;
 mod text;
 mod time_column;
 mod total_row;
+mod transcripts;
 mod turn;
 mod unit;
 
 use std::path::Path;
 
+pub use self::audio::audio;
 pub use self::content::extension;
 use self::field_map::FieldMap;
 pub use self::format::Format;
-use self::review::Table;
+pub use self::review::Table;
 use self::table::TableBuilder;
 use crate::{Error, Spec};
 

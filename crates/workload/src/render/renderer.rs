@@ -46,6 +46,12 @@ impl Renderer {
         let (class, prompts) = (&self.workload.classes[planned.class_index], self.prompts(planned));
         let filler = planned.filler.unwrap_or(Filler::Prose);
         let key = hash_u64(prompts.key, planned.first_index + earlier.len() as u64);
+        if let Some(index) = turn.clip {
+            let salt = (class.spec.cold || prompts.settings.warmup).then_some(key);
+            let payload = Payload::Audio(Box::new(class.clips.get(index, salt)));
+            let (repeated, cancel_after_chunks) = (turn.repeated && !class.spec.cold, turn.cancel_after);
+            return Step { repeated, cancel_after_chunks, ..Step::new(payload, None) };
+        }
         let text = |prompt| joined(prompts.messages(prompt, Role::User, filler));
         let mut payload = match &turn.prompts[..] {
             documents if let Some(query) = &turn.query => {

@@ -78,6 +78,8 @@ impl Workload {
             return refuse("the workload has no end; pass --requests, or --rate with --duration");
         } else if self.has_batches() || self.has_documents() {
             return refuse("files hold single inputs; pass --batch-size or --documents to `run` instead");
+        } else if self.has_audio() {
+            return refuse("files hold no recordings; pass --audio to `run` instead");
         } else if single_text_only && (self.has_turns() || self.has_images()) {
             return refuse("turns and images can be saved only as text or lengths, with --format jsonl");
         }

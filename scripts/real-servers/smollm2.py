@@ -1,37 +1,10 @@
-"""Converts SmolLM2 from its Hugging Face files to an 8-bit GGUF file.
+"""Converts SmolLM2 to an 8-bit GGUF file."""
 
-llama.cpp's own converter needs PyTorch, and conda-forge's package leaves it out.
-"""
-
-import argparse
 import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import gguf
-import numpy as np
-from numpy.typing import NDArray
-
-Tensor = NDArray[np.float32]
-Json = dict[str, Any]
-
-
-def read_tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
-    """A safetensors file is the length of its JSON index, that index, and then the data."""
-    with path.open("rb") as file:
-        index: Json = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        data_start = file.tell()
-        index.pop("__metadata__", None)
-        for name, entry in index.items():
-            if entry["dtype"] != "BF16":
-                raise SystemExit(f"{path}: {name} is {entry['dtype']}; expected BF16")
-            start, end = entry["data_offsets"]
-            file.seek(data_start + start)
-            # A bfloat16 is the upper half of a float32.
-            halves = np.zeros(((end - start) // 2, 2), dtype="<u2")
-            halves[:, 1] = np.frombuffer(file.read(end - start), dtype="<u2")
-            yield name, halves.view("<f4").reshape(entry["shape"])
+from model_files import Json, Tensor, convert, read_tensors
 
 
 def pair_rotary_rows(weights: Tensor, head_size: int) -> Tensor:
@@ -77,10 +50,8 @@ def add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
 
 
-def convert(folder: Path, output: Path) -> None:
-    config: Json = json.loads((folder / "config.json").read_bytes())
+def fill(writer: gguf.GGUFWriter, folder: Path, config: Json) -> None:
     head_size = config["hidden_size"] // config["num_attention_heads"]
-    writer = gguf.GGUFWriter(output, "llama")
     add_settings(writer, config, head_size)
     add_vocabulary(writer, folder)
 
@@ -95,15 +66,6 @@ def convert(folder: Path, output: Path) -> None:
             kind = gguf.GGMLQuantizationType.Q8_0
             writer.add_tensor(own_name, gguf.quantize(weights, kind), raw_dtype=kind)
 
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="the model's downloaded files")
-    parser.add_argument("output", type=Path, help="the GGUF file to write")
-    arguments = parser.parse_args()
-    convert(arguments.folder, arguments.output)
+    convert("llama", fill)
