@@ -2,17 +2,17 @@
 
 use std::ffi::OsString;
 
-use clap::error::{ContextKind, ContextValue};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use record::printable;
 
 use crate::commands::{
     capacity, collect, compare, demo, fit, job, manual, predict, probe, report, run, selftest, sim, timings,
-    versus, workload,
+    translate, versus, workload,
 };
 use crate::exit::{Exit, OrExit, Result};
 use crate::flags::settings::Settings;
-use crate::flags::{foreign, scenario, secrets};
+use crate::flags::{foreign, scenario, secrets, short_help};
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -39,6 +39,7 @@ enum Command {
     Compare(Box<compare::Args>),
     Collect(Box<collect::Args>),
     Timings(Box<timings::Args>),
+    Translate(translate::Args),
     Sim(Box<sim::Args>),
     Selftest(Box<selftest::Args>),
     Job(Box<job::Args>),
@@ -48,6 +49,10 @@ enum Command {
 
 pub fn run() -> Result {
     dispatch(std::env::args_os().collect())
+}
+
+fn program() -> clap::Command {
+    Command::command().mut_subcommands(short_help::shorten)
 }
 
 fn dispatch(arguments: Vec<OsString>) -> Result {
@@ -65,23 +70,24 @@ fn dispatch(arguments: Vec<OsString>) -> Result {
         Command::Compare(args) => compare::run(*args),
         Command::Collect(args) => collect::run(*args),
         Command::Timings(args) => timings::run(*args),
+        Command::Translate(args) => translate::run(args, program()),
         Command::Sim(args) => sim::run(*args),
         Command::Selftest(args) => selftest::run(*args),
         Command::Job(args) => job::run(*args, |arguments| Ok(parse(arguments)?.1)),
-        Command::Completions(args) => manual::completions(args, Command::command()),
-        Command::Man(args) => manual::man(args, Command::command()),
+        Command::Completions(args) => manual::completions(args, program()),
+        Command::Man(args) => manual::man(args, program()),
     }
 }
 
 /// The command, with any scenario file's settings beneath its flags, and those settings together.
 fn parse(arguments: Vec<OsString>) -> Result<(Command, Settings)> {
-    let mut program = Command::command();
+    let mut program = program();
     let typed: Vec<String> =
         arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
     let mut matches =
         program.try_get_matches_from_mut(arguments).unwrap_or_else(|error| refuse(error, &typed));
     let mut settings = Settings::default();
-    if let Some((name @ ("run" | "capacity" | "versus" | "predict"), given)) = matches.subcommand()
+    if let Some((name, given)) = matches.subcommand().filter(|(name, _)| sends_load(name))
         && let Some(command) = program.find_subcommand(name)
     {
         let given = Settings::given(command, given);
@@ -96,15 +102,32 @@ fn parse(arguments: Vec<OsString>) -> Result<(Command, Settings)> {
     Ok((Command::from_arg_matches(&matches).or_exit(Exit::BadInput)?, settings))
 }
 
+/// Whether this command takes the flags of a benchmark.
+fn sends_load(command: &str) -> bool {
+    matches!(command, "run" | "capacity" | "versus" | "predict")
+}
+
 /// Prints clap's help or its complaint about `arguments`, and exits. Another tool's flag gets a pointer to ours.
 fn refuse(mut error: clap::Error, arguments: &[String]) -> ! {
     let flags = [ContextKind::InvalidArg, ContextKind::PriorArg]
         .map(|kind| error.get(kind).map(ToString::to_string).unwrap_or_default());
     // Clap's line of usage holds its guesses at the flag, and misleads.
     error.remove(ContextKind::Usage);
-    if let Some(advice) = foreign::pointer(&flags[0]).or_else(|| foreign::on_conflict(&flags)) {
-        error.remove(ContextKind::SuggestedArg);
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
+    let mut advice = Vec::from_iter(foreign::pointer(&flags[0]).or_else(|| foreign::on_conflict(&flags)));
+    if error.kind() == ErrorKind::UnknownArgument && flags[0].starts_with("--") {
+        let guess = error.get(ContextKind::SuggestedArg).map(ToString::to_string);
+        if !advice.is_empty() || !guess.is_some_and(|guess| foreign::is_slip(&flags[0], &guess)) {
+            error.remove(ContextKind::SuggestedArg);
+            error.remove(ContextKind::Suggested);
+            advice
+                .extend(arguments.get(1).is_some_and(|name| sends_load(name)).then_some(foreign::TRANSLATE));
+        }
+    }
+    if !advice.is_empty() {
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(advice.into_iter().map(Into::into).collect()),
+        );
     }
     // Clap repeats what was typed, which may hold a key or a control character.
     let text = error.render().to_string();
@@ -122,6 +145,6 @@ mod tests {
 
     #[test]
     fn the_flags_do_not_clash() {
-        Command::command().debug_assert();
+        program().debug_assert();
     }
 }

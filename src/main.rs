@@ -3,12 +3,14 @@
 
 mod cli;
 mod commands;
+mod dashboards;
 mod exit;
 mod flags;
 mod job;
 mod output;
 mod signals;
 mod terminal;
+mod translate;
 
 use std::process::ExitCode;
 

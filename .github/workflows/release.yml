@@ -34,6 +34,7 @@ jobs:
         run: |
           python3 -m venv venv
           venv/bin/pip install --no-index "$GITHUB_WORKSPACE"/wheels/*.whl
+          venv/bin/python -c "import tokometer"
           venv/bin/tokometer demo
           if [ "$GITHUB_REF_TYPE" = tag ]; then
             test "$(venv/bin/tokometer --version)" = "tokometer ${GITHUB_REF_NAME#v}"

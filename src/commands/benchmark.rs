@@ -1,7 +1,10 @@
 //! What `run`, `capacity` and `versus` have in common: they hand a specification to the runner, and print what comes of it.
 
-use runner::{Benchmark, Invocation, Outcome, Verdict};
+use std::sync::Arc;
 
+use runner::{Benchmark, Invocation, Outcome, Sink, Verdict};
+
+use crate::dashboards::Dashboards;
 use crate::exit::{Exit, OrExit, Result};
 use crate::flags::bench::BenchFlags;
 use crate::flags::settings::Settings;
@@ -19,7 +22,7 @@ pub fn run(
 ) -> Result {
     let note = |notice| output::note(format_args!("note: {notice}"));
     // The preset may be the cause of an error below.
-    flags.workload.preset_notice().into_iter().for_each(note);
+    flags.workload.preset_notice().into_iter().chain(flags.workload.download_notice()).for_each(note);
     let mut benchmark = check()?;
     benchmark.notices().for_each(note);
     if let Some(warning) = benchmark.disk_warning() {
@@ -40,15 +43,27 @@ pub fn run(
 
     let interrupted = signals::watch().or_exit(Exit::Failed)?;
     let mut progress = ProgressSink::new(flags.output.progress, flags.workload.prompt.is_some());
+    let mut dashboards = Dashboards::open(&flags.output)?;
+    let mut sinks: Vec<&mut dyn Sink> = vec![&mut progress];
+    sinks.extend(dashboards.sink());
     let Outcome { info, analysis, verdict, report, notices } =
-        benchmark.run(interrupted, &mut [&mut progress])?;
+        benchmark.run(Arc::clone(&interrupted), &mut sinks)?;
     notices.iter().for_each(output::note);
     // The figures are shown even if they could not be saved. After a hangup there may be no terminal to show them on.
-    let printed = results::print(&analysis, &info);
+    let printed =
+        if flags.output.json { output::json(&analysis.summary) } else { results::print(&analysis, &info) };
+    report.iter().for_each(|report| output::note(format_args!("\nReport: {}", report.display())));
+    let folder = report.as_ref().ok().and_then(|report| report.parent()?.file_name());
+    dashboards.close(
+        &folder.map_or(info.id.as_str().into(), |name| name.to_string_lossy()),
+        &info,
+        &analysis,
+        &interrupted,
+    );
     if verdict != Verdict::Interrupted {
         printed?;
     }
-    output::note(format_args!("\nReport: {}", report?.display()));
+    report?;
     Ok(match verdict {
         Verdict::Passed => Exit::Success,
         Verdict::Failed => Exit::Failed,

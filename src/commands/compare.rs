@@ -28,7 +28,8 @@ Examples:
   tokometer compare s3://bench/v1 s3://bench/v2 --gate ttft.p90,throughput --threshold 10%"
 )]
 pub struct Args {
-    /// The run to compare against, or a folder or comma-separated list of repeated runs; local or s3://
+    /// The run to compare against, or a folder or comma-separated list of repeated runs; local or s3://. Another
+    /// tool's result will do if it holds single requests
     #[arg(value_name = "BASE", required_unless_present_any = ["base", "new"], requires = "new_run")]
     #[arg(conflicts_with_all = ["base", "new"])]
     base_run: Option<PathBuf>,
@@ -71,6 +72,8 @@ enum Format {
     #[value(alias = "md")]
     Markdown,
     Json,
+    /// A test case for each gated figure, for a CI system
+    Junit,
 }
 
 pub fn run(args: Args) -> Result {
@@ -90,6 +93,7 @@ pub fn run(args: Args) -> Result {
         }
         Format::Markdown => output::result(report::markdown::comparison(&comparison))?,
         Format::Json => output::json(&comparison)?,
+        Format::Junit => output::result(export::junit::of_comparison(&comparison, args.fail_inconclusive))?,
     }
     match comparison.undecided {
         _ if comparison.regressed => Ok(Exit::Failed),

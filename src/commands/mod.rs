@@ -15,5 +15,6 @@ pub mod run;
 pub mod selftest;
 pub mod sim;
 pub mod timings;
+pub mod translate;
 pub mod versus;
 pub mod workload;

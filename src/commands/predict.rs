@@ -95,6 +95,11 @@ pub fn run(args: Args, settings: &Settings) -> Result {
         }
         (false, _) => strategy,
     };
+    if output.metrics_port.is_some() {
+        return Err(
+            anyhow!("--metrics-port: a prediction takes no real time, so it has no live metrics").into()
+        );
+    }
     // The twin's time is not the terminal's, so a live view would show nothing true.
     let output = OutputFlags { progress: Some(Progress::None), ..output };
     let (url, url_flag, dry_run, request, access, server) = Default::default();

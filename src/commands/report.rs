@@ -12,7 +12,7 @@ use report::RunView;
 use runner::saved::{GatherOptions, GatheredRun, gather};
 use serde_json::{Value, json};
 use store::table::Table;
-use store::{collect, export, files};
+use store::{collect, files};
 
 use crate::exit::{Exit, OrExit, Result};
 use crate::output;
@@ -64,6 +64,8 @@ enum Format {
     Json,
     /// The table of `collect`
     Csv,
+    /// A test case for each stage and target, for a CI system
+    Junit,
     /// The result JSON of `vllm bench serve`, for each stage
     Vllm,
     /// The result JSON of inference-benchmarker, for each model
@@ -76,6 +78,7 @@ impl Format {
             Self::Html => "html",
             Self::Markdown => "md",
             Self::Csv => "csv",
+            Self::Junit => "xml",
             Self::Json | Self::Vllm | Self::InferenceBenchmarker => "json",
         }
     }
@@ -100,12 +103,16 @@ impl Args {
             (_, Some("md" | "markdown")) => Format::Markdown,
             (_, Some("json")) => Format::Json,
             (_, Some("csv")) => Format::Csv,
+            (_, Some("xml")) => Format::Junit,
             (_, Some("html" | "htm")) => Format::Html,
             _ if self.definitions.is_some() => Format::Markdown,
             _ => Format::Html,
         };
         match self.definitions {
-            Some(tool) if format == Format::Html || format.tool().is_some_and(|own| own != tool) => {
+            Some(tool)
+                if matches!(format, Format::Html | Format::Junit)
+                    || format.tool().is_some_and(|own| own != tool) =>
+            {
                 Err(anyhow!("--definitions {tool} goes with --format markdown, json or csv").into())
             }
             _ => Ok(format),
@@ -153,7 +160,7 @@ pub fn run(args: Args) -> Result {
         show(runs, &views)?;
     }
     match (format, runs.as_slice()) {
-        (Format::Vllm | Format::InferenceBenchmarker, _) => export(&args, format, runs)?,
+        (Format::Vllm | Format::InferenceBenchmarker, _) => write_as_other_tool(&args, format, runs)?,
         _ if args.definitions.is_some() => {
             let restated: Vec<_> = names.iter().map(String::as_str).zip(restatements(runs)?).collect();
             let text = match format {
@@ -177,6 +184,9 @@ pub fn run(args: Args) -> Result {
         (Format::Markdown, _) => args.deliver(format, &report::markdown::overlay(&views))?,
         (Format::Json, _) => {
             args.deliver(format, &one_or_list(views.iter().map(|view| json!(view.summary))))?
+        }
+        (Format::Junit, _) => {
+            args.deliver(format, &export::junit::of_runs(views.iter().map(|view| (view.name, view.summary))))?
         }
         (Format::Csv, _) => {
             let figures: Vec<_> = runs.iter().map(|run| run.figures.clone()).collect();
@@ -208,12 +218,12 @@ fn restatements(runs: &[GatheredRun]) -> Result<Vec<&Restatement>> {
 }
 
 /// A folder takes a file for each document. Anything else takes a line for each, as vLLM appends them.
-fn export(args: &Args, format: Format, runs: &[GatheredRun]) -> Result<()> {
+fn write_as_other_tool(args: &Args, format: Format, runs: &[GatheredRun]) -> Result<()> {
     let mut lines = String::new();
     for (run, restated) in runs.iter().zip(restatements(runs)?) {
         let Some((info, _)) = &run.ours else { continue };
         let id = info.id.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        for (at, document) in export::documents(&run.figures, info, restated).iter().enumerate() {
+        for (at, document) in store::export::documents(&run.figures, info, restated).iter().enumerate() {
             let line = printable_json(&format!("{document}\n"));
             match args.out_folder() {
                 Some(folder) => {

@@ -1,6 +1,7 @@
 //! The flags that `run`, `capacity` and `versus` share.
 
-use std::path::PathBuf;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use analysis::Slo;
@@ -30,7 +31,7 @@ pub struct BenchFlags {
     pub scenario: Option<PathBuf>,
 
     /// Show the plan, its tokens and its cost, and send nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with = "json")]
     pub dry_run: bool,
 
     #[command(flatten)]
@@ -77,6 +78,10 @@ pub struct RequestFlags {
     #[arg(long, value_name = "T", value_parser = temperature)]
     pub temperature: Option<f64>,
 
+    /// Sample from the likeliest tokens that add up to this share [default: the server's]
+    #[arg(long, value_name = "P", value_parser = values::share)]
+    pub top_p: Option<f64>,
+
     /// The voice for speech [default: the first that the server lists]
     #[arg(long, value_name = "NAME")]
     pub voice: Option<String>,
@@ -89,7 +94,7 @@ pub struct RequestFlags {
     #[arg(long, alias = "disable-ignore-eos")]
     pub no_ignore_eos: bool,
 
-    /// A JSON object to merge into every request body; null removes a field
+    /// A JSON object, or @FILE with one, to merge into every request body; null removes a field
     #[arg(long, value_name = "JSON", value_parser = extra_body, alias = "extra-request-body")]
     pub extra_body: Option<Map<String, Value>>,
 
@@ -204,8 +209,16 @@ pub struct GateFlags {
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
     /// The run folder, which must be new or empty, or s3://BUCKET/PATH [default: runs/TIME]
-    #[arg(long, short, value_name = "DIR", aliases = ["artifact-dir", "result-dir", "output-dir"])]
+    #[arg(long, short, value_name = "DIR")]
     pub out: Option<PathBuf>,
+
+    /// Other tools' name for a folder that may hold earlier results. The run then gets a folder inside it.
+    #[arg(long, value_name = "DIR", aliases = ["artifact-dir", "output-dir"], conflicts_with = "out", hide = true)]
+    pub result_dir: Option<PathBuf>,
+
+    /// Print the contents of summary.json in place of the tables
+    #[arg(long)]
+    pub json: bool,
 
     /// A label to save with the run, such as engine=vllm; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag, alias = "metadata")]
@@ -218,6 +231,18 @@ pub struct OutputFlags {
     /// What to show meanwhile [default: live on a terminal, else lines]
     #[arg(long, value_name = "KIND")]
     pub progress: Option<Progress>,
+
+    /// Serve a live Prometheus page on this port of the loopback address, or on ADDRESS:PORT
+    #[arg(long, value_name = "PORT", value_parser = values::listen_address, help_heading = "Dashboards")]
+    pub metrics_port: Option<SocketAddr>,
+
+    /// Log the run and its report to this MLflow server
+    #[arg(long, value_name = "URL", help_heading = "Dashboards")]
+    pub mlflow: Option<String>,
+
+    /// The experiment for that [default: MLFLOW_EXPERIMENT_NAME, or tokometer]
+    #[arg(long, value_name = "NAME", requires = "mlflow", help_heading = "Dashboards")]
+    pub mlflow_experiment: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -246,6 +271,15 @@ pub struct ServerFlags {
     /// Read none of the server's metrics
     #[arg(long, conflicts_with = "metrics_url", help_heading = "Server metrics")]
     pub no_server_metrics: bool,
+
+    /// Empty the prefix cache of vLLM or SGLang before each stage. Their other users lose it too
+    #[arg(long, help_heading = "Changing the server")]
+    pub reset_cache: bool,
+
+    /// Run the profiler of vLLM or SGLang during one stage, counted from 1 [default: the first]
+    #[arg(long, value_name = "STAGE", num_args = 0..=1, default_missing_value = "1")]
+    #[arg(value_parser = value_parser!(u32).range(1..), help_heading = "Changing the server")]
+    pub engine_profiler: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -289,7 +323,14 @@ fn tag(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+/// `text` itself, or for `@FILE` what that file in `folder` holds.
+pub fn inline_or_file(text: &str, folder: &Path) -> Result<String, String> {
+    let Some(name) = text.strip_prefix('@') else { return Ok(text.to_owned()) };
+    super::text_file::read(&folder.join(name)).map_err(|error| format!("{error:#}"))
+}
+
 fn extra_body(text: &str) -> Result<Map<String, Value>, String> {
+    let text = &inline_or_file(text, Path::new(""))?;
     // serde's own message for JSON that is not an object would repeat it, and it may be a key.
     let parsed = serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))?;
     let Value::Object(fields) = parsed else { return Err("expected a JSON object".into()) };

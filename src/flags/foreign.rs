@@ -2,7 +2,7 @@
 //!
 //! Those that mean the same are hidden aliases of ours.
 
-const POINTERS: [(&[&str], &str); 19] = [
+const POINTERS: [(&[&str], &str); 21] = [
     (&["num-prompts"], "use --requests; other tools count requests, conversations or dataset rows with it"),
     (&["max-seconds", "benchmark-duration", "max-time-per-run"], "use --duration with a unit, such as 60s"),
     (&["warmup-duration"], "use --warmup with a unit, such as 10s"),
@@ -40,7 +40,20 @@ const POINTERS: [(&[&str], &str); 19] = [
     ),
     (&["percentile-metrics", "metric-percentiles"], "summary.json has every metric at p50, p90, p95 and p99"),
     (&["multi-turn"], "use --turns"),
+    (&["disable-tqdm", "disable-progress", "ui"], "use --progress none"),
+    (&["flush-cache", "reset-kv-cache"], "use --reset-cache"),
 ];
+
+pub const TRANSLATE: &str =
+    "`tokometer translate -- COMMAND…` translates a whole command of vLLM, SGLang, AIPerf or GuideLLM";
+
+/// Whether `typed` is near enough to `guess` to be a slip, and not another tool's flag.
+pub fn is_slip(typed: &str, guess: &str) -> bool {
+    let [typed, guess] = [typed, guess].map(|flag| flag.trim_start_matches('-'));
+    guess.starts_with(typed)
+        || guess.ends_with(typed)
+        || strsim::damerau_levenshtein(typed, guess) <= 1 + guess.len() / 5
+}
 
 /// Advice on a flag such as `--burstiness` that we do not take.
 pub fn pointer(flag: &str) -> Option<&'static str> {

@@ -20,7 +20,6 @@ use super::workload::{WorkloadFlags, one_of};
 use super::{foreign, secrets};
 use crate::output;
 
-const MAX_BYTES: u64 = 64 << 20;
 /// Flags whose values are pairs, which a file may give as a table.
 const PAIRS: [&str; 2] = ["tag", "header"];
 
@@ -143,10 +142,7 @@ struct File {
 impl File {
     fn read(path: &Path) -> anyhow::Result<Self> {
         let name = path.display();
-        let size = std::fs::metadata(path).with_context(|| name.to_string())?.len();
-        ensure!(size <= MAX_BYTES, "{name}: a scenario is at most 64 MiB");
-        let bytes = std::fs::read(path).with_context(|| name.to_string())?;
-        let text = record::decode_text(bytes);
+        let text = super::text_file::read(path)?;
         let keys = if text.trim_start().starts_with('{') {
             let mut run: Value =
                 serde_json::from_str(&text).map_err(|error| anyhow!("{name}:{}: {error}", error.line()))?;
@@ -209,12 +205,14 @@ impl File {
     }
 
     /// A file's value as a flag's; `None` where the flag is left out.
-    fn value(&self, arg: &Arg, value: Value) -> Result<Option<Value>, &'static str> {
+    fn value(&self, arg: &Arg, value: Value) -> Result<Option<Value>, String> {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let mut texts: Vec<String> = match (key(arg), &value) {
             (_, Value::Bool(set)) if !arg.get_action().takes_values() => return Ok(set.then_some(value)),
-            _ if !arg.get_action().takes_values() => return Err("expected true or false"),
-            ("extra-body", _) => vec![text(&value)],
+            _ if !arg.get_action().takes_values() => return Err("expected true or false".into()),
+            ("extra-body", _) => {
+                vec![super::bench::inline_or_file(&text(&value), &self.path.with_file_name(""))?]
+            }
             (name, Value::Object(pairs)) if PAIRS.contains(&name) => {
                 pairs.iter().map(|(name, value)| format!("{name}={}", text(value))).collect()
             }
@@ -222,12 +220,12 @@ impl File {
                 let joined = |values| items(values).iter().map(text).collect::<Vec<_>>().join(",");
                 lists.iter().map(|(name, values)| format!("{name}={}", joined(values))).collect()
             }
-            (_, Value::Object(_)) => return Err("expected a value, not a table"),
+            (_, Value::Object(_)) => return Err("expected a value, not a table".into()),
             ("slo" | "threshold", Value::Array(targets)) => {
                 vec![targets.iter().map(text).collect::<Vec<_>>().join(",")]
             }
             (_, Value::Array(_)) if !matches!(arg.get_action(), ArgAction::Append) => {
-                return Err("expected one value, not a list");
+                return Err("expected one value, not a list".into());
             }
             _ => items(&value).iter().map(text).collect(),
         };

@@ -56,7 +56,9 @@ fn add_value(redactor: &mut Redactor, flag: &str, text: &str) {
             }
         }
         ("extra-body", _) => serde_json::from_str(text).iter().for_each(|body| redactor.add_fields(body)),
-        _ if flag.ends_with("url") => Endpoint::parse(text).iter().for_each(|url| redactor.add_url(url)),
+        _ if flag.ends_with("url") || flag == "mlflow" => {
+            Endpoint::parse(text).iter().for_each(|url| redactor.add_url(url))
+        }
         _ => {}
     }
 }

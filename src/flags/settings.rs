@@ -7,12 +7,32 @@ use runner::{HIDDEN, Redactor, is_secret};
 use serde_json::{Map, Value};
 
 /// What belongs to one execution, and must not carry over to a repeat of it.
-const NOT_REPEATED: [&str; 9] =
-    ["api-key", "serve", "out", "salt", "scenario", "shard", "start-at", "dry-run", "progress"];
+const NOT_REPEATED: [&str; 15] = [
+    "api-key",
+    "serve",
+    "out",
+    "result-dir",
+    "salt",
+    "scenario",
+    "shard",
+    "start-at",
+    "dry-run",
+    "progress",
+    "json",
+    "metrics-port",
+    "mlflow",
+    "mlflow-experiment",
+    "engine-profiler",
+];
 
 /// What belongs to a whole `versus` run, and cannot differ between its arms.
-pub const SHARED_BY_ARMS: [&str; 12] = [
+pub const SHARED_BY_ARMS: [&str; 17] = [
     "out",
+    "result-dir",
+    "json",
+    "metrics-port",
+    "mlflow",
+    "mlflow-experiment",
     "save-text",
     "tag",
     "progress",
@@ -54,6 +74,12 @@ impl Settings {
             }
             let mut values: Vec<Value> =
                 matches.get_raw(id).into_iter().flatten().map(|raw| raw.to_string_lossy().into()).collect();
+            // A file's fields are saved in place of its name, as they are part of what the run sent.
+            if let Ok(Some(fields)) = matches.try_get_one::<Map<String, Value>>(id)
+                && values.iter().filter_map(Value::as_str).any(|text| text.starts_with('@'))
+            {
+                values = vec![Value::from(fields.clone()).to_string().into()];
+            }
             let value = match values.len() {
                 _ if !arg.get_action().takes_values() => true.into(),
                 1 => values.remove(0),

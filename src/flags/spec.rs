@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::ensure;
 use record::Prices;
 use runner::{
-    ArmsSpec, GateSpec, HIDDEN, LoadSpec, MetricsSpec, OutputSpec, RequestSpec, RunSpec, ServerSpec,
-    StrategySpec, WorkloadSpec, looks_like_a_key,
+    ArmsSpec, ControlSpec, GateSpec, HIDDEN, LoadSpec, MetricsSpec, OutputSpec, RequestSpec, RunSpec,
+    ServerSpec, StrategySpec, WorkloadSpec, looks_like_a_key,
 };
 
 use super::bench::BenchFlags;
@@ -60,7 +60,8 @@ pub fn run_spec(
             token_budget: gates.token_budget,
         },
         output: OutputSpec {
-            folder: flags.output.out.clone(),
+            folder: flags.output.out.clone().or(flags.output.result_dir.clone()),
+            may_hold_runs: flags.output.result_dir.is_some(),
             tags: flags.output.tag.iter().cloned().collect(),
             save_text: flags.output.save_text,
         },
@@ -85,6 +86,7 @@ fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
             no_stream: request.no_stream,
             think: request.think.first().copied(),
             temperature: request.temperature,
+            top_p: request.top_p,
             voice: request.voice.clone(),
             sample_rate: request.sample_rate,
             no_ignore_eos: request.no_ignore_eos,
@@ -96,6 +98,10 @@ fn arms_spec(flags: &BenchFlags) -> anyhow::Result<ArmsSpec> {
             urls: server.metrics_url.clone(),
             scrape_interval: server.scrape_interval,
             clock_tolerance: server.clock_tolerance,
+        },
+        control: ControlSpec {
+            reset_cache: server.reset_cache,
+            profiled_stage: server.engine_profiler.map(|stage| stage - 1),
         },
         prices: Prices {
             per_hour: gates.price_per_hour,

@@ -1,5 +1,6 @@
 //! Parsers for flag values that recur.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -33,6 +34,12 @@ pub fn share(text: &str) -> Result<f64, String> {
     share
         .filter(|share| (0.0..=1.0).contains(share))
         .ok_or_else(|| "expected a share such as 0.05 or 5%".into())
+}
+
+/// A port on the loopback address, or an address with its port.
+pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let on_loopback = text.trim().parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback.or_else(|_| text.trim().parse()).map_err(|_| "expected a port such as 9464, or 0.0.0.0:9464")
 }
 
 #[cfg(test)]

@@ -33,9 +33,18 @@ pub struct WorkloadFlags {
     #[arg(long, value_name = "TEXT", conflicts_with = "workload")]
     pub prompt: Option<String>,
 
-    /// A dataset, a trace or a log, or a folder of them; the format is found from the content
+    /// A dataset, a trace or a log, a folder of them, or hf://datasets/OWNER/NAME[@REVISION][/FILE]. The format is
+    /// found from the content
     #[arg(long, value_name = "PATH", aliases = ["dataset-path", "input-file"])]
     pub workload: Option<PathBuf>,
+
+    /// The subset of an hf:// dataset [default: its default one]
+    #[arg(long, value_name = "NAME", alias = "hf-subset")]
+    pub subset: Option<String>,
+
+    /// The split of an hf:// dataset [default: train, or else its first]
+    #[arg(long, value_name = "NAME", alias = "hf-split")]
+    pub split: Option<String>,
 
     /// A recording to transcribe, or a folder of them. NAME.txt beside one is its reference text
     #[arg(long, value_name = "PATH", conflicts_with_all = ["workload", "prompt", "preset"])]
@@ -150,6 +159,8 @@ impl WorkloadFlags {
                 .or(flags.workload.map(Source::File))
                 .or(flags.prompt.map(Source::Prompt))
                 .unwrap_or_default(),
+            subset: flags.subset,
+            split: flags.split,
             input_tokens: or(flags.input_tokens, preset.input_tokens),
             output_tokens: or(flags.output_tokens, preset.output_tokens),
             turns: flags.turns.or(preset.turns),
@@ -185,6 +196,12 @@ impl WorkloadFlags {
         let flags = as_flags(&self.unreplaced_preset());
         let flags = if flags.is_empty() { "nothing that is not set already" } else { &flags };
         self.preset.map(|name| format!("--preset {name} stands for {flags}"))
+    }
+
+    /// Explains the wait for a dataset, before it begins.
+    pub fn download_notice(&self) -> Option<String> {
+        let path = self.workload.as_ref().filter(|&path| Source::File(path.clone()).is_dataset())?;
+        Some(format!("fetching {}, unless it is cached", path.display()))
     }
 
     /// The preset, less what the user's flags replace.

@@ -153,6 +153,7 @@ pages! {
     the_guide_to_tuning_works: "docs/tuning.md",
     the_guide_to_choosing_a_provider_works: "docs/providers.md",
     the_guide_to_other_endpoints_works: "docs/endpoints.md",
+    the_guide_to_dashboards_works: "docs/dashboards.md",
     the_guide_to_twins_works: "docs/twin.md",
     the_reference_of_versus_works: "docs/versus.md",
     the_reference_of_run_works: "docs/run.md",

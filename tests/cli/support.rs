@@ -101,11 +101,18 @@ impl Scratch {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         for (name, _) in std::env::vars() {
             if name.ends_with("_API_KEY")
-                || ["OLLAMA_", "SLURM_", "AWS_"].iter().any(|start| name.starts_with(start))
+                || ["OLLAMA_", "SLURM_", "AWS_", "MLFLOW_"].iter().any(|start| name.starts_with(start))
             {
                 command.env_remove(name);
             }
         }
+        command
+    }
+
+    /// The Python of `TOKOMETER_PYTHON`, which has the packages of `.ci/requirements.txt`, in this folder.
+    pub fn python(&self) -> Command {
+        let mut command = Command::new(std::env::var("TOKOMETER_PYTHON").unwrap_or("python3".into()));
+        command.current_dir(self.0.path()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 

@@ -38,6 +38,15 @@ impl Estimates {
         self.figures.iter().find(|(known, _)| *known == figure).map(|(_, estimate)| estimate)
     }
 
+    pub(crate) fn retain(&mut self, keep: impl Fn(Figure) -> bool) {
+        self.figures.retain(|(figure, _)| keep(*figure));
+    }
+
+    pub(crate) fn forget_noise_of_rates(&mut self) {
+        let rates = self.figures.iter_mut().filter(|(figure, _)| !figure.more_is_worse());
+        rates.for_each(|(_, estimate)| estimate.projections = None);
+    }
+
     fn add(&mut self, figure: Figure, value: Option<f64>, projections: Option<Projections>) {
         self.figures.extend(value.map(|value| (figure, Estimate { value, projections })));
     }

@@ -21,6 +21,7 @@ mod stat;
 pub mod summary;
 mod tail;
 mod tolerance;
+pub mod trend;
 pub mod versus;
 mod warning;
 mod wording;

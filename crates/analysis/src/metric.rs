@@ -90,7 +90,7 @@ impl Metric {
     }
 
     /// Its key without the unit of time.
-    pub(crate) fn stem(self) -> &'static str {
+    pub fn stem(self) -> &'static str {
         self.as_str().trim_end_matches("_ms")
     }
 

@@ -1,7 +1,7 @@
 //! A blocking HTTP client for requests that are not timed: discovery, scrapes and downloads.
 
 use std::error::Error;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::time::Duration;
 
 use http::{HeaderMap, Method, header};
@@ -11,6 +11,7 @@ use crate::{Proxies, Tls};
 
 const MAX_REDIRECTS: usize = 8;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_STALL: Duration = Duration::from_secs(60);
 const DEFAULT_MAX_BYTES: u64 = 16 << 20;
 
 /// Why a call gave no reply. No message holds a URL's query or a header's value.
@@ -102,6 +103,8 @@ impl HttpClient {
             .redirect(reqwest::redirect::Policy::none())
             // Some servers have a small pool of threads, and an idle connection would occupy one of them.
             .pool_max_idle_per_host(0)
+            // For each step of a call that has no deadline of its own.
+            .timeout(MAX_STALL)
             .no_proxy()
             .proxy(reqwest::Proxy::custom(move |url| rules.proxy_url(url.as_str())))
             .build()
@@ -111,19 +114,38 @@ impl HttpClient {
 
     /// Sends `call`, follows redirects, and reads the whole reply.
     pub fn send(&self, call: HttpRequest) -> Result<Reply, HttpError> {
+        let mut body = Vec::new();
+        let reply = self.exchange(call, true, &mut body)?;
+        Ok(Reply { body, ..reply })
+    }
+
+    /// Like [`send`](Self::send), but writes the body to `file`. It takes as long as it needs while bytes keep coming.
+    pub fn download(&self, call: HttpRequest, file: &mut impl Write) -> Result<Reply, HttpError> {
+        self.exchange(call, false, file)
+    }
+
+    fn exchange(
+        &self,
+        call: HttpRequest,
+        has_deadline: bool,
+        out: &mut impl Write,
+    ) -> Result<Reply, HttpError> {
         let HttpRequest { mut method, url, mut headers, mut body, timeout, max_bytes } = call;
         let started = std::time::Instant::now();
         let mut url = Url::parse(&url).map_err(|error| HttpError::Other(format!("bad URL: {error}")))?;
-        let timeout_or =
-            |error: HttpError| if started.elapsed() >= timeout { HttpError::Timeout(timeout) } else { error };
+        let timeout_or = |error: HttpError| {
+            if has_deadline && started.elapsed() >= timeout { HttpError::Timeout(timeout) } else { error }
+        };
         for _ in 0..=MAX_REDIRECTS {
             self.proxies.for_url(url.as_str()).map_err(HttpError::Connect)?;
             let mut request = self.client.request(method.clone(), url.clone());
             if let Some(body) = &body {
                 request = request.header(header::CONTENT_TYPE, "application/json").body(body.clone());
             }
-            let request = request.headers(headers.clone()).timeout(timeout.saturating_sub(started.elapsed()));
-            let response = request.send().map_err(|error| {
+            if has_deadline {
+                request = request.timeout(timeout.saturating_sub(started.elapsed()));
+            }
+            let response = request.headers(headers.clone()).send().map_err(|error| {
                 let kind = if error.is_connect() { HttpError::Connect } else { HttpError::Other };
                 timeout_or(kind(root_cause(&error.without_url())))
             })?;
@@ -140,12 +162,11 @@ impl HttpClient {
                 url = next;
                 continue;
             }
-            let mut bytes = Vec::new();
-            let read = response.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes);
-            if read.map_err(|error| timeout_or(HttpError::Other(root_cause(&error))))? as u64 > max_bytes {
+            let copied = std::io::copy(&mut response.take(max_bytes.saturating_add(1)), out);
+            if copied.map_err(|error| timeout_or(HttpError::Other(root_cause(&error))))? > max_bytes {
                 return Err(HttpError::TooLarge(max_bytes));
             }
-            return Ok(Reply { status, headers: reply_headers, body: bytes });
+            return Ok(Reply { status, headers: reply_headers, body: Vec::new() });
         }
         Err(HttpError::Other(format!("more than {MAX_REDIRECTS} redirects")))
     }

@@ -147,6 +147,7 @@ impl Encoder {
             request.max_tokens.is_some() && options.has(Field::IgnoreEos) && !fields.constrains_reply;
         let generation = Generation {
             cap: request.max_tokens.or(options.default_cap),
+            top_p: options.top_p,
             temperature: options
                 .temperature
                 .or(default_temperature)

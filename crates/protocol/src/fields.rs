@@ -83,6 +83,11 @@ impl ResolvedFields {
         if options.temperature.is_some() && remove(own, api.temperature_field) {
             note("--temperature", api.temperature_field);
         }
+        // Every API has the two side by side.
+        let top_p_field = api.temperature_field.replace("temperature", "top_p");
+        if options.top_p.is_some() && remove(own, &top_p_field) {
+            note("--top-p", &top_p_field);
+        }
         for (name, value) in &options.extra {
             if own.get(name).is_some_and(|old| is_changed_by(old, value)) {
                 note("--extra-body", name);
@@ -150,7 +155,8 @@ impl ResolvedFields {
             encoded.opening.fields.iter_mut().for_each(|field| field.json.freeze());
         }
 
-        let every_setting = Generation { cap: Some(1), temperature: Some(0.0), ignore_eos: Some(true) };
+        let every_setting =
+            Generation { cap: Some(1), temperature: Some(0.0), top_p: None, ignore_eos: Some(true) };
         let settings = (api.settings)(options, every_setting);
         let is_setting = |(name, _): &(String, Value)| name == "model" || settings.get(name).is_some();
         let (mut large, large_extra): (Map<String, Value>, Map<String, Value>);

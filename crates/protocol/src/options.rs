@@ -140,6 +140,7 @@ pub struct RequestOptions {
     pub fields: BTreeSet<Field>,
     /// The one that the user chose. Otherwise it is that of the request's own fields, or else 0.
     pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
     pub think: Option<Think>,
     pub thinking_switch: ThinkingSwitch,
     pub voice: Option<String>,
@@ -172,5 +173,6 @@ impl RequestOptions {
 pub(crate) struct Generation {
     pub cap: Option<u32>,
     pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
     pub ignore_eos: Option<bool>,
 }

@@ -191,6 +191,9 @@ pub struct StagePlan {
     pub prefix_tokens: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch_size: Option<u32>,
+    /// The engine's profiler ran during it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub profiled: bool,
 }
 
 impl StagePlan {
@@ -213,6 +216,7 @@ impl StagePlan {
             ramp_up: None,
             prefix_tokens: None,
             batch_size: None,
+            profiled: false,
         }
     }
 }

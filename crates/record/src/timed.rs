@@ -23,6 +23,8 @@ pub struct TimedLoad {
     pub model: String,
     /// Each request was sent when another had ended.
     pub is_closed_loop: bool,
+    /// The tool did not record when requests were sent, so each one's times count from its own send.
+    pub lacks_send_times: bool,
     pub requests: Vec<TimedRequest>,
 }
 

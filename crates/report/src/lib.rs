@@ -25,11 +25,20 @@ pub struct RunView<'a> {
     pub summary: &'a Summary,
     pub detail: Option<&'a Detail>,
     pub info: Option<&'a RunInfo>,
+    /// In milliseconds since 1970.
+    pub started_ms: Option<i64>,
 }
 
 impl<'a> RunView<'a> {
     /// A run of our own, of which everything is known.
     pub fn new(name: &'a str, analysis: &'a Analysis, info: &'a RunInfo) -> Self {
-        Self { name, summary: &analysis.summary, detail: Some(&analysis.detail), info: Some(info) }
+        let started_ms = Some(info.origin_unix_ns / 1_000_000);
+        Self {
+            name,
+            summary: &analysis.summary,
+            detail: Some(&analysis.detail),
+            info: Some(info),
+            started_ms,
+        }
     }
 }

@@ -12,7 +12,7 @@ use store::RunFolder;
 use crate::checked::CheckedSpec;
 use crate::context::RunContext;
 use crate::disk::DiskNeed;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::estimate::Estimate;
 use crate::models::{measure_each_model, predict};
 use crate::prediction::{self, Predictor};
@@ -21,7 +21,9 @@ use crate::redactor::Redactor;
 use crate::run::{Invocation, Outcome, describe, run};
 use crate::sender::Sender;
 use crate::sink::{Sink, SinkQueue, Status, sink_queue};
-use crate::spec::{CapacitySpec, RunSpec, ServerSpec, StageLength, StrategySpec, TwinSpec, VersusSpec};
+use crate::spec::{
+    CapacitySpec, ControlSpec, RunSpec, ServerSpec, StageLength, StrategySpec, TwinSpec, VersusSpec,
+};
 use crate::strategy::LoadPlan;
 use crate::tokenizer::LazyTokenizer;
 use crate::versus::{self, VersusPlan};
@@ -43,7 +45,7 @@ pub struct Benchmark {
 }
 
 impl Benchmark {
-    /// Checks `spec`, and every row of its workload files. It uses no network.
+    /// Checks `spec`, and every row of its workload files. It uses the network only to fetch a dataset.
     pub fn new(spec: RunSpec) -> Result<Self> {
         Self::of_checked(CheckedSpec::new(spec, &[])?, None)
     }
@@ -84,6 +86,11 @@ impl Benchmark {
 
     /// The same for a comparison of several arms.
     pub fn versus(spec: VersusSpec) -> Result<Self> {
+        require!(
+            spec.arms.iter().all(|arm| arm.run.arms.control == ControlSpec::default()),
+            "--reset-cache and --engine-profiler are for `run` and `capacity`, as the arms of `versus` have no \
+             stage to themselves"
+        );
         let (checked, versus) = VersusPlan::new(spec)?;
         let plans = versus.arms.iter().map(|arm| LoadPlan::Fixed(arm.levels.clone())).collect();
         Ok(Self {

@@ -15,7 +15,7 @@ use crate::classes;
 use crate::error::{Error, Result, require};
 use crate::level::Level;
 use crate::redactor::Redactor;
-use crate::spec::{LoadSpec, RequestSpec, RunSpec, StrategySpec};
+use crate::spec::{ControlSpec, LoadSpec, RequestSpec, RunSpec, StrategySpec};
 
 /// The cap on an answer that is left to end by itself.
 pub(crate) const FREE_ANSWER_CAP: u32 = 4096;
@@ -94,6 +94,10 @@ impl CheckedSpec {
             "--scrape-interval must be above zero"
         );
         check_shard(spec.load.shard)?;
+        require!(
+            spec.load.shard.is_none() || arms.control == ControlSpec::default(),
+            "--reset-cache and --engine-profiler do not go with --shard, as no shard waits for another"
+        );
         let quotas = [spec.load.requests_per_minute, spec.load.tokens_per_minute];
         require!(!quotas.contains(&Some(0)), "--limit-rpm and --limit-tpm are at least 1");
 
@@ -157,6 +161,11 @@ impl CheckedSpec {
             .specs()
             .try_for_each(|class| class.check_size(has(Feature::Documents)))
             .map_err(Error::input)?;
+        let samples = descriptor(api).unit == Unit::Tokens;
+        require!(
+            samples || self.spec.arms.request.top_p.is_none(),
+            "the {api} API has no setting for --top-p"
+        );
         let thinks = self.spec.arms.request.think.is_some();
         require!(!thinks || has(Feature::Thinking), "the {api} API has no setting for --think");
         self.check_targets(Some(api))
@@ -393,14 +402,15 @@ fn salt(spec: &RunSpec) -> Result<String> {
 }
 
 fn folder(spec: &RunSpec, run_id: &str) -> Result<PathBuf> {
+    let own_name = || format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), &run_id[..4]);
+    let is_in_use = |folder: &PathBuf| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     match (&spec.output.folder, spec.load.shard) {
+        (Some(folder), None) if spec.output.may_hold_runs && is_in_use(folder) => Ok(folder.join(own_name())),
         (Some(folder), None) => Ok(folder.clone()),
         (Some(folder), Some(Shard { index, count })) => Ok(folder.join(format!("shard-{index}-of-{count}"))),
         (None, Some(_)) => {
             Err(Error::input("--shard needs --out, a folder or s3:// prefix that all shards share"))
         }
-        (None, None) => {
-            Ok(format!("runs/{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), &run_id[..4]).into())
-        }
+        (None, None) => Ok(PathBuf::from("runs").join(own_name())),
     }
 }

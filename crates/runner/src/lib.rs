@@ -1,7 +1,7 @@
 //! Runs a benchmark from a typed specification. It prints nothing, handles no signals and parses no flags.
 //!
 //! 1. A front end fills in a [`RunSpec`].
-//! 2. [`Benchmark::new`] checks it and reads its workload files, with no network use.
+//! 2. [`Benchmark::new`] checks it and reads its workload files, without the server.
 //! 3. [`Benchmark::estimate`] says what it would send, and [`Benchmark::run`] sends it.
 //!
 //! A run asks the server what it is, and prepares an *arm* for each model with a few preflight requests. A *strategy*
@@ -18,6 +18,7 @@ mod checked;
 mod classes;
 mod collector;
 mod context;
+mod control;
 mod counts;
 mod credentials;
 mod digest;

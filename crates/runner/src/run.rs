@@ -67,6 +67,10 @@ pub(crate) fn run(
     // A run that sent nothing leaves no file behind.
     let lost_texts = run.recorder.finish_texts(!stages.info.stages.is_empty()).err();
     let any_measured = measured?;
+    let is_unreached = |stage: &u32| *stage as usize >= stages.info.stages.len();
+    if let Some(stage) = run.checked.spec.arms.control.profiled_stage.filter(is_unreached) {
+        run.recorder.note(format_args!("nothing was profiled, as there was no stage {}", stage + 1));
+    }
     run.recorder.status(Status::Finished);
     let (info, halted) = (stages.info, stages.sender.halted());
     if info.stages.is_empty() && run.is_interrupted() {

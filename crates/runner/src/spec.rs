@@ -73,6 +73,7 @@ pub struct ArmsSpec {
     pub models: Vec<String>,
     pub request: RequestSpec,
     pub metrics: MetricsSpec,
+    pub control: ControlSpec,
     pub prices: Prices,
     /// How many GPUs serve all of the URLs together.
     pub gpus: Option<u32>,
@@ -113,6 +114,7 @@ pub struct RequestSpec {
     pub no_stream: bool,
     pub think: Option<Think>,
     pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
     pub no_ignore_eos: bool,
     /// The voice for speech. `None` means the first that the server lists.
     pub voice: Option<String>,
@@ -134,6 +136,16 @@ pub struct MetricsSpec {
     pub scrape_interval: Option<Duration>,
     /// How far the clocks of a disaggregated server's machines may differ.
     pub clock_tolerance: Option<Duration>,
+}
+
+/// What a run may change in its server. By default that is nothing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ControlSpec {
+    /// Empty the prefix cache before each stage and its warm-up.
+    pub reset_cache: bool,
+    /// The index of the stage during which the engine's profiler runs.
+    pub profiled_stage: Option<u32>,
 }
 
 /// What to send.
@@ -275,6 +287,8 @@ pub struct GateSpec {
 pub struct OutputSpec {
     /// A new or empty folder, or `s3://BUCKET/PATH`. `None` makes one under `runs/`.
     pub folder: Option<PathBuf>,
+    /// The folder need not be empty. If it is not, the run gets a new one inside it.
+    pub may_hold_runs: bool,
     /// Labels to save with the run.
     pub tags: BTreeMap<String, String>,
     /// Keep prompts and replies, in `texts.parquet`.

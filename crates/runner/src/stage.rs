@@ -10,6 +10,7 @@ use workload::StageSettings;
 use crate::arm::Arm;
 use crate::collector::Tracking;
 use crate::context::RunContext;
+use crate::control::{self, Profilers};
 use crate::error::{Error, Result};
 use crate::level::Level;
 use crate::sender::{Destination, Sender, warmup_length};
@@ -39,8 +40,23 @@ impl StageRunner<'_> {
             && let Some(level) = strategy.next(run, &self.info)
         {
             run.sleep_until(run.now() + level.pause);
-            if !self.is_over(run) {
-                self.run_stage(run, arm, &level, strategy)?;
+            if self.is_over(run) {
+                break;
+            }
+            match control::reset_cache(run, arm.server.target.engine) {
+                Ok(()) => self.run_stage(run, arm, &level, strategy)?,
+                Err(error) if self.info.stages.is_empty() => return Err(error),
+                // The earlier stages are worth their report.
+                Err(error) => {
+                    self.add_failed_stage(
+                        run,
+                        &arm.stage.model,
+                        arm.stage.encoder.api,
+                        &level,
+                        error.to_string(),
+                    );
+                    break;
+                }
             }
         }
         Ok(())
@@ -110,6 +126,7 @@ impl StageRunner<'_> {
             ramp_up: run.checked.spec.load.ramp_up.map(Nanos::from).filter(|_| level.load.is_closed_loop()),
             prefix_tokens: level.lengths.prefix_tokens,
             batch_size: level.lengths.batch_size,
+            profiled: run.checked.spec.arms.control.profiled_stage == Some(self.info.stages.len() as u32),
         };
         let mut record = StageRecord { plan, started: run.now(), end: None, error: None };
         run.checked.redactor.redact_stage(&mut record);
@@ -127,7 +144,7 @@ impl StageRunner<'_> {
         let (checked, settings) = (run.checked, arm.workload_settings(run, &self.info, level));
         let mut record = self.open_stage(run, arm, level, &settings);
         // Only a new model adds something to `run.json` that the journal does not hold.
-        if !settings.sent_before {
+        if self.info.stages.iter().filter(|stage| stage.plan.model == record.plan.model).count() == 1 {
             self.folder.write_info(&self.info).map_err(Error::storage)?;
         }
         let stage = &StageConfig {
@@ -155,6 +172,20 @@ impl StageRunner<'_> {
         if !self.is_over(run) {
             run.sleep_until(stage.not_before - CONNECT_AHEAD);
         }
+        let _profilers =
+            match record.plan.profiled.then(|| Profilers::start(run, arm.server.target.engine)).transpose() {
+                Ok(profilers) => profilers,
+                // Nothing has been measured, so this is an error of the whole run.
+                Err(error) if stage.index == 0 => {
+                    self.info.stages.clear();
+                    return Err(error);
+                }
+                Err(error) => {
+                    run.recorder.note(format_args!("{error}. The stage runs without it"));
+                    record.plan.profiled = false;
+                    None
+                }
+            };
         run.recorder.record(Entry::Stage(record.clone()));
         let tracking = Tracking { record: Some(&mut record), block: None, observer: strategy };
         let end = self.sender.measure(to, checked.workload.stream(settings), tracking);

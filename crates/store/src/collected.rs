@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use analysis::summary::Gate;
 use analysis::{StageSummary, Summary};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use record::words;
 use serde_json::Value;
 
@@ -19,6 +22,8 @@ words! {
         Vllm = "vllm",
         Aiperf = "aiperf",
         Guidellm = "guidellm",
+        Sglang = "sglang",
+        InferencePerf = "inference-perf",
     }
 }
 
@@ -52,6 +57,14 @@ impl Collected {
             benchmarker: None,
             folder_run_ids: vec![],
         }
+    }
+
+    /// When it started, in milliseconds since 1970. A time without a zone is taken for UTC.
+    pub fn started_ms(&self) -> Option<i64> {
+        let text = self.started.as_deref()?;
+        let without_zone = || text.parse().or_else(|_| DateTime::strptime("%Y%m%d-%H%M%S", text));
+        let time = text.parse::<Timestamp>().or_else(|_| TimeZone::UTC.to_timestamp(without_zone()?));
+        Some(time.ok()?.as_millisecond())
     }
 
     /// A sentence for each shard that is missing from the figures.

@@ -48,5 +48,5 @@ pub use run_location::RunLocation;
 pub use run_parquet::{RequestTexts, TextWriter};
 pub use saved::SavedRun;
 pub use scratch::scratch;
-pub use tools::timed_loads;
+pub use tools::{result_beside, single_requests, timed_loads};
 pub use twin_file::{read_twin, write_twin};

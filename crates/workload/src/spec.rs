@@ -22,6 +22,8 @@ pub(crate) const MAX_CONVERSATION_TOKENS: u64 = 1 << 26;
 /// The same for the synthetic images of one prompt.
 const MAX_PROMPT_PIXELS: u64 = 1 << 30;
 
+pub(crate) const HUB_SCHEME: &str = "hf://";
+
 /// Where prompts come from.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,9 +32,17 @@ pub enum Source {
     Synthetic,
     /// One text for every request.
     Prompt(String),
+    /// A file, a folder, or `hf://datasets/…`.
     File(PathBuf),
     /// A recording to transcribe, or a folder of them.
     Audio(PathBuf),
+}
+
+impl Source {
+    /// Whether it names a dataset on the Hugging Face hub.
+    pub fn is_dataset(&self) -> bool {
+        matches!(self, Self::File(path) if path.to_string_lossy().starts_with(HUB_SCHEME))
+    }
 }
 
 /// How many turns a conversation has. A file's conversations are cut to it, and never lengthened.
@@ -95,6 +105,9 @@ words! {
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
     pub source: Source,
+    /// Which part of a dataset on the hub is read.
+    pub subset: Option<String>,
+    pub split: Option<String>,
     /// Distributions of prompt lengths. Each is run with each of `output_tokens`.
     pub input_tokens: Vec<Lengths>,
     pub output_tokens: Vec<Lengths>,
@@ -154,6 +167,10 @@ impl Spec {
             ),
             (self.shuffle && !is_file && !is_audio, "--shuffle needs --workload"),
             (self.block_tokens.is_some() && !is_file, "--block-tokens needs --workload"),
+            (
+                (self.split.is_some() || self.subset.is_some()) && !self.source.is_dataset(),
+                "--split and --subset need --workload hf://datasets/OWNER/NAME",
+            ),
             (self.speed.is_some() && !is_file, "--speed needs --workload"),
             (self.window.is_some() && !is_file, "--window needs --workload"),
             (!self.fields.is_empty() && !is_file, "--field needs --workload"),
@@ -262,10 +279,13 @@ impl fmt::Display for Spec {
             Some(match &self.source {
                 Source::Synthetic => "synthetic".into(),
                 Source::Prompt(text) => format!("prompt {:?}", record::excerpt(text, 40)),
+                Source::File(path) if self.source.is_dataset() => path.display().to_string(),
                 Source::File(path) | Source::Audio(path) => {
                     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
                 }
             }),
+            self.subset.as_ref().map(|name| format!("subset {name}")),
+            self.split.as_ref().map(|name| format!("split {name}")),
             list("input", &self.input_tokens),
             list("output", &self.output_tokens),
             (self.max_prefix_tokens() > 0).then(|| {

@@ -80,6 +80,6 @@ fn pipers_speech_and_whispers_transcripts_measure_as_for_another_client() {
 #[ignore = "needs scripts/real-engines.sh"]
 fn the_sdks_work_against_the_simulator_and_send_what_we_send() {
     let scratch = Scratch::new();
-    let sim = scratch.sim("--instant --api-key 0123456789abcdef");
+    let sim = scratch.sim("--instant --model sim --api-key 0123456789abcdef");
     assert_eq!(python("sdk_requests.py", &[BINARY, &sim.url, "0123456789abcdef"]), json!([]));
 }

@@ -105,6 +105,19 @@ fn assert_a_warm_cache_is_named(server: &Server) {
     assert_eq!((cold, warm), (false, true));
 }
 
+/// Two stages send the same long prompt once each.
+fn assert_the_cache_can_be_reset(server: &Server) {
+    let prompt = "All work and no play makes a dull day. ".repeat(40);
+    let hit_rate = |flag: &str| {
+        let summary =
+            server.summary(&format!("-c 1 -n 1 --repeat 2 --output-tokens 2 --prompt '{prompt}' {flag}"));
+        let second = &summary["stages"][1];
+        second["prefix_hit_rate"].as_f64().or(second["server"]["prefix_hit_rate"].as_f64()).unwrap_or(0.0)
+    };
+    let (kept, reset) = (hit_rate(""), hit_rate("--reset-cache"));
+    assert!(kept > 0.8 && reset < 0.1, "{kept}, and {reset} after a reset");
+}
+
 #[test]
 #[ignore = "needs scripts/real-engines.sh"]
 fn vllm_is_counted_and_diagnosed() {
@@ -113,6 +126,7 @@ fn vllm_is_counted_and_diagnosed() {
     assert_counts_equal(&server, &EVERY_API, "");
     assert_each_limit_is_diagnosed(&server, "");
     assert_a_warm_cache_is_named(&server);
+    assert_the_cache_can_be_reset(&server);
 }
 
 #[test]
@@ -173,6 +187,7 @@ fn sglang_is_counted_and_diagnosed_alone_and_behind_its_router() {
     assert_counts_equal(&server, &EVERY_API, "");
     assert_each_limit_is_diagnosed(&server, "");
     assert_a_warm_cache_is_named(&server);
+    assert_the_cache_can_be_reset(&server);
     endpoints::assert_generate_counts_equal(&server);
 
     let router = Server::start("sglang-router", &format!("--worker-urls {}", server.url));

@@ -35,7 +35,7 @@ impl Server {
         let log = File::create(scratch.path("server.log")).unwrap();
         let mut command = Command::new(SCRIPT);
         command.args(["serve", kind, &port.to_string()]).args(flags.split_whitespace());
-        command.env("LITELLM_MASTER_KEY", KEY).process_group(0);
+        command.env("LITELLM_MASTER_KEY", KEY).env("VLLM_SERVER_DEV_MODE", "1").process_group(0);
         let child =
             command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
         Self { url: format!("http://127.0.0.1:{port}"), port, child, scratch }

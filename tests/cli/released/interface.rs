@@ -96,8 +96,12 @@ fn every_flag_short_flag_and_alias_keeps_its_meaning() {
     let scratch = Scratch::new();
     for (command, flags) in flags_by_command() {
         for names in &flags.options {
-            let complaint = format!("a value is required for '{} <", names.iter().next().unwrap());
             for name in names.iter() {
+                // These are `--out`, except that they also take a folder that is in use.
+                let takes_used_folder =
+                    ["--result-dir", "--artifact-dir", "--output-dir"].contains(&&*name.to_string());
+                let main = if takes_used_folder { "--result-dir" } else { names.iter().next().unwrap() };
+                let complaint = format!("a value is required for '{main} <");
                 parse(&scratch, &format!("{command} {name}")).exits(2).says(&complaint);
             }
         }

@@ -38,6 +38,7 @@ impl FakeRun {
             ramp_up: None,
             prefix_tokens: None,
             batch_size: None,
+            profiled: false,
         };
         let end = StageEnd { at: ms(10_000), stop: Stop::Done, client: ClientHealth::default() };
         Self {

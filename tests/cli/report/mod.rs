@@ -1,7 +1,9 @@
 //! Tests of `report`: rebuilding, recovery, overlays and exports.
 
+mod baselines;
 pub mod fake_run;
 mod shards;
+mod trends;
 
 use std::fs;
 

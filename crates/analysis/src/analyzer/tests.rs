@@ -86,6 +86,7 @@ fn record() -> StageRecord {
         ramp_up: None,
         prefix_tokens: None,
         batch_size: None,
+        profiled: false,
     };
     let end = StageEnd { at: Nanos::ZERO, stop: Stop::Done, client: ClientHealth::default() };
     StageRecord { plan, started: Nanos::ZERO, end: Some(end), error: None }

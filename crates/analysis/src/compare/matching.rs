@@ -57,7 +57,12 @@ pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<Str
     let mut label_parts = Vec::new();
     for (name, read) in ATTRIBUTES {
         // A model that could not be measured has only its name.
-        let has = |stage: &&Stage| matches!(name, "model" | "arm") || stage.summary.error.is_none();
+        let has = |Stage { summary, .. }: &&Stage| match name {
+            "model" => !summary.model.is_empty() || !is_of_other_tool(summary),
+            "arm" => true,
+            "limit in flight" => summary.error.is_none(),
+            _ => summary.error.is_none() && !is_of_other_tool(summary),
+        };
         let [of_base, of_new] = sides
             .each_ref()
             .map(|side| side.iter().filter(has).map(|stage| read(stage.summary)).collect::<BTreeSet<_>>());
@@ -100,6 +105,29 @@ pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<Str
     found
 }
 
+fn is_of_other_tool(stage: &StageSummary) -> bool {
+    stage.api.is_none()
+}
+
+/// Another tool's result does not say what lengths it asked for, so those that it got are compared.
+pub(super) fn differing_lengths(matched: &Match) -> Option<String> {
+    /// Some tools count a prompt without its chat template.
+    const TEMPLATE_TOKENS: f64 = 40.0;
+    const TOLERANCE: f64 = 0.1;
+    let (base, new) = (matched.base.first()?.summary, matched.new.first()?.summary);
+    let means = |stage: &StageSummary| Some((stage.input_tokens?.mean, stage.output_tokens?.mean));
+    let ((base_in, base_out), (new_in, new_out)) = (means(base)?, means(new)?);
+    let differ = (new_in - base_in).abs() > TOLERANCE * base_in + TEMPLATE_TOKENS
+        || (new_out - base_out).abs() > TOLERANCE * base_out;
+    (differ && (is_of_other_tool(base) || is_of_other_tool(new))).then(|| {
+        format!(
+            "{}: the workloads differ, so a change may not be the server's. The mean request has {base_in:.0} tokens \
+             in and {base_out:.0} out on the base side, and {new_in:.0} and {new_out:.0} on the new.",
+            matched.label
+        )
+    })
+}
+
 pub(super) fn joined(words: impl IntoIterator<Item = String>) -> String {
     words.into_iter().collect::<Vec<_>>().join("; ")
 }
@@ -107,9 +135,16 @@ pub(super) fn joined(words: impl IntoIterator<Item = String>) -> String {
 /// Notes on differences between the sides' workloads, and on runs whose figures are in doubt.
 pub(super) fn caveats(base: &[Run], new: &[Run]) -> Vec<String> {
     let mut notes = Vec::new();
-    let [of_base, of_new] = [base, new]
-        .map(|side| side.iter().map(|run| run.analysis.summary.workload.clone()).collect::<BTreeSet<_>>());
-    if of_base != of_new || of_base.len() > 1 {
+    let is_ours = |run: &&Run| !run.analysis.summary.stages.iter().any(is_of_other_tool);
+    if !base.iter().chain(new).all(|run| is_ours(&run)) {
+        let note = "Another tool's figures are computed anew from its single requests, by Tokometer's definitions. Its \
+                    client's own delay is in them, and may be part of a change.";
+        notes.push(note.into());
+    }
+    let [of_base, of_new] = [base, new].map(|side| {
+        side.iter().filter(is_ours).map(|run| run.analysis.summary.workload.clone()).collect::<BTreeSet<_>>()
+    });
+    if of_base.union(&of_new).count() > 1 {
         notes.push(format!(
             "The workloads differ, so a change may not be the server's. Base: {}. New: {}.",
             joined(of_base),

@@ -4,10 +4,12 @@ pub(crate) mod difference;
 pub(crate) mod gates;
 pub(crate) mod judge;
 pub(crate) mod matching;
+mod other_tool;
 mod verdict;
 
 pub use gates::{DEFAULT_GATES, Thresholds, parse_gate};
 pub use matching::Run;
+pub use other_tool::{UNLIMITED, of_other_tool};
 use record::words;
 use serde::Serialize;
 pub use verdict::{NoMatch, Options, compare};

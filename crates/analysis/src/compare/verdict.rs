@@ -5,7 +5,7 @@ use record::Stop;
 use super::difference::{difference, noise_source};
 use super::gates::{Thresholds, gates_for, shown_figures};
 use super::judge::judge_change;
-use super::matching::{Match, Run, Stage, caveats, joined, matches};
+use super::matching::{Match, Run, Stage, caveats, differing_lengths, joined, matches};
 use super::{Comparison, Noise, StageComparison};
 use crate::Figure;
 use crate::noise::ALPHA;
@@ -59,6 +59,7 @@ pub fn compare(base: &[Run], new: &[Run], options: &Options) -> Result<Compariso
         .zip(&gates)
         .map(|(matched, gates)| compare_stage(matched, gates, options, alpha))
         .collect();
+    notes.extend(paired.iter().filter_map(differing_lengths));
     notes.extend(coverage_notes(&paired, &stages));
     let measured = |gate: &&Figure| {
         let has = |side: &[Stage]| {

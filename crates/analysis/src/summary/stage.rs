@@ -193,6 +193,17 @@ pub struct StageSummary {
 }
 
 impl StageSummary {
+    /// Its arm, model, load and lengths.
+    pub fn name(&self) -> String {
+        let parts = [
+            self.arm.clone().unwrap_or_default(),
+            self.model.clone(),
+            self.load.in_words(),
+            self.load.sizes(),
+        ];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+    }
+
     /// The wait before a reply starts, which is where a queue shows.
     pub fn first_wait(&self) -> Metric {
         [Metric::Ttft, Metric::FirstAudio]

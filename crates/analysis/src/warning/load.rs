@@ -249,6 +249,12 @@ pub(super) fn too_few_samples(Evidence { stage, slo, .. }: &Evidence) -> Option<
     Some(warning.note_unless(has_target))
 }
 
+pub(super) fn profiled(Evidence { record, .. }: &Evidence) -> Option<Warning> {
+    let message = "The engine's profiler ran during this stage, and slowed the server.";
+    let remedy = "Take the figures from a run without --engine-profiler.";
+    record.plan.profiled.then(|| Warning::new(WarningCode::Profiled, message, remedy))
+}
+
 pub(super) fn stopped_early(Evidence { stage, .. }: &Evidence) -> Option<Warning> {
     let (cause, remedy) = match stage.stop {
         None if stage.error.is_some() => return None,

@@ -19,6 +19,7 @@ pub use types::{Level, Warning, WarningCode};
 /// Every check that needs no server metrics, the most serious first.
 const CHECKS: &[fn(&Evidence) -> Option<Warning>] = &[
     client::overloaded,
+    load::profiled,
     client::slow_upload,
     client::buffered_stream,
     client::unstreamed,

@@ -53,6 +53,8 @@ words! {
         BeyondEvidence = "beyond_evidence",
         AssumedSampleRate = "assumed_sample_rate",
         WrongTranscripts = "wrong_transcripts",
+        Profiled = "profiled",
+        FailuresUnknown = "failures_unknown",
     }
 }
 

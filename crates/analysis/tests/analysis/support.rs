@@ -110,6 +110,7 @@ impl TestRun {
             ramp_up: None,
             prefix_tokens: None,
             batch_size: None,
+            profiled: false,
         };
         let mut record = StageRecord { plan, started: Nanos::ZERO, end: None, error: None };
         self.entries.push(Entry::Stage(record.clone()));

@@ -56,6 +56,8 @@ pub struct Profile {
 
     /// A provider's domains, each with the path of its OpenAI-style routes. A `*` stands for one label.
     pub(crate) sites: &'static [(&'static str, &'static str)],
+    /// The routes that change it, if it has any.
+    pub(crate) controls: Option<&'static Controls>,
     /// Where it publishes metrics and per-request timings.
     pub(crate) metrics_routes: &'static [&'static str],
     /// A server is this engine if all the signatures in any one of these sets match.
@@ -98,4 +100,20 @@ pub struct Tokenize {
     pub(crate) special_tokens_field: Option<&'static str>,
     /// A JSON pointer into the reply, to the count or to the list of tokens.
     pub(crate) count_pointer: &'static str,
+}
+
+/// An engine's routes that change its state.
+#[derive(Debug)]
+pub(crate) struct Controls {
+    pub reset_cache: ControlRoute,
+    pub start_profiler: ControlRoute,
+    pub stop_profiler: ControlRoute,
+}
+
+#[derive(Debug)]
+pub(crate) struct ControlRoute {
+    /// The path from the server's root. It takes a POST.
+    pub route: &'static str,
+    /// How to start the engine so that it has the route, if it may lack it.
+    pub needs: Option<&'static str>,
 }

@@ -5,7 +5,7 @@ use record::{Api, Engine};
 
 use super::page::Page::{self, *};
 use super::profile::Support::{No, Unknown, Yes};
-use super::profile::{Profile, Tokenize};
+use super::profile::{ControlRoute, Controls, Profile, Tokenize};
 use super::signature::Signature::{CreatedAt, FieldEquals, HasField, Header, NotHtml, OwnedBy};
 
 /// A server that speaks OpenAI's API and says nothing else of itself.
@@ -31,6 +31,7 @@ const GENERIC: Profile = Profile {
     key_header: None,
     has_unlisted_models: false,
     sites: &[],
+    controls: None,
     metrics_routes: &["/metrics"],
     signatures: &[],
     follow_up_pages: &[],
@@ -82,6 +83,18 @@ const VLLM_TOKENIZE: Tokenize = Tokenize {
 /// A tokenize route whose request holds nothing but the text.
 const TEXT_ONLY_TOKENIZE: Tokenize =
     Tokenize { takes_model: false, special_tokens_field: None, ..VLLM_TOKENIZE };
+
+const VLLM_CONTROLS: Controls = Controls {
+    reset_cache: ControlRoute { route: "/reset_prefix_cache", needs: Some("VLLM_SERVER_DEV_MODE=1") },
+    start_profiler: ControlRoute { route: "/start_profile", needs: Some("--profiler-config") },
+    stop_profiler: ControlRoute { route: "/stop_profile", needs: None },
+};
+
+const SGLANG_CONTROLS: Controls = Controls {
+    reset_cache: ControlRoute { route: "/flush_cache", needs: None },
+    start_profiler: ControlRoute { route: "/start_profile", needs: None },
+    stop_profiler: ControlRoute { route: "/stop_profile", needs: None },
+};
 
 /// The `created` time that LiteLLM gives every model.
 const LITELLM_CREATED: u64 = 1_677_610_602;
@@ -246,6 +259,7 @@ pub(crate) static PROFILES: &[Profile] = &[
     },
     Profile {
         engine: Engine::Vllm,
+        controls: Some(&VLLM_CONTROLS),
         tokenize: Some(VLLM_TOKENIZE),
         signatures: &[
             &[OwnedBy("vllm")],
@@ -258,6 +272,7 @@ pub(crate) static PROFILES: &[Profile] = &[
     },
     Profile {
         engine: Engine::Sglang,
+        controls: Some(&SGLANG_CONTROLS),
         tokenize: Some(VLLM_TOKENIZE),
         signatures: &[
             &[OwnedBy("sglang")],

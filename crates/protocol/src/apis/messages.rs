@@ -168,6 +168,7 @@ fn settings(options: &RequestOptions, generation: Generation) -> Value {
     let cap = generation.cap.unwrap_or(DEFAULT_CAP);
     let mut body = json!({"stream": options.stream, "max_tokens": cap});
     set(&mut body, "temperature", generation.temperature);
+    set(&mut body, "top_p", generation.top_p);
     set(&mut body, "ignore_eos", generation.ignore_eos);
     match (options.think, options.thinking_switch) {
         (Some(Think::Off), ThinkingSwitch::Adaptive { off }) => body["thinking"] = json!({"type": off}),

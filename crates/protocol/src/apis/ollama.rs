@@ -115,6 +115,7 @@ fn settings(options: &RequestOptions, generation: Generation) -> Value {
     let mut body = json!({"stream": options.stream, "options": {}});
     set(&mut body["options"], "num_predict", generation.cap);
     set(&mut body["options"], "temperature", generation.temperature);
+    set(&mut body["options"], "top_p", generation.top_p);
     let think = options.think.map(|think| match think {
         Think::Level(level) => Value::from(level),
         switch => (switch == Think::On).into(),

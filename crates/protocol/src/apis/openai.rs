@@ -155,6 +155,7 @@ fn settings(options: &RequestOptions, generation: Generation, cap_field: &str) -
     let mut body = json!({"stream": options.stream});
     set(&mut body, cap_field, generation.cap);
     set(&mut body, "temperature", generation.temperature);
+    set(&mut body, "top_p", generation.top_p);
     set(&mut body, "ignore_eos", generation.ignore_eos);
     set(&mut body, "nvext", options.has(Field::DynamoTiming).then(|| json!({"extra_fields": ["timing"]})));
     if options.has(Field::StreamUsage) {

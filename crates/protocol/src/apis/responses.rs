@@ -112,6 +112,7 @@ fn settings(options: &RequestOptions, generation: Generation) -> Value {
     let mut body = json!({"stream": options.stream});
     set(&mut body, CAP_FIELD, generation.cap);
     set(&mut body, "temperature", generation.temperature);
+    set(&mut body, "top_p", generation.top_p);
     set(&mut body, "ignore_eos", generation.ignore_eos);
     set(&mut body, "reasoning", options.think.map(|think| json!({"effort": think.effort()})));
     body

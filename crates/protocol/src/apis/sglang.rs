@@ -47,6 +47,7 @@ fn settings(options: &RequestOptions, generation: Generation) -> Value {
     let mut sampling = json!({});
     set(&mut sampling, "max_new_tokens", generation.cap);
     set(&mut sampling, "temperature", generation.temperature);
+    set(&mut sampling, "top_p", generation.top_p);
     set(&mut sampling, "ignore_eos", generation.ignore_eos);
     json!({"stream": options.stream, "sampling_params": sampling})
 }

@@ -18,6 +18,7 @@ mod stage;
 mod stages;
 mod steps;
 pub mod targets;
+pub mod trends;
 mod twin;
 mod verdicts;
 mod versus;
@@ -139,7 +140,8 @@ pub fn overlay(runs: &[RunView]) -> Vec<Block> {
     let stages = label_stages(runs);
     let mut blocks = vec![Block::heading(plural(runs.len() as u64, "run"))];
     blocks.extend(mixed_workloads(runs).map(|note| Block::text(Tone::Warn.of(note))));
-    blocks.extend(overlay_answer(&stages));
+    let shifts = trends::shifts(&trends::of(runs), runs);
+    blocks.extend(if shifts.is_empty() { overlay_answer(&stages) } else { shifts });
     blocks.push(Block::Table(overview(&stages)));
     blocks.extend(legend(&stages));
     blocks.extend(sessions::overview(&stages));

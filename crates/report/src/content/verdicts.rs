@@ -64,7 +64,7 @@ pub fn errors(stages: &[LabelledStage]) -> Vec<Block> {
 /// Each warning code once, with the message of the last stage that raised it at its highest level. Notes come last, and
 /// take one line. `prefix` goes before the code of a warning.
 pub fn warnings(summary: &Summary, prefix: &str) -> Vec<Block> {
-    let stages = label_stages(&[RunView { name: "", summary, detail: None, info: None }]);
+    let stages = label_stages(&[RunView { name: "", summary, detail: None, info: None, started_ms: None }]);
     let all = || {
         stages
             .iter()

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::capacity::CapacityChart;
 use super::frontier::Frontier;
+use super::trend::TrendChart;
 use crate::RunView;
 use crate::content::{self, LabelledStage, Tile};
 use crate::document::{Block, Table};
@@ -29,6 +30,7 @@ pub struct Report<'a> {
     /// Empty unless the stages differ in the length of their prompts.
     depth_table: Vec<Block>,
     frontier: Option<Frontier>,
+    trends: Vec<TrendChart>,
     stages: Vec<Stage<'a>>,
 }
 
@@ -131,8 +133,14 @@ impl<'a> Report<'a> {
             let plain = Stage::of(labelled, frontier.as_ref());
             Stage { best: is_best(labelled), depth: plain.depth.filter(|_| has_depths), ..plain }
         };
+        let trends = content::trends::of(runs);
         Self {
-            answer: if runs.len() > 1 { content::overlay_answer(&stages) } else { vec![] },
+            answer: match runs.len() {
+                0 | 1 => vec![],
+                _ if trends.is_empty() => content::overlay_answer(&stages),
+                _ => content::trends::shifts(&trends, runs),
+            },
+            trends: trends.iter().map(TrendChart::of).collect(),
             target_statistic: targets.find_map(|verdict| Some(verdict.figure.split_once('.')?.1)),
             overview_legend: content::legend(&stages),
             depth_table: content::depth::table(&stages),

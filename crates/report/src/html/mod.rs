@@ -4,6 +4,7 @@ mod capacity;
 mod data;
 mod frontier;
 mod json;
+mod trend;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -14,7 +15,7 @@ const STYLES: [&str; 2] =
 const UPLOT: &str = include_str!("../../web/vendor/uPlot.iife.min.js");
 const UPLOT_LICENCE: &str = include_str!("../../web/vendor/uPlot.LICENSE");
 /// Each module comes after those that it imports.
-const MODULES: [&str; 20] = [
+const MODULES: [&str; 21] = [
     include_str!("../../web/src/dom.js"),
     include_str!("../../web/src/format.js"),
     include_str!("../../web/src/theme.js"),
@@ -34,6 +35,7 @@ const MODULES: [&str; 20] = [
     include_str!("../../web/src/phases.js"),
     include_str!("../../web/src/address.js"),
     include_str!("../../web/src/layout.js"),
+    include_str!("../../web/src/trends.js"),
     include_str!("../../web/src/main.js"),
 ];
 

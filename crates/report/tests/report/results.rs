@@ -327,7 +327,8 @@ fn names_and_messages_stay_text() {
 fn runs_with_only_a_summary_or_no_stage_are_shown() {
     let (first, empty) = (sweep().summary, Summary::default());
     let views = [("a", &first), ("b", &first), ("c", &empty)];
-    let views = views.map(|(name, summary)| RunView { name, summary, detail: None, info: None });
+    let views =
+        views.map(|(name, summary)| RunView { name, summary, detail: None, info: None, started_ms: None });
     assert_eq!(markdown::overlay(&views).lines().filter(|line| line.starts_with("| b |")).count(), 4);
     assert!(terminal::overlay(&views[2..], PLAIN).contains("No stage ran."));
     assert!(html::render(&views).contains("<title>3 runs") && html::render(&[]).contains("<title>0 runs"));

@@ -20,6 +20,7 @@ pub fn stage(index: u32, model: &str, load: Load) -> StageRecord {
         ramp_up: None,
         prefix_tokens: None,
         batch_size: None,
+        profiled: false,
     };
     StageRecord { plan, started: Nanos::ZERO, end: None, error: None }
 }

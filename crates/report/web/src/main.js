@@ -16,6 +16,7 @@ import { pauseChart, sessionCharts } from "./sessions.js";
 import { phone, tableOf } from "./tables.js";
 import { curveColours } from "./theme.js";
 import { timeCharts, timelineChart } from "./time.js";
+import { trendCharts } from "./trends.js";
 
 /** @import { Child, Report, Run, Stage, View } from "./types" */
 
@@ -234,6 +235,7 @@ function draw() {
     "",
     pageHeader(report, dark, () => choose({ dark: !dark })),
     el("div", "answer", isOverlay ? items(report.answer) : verdicts, warningCount(runs)),
+    section("From run to run", trendCharts(report)),
     filterBar(filters, () => choose({})),
     ...(chosen ? results({ stages, chosen, colourOf: colourOfCurve }, runs) : [nothing]),
     isOverlay && section("Each run's answer", verdicts),

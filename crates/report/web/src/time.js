@@ -126,7 +126,8 @@ function segments([, due, sent, first, firstAnswer, last, outcome], isSpeech) {
   const parts = [
     { name: "waiting in the client", colour: partColour(5), from: due, to: sent ?? due },
     {
-      name: first === null ? "waiting for the reply" : `waiting for the first ${isSpeech ? "audio" : "token"}`,
+      name:
+        first === null ? "waiting for the reply" : `waiting for the first ${isSpeech ? "audio" : "token"}`,
       colour: partColour(1),
       from: sent ?? due,
       to: first ?? last,

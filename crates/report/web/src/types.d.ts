@@ -39,7 +39,16 @@ export interface Report {
   overview_legend: Block[];
   depth_table: Block[];
   frontier: { speed_label: string; throughput_label: string; target: number | null } | null;
+  trends: Trend[];
   stages: Stage[];
+}
+
+export interface Trend {
+  experiment: string;
+  label: string;
+  unit: string;
+  points: [run: number, startedMs: number, value: number][];
+  levels: { first: number; last: number; median: number; worse: boolean }[];
 }
 
 export interface Run {

@@ -68,6 +68,7 @@ fn with_options(mut encoder: Encoder, checked: &CheckedSpec, model: &Model, prof
         stream: api.can_stream() && !request.no_stream,
         cap_field: Some(profile.chat_cap_field),
         temperature: request.temperature,
+        top_p: request.top_p,
         think: request.think,
         thinking_switch: thinking_switch(model).unwrap_or(profile.thinking_switch),
         voice: voice.filter(|_| api.has(Feature::Voices)).map(str::to_owned),

@@ -57,6 +57,7 @@ pub(crate) struct Arm {
 impl Arm {
     /// Sends the preflight requests, which also load the model, and brings `server` up to date with what they showed.
     pub fn prepare(run: &RunContext<'_>, server: &mut Server, model: &str) -> Result<Self> {
+        crate::control::check(run, server.target.engine)?;
         let mut arm = Self::prepare_alone(run, server, model)?;
         for (name, checked) in &run.checked.classes {
             let models = match &checked.spec.arms.models[..] {
@@ -208,7 +209,8 @@ impl Arm {
         };
         let mut settings = workload::StageSettings {
             stage: info.stages.len() as u32,
-            sent_before: info.stages.iter().any(|stage| stage.plan.model == saved_name),
+            sent_before: !run.checked.spec.arms.control.reset_cache
+                && info.stages.iter().any(|stage| stage.plan.model == saved_name),
             ids_as_text: !self.calibration.takes_token_ids,
             sizer: self.calibration.sizer.clone(),
             tokenizer: if needs_tokenizer { run.tokenizer.get().cloned() } else { None },

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use analysis::Summary;
-use record::{Entry, Exchange, Outcome, RunInfo, TimedLoad, TimedRequest};
+use record::{Entry, Exchange, Outcome, RunInfo, Scrape, TimedLoad, TimedRequest};
 use store::{RunLocation, SavedRun};
 use twin::{Limits, Twin};
 
@@ -31,7 +31,7 @@ pub struct FitOptions {
 
 /// The twin may still be too far off: see [`Twin::describes_server`].
 pub fn fit(locations: &[PathBuf], options: &FitOptions, notify: impl Fn(&str)) -> Result<Twin> {
-    let (mut loads, mut ours) = (Vec::new(), Vec::new());
+    let (mut loads, mut ours, mut scraped_kv_tokens) = (Vec::new(), Vec::new(), None);
     for location in locations {
         match RunLocation::find(location).map_err(Error::input)? {
             Some(run) => {
@@ -47,7 +47,10 @@ pub fn fit(locations: &[PathBuf], options: &FitOptions, notify: impl Fn(&str)) -
                     "{}: is a prediction, and no measurement",
                     location.display()
                 );
-                loads.extend(read_loads(&run, &info, &analysis.summary, &notify).map_err(Error::input)?);
+                let (own, kv_tokens) =
+                    read_loads(&run, &info, &analysis.summary, &notify).map_err(Error::input)?;
+                loads.extend(own);
+                scraped_kv_tokens = scraped_kv_tokens.or(kv_tokens);
                 ours.push(info);
             }
             None => loads.extend(of_other_tool(location)?),
@@ -79,7 +82,7 @@ pub fn fit(locations: &[PathBuf], options: &FitOptions, notify: impl Fn(&str)) -
     let limits = Limits {
         slots: listed.and_then(|listed| listed.max_concurrency).filter(|&slots| slots > 0),
         step_tokens: stated(&["chunked_prefill_size"]),
-        kv_tokens: stated(&["kv_cache_tokens", "max_total_num_tokens"]),
+        kv_tokens: stated(&["kv_cache_tokens", "max_total_num_tokens"]).or(scraped_kv_tokens),
     };
     let twin =
         twin::fit(&loads, limits).ok_or_else(|| Error::input("a fit needs at least six streamed replies"))?;
@@ -98,14 +101,19 @@ fn of_other_tool(location: &Path) -> Result<Vec<TimedLoad>> {
     store::timed_loads(if in_folder.is_file() { &in_folder } else { location }).map_err(Error::input)
 }
 
+/// The run's loads, and the size of the KV cache if the server's metrics state it.
 fn read_loads(
     run: &RunLocation,
     info: &RunInfo,
     summary: &Summary,
     notify: impl Fn(&str),
-) -> store::Result<Vec<TimedLoad>> {
+) -> store::Result<(Vec<TimedLoad>, Option<u64>)> {
+    let mut kv_tokens = None;
     let (mut saved, mut by_stage) = (SavedRun::open(run)?, BTreeMap::<u32, Vec<TimedRequest>>::new());
     while let Some(entry) = saved.next_entry()? {
+        if let (Entry::Scrape(Scrape { samples: Ok(page), .. }), None) = (&entry, kv_tokens) {
+            kv_tokens = inspect::metrics::stated_kv_tokens(page);
+        }
         let Entry::Request(exchange) = entry else { continue };
         let plan = &exchange.request.plan;
         let template = info
@@ -127,12 +135,13 @@ fn read_loads(
         let load = TimedLoad {
             label,
             model: stage.model.clone(),
+            lacks_send_times: false,
             is_closed_loop: stage.load.concurrency.is_some(),
             requests: Vec::new(),
         };
         Some(load.with_requests(by_stage.remove(&stage.index)?))
     });
-    Ok(loads.filter(|load| !load.requests.is_empty()).collect())
+    Ok((loads.filter(|load| !load.requests.is_empty()).collect(), kv_tokens))
 }
 
 /// A reply that was cancelled counts as a shorter one. Its planned length stands in for a count that never came.

@@ -127,6 +127,8 @@ impl Gathered {
 impl GatheredRun {
     pub fn view<'a>(&'a self, name: &'a str) -> RunView<'a> {
         let (info, detail) = self.ours.as_ref().map(|(info, detail)| (info, detail)).unzip();
-        RunView { name, summary: &self.figures.summary, detail, info }
+        let started_ms =
+            info.map(|info| info.origin_unix_ns / 1_000_000).or_else(|| self.figures.started_ms());
+        RunView { name, summary: &self.figures.summary, detail, info, started_ms }
     }
 }

@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 
 /// A larger value is taken for per-request data and dropped, unless its key is one of `SUMMARY_KEYS`.
 const MAX_VALUE_BYTES: usize = 256 << 10;
-/// The keys under which tools nest their summaries.
-const SUMMARY_KEYS: [&str; 4] = ["benchmarks", "metrics", "results", "stages"];
+/// The keys under which tools nest their summaries, and SGLang's only count of its failures.
+const SUMMARY_KEYS: [&str; 5] = ["benchmarks", "metrics", "results", "stages", "errors"];
 /// From this depth on everything is kept, as in GuideLLM's `benchmarks[0].metrics`.
 const SUMMARY_DEPTH: u32 = 3;
 

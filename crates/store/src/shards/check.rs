@@ -23,7 +23,7 @@ pub struct LeftOut {
 }
 
 /// The flags that change the body of a request, and so must be the same in all shards.
-const REQUEST_SETTINGS: [&str; 4] = ["extra-body", "temperature", "think", "no-ignore-eos"];
+const REQUEST_SETTINGS: [&str; 5] = ["extra-body", "temperature", "top-p", "think", "no-ignore-eos"];
 
 /// The first thing in which two shards' plans differ.
 fn difference(one: &ShardReader, other: &ShardReader) -> Option<&'static str> {

@@ -8,7 +8,7 @@ use record::Load;
 use serde_json::Value;
 
 use crate::collected::{Collected, Tool};
-use crate::json_value::{text, whole_number};
+use crate::json_value::{number, text, whole_number};
 use crate::statistics::build_stat;
 
 /// The run in a document that a reader recognised, or why it cannot be used.
@@ -17,6 +17,12 @@ pub type ReadResult = Result<Collected, String>;
 /// A count that every result of the tool has.
 pub fn required_count(object: &Value, key: &str) -> Result<u64, String> {
     whole_number(&object[key]).ok_or_else(|| format!("`{key}` is missing or is not a count"))
+}
+
+/// A latency whose statistics have keys such as `median_ttft_ms`, as in the results of vLLM and SGLang.
+pub fn flat_latency(result: &Value, metric: &str, count: u64) -> Option<Stat> {
+    let figure = |name: &str| number(&result[format!("{name}_{metric}_ms")]);
+    build_stat(count, |name| figure(name).or_else(|| figure("median").filter(|_| name == "p50")))
 }
 
 /// The scalar members of a JSON object, as tags.
@@ -43,7 +49,7 @@ pub fn load(rate: Option<f64>, concurrency: Option<u64>) -> LoadSummary {
             label: Load::Concurrency(streams).to_string(),
             ..LoadSummary::default()
         },
-        (None, None) => named_load("unlimited"),
+        (None, None) => named_load(analysis::compare::UNLIMITED),
     }
 }
 

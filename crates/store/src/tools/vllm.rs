@@ -3,10 +3,9 @@
 use analysis::StageSummary;
 use serde_json::Value;
 
-use super::mapping::{ReadResult, build_run, load, requests, required_count, tags};
+use super::mapping::{ReadResult, build_run, flat_latency, load, requests, required_count, tags};
 use crate::collected::{Collected, Tool};
 use crate::json_value::{number, text, whole_number};
-use crate::statistics::build_stat;
 
 /// vLLM's own top-level keys with text values. Any other such key came from `--metadata`, and becomes a tag.
 const BUILT_IN_TEXT_KEYS: [&str; 8] = [
@@ -40,10 +39,7 @@ fn stage(result: &Value) -> Result<StageSummary, String> {
     // Older files count only the successes.
     let failed = whole_number(&result["failed"])
         .map_or_else(|| required_count(result, "num_prompts").map(|all| all.saturating_sub(ok)), Ok)?;
-    let latency = |metric: &str| {
-        let figure = |name: &str| number(&result[format!("{name}_{metric}_ms")]);
-        build_stat(ok, |name| figure(name).or_else(|| figure("median").filter(|_| name == "p50")))
-    };
+    let latency = |metric| flat_latency(result, metric, ok);
     Ok(StageSummary {
         model: text(&result["model_id"]).unwrap_or_default(),
         load: load(number(&result["request_rate"]), whole_number(&result["max_concurrency"])),

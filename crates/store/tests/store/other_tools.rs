@@ -126,12 +126,9 @@ fn an_unfinished_aiperf_run_says_so() {
 
 #[test]
 fn a_lookalike_is_skipped_by_name_and_its_neighbours_are_read() {
-    let sglang = json!({"completed": 50, "request_throughput": 5.0, "mean_e2e_latency_ms": 1500.0});
     let genai_perf =
         |config| json!({"request_count": {"avg": 40}, "request_latency": {}, "input_config": config});
     for (document, tool) in [
-        (with(sglang.clone(), json!({"num_prompts": 50, "backend": "vllm"})), "SGLang"),
-        (sglang, "SGLang"),
         (genai_perf(json!({"perf_analyzer": {"stimulus": {"concurrency": 8}}})), "GenAI-Perf"),
         (genai_perf(json!({"service_kind": "openai", "concurrency": 8})), "GenAI-Perf"),
         (json!({"request_count": {"unit": "count", "avg": 40}}), "GenAI-Perf"),
@@ -141,6 +138,32 @@ fn a_lookalike_is_skipped_by_name_and_its_neighbours_are_read() {
         let (runs, notices) = read(&[document.clone(), vllm(), document]);
         assert!(runs.len() == 1 && notices.matches("skipped in part").count() == 1, "{notices}");
     }
+}
+
+#[test]
+fn sglangs_failures_are_unknown_unless_it_lists_them() {
+    let sglang =
+        json!({"completed": 3, "request_throughput": 5.0, "mean_e2e_latency_ms": 1500.0, "num_prompts": 4});
+    let figures = |document| {
+        let run = read(&[document]).0.remove(0);
+        (run.tool, run.summary.stages[0].e2e_ms.unwrap().mean, run.summary.stages[0].error_rate)
+    };
+    assert_eq!(figures(sglang.clone()), (Tool::Sglang, 1500.0, None));
+    assert_eq!(
+        figures(with(sglang, json!({"errors": ["", "", "reset", ""]}))),
+        (Tool::Sglang, 1500.0, Some(0.25))
+    );
+}
+
+#[test]
+fn inference_perfs_seconds_become_milliseconds() {
+    let latency =
+        json!({"time_to_first_token": {"mean": 0.25, "median": 0.125}, "inter_token_latency": {"mean": 0.5}});
+    let report = json!({"load_summary": {"requested_rate": 2.0}, "successes": {"count": 9, "latency": latency}, "failures": {"count": 1}});
+    let run = read(&[report]).0.remove(0);
+    let stage = &run.summary.stages[0];
+    assert_eq!((run.tool, &*stage.load.label, stage.error_rate), (Tool::InferencePerf, "2 req/s", Some(0.1)));
+    assert_eq!((stage.ttft_ms.unwrap().p50, stage.itl_ms.unwrap().mean), (125.0, 500.0));
 }
 
 #[test]

@@ -28,6 +28,7 @@ pub fn stage(ended: bool) -> StageRecord {
         ramp_up: None,
         prefix_tokens: None,
         batch_size: None,
+        profiled: false,
     };
     let end = StageEnd { at: Nanos::from_millis(900), stop: Stop::Done, client: ClientHealth::default() };
     StageRecord { plan, started: Nanos(1), end: ended.then_some(end), error: None }

@@ -113,8 +113,10 @@ fn measure(bytes: &[u8]) -> Result<(&'static str, Nanos), AudioError> {
         Default::default(),
         Default::default(),
     )?;
-    let track = reader.first_track(TrackType::Audio).and_then(|track| Some((track.id, track.time_base?)));
-    let (track, time_base) = track.ok_or(AudioError::DecodeError("it has no audio track"))?;
+    let no_track = || AudioError::DecodeError("it has no audio track");
+    let track = reader.first_track(TrackType::Audio).ok_or_else(no_track)?;
+    let without_padding = track.padding.and(track.num_frames).map_or(f64::INFINITY, |frames| frames as f64);
+    let (track, time_base) = (track.id, track.time_base.ok_or_else(no_track)?);
     let packets = std::iter::from_fn(|| match reader.next_packet() {
         Err(AudioError::IoError(error)) if error.kind() == io::ErrorKind::UnexpectedEof => None,
         other => other.transpose(),
@@ -132,6 +134,8 @@ fn measure(bytes: &[u8]) -> Result<(&'static str, Nanos), AudioError> {
         ("matroska", [[first, ..], .., [last, ..]]) => {
             (last - first) * packets.len() as f64 / (packets.len() - 1) as f64
         }
+        // Its packets hold the silence that the encoder added at both ends.
+        ("mp3", _) => total(1).min(without_padding),
         _ => total(1),
     };
     let seconds = ticks * f64::from(time_base.numer.get()) / f64::from(time_base.denom.get());

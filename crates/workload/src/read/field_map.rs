@@ -1,13 +1,13 @@
 //! `--field NAME=PATH`: reads our fields from any column or dotted path of a log.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use serde_json::{Map, Value};
 
 use super::fields::{Field, FieldName};
 use super::limits::check_json_values;
-use super::raw_row::is_filled;
+use super::raw_row::{NamedValue, RawRow, is_filled};
 
 /// Names that only `--field` takes, each with the key that it stands for.
 const SHORT_NAMES: [(&str, &str); 2] = [("at", "time"), ("session", "session_id")];
@@ -20,9 +20,16 @@ struct Mapping {
     is_found: Cell<bool>,
 }
 
-/// The user's mappings; usually none.
+/// Where our fields are, beside under their own names.
 #[derive(Default)]
-pub struct FieldMap(Vec<Mapping>);
+pub struct FieldMap {
+    /// The user's; usually none.
+    mappings: Vec<Mapping>,
+    /// A row without a time may take it from a column such as `created_at`.
+    pub takes_likely_times: bool,
+    /// The first such column that was taken.
+    pub likely_time_column: OnceCell<String>,
+}
 
 impl FieldMap {
     pub fn new(pairs: &[(String, String)]) -> Result<Self, String> {
@@ -37,26 +44,33 @@ impl FieldMap {
             }
             Ok(Mapping { key: key.into(), path: path.clone(), is_found: Cell::new(false) })
         };
-        pairs.iter().map(mapping).collect::<Result<_, _>>().map(Self)
+        Ok(Self { mappings: pairs.iter().map(mapping).collect::<Result<_, _>>()?, ..Self::default() })
+    }
+
+    pub fn likely_time<'a>(&self, raw: &RawRow<'a>) -> Option<NamedValue<'a>> {
+        let time = self.takes_likely_times.then(|| raw.take(Field::LikelyTime))??;
+        self.likely_time_column.get_or_init(|| time.name.into());
+        Some(time)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.mappings.is_empty()
     }
 
     /// Whether a mapping gives `field`.
     pub fn gives(&self, field: Field) -> bool {
-        self.0.iter().any(|mapping| FieldName::of(&mapping.key).field == field)
+        self.mappings.iter().any(|mapping| FieldName::of(&mapping.key).field == field)
     }
 
     /// Whether a mapping gives a prompt or its length.
     pub fn gives_prompt(&self) -> bool {
-        self.0.iter().any(|mapping| is_prompt(&mapping.key))
+        self.mappings.iter().any(|mapping| is_prompt(&mapping.key))
     }
 
     /// The fields that a table's column holds. A whole request counts as its messages.
     pub fn names_in_column(&self, column: &str) -> impl Iterator<Item = FieldName> {
-        let mapped = self.0.iter().filter(move |mapping| rest_of_path(&mapping.path, column).is_some());
+        let mapped =
+            self.mappings.iter().filter(move |mapping| rest_of_path(&mapping.path, column).is_some());
         let mapped = mapped
             .map(|mapping| FieldName::of(if mapping.key == "body" { "messages" } else { &mapping.key }));
         mapped.chain(Some(FieldName::of(column)).filter(|name| name.field != Field::Other))
@@ -64,7 +78,7 @@ impl FieldMap {
 
     /// What a column's cells mean as they are.
     pub fn name_of_column(&self, column: &str) -> FieldName {
-        let whole = self.0.iter().find(|mapping| rest_of_path(&mapping.path, column) == Some(""));
+        let whole = self.mappings.iter().find(|mapping| rest_of_path(&mapping.path, column) == Some(""));
         FieldName::of(whole.map_or(column, |mapping| &mapping.key))
     }
 
@@ -75,7 +89,7 @@ impl FieldMap {
             mapping.is_found.set(true);
             Some((mapping.key.clone(), value))
         };
-        let mut mapped: Map<_, _> = self.0.iter().filter_map(found).collect();
+        let mut mapped: Map<_, _> = self.mappings.iter().filter_map(found).collect();
         if mapped.is_empty() {
             return None;
         }
@@ -86,7 +100,7 @@ impl FieldMap {
             let is_replaced = (field != Field::Other && self.gives(field))
                 || (gives_prompt && (is_prompt(name) || name == "payload"))
                 || mapped.contains_key(name);
-            if self.0.iter().all(|mapping| rest_of_path(&mapping.path, name).is_none()) {
+            if self.mappings.iter().all(|mapping| rest_of_path(&mapping.path, name).is_none()) {
                 // Under a name that means nothing, it is reported as not used.
                 mapped.insert(
                     if is_replaced { format!("{name} (replaced)") } else { name.clone() },
@@ -99,7 +113,7 @@ impl FieldMap {
 
     /// Refuses a path that no row had.
     pub fn check_all_found(&self) -> Result<(), String> {
-        match self.0.iter().find(|mapping| !mapping.is_found.get()) {
+        match self.mappings.iter().find(|mapping| !mapping.is_found.get()) {
             Some(Mapping { path, .. }) => Err(format!("--field: no row has a value at {path:?}")),
             None => Ok(()),
         }

@@ -16,6 +16,8 @@ pub enum Field {
     HashIds,
     BlockTokens,
     Time,
+    /// A name under which logs have a request's time, and datasets the day on which a row was written.
+    LikelyTime,
     /// Milliseconds before a turn; in TensorRT-LLM's files, seconds after the request.
     Delay,
     /// Our own name for the pause before a turn.
@@ -40,7 +42,7 @@ pub enum Field {
 
 /// The names of each field, in lower case and without spaces or punctuation. If a row has several names of
 /// one field, the one listed first wins.
-const NAMES: [(Field, &[&str]); 22] = [
+const NAMES: [(Field, &[&str]); 23] = [
     (Field::Turns, &["turns"]),
     (Field::Messages, &["messages", "conversations", "conversation"]),
     // `logits` is trtllm-bench's name for token ids.
@@ -129,6 +131,10 @@ const NAMES: [(Field, &[&str]); 22] = [
             "timeus",
             "timens",
         ],
+    ),
+    (
+        Field::LikelyTime,
+        &["starttime", "startedat", "requesttime", "sentat", "createdat", "created", "datetime"],
     ),
     (Field::Delay, &["delay"]),
     (Field::ThinkTime, &["thinktimems"]),

@@ -7,7 +7,7 @@ use super::error::ReadError;
 use super::private_logs;
 
 /// Only the files of the first of these kinds that a folder has are read. The others are mostly notes and indexes.
-const KINDS: [&[&str]; 4] = [&["jsonl", "ndjson"], &["parquet"], &["json"], &["csv", "tsv"]];
+pub const KINDS: [&[&str]; 4] = [&["jsonl", "ndjson"], &["parquet"], &["json"], &["csv", "tsv"]];
 const MAX_FILES: usize = 1_000_000;
 
 /// The files under `folder` in the order of their paths, and the links and other entries that are not to be read.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::agents::call::Call;
 use super::agents::values;
+use super::field_map::FieldMap;
 use super::field_notices::Change;
 use super::fields::Field;
 use super::format::Format;
@@ -40,8 +41,7 @@ pub struct RowReader<'a> {
     pub times: &'a mut TimeColumn,
     /// The sum of TensorRT-LLM's delays so far.
     pub total_delay: &'a mut Nanos,
-    /// `--field` names the sessions.
-    pub has_session_field: bool,
+    pub field_map: &'a FieldMap,
     /// The session of a whole request that names none.
     pub default_session: Option<u64>,
 }
@@ -54,9 +54,10 @@ impl RowReader<'_> {
         let listed = raw.get(Field::Turns).and_then(NamedValue::list);
         let first_turn = listed.as_deref().and_then(|turns| turns.first()?.as_object()).map(RawRow::of);
         let time = raw.take(Field::Time).or_else(|| first_turn?.get(Field::Time));
+        let time = time.or_else(|| self.field_map.likely_time(raw));
         let named =
             if format == Format::Agentperf { raw.word("conversationid") } else { raw.get(Field::Session) };
-        let has_sessions = self.has_session_field
+        let has_sessions = self.field_map.gives(Field::Session)
             || raw.has_envelope()
             || matches!(format, Format::Mooncake | Format::Agentperf)
             || (format == Format::Aiperf && listed.is_some());
@@ -148,8 +149,10 @@ impl RowReader<'_> {
         let call =
             Call { duration: duration.transpose()?, cached_tokens: cached.transpose()?, ..Call::default() };
         if self.turns.format != Format::Agentperf {
-            let agent =
-                raw.word("agent").filter(|_| self.has_session_field).inspect(|&entry| raw.mark_used(entry));
+            let agent = raw
+                .word("agent")
+                .filter(|_| self.field_map.gives(Field::Session))
+                .inspect(|&entry| raw.mark_used(entry));
             return Ok(Call { agent: agent.map_or(0, NamedValue::id), ..call });
         }
         Ok(Call {

@@ -246,7 +246,7 @@ impl<'a> TableBuilder<'a> {
             },
             times: &mut self.times,
             total_delay: &mut self.total_delay,
-            has_session_field: self.field_map.gives(Field::Session),
+            field_map: self.field_map,
             // In a folder of AIPerf's raw payloads, each file is a session.
             default_session: (self.is_folder && format == Format::OpenAi && fallback == Format::Jsonl)
                 .then_some(self.file.into()),

@@ -1,11 +1,10 @@
 //! Finds a tokenizer by its Hugging Face name: in the hub's cache, in ours, or by download.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use net::{HttpClient, HttpRequest};
 
+use super::access::{Hub, Repo, save};
 use crate::Error;
 
 /// The file that holds a tokenizer, in a repository and in a cache.
@@ -14,78 +13,7 @@ pub const FILE: &str = "tokenizer.json";
 pub const MAX_BYTES: u64 = 256 << 20;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// A model's repository on the hub, at one revision.
-pub struct Repo<'a> {
-    name: &'a str,
-    revision: &'a str,
-}
-
-impl<'a> Repo<'a> {
-    /// Reads `[OWNER/]NAME[@REVISION]`. Each part goes into a file path, so none may be able to leave its folder.
-    pub fn parse(text: &'a str) -> Option<Self> {
-        let (name, revision) = text.split_once('@').unwrap_or((text, "main"));
-        let is_safe =
-            name.split('/').count() <= 2 && name.split('/').chain(revision.split('/')).all(is_safe_in_path);
-        (is_safe && !name.ends_with(".json") && !revision.ends_with(".json"))
-            .then_some(Self { name, revision })
-    }
-
-    /// The revision as one segment of a URL or a path. It may have several, as `refs/pr/1` has.
-    fn escaped_revision(&self) -> String {
-        self.revision.replace('/', "%2F")
-    }
-}
-
-fn is_safe_in_path(word: &str) -> bool {
-    word.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-}
-
-/// Where the hub and its caches are, and how to sign in.
-pub struct Hub {
-    endpoint: String,
-    home: PathBuf,
-    cache: PathBuf,
-    token: Option<String>,
-    /// `HF_HUB_DISABLE_IMPLICIT_TOKEN` is set.
-    anonymous: bool,
-    /// The variable that forbids downloads, if one does.
-    offline: Option<&'static str>,
-}
-
 impl Hub {
-    /// Reads the environment variables that Hugging Face's own tools use. `variable` looks one up.
-    pub fn from_env(variable: impl Fn(&str) -> Option<String>) -> Self {
-        let variable = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
-        let user_home = variable("HOME").map(PathBuf::from);
-        let path = |name: &str| {
-            let path = PathBuf::from(variable(name)?);
-            // No shell expands the `~` in a Dockerfile or a pod's variables.
-            let expanded =
-                path.strip_prefix("~").ok().zip(user_home.as_ref()).map(|(rest, home)| home.join(rest));
-            Some(expanded.unwrap_or(path))
-        };
-        let caches = path("XDG_CACHE_HOME").or_else(|| Some(user_home.as_ref()?.join(".cache")));
-        let home =
-            path("HF_HOME").unwrap_or_else(|| caches.unwrap_or_else(std::env::temp_dir).join("huggingface"));
-        let saved_token =
-            || std::fs::read_to_string(path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"))).ok();
-        let is_on = |value: String| ["1", "on", "yes", "true"].contains(&value.to_ascii_lowercase().as_str());
-        // The older name counts only if the newer one is not set.
-        let offline =
-            ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| variable(name).is_some());
-        Self {
-            endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
-            cache: path("HF_HUB_CACHE")
-                .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
-                .unwrap_or_else(|| home.join("hub")),
-            token: variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).or_else(saved_token),
-            anonymous: variable("HF_HUB_DISABLE_IMPLICIT_TOKEN").is_some_and(is_on),
-            offline: offline.filter(|name| variable(name).is_some_and(is_on)),
-            home,
-        }
-    }
-
     /// Returns the first cached copy that `parse` accepts, or else downloads one. A download is cached only if
     /// `parse` accepts it.
     pub fn fetch<T>(
@@ -94,14 +22,8 @@ impl Hub {
         client: &HttpClient,
         parse: impl Fn(&[u8]) -> Result<T, String>,
     ) -> Result<T, Error> {
-        let folder = format!("models--{}", repo.name.replace('/', "--"));
-        let hub_folder = self.cache.join(&folder);
-        let commit = std::fs::read_to_string(hub_folder.join("refs").join(repo.revision)).ok();
-        let commit = commit.as_deref().map(str::trim).filter(|commit| is_safe_in_path(commit));
-        // The hub's cache is keyed by commit and blob id, which mirrors do not send, so we keep a cache of our own.
-        let own_copy = self.home.join("tokometer").join(folder).join(repo.escaped_revision()).join(FILE);
-        let copies =
-            [&hub_folder.join("snapshots").join(commit.unwrap_or(repo.revision)).join(FILE), &own_copy];
+        let own_copy = self.own_folder("models", repo).join(FILE);
+        let copies = [&self.snapshot("models", repo).join(FILE), &own_copy];
         if let Some(found) = copies.iter().find_map(|path| parse(&std::fs::read(path).ok()?).ok()) {
             return Ok(found);
         }
@@ -119,48 +41,22 @@ impl Hub {
             let cache = self.cache.display();
             return Err(format!("it is neither a file nor in {cache}, and {variable} is set; {advice}"));
         }
-        let url = format!(
-            "{}/{}/resolve/{}/{FILE}",
-            self.endpoint.trim_end_matches('/'),
-            repo.name,
-            repo.escaped_revision()
-        );
-        let mut call =
-            HttpRequest { timeout: DOWNLOAD_TIMEOUT, max_bytes: MAX_BYTES, ..HttpRequest::get(url) };
-        if let Some(token) = self.token.as_ref().filter(|_| !self.anonymous) {
-            let value = format!("Bearer {}", token.trim()).parse();
-            call.headers.insert("authorization", value.map_err(|_| "the hub token holds a bad character")?);
-        }
+        let path = format!("{}/resolve/{}/{FILE}", repo.name, repo.escaped_revision());
+        let call = HttpRequest { timeout: DOWNLOAD_TIMEOUT, max_bytes: MAX_BYTES, ..self.get(&path)? };
         let reply =
             client.send(call).map_err(|error| format!("the hub cannot be reached ({error}); {advice}"))?;
         match reply.status {
             200 => Ok(reply.body),
-            status @ (401 | 403) if self.anonymous => Err(format!(
-                "the hub answered {status}, and HF_HUB_DISABLE_IMPLICIT_TOKEN keeps any token from being sent. \
-                 Check the name, and unset that if the model is gated or private; or {advice}"
-            )),
-            status @ (401 | 403) => Err(format!(
-                "the hub answered {status}. Check the name, and set HF_TOKEN if the model is gated or private; \
-                 or {advice}"
-            )),
             404 => Err(format!("it is not a file, and the hub has no {FILE} under that name; {advice}")),
-            status => Err(format!("the hub answered {status}; {advice}")),
+            status => Err(format!("{}; or {advice}", self.refusal(status))),
         }
     }
 }
 
-/// Writes the file atomically, because shards that start together share the cache.
-fn save(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use net::{Proxies, Tls};
     use stub::{Reply, Server};
 
