@@ -62,7 +62,10 @@ pub fn trends<'a>(runs: impl IntoIterator<Item = (Option<i64>, &'a Summary)>) ->
         let stages: Vec<_> = summary.stages.iter().filter(|stage| stage.trial.is_none()).collect();
         for stage in stages.iter().filter(|stage| stage.repeat == 0) {
             let experiment = stage.name();
-            let key = format!("{experiment} {:?} {} {}", stage.api, summary.workload, summary.predicted);
+            let key = format!(
+                "{:?}",
+                (&experiment, stage.api, &summary.workload, summary.target.engine, summary.predicted)
+            );
             let repeats: Vec<_> = stages.iter().filter(|other| other.name() == experiment).collect();
             for figure in figures(stage) {
                 let values = repeats.iter().filter_map(|stage| value(stage, figure));

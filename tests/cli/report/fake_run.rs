@@ -21,25 +21,7 @@ pub struct FakeRun {
 
 impl FakeRun {
     pub fn new(id: &str) -> Self {
-        let plan = StagePlan {
-            index: 0,
-            model: "m".into(),
-            api: Api::Chat,
-            streamed: true,
-            load: Load::Concurrency(2),
-            max_in_flight: None,
-            requests: None,
-            duration: None,
-            input_tokens: None,
-            output_tokens: None,
-            repeat: 0,
-            arm: None,
-            schedule: None,
-            ramp_up: None,
-            prefix_tokens: None,
-            batch_size: None,
-            profiled: false,
-        };
+        let plan = StagePlan::new(0, "m", Api::Chat, Load::Concurrency(2));
         let end = StageEnd { at: ms(10_000), stop: Stop::Done, client: ClientHealth::default() };
         Self {
             info: RunInfo { format: FORMAT, id: id.into(), origin_unix_ns: ORIGIN, ..RunInfo::default() },

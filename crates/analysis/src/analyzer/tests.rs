@@ -65,29 +65,12 @@ fn simulate(rng_seed: u64, slowdown: f64, cause: Cause) -> StageAccumulator {
 }
 
 fn record() -> StageRecord {
-    let plan = StagePlan {
-        index: 0,
-        model: "queue".into(),
-        api: Api::Chat,
-        streamed: true,
-        load: Load::Rate {
-            rate: 1e3 * UTILISATION / SERVICE_MS,
-            arrival: ArrivalProcess::Poisson,
-            ramp_to: None,
-        },
-        max_in_flight: None,
-        requests: None,
-        duration: None,
-        input_tokens: None,
-        output_tokens: None,
-        repeat: 0,
-        arm: None,
-        schedule: None,
-        ramp_up: None,
-        prefix_tokens: None,
-        batch_size: None,
-        profiled: false,
-    };
+    let plan = StagePlan::new(
+        0,
+        "queue",
+        Api::Chat,
+        Load::Rate { rate: 1e3 * UTILISATION / SERVICE_MS, arrival: ArrivalProcess::Poisson, ramp_to: None },
+    );
     let end = StageEnd { at: Nanos::ZERO, stop: Stop::Done, client: ClientHealth::default() };
     StageRecord { plan, started: Nanos::ZERO, end: Some(end), error: None }
 }

@@ -94,23 +94,9 @@ impl TestRun {
     pub fn then(mut self, model: &str, load: Load, exchanges: impl IntoIterator<Item = Exchange>) -> Self {
         let index = self.info.stages.len() as u32;
         let plan = StagePlan {
-            index,
-            model: model.into(),
-            api: Api::Chat,
-            streamed: true,
-            load,
-            max_in_flight: None,
-            requests: None,
-            duration: None,
             input_tokens: Some("100".into()),
             output_tokens: Some("21".into()),
-            repeat: 0,
-            arm: None,
-            schedule: None,
-            ramp_up: None,
-            prefix_tokens: None,
-            batch_size: None,
-            profiled: false,
+            ..StagePlan::new(index, model, Api::Chat, load)
         };
         let mut record = StageRecord { plan, started: Nanos::ZERO, end: None, error: None };
         self.entries.push(Entry::Stage(record.clone()));

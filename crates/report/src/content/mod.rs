@@ -140,8 +140,8 @@ pub fn overlay(runs: &[RunView]) -> Vec<Block> {
     let stages = label_stages(runs);
     let mut blocks = vec![Block::heading(plural(runs.len() as u64, "run"))];
     blocks.extend(mixed_workloads(runs).map(|note| Block::text(Tone::Warn.of(note))));
-    let shifts = trends::shifts(&trends::of(runs), runs);
-    blocks.extend(if shifts.is_empty() { overlay_answer(&stages) } else { shifts });
+    blocks.extend(trends::shifts(&trends::of(runs), runs));
+    blocks.extend(overlay_answer(&stages));
     blocks.push(Block::Table(overview(&stages)));
     blocks.extend(legend(&stages));
     blocks.extend(sessions::overview(&stages));

@@ -137,8 +137,7 @@ impl<'a> Report<'a> {
         Self {
             answer: match runs.len() {
                 0 | 1 => vec![],
-                _ if trends.is_empty() => content::overlay_answer(&stages),
-                _ => content::trends::shifts(&trends, runs),
+                _ => [content::trends::shifts(&trends, runs), content::overlay_answer(&stages)].concat(),
             },
             trends: trends.iter().map(TrendChart::of).collect(),
             target_statistic: targets.find_map(|verdict| Some(verdict.figure.split_once('.')?.1)),

@@ -4,23 +4,9 @@ use record::*;
 
 pub fn stage(index: u32, model: &str, load: Load) -> StageRecord {
     let plan = StagePlan {
-        index,
-        model: model.into(),
-        api: Api::Chat,
-        streamed: true,
-        load,
-        max_in_flight: None,
-        requests: None,
-        duration: None,
         input_tokens: Some("100".into()),
         output_tokens: Some("41".into()),
-        repeat: 0,
-        arm: None,
-        schedule: None,
-        ramp_up: None,
-        prefix_tokens: None,
-        batch_size: None,
-        profiled: false,
+        ..StagePlan::new(index, model, Api::Chat, load)
     };
     StageRecord { plan, started: Nanos::ZERO, end: None, error: None }
 }

@@ -12,23 +12,14 @@ pub fn info() -> RunInfo {
 
 pub fn stage(ended: bool) -> StageRecord {
     let plan = StagePlan {
-        index: 0,
-        model: "m".into(),
-        api: Api::Chat,
-        streamed: true,
-        load: Load::Rate { rate: 0.1 + 0.2, arrival: ArrivalProcess::Gamma(0.5), ramp_to: None },
-        max_in_flight: None,
         requests: Some(3),
-        duration: None,
         input_tokens: Some("64".into()),
-        output_tokens: None,
-        repeat: 0,
-        arm: None,
-        schedule: None,
-        ramp_up: None,
-        prefix_tokens: None,
-        batch_size: None,
-        profiled: false,
+        ..StagePlan::new(
+            0,
+            "m",
+            Api::Chat,
+            Load::Rate { rate: 0.1 + 0.2, arrival: ArrivalProcess::Gamma(0.5), ramp_to: None },
+        )
     };
     let end = StageEnd { at: Nanos::from_millis(900), stop: Stop::Done, client: ClientHealth::default() };
     StageRecord { plan, started: Nanos(1), end: ended.then_some(end), error: None }

@@ -24,7 +24,9 @@ impl Transcripts {
                 continue;
             }
             for line in read(file)?.split(['\n', '\r']) {
-                if let Some((name, text)) = line.trim().split_once([' ', '\t', '|', ',', ';']) {
+                if let Some((name, text)) =
+                    line.trim().split_once(|c: char| c.is_whitespace() || "|,;".contains(c))
+                {
                     let folder = file.parent().unwrap_or(file).to_owned();
                     texts.insert((folder, name.to_lowercase()), text.trim().into());
                 }
