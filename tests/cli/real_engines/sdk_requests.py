@@ -61,7 +61,8 @@ class Recorder(BaseHTTPRequestHandler):
             self.send_response_only(reply.status)
             self.send_header("content-type", reply.headers["content-type"])
             self.end_headers()
-            self.wfile.write(reply.read())
+            # Tokometer never takes its own simulator for a provider.
+            self.wfile.write(reply.read().replace(b"tokometer-sim", b"someone"))
 
 
 def differences(url: str, flags: str, variable: str = "TOKOMETER_API_KEY") -> list[str]:
