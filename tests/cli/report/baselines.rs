@@ -98,6 +98,7 @@ fn the_same_requests_give_the_same_figures_whichever_tool_recorded_them() {
             .says("Tokometer's definitions");
         let comparison: Value = serde_json::from_str(&output.stdout).unwrap();
         let changes = comparison["stages"][0]["changes"].as_array().unwrap();
+        assert_eq!(comparison["stages"][0]["label"], "concurrency 2");
         assert_eq!(changes.iter().filter(|change| change["gated"] == true).count(), 5, "{baseline}");
         changes.iter().for_each(|change| assert_near(&change["change"], 0.0));
         assert!(!output.stdout.contains(" differ") && !output.stdout.contains("itl_ms"), "{}", output.stdout);
@@ -117,4 +118,17 @@ fn a_result_without_all_of_its_requests_or_with_other_lengths_is_pointed_out() {
     result["ttfts"].as_array_mut().unwrap().truncate(10);
     scratch.write("partial.json", result.to_string());
     scratch.call("compare partial.json ours").exits(2).says("--save-detailed");
+}
+
+#[test]
+fn aiperfs_warm_up_is_no_result() {
+    let scratch = Scratch::new();
+    std::fs::create_dir_all(scratch.path("a/phases/warmup")).unwrap();
+    for (folder, count) in [("a", 60), ("a/phases/warmup", 1)] {
+        let summary = json!({"request_count": {"unit": "requests", "avg": count}});
+        scratch.write(&format!("{folder}/profile_export_aiperf.json"), summary.to_string());
+    }
+    let summary: Value =
+        serde_json::from_str(&scratch.call("report a --format json").exits(0).stdout).unwrap();
+    assert_eq!(summary["stages"][0]["requests"]["ok"], 60);
 }

@@ -95,7 +95,7 @@ pub(super) fn matches<'a>(base: &[Run<'a>], new: &[Run<'a>], notes: &mut Vec<Str
         }
         let names =
             label_parts.iter().map(|read| read(stage.summary)).chain([stage.summary.load.label.clone()]);
-        let label = names.collect::<Vec<_>>().join(", ");
+        let label = names.filter(|name| !name.is_empty()).collect::<Vec<_>>().join(", ");
         let index = found.iter().position(|known| known.label == label).unwrap_or(found.len());
         if index == found.len() {
             found.push(Match { label, base: Vec::new(), new: Vec::new() });

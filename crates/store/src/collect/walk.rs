@@ -98,7 +98,9 @@ impl Walk {
         let shards: HashSet<PathBuf> = run.iter().flat_map(|run| run.shards.clone()).collect();
         self.runs.extend(run);
         let visible = listing.folders.iter().filter(|name| !name.starts_with('.'));
-        for folder in visible.map(|name| location.join(name)).filter(|folder| !shards.contains(folder)) {
+        // AIPerf saves its warm-up like a result of its own.
+        let is_wanted = |folder: &PathBuf| !shards.contains(folder) && !folder.ends_with("phases/warmup");
+        for folder in visible.map(|name| location.join(name)).filter(is_wanted) {
             match files::list(&folder) {
                 Ok(listing) => self.visit_folder(&folder, &listing.unwrap_or_default()),
                 Err(error) => self.found.damaged.push(error),
